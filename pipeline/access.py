@@ -1,0 +1,66 @@
+"""Who may see which resources."""
+
+from collections.abc import Iterable, Mapping
+from hashlib import blake2b
+
+import msgspec
+from msgspec import Struct
+
+from pipeline.errors import TailwatchError
+
+
+class Grants(Struct, frozen=True):
+    """What one principal may see, with the workspace tree already resolved."""
+
+    everything: bool = False
+    workspaces: dict[str, frozenset[str] | None] = {}
+    """The visible types in each workspace; None for every type."""
+
+    def allow(self, workspace: str | None, resource_type: str | None) -> bool:
+        if self.everything:
+            return True
+        if workspace is None or workspace not in self.workspaces:
+            return False
+        types = self.workspaces[workspace]
+        return types is None or resource_type in types
+
+    def digest(self) -> bytes:
+        return blake2b(msgspec.json.encode(self, order="deterministic"), digest_size=16).digest()
+
+
+EVERYTHING = Grants(everything=True)
+
+
+class WorkspaceTree:
+    def __init__(self, parents: Mapping[str, str]) -> None:
+        _refuse_cycles(parents)
+        self._children: dict[str, list[str]] = {}
+        for child, parent in parents.items():
+            self._children.setdefault(parent, []).append(child)
+
+    def resolve(self, grants: Iterable[tuple[str, Iterable[str] | None]]) -> Grants:
+        """Carry each (workspace, types) grant down to the workspaces below it."""
+        visible: dict[str, frozenset[str] | None] = {}
+        for root, listed in grants:
+            types = None if listed is None else frozenset(listed)
+            pending = [root]
+            while pending:
+                workspace = pending.pop()
+                held = visible.get(workspace, frozenset())
+                visible[workspace] = None if types is None or held is None else held | types
+                pending += self._children.get(workspace, ())
+        return Grants(workspaces=visible)
+
+
+def _refuse_cycles(parents: Mapping[str, str]) -> None:
+    rooted: set[str] = set()
+    for workspace in parents:
+        path: dict[str, None] = {}
+        while workspace in parents and workspace not in rooted:
+            if workspace in path:
+                walked = list(path)
+                cycle = " -> ".join([*walked[walked.index(workspace) :], workspace])
+                raise TailwatchError("invalid_parameter", f"the workspaces form a cycle: {cycle}")
+            path[workspace] = None
+            workspace = parents[workspace]
+        rooted.update(path)

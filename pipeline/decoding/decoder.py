@@ -1,0 +1,62 @@
+"""Decide what a record is, and hand it to the decoder for that kind."""
+
+from typing import Literal
+
+import msgspec
+
+from pipeline.decoding.kessel import decode_kessel, record_timestamp
+from pipeline.decoding.records import (
+    MAX_NESTING,
+    MAX_RECORD_BYTES,
+    PlainRecord,
+    Record,
+    Report,
+    UnreadableError,
+)
+from pipeline.decoding.sessions import decode_session
+from pipeline.decoding.wrapping import unwrap_value
+
+SourceKind = Literal["kessel", "sessions", "either"]
+
+
+def decode(record: Record, kind: SourceKind = "either") -> Report | None:
+    """None for a record to skip. Raises UnreadableError for one to reject.
+
+    A topic holds one kind, so that whoever may write agent sessions cannot forge inventory.
+    """
+    if type(record) is PlainRecord and record.fault:
+        raise UnreadableError(record.fault)
+    value = record.value
+    if value is None or (record.topic or "").endswith(".tuples"):
+        return None
+    if len(value) > MAX_RECORD_BYTES:
+        raise UnreadableError(f"the value has {len(value):,} bytes; the limit is 8 MiB")
+    try:
+        json, is_session = unwrap_value(value)
+        if json is None:
+            return None
+        if kind == "sessions" and not is_session:
+            raise UnreadableError("this topic holds agent-session events, but the value has no schemaVersion")
+        if is_session and kind == "kessel":
+            raise UnreadableError(
+                "an agent-session event on a Kessel topic; list its topic in session_topics"
+            )
+        return decode_session(record, json) if is_session else decode_kessel(record, json)
+    except msgspec.ValidationError as error:
+        raise UnreadableError(f"a field cannot be read: {str(error)[:300]}") from None
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise UnreadableError(f"broken JSON: {error}") from None
+    except RecursionError:
+        raise UnreadableError(f"the value nests deeper than {MAX_NESTING} levels") from None
+
+
+def record_time(record: Record) -> int | None:
+    """The time to which a record would move the clock: its timestamp, else its event time, if it has one."""
+    timestamp = record_timestamp(record)
+    if timestamp is not None:
+        return timestamp
+    try:
+        report = decode(record)
+    except UnreadableError:
+        return None
+    return report.time if report else None

@@ -1,0 +1,173 @@
+"""Kessel's outbox records, in the documented form and in those that Debezium really writes."""
+
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct
+
+from pipeline.decoding.records import Record, Report, UnreadableError, excerpt
+from pipeline.decoding.wrapping import unwrap_text
+from pipeline.entries import JsonObject, Operation, Resource
+from pipeline.times import EARLIEST, LATEST, parse_time
+
+TYPE_PREFIX = "redhat.inventory.resources."
+_RELATIONSHIP_PREFIXES = (
+    "redhat.inventory.resources-relationship.",
+    "redhat.inventory.resources_relationship.",
+)
+_OPERATIONS: dict[str | None, Operation] = {"created": "created", "updated": "updated", "deleted": "deleted"}
+
+_Blank = Literal[""] | None
+_Id = str | int | None
+
+
+class _Label(Struct, gc=False):
+    key: str
+    value: Any = None
+
+
+class _Metadata(Struct, gc=False):
+    id: _Id = None
+    resource_type: str | None = None
+    workspace_id: _Id = None
+    org_id: _Id = None
+    created_at: str | None = None
+    updated_at: str | None = None
+    labels: list[_Label] | JsonObject | _Blank = None
+
+
+class _Reporter(Struct, gc=False):
+    reporter_type: _Id = None
+    reporter_instance_id: _Id = None
+    local_resource_id: _Id = None
+    reporter_version: _Id | float = None
+    api_href: str | None = None
+    console_href: str | None = None
+
+
+class _Data(Struct, gc=False):
+    metadata: _Metadata | _Blank = None
+    reporter_data: _Reporter | _Blank = None
+    resource_data: JsonObject | _Blank = None
+
+
+class _Envelope(Struct, gc=False):
+    id: _Id = None
+    type: str | None = None
+    time: str | None = None
+    subject: str | None = None
+    data: _Data | _Blank = None
+    ts_ms: Any = None  # a heartbeat's
+    reporter_resource_key: Any = None  # a tuple's
+
+
+_read_envelope = msgspec.json.Decoder(_Envelope).decode
+_NO_DATA = _Data()
+_NO_METADATA = _Metadata()
+
+
+def decode_kessel(record: Record, json: bytes) -> Report | None:
+    """None for a heartbeat, a tuple or a relationship."""
+    envelope = _read_envelope(json)
+    event_type = envelope.type or None
+    if event_type is None:
+        if envelope.ts_ms is not None or envelope.reporter_resource_key is not None:
+            return None
+    elif event_type.startswith(_RELATIONSHIP_PREFIXES):
+        return None
+
+    headers = dict(record.headers)
+    resource_type, operation = _classify(
+        event_type, unwrap_text(headers.get("operation"), "operation header")
+    )
+    data = envelope.data or _NO_DATA
+    metadata = data.metadata or _NO_METADATA
+    resource_id = (
+        _text(metadata.id)
+        or (envelope.subject and envelope.subject.rpartition("/")[2])
+        or unwrap_text(record.key, "key")
+    )
+    if not resource_id:
+        raise UnreadableError("no resource id in data.metadata.id, the subject or the key")
+    resource = Resource(resource_id, metadata.resource_type or resource_type)
+    if operation != "deleted":
+        _fill_state(resource, metadata, data)
+    event_id = unwrap_text(headers.get("id"), "id header") or _text(envelope.id) or _position(record)
+    return Report(event_id, event_type, operation, event_time(envelope.time, "time", record), resource)
+
+
+def event_time(text: str | None, field: str, record: Record) -> int:
+    time = _time(text, field)
+    if time is None:
+        time = record_timestamp(record)
+    if time is None:
+        raise UnreadableError(f"no usable time: neither `{field}` nor a record timestamp")
+    return time
+
+
+def record_timestamp(record: Record) -> int | None:
+    """Kafka writes -1 for a record that has none."""
+    timestamp = record.timestamp
+    return timestamp if timestamp is not None and 0 <= timestamp <= LATEST else None
+
+
+def _classify(event_type: str | None, header: str | None) -> tuple[str | None, Operation]:
+    resource_type, name = None, header
+    if event_type is not None:
+        if not event_type.startswith(TYPE_PREFIX):
+            raise UnreadableError(f"the type {excerpt(event_type)} does not begin with {TYPE_PREFIX}")
+        resource_type, _, name = event_type[len(TYPE_PREFIX) :].rpartition(".")
+    operation = _OPERATIONS.get(name)
+    if operation is None:
+        if name is None:
+            raise UnreadableError("no operation: neither a `type` nor an `operation` header")
+        raise UnreadableError(f"unknown operation {excerpt(name)}")
+    if header is not None and header != operation:
+        raise UnreadableError(f"the operation header says {excerpt(header)}, but the type says '{operation}'")
+    return resource_type or None, operation
+
+
+def _fill_state(resource: Resource, metadata: _Metadata, data: _Data) -> None:
+    resource.workspace_id = _text(metadata.workspace_id)
+    resource.org_id = _text(metadata.org_id)
+    resource.created_at = _time(metadata.created_at, "created_at")
+    resource.updated_at = _time(metadata.updated_at, "updated_at")
+    labels = metadata.labels
+    if isinstance(labels, list):
+        resource.labels = {label.key: label.value for label in labels}
+    elif isinstance(labels, dict):
+        resource.labels = labels
+    if reporter := data.reporter_data:
+        resource.reporter = {
+            "type": _scalar_text(reporter.reporter_type),
+            "instance_id": _scalar_text(reporter.reporter_instance_id),
+            "local_resource_id": _scalar_text(reporter.local_resource_id),
+            "version": _scalar_text(reporter.reporter_version),
+            "api_href": reporter.api_href,
+            "console_href": reporter.console_href,
+        }
+    if isinstance(data.resource_data, dict):
+        resource.data = data.resource_data
+
+
+def _text(value: _Id) -> str | None:
+    return None if value is None or value == "" else str(value)
+
+
+def _scalar_text(value: _Id | float) -> str | None:
+    return None if value is None else str(value)
+
+
+def _time(text: str | None, field: str) -> int | None:
+    if not text:
+        return None
+    time = parse_time(text)
+    if time is None:
+        raise UnreadableError(f"`{field}` is {excerpt(text)}, not an RFC 3339 time like 2026-05-14T15:30:00Z")
+    return None if time == EARLIEST else time
+
+
+def _position(record: Record) -> str:
+    if record.topic is None or record.partition is None or record.offset is None:
+        raise UnreadableError("no event id: neither an `id` header, an `id` nor a position in a topic")
+    return f"{record.topic}:{record.partition}:{record.offset}"

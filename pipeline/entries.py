@@ -1,0 +1,112 @@
+"""The entries of the log. Everything after the sequencer is a pure function of these.
+
+Their fields are stored by position: add new ones at the end, with a default.
+"""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from pipeline.access import Grants
+from pipeline.ordering import text_key
+
+Operation = Literal["created", "updated", "deleted"]
+JsonObject = dict[str, Any]
+
+
+class Resource(Struct, array_like=True, gc=False):
+    id: str
+    type: str | None = None
+    workspace_id: str | None = None
+    org_id: str | None = None
+    created_at: int | None = None
+    updated_at: int | None = None
+    reporter: JsonObject | None = None
+    labels: JsonObject | None = None
+    data: JsonObject | None = None
+    is_session: bool = False
+
+    def key(self) -> bytes:
+        """Orders by id, and keeps an agent session apart from a Kessel resource of the same id."""
+        return text_key(self.id) + (b"s" if self.is_session else b"k")
+
+
+class Session(Struct, array_like=True, gc=False):
+    """What an agent-session event has beyond a Kessel event."""
+
+    session_id: str
+    run_id: str | None
+    turn_id: str | None
+    tool_call_id: str | None
+    runtime: str | None
+    native_session_id: str | None
+    payload: Any
+
+
+class Event(Struct, array_like=True, tag="event", tag_field="entry", gc=False):
+    seq: int
+    stamp: int
+    id: str
+    type: str | None
+    operation: Operation
+    time: int
+    resource: Resource
+    previous: Resource | None
+    session: Session | None = None
+
+    def after(self) -> Resource | None:
+        """What the resource table holds once this event is applied."""
+        return None if self.operation == "deleted" else self.resource
+
+
+class Tick(Struct, array_like=True, tag="tick", tag_field="entry", gc=False):
+    seq: int
+    stamp: int
+
+
+class Definition(Struct, frozen=True):
+    """A durable subscription. While its incarnation stays, only its grants and sinks can change."""
+
+    name: str
+    principal: str | None
+    query: str
+    parameters: JsonObject
+    start: Literal["earliest", "now"] | int
+    sinks: tuple[str, ...]
+    grants: Grants
+    incarnation: str = ""
+    created_at: int = 0
+
+
+class Subscribe(Struct, array_like=True, tag="subscribe", tag_field="entry"):
+    seq: int
+    stamp: int
+    definition: Definition
+
+
+class Unsubscribe(Struct, array_like=True, tag="unsubscribe", tag_field="entry"):
+    seq: int
+    stamp: int
+    name: str
+
+
+Entry = Event | Tick | Subscribe | Unsubscribe
+
+
+class Head(Struct, frozen=True):
+    """Where the log ends."""
+
+    batch: int = 0
+    seq: int = 0
+    clock: int = 0
+    events: int = 0
+    offsets: dict[str, dict[int, int]] = {}
+    """The next offset to read, by source topic and partition."""
+
+
+class Batch(Struct):
+    """Entries that become durable together, with the position that they lead to."""
+
+    head: Head
+    written_at: int
+    entries: list[Entry]

@@ -1,0 +1,91 @@
+"""Values as bytes that sort as the language sorts them, so that an ordered store does the sorting.
+
+No key is the beginning of another, so keys can be joined. Equal values, such as 1 and 1.0, give equal keys.
+"""
+
+import math
+import struct
+
+from pipeline.values import Duration, Timestamp, Value, Version
+
+NULL_KEY = b"\xfe"
+
+_INVERTED = bytes(range(255, -1, -1))
+_SIGN_BIT = 1 << 63
+_EXACT = b"\x80"
+_pack_float = struct.Struct(">d").pack
+
+
+def order_key(value: Value) -> bytes:
+    """Boolean, number, timestamp, string, duration, version, then null. A list or object counts as null."""
+    kind = type(value)
+    if kind is str:
+        return b"\x05" + text_key(value)
+    if kind is int or kind is float:
+        return b"\x03" + _number_key(value)
+    if kind is bool:
+        return b"\x02\x01" if value else b"\x02\x00"
+    if kind is Timestamp:
+        return b"\x04" + int_key(value)
+    if kind is Duration:
+        return b"\x06" + _number_key(value)
+    if kind is Version:
+        return b"\x07" + _version_key(value)
+    return NULL_KEY
+
+
+def descending_key(value: Value) -> bytes:
+    """The reverse order, with null still last."""
+    key = order_key(value)
+    return key if key is NULL_KEY else key.translate(_INVERTED)
+
+
+def text_key(text: str) -> bytes:
+    return text.encode().replace(b"\0", b"\0\xff") + b"\0\x01"
+
+
+def int_key(number: int) -> bytes:
+    """Eight bytes, for times and sequence numbers."""
+    return (number + _SIGN_BIT).to_bytes(8)
+
+
+def int_from_key(key: bytes) -> int:
+    return int.from_bytes(key) - _SIGN_BIT
+
+
+def prefix_end(prefix: bytes) -> bytes:
+    """The least key above all that begin with `prefix`."""
+    stem = prefix.rstrip(b"\xff")
+    return stem[:-1] + bytes([stem[-1] + 1])
+
+
+def _number_key(number: float) -> bytes:
+    """The nearest float, then what an integer has beyond it."""
+    try:
+        nearest = number + 0.0  # also turns -0.0 into 0.0
+        excess = int(number) - int(nearest)
+    except OverflowError:
+        nearest, excess = (math.inf if number > 0 else -math.inf), int(number)
+    packed = _pack_float(nearest)
+    key = packed.translate(_INVERTED) if nearest < 0 else bytes([packed[0] | 0x80]) + packed[1:]
+    if not excess:
+        return key + _EXACT
+    magnitude = _sized(abs(excess).to_bytes((excess.bit_length() + 7) // 8))
+    return key + (b"\x81" + magnitude if excess > 0 else b"\x7f" + magnitude.translate(_INVERTED))
+
+
+def _version_key(version: Version) -> bytes:
+    release, _, prerelease = version.partition("-")
+    key = b"".join(b"\x01" + _sized(part.encode()) for part in release.split(".")) + b"\x00"
+    if not prerelease:
+        return key + b"\x03"
+    parts = (
+        b"\x01" + _sized(part.encode()) if part.isdigit() else b"\x02" + text_key(part)
+        for part in prerelease.split(".")
+    )
+    return key + b"".join(parts) + b"\x00"
+
+
+def _sized(digits: bytes) -> bytes:
+    """Of two numbers without leading zeros, the longer is the greater."""
+    return len(digits).to_bytes(4) + digits

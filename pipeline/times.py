@@ -1,0 +1,58 @@
+"""Times and durations as whole milliseconds, and how they are written."""
+
+import re
+from datetime import UTC, datetime, timedelta
+
+SECOND = 1000
+MINUTE = 60 * SECOND
+HOUR = 60 * MINUTE
+DAY = 24 * HOUR
+UNITS = {"d": DAY, "h": HOUR, "m": MINUTE, "s": SECOND, "ms": 1}
+
+EARLIEST = -62_135_596_800_000  # 0001-01-01T00:00:00Z, which is also Go's zero time
+LATEST = 253_402_300_799_999  # 9999-12-31T23:59:59.999Z
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MILLISECOND = timedelta(milliseconds=1)
+_RFC_3339 = re.compile(
+    r"\d{4}-\d\d-\d\d[Tt](?:[01]\d|2[0-3]):\d\d:\d\d(?:\.\d+)?(?:[Zz]|[+-]\d\d:[0-5]\d)", re.ASCII
+).fullmatch
+_DURATION = re.compile(r"(\d{1,30})(ms|s|m|h|d)", re.ASCII).fullmatch
+
+
+def parse_time(text: str) -> int | None:
+    """The time in an RFC 3339 string, cut to milliseconds, else None."""
+    if not _RFC_3339(text):
+        return None
+    if text[17] == "6" and text[18] == "0":  # a leap second, which datetime cannot hold
+        text = f"{text[:17]}59{text[19:]}"
+    try:
+        time = (datetime.fromisoformat(text.upper()) - _EPOCH) // _MILLISECOND
+    except ValueError:
+        return None
+    return time if EARLIEST <= time <= LATEST else None
+
+
+def from_datetime(moment: datetime) -> int:
+    return (moment - _EPOCH) // _MILLISECOND
+
+
+def format_time(time: int) -> str:
+    return (_EPOCH + time * _MILLISECOND).isoformat(timespec="milliseconds")[:-6] + "Z"
+
+
+def parse_duration(text: str) -> int | None:
+    match = _DURATION(text)
+    return int(match[1]) * UNITS[match[2]] if match else None
+
+
+def format_duration(duration: int) -> str:
+    """In the largest unit that divides it."""
+    if duration == 0:
+        return "0s"
+    return next(f"{duration // size}{unit}" for unit, size in UNITS.items() if duration % size == 0)
+
+
+def believable(time: int | None, wall: int) -> bool:
+    """Whether a record's time may move the clock. One far-future time must not make all later events late."""
+    return time is not None and time <= wall + MINUTE
