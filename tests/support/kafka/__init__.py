@@ -1,0 +1,1 @@
+"""Apache Kafka on the installed Java, for machines without Docker."""

@@ -1,0 +1,233 @@
+"""One KRaft node on loopback, as a child process."""
+
+import socket
+import subprocess
+import tempfile
+import time
+from collections.abc import Mapping
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Self
+
+from tests.support.kafka.jars import BrokerUnavailableError, find_java, kafka_jars, tail
+from tests.support.kafka.settings import SINGLE_NODE_SETTINGS
+
+_HOST = "127.0.0.1"
+_CLUSTER_ID = "dGFpbHdhdGNoLXRlc3RzIQ"
+_PROTOCOLS = {"PLAINTEXT": "PLAINTEXT", "CONTROLLER": "PLAINTEXT", "SECURE": "SASL_SSL", "MUTUAL": "SSL"}
+_READY_LINE = "Kafka Server started"
+_START_SECONDS = 120
+_STOP_SECONDS = 30
+_JAVA_OPTIONS = (
+    "-Xms128m",
+    "-Xmx768m",
+    "-XX:+UseSerialGC",
+    "-XX:TieredStopAtLevel=1",
+    "-XX:-UsePerfData",
+    "-XX:+ExitOnOutOfMemoryError",
+    "-Djava.net.preferIPv4Stack=true",
+    "-Dorg.slf4j.simpleLogger.showDateTime=true",
+    "-Dorg.slf4j.simpleLogger.dateTimeFormat=HH:mm:ss.SSS",
+)
+
+
+class LocalKafka:
+    """A broker that a test may start late, stop, kill and start again, on the same addresses and data.
+
+    A `with` block does not start it; leaving the block kills it and deletes its data.
+
+    With `secure=True` there are two more listeners. `secure_address` is SASL_SSL and takes `user` and
+    `password` by PLAIN or SCRAM-SHA-512. `mutual_tls_address` is SSL and requires `client_cert_file` and
+    `client_key_file`. `ca_file` vouches for both.
+    """
+
+    def __init__(
+        self,
+        *,
+        secure: bool = False,
+        user: str = "tailwatch",
+        password: str = "test-password",
+        settings: Mapping[str, str] | None = None,
+    ) -> None:
+        self.user = user
+        self.password = password
+        self._secure = secure
+        self._scratch = tempfile.TemporaryDirectory(prefix="tailwatch-kafka-")
+        self._directory = Path(self._scratch.name)
+        self._properties_file = self._directory / "server.properties"
+        self._process: subprocess.Popen[bytes] | None = None
+        self._watchdog: subprocess.Popen[bytes] | None = None
+        self.log_file = self._directory / "broker.log"
+        self.ca_file = self._directory / "ca.pem"
+        self.client_cert_file = self._directory / "client.pem"
+        self.client_key_file = self._directory / "client.key"
+
+        listeners = list(_PROTOCOLS) if secure else ["PLAINTEXT", "CONTROLLER"]
+        self._addresses = dict(zip(listeners, _free_addresses(len(listeners)), strict=True))
+        properties = SINGLE_NODE_SETTINGS | self._node_settings()
+        if secure:
+            properties |= self._issue_certificates() | self._sasl_settings()
+        properties.update(settings or {})
+        self._properties_file.write_text("".join(f"{name}={value}\n" for name, value in properties.items()))
+
+    @property
+    def address(self) -> str:
+        return self._addresses["PLAINTEXT"]
+
+    @property
+    def secure_address(self) -> str:
+        assert self._secure, "needs LocalKafka(secure=True)"
+        return self._addresses["SECURE"]
+
+    @property
+    def mutual_tls_address(self) -> str:
+        assert self._secure, "needs LocalKafka(secure=True)"
+        return self._addresses["MUTUAL"]
+
+    def start(self) -> None:
+        """Returns when the broker takes requests."""
+        assert self._process is None, "the broker is already running"
+        java = [find_java(), *_JAVA_OPTIONS, "-cp", str(kafka_jars() / "*")]
+        if not (self._directory / "data" / "meta.properties").exists():
+            self._format_storage(java)
+        with self.log_file.open("wb") as log:
+            process = self._process = subprocess.Popen(
+                [*java, "kafka.Kafka", str(self._properties_file)],
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=subprocess.STDOUT,
+            )
+        try:
+            self._watchdog = _kill_when_we_die(process.pid)
+            self._wait_until_ready(process)
+        except BaseException:
+            self.kill()
+            raise
+
+    def stop(self) -> None:
+        """A clean shutdown."""
+        if self._process is not None:
+            self._process.terminate()
+            with suppress(subprocess.TimeoutExpired):
+                self._process.wait(_STOP_SECONDS)
+        self.kill()
+
+    def kill(self) -> None:
+        """A crash."""
+        for process in (self._process, self._watchdog):
+            if process is not None:
+                with process:
+                    process.kill()
+        self._process = self._watchdog = None
+
+    def close(self) -> None:
+        self.kill()
+        self._scratch.cleanup()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _node_settings(self) -> dict[str, str]:
+        return {
+            "process.roles": "broker,controller",
+            "node.id": "1",
+            "log.dirs": str(self._directory / "data"),
+            "listeners": ",".join(f"{name}://{address}" for name, address in self._addresses.items()),
+            "listener.security.protocol.map": ",".join(
+                f"{name}:{_PROTOCOLS[name]}" for name in self._addresses
+            ),
+            "inter.broker.listener.name": "PLAINTEXT",
+            "controller.listener.names": "CONTROLLER",
+            "controller.quorum.voters": f"1@{self._addresses['CONTROLLER']}",
+            # After a crash the node may not register again until its old session has run out.
+            "broker.session.timeout.ms": "4000",
+            "broker.heartbeat.interval.ms": "250",
+        }
+
+    def _issue_certificates(self) -> dict[str, str]:
+        import trustme
+        from cryptography.hazmat.primitives import serialization
+
+        authority = trustme.CA()
+        authority.cert_pem.write_to_path(self.ca_file)
+        client = authority.issue_cert("client.example.test", common_name=self.user)
+        client.cert_chain_pems[0].write_to_path(self.client_cert_file)
+        client.private_key_pem.write_to_path(self.client_key_file)
+
+        server = authority.issue_cert(_HOST, "localhost")
+        # Kafka reads only PKCS #8 keys, which trustme does not write.
+        key = serialization.load_pem_private_key(server.private_key_pem.bytes(), password=None).private_bytes(
+            serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+        )
+        keystore = self._directory / "server.pem"
+        keystore.write_bytes(key + server.cert_chain_pems[0].bytes())
+        return {
+            "ssl.keystore.type": "PEM",
+            "ssl.keystore.location": str(keystore),
+            "ssl.truststore.type": "PEM",
+            "ssl.truststore.location": str(self.ca_file),
+            "listener.name.mutual.ssl.client.auth": "required",
+        }
+
+    def _sasl_settings(self) -> dict[str, str]:
+        security = "org.apache.kafka.common.security"
+        return {
+            "listener.name.secure.sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-512",
+            "listener.name.secure.plain.sasl.jaas.config": (
+                f'{security}.plain.PlainLoginModule required user_{self.user}="{self.password}";'
+            ),
+            "listener.name.secure.scram-sha-512.sasl.jaas.config": (
+                f"{security}.scram.ScramLoginModule required;"
+            ),
+        }
+
+    def _format_storage(self, java: list[str]) -> None:
+        options = [f"--cluster-id={_CLUSTER_ID}", f"--config={self._properties_file}"]
+        if self._secure:
+            options += ["--add-scram", f"SCRAM-SHA-512=[name={self.user},password={self.password}]"]
+        result = subprocess.run(
+            [*java, "kafka.tools.StorageTool", "format", *options],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            timeout=_START_SECONDS,
+        )
+        if result.returncode != 0:
+            raise BrokerUnavailableError(f"Kafka could not format its storage:\n{tail(result.stdout)}")
+
+    def _wait_until_ready(self, process: subprocess.Popen[bytes]) -> None:
+        deadline = time.monotonic() + _START_SECONDS
+        while True:
+            status = process.poll()
+            log = self.log_file.read_text(errors="replace")
+            if status is not None:
+                raise BrokerUnavailableError(f"Kafka exited with status {status}. Its log ends:\n{tail(log)}")
+            if _READY_LINE in log:
+                return
+            if time.monotonic() > deadline:
+                raise BrokerUnavailableError(
+                    f"Kafka was not ready after {_START_SECONDS} s. Its log ends:\n{tail(log)}"
+                )
+            time.sleep(0.05)
+
+
+def _free_addresses(count: int) -> list[str]:
+    """All are held at once, so that no two are the same."""
+    with ExitStack() as stack:
+        sockets = [stack.enter_context(socket.create_server((_HOST, 0))) for _ in range(count)]
+        return [f"{_HOST}:{each.getsockname()[1]}" for each in sockets]
+
+
+def _kill_when_we_die(pid: int) -> subprocess.Popen[bytes]:
+    """The pipe closes however this process ends, even by SIGKILL, when no exit handler would run."""
+    return subprocess.Popen(
+        ["sh", "-c", f"read _; kill -9 {pid}"],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    )
