@@ -90,7 +90,7 @@ def read_object(text: bytes, place: str) -> PlainRecord:
             raise UnreadableError(_OTHER_DUMP)
     except UnreadableError as error:
         return PlainRecord(text, place=place, fault=str(error))
-    except UnicodeError:
+    except (msgspec.DecodeError, UnicodeError):  # the syntax has passed, so it is the text of a string
         return PlainRecord(text, place=place, fault=_NOT_UTF_8)
     return bare_record(text, place)
 
@@ -182,13 +182,12 @@ def _unquote(json: Raw) -> bytes | None:
         return None
     if not text.startswith(b'"'):
         return text
-    try:
+    if _is_utf_8(text):
         return _read_string(text).encode()
-    except UnicodeError:
-        from json import loads  # unlike msgspec, it lets the stray bytes through
+    from json import loads  # unlike msgspec, it lets the stray bytes through
 
-        string: str = loads(text.decode(errors="surrogateescape"))
-        return string.encode(errors="surrogateescape")
+    string: str = loads(text.decode(errors="surrogateescape"))
+    return string.encode(errors="surrogateescape")
 
 
 def _is_utf_8(text: bytes) -> bool:
