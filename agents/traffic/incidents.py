@@ -159,6 +159,7 @@ def _batch_of_hosts_is_torn_down(fleet: Fleet) -> Script:
     for host in hosts:
         yield "deleted", host
         yield fleet.random.randrange(500)
+    yield 20 * MINUTE  # without a rest, a small fleet would be swollen by a batch half of the time
 
 
 def _reporter_goes_silent(fleet: Fleet) -> Script:

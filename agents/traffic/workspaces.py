@@ -1,12 +1,13 @@
 """The workspaces of the simulated inventory, and how much of it each one holds."""
 
+from bisect import bisect
 from itertools import accumulate
 from random import Random
 
 WORKSPACE_PARENTS = {"prod-eu": "prod", "prod-us": "prod"}
 """Child to parent, for the readable names. Numbered workspaces have no tree."""
 
-_READABLE_SHARES = {"prod": 20, "prod-eu": 22, "prod-us": 18, "staging": 25, "dev": 15}
+_READABLE_SHARES: dict[str, float] = {"prod": 20, "prod-eu": 22, "prod-us": 18, "staging": 25, "dev": 15}
 _READABLE_SHOWCASE = ("prod", "staging", "prod-eu", "staging", "prod-us", "staging")
 
 
@@ -14,9 +15,9 @@ class Workspaces:
     def __init__(self, count: int | None) -> None:
         shares = _READABLE_SHARES if count is None else {f"ws-{n:04}": 1 / (n + 1) for n in range(count)}
         self._names = list(shares)
-        self._cumulative_shares: list[float] = list(accumulate(shares.values()))
+        *self._boundaries, self._total = accumulate(shares.values())
         self.showcase = _READABLE_SHOWCASE if count is None else tuple(self._names[:6])
         """Where the opening incidents happen, in order."""
 
     def pick(self, random: Random) -> str:
-        return random.choices(self._names, cum_weights=self._cumulative_shares)[0]
+        return self._names[bisect(self._boundaries, random.random() * self._total)]
