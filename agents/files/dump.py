@@ -48,6 +48,14 @@ class _Fields(Struct, gc=False):
     schemaVersion: Raw = _ABSENT
 
 
+class _Origin(Struct, gc=False):
+    topic: str | None = None
+    partition: int | None = None
+    payload: Raw = _ABSENT
+    schemaVersion: Raw = _ABSENT
+
+
+_read_origin = msgspec.json.Decoder(_Origin).decode
 _read_untouched = msgspec.json.Decoder(_Untouched).decode
 _read_fields = msgspec.json.Decoder(_Fields).decode
 _read_members = msgspec.json.Decoder(dict[str, Raw]).decode
@@ -93,6 +101,19 @@ def read_object(text: bytes, place: str) -> PlainRecord:
     except (msgspec.DecodeError, UnicodeError):  # the syntax has passed, so it is the text of a string
         return PlainRecord(text, place=place, fault=_NOT_UTF_8)
     return bare_record(text, place)
+
+
+def skim_object(text: bytes, place: str) -> PlainRecord:
+    """Like `read_object` but quicker, since only the topic and the partition are sure to be filled in."""
+    try:
+        origin = _read_origin(text)
+    except (msgspec.DecodeError, UnicodeError):
+        return read_object(text, place)
+    if origin.schemaVersion or (origin.topic is None and origin.partition is None):
+        return PlainRecord(None)
+    if origin.payload:
+        return PlainRecord(None, topic=origin.topic, partition=origin.partition)
+    return read_object(text, place)
 
 
 def bare_record(text: bytes, place: str) -> PlainRecord:

@@ -11,6 +11,13 @@ CUT_SHORT = "broken JSON: the value is cut short"
 TOO_DEEP = f"the value nests deeper than {MAX_NESTING} levels"
 _TOO_LONG = f"the text of one value goes on for more than {MAX_TEXT_BYTES >> 20} MiB; a value may have 8 MiB"
 _ZERO_BYTE = "broken JSON: a zero byte; if part of the file is UTF-16, save all of it as UTF-8"
+_INTRUDERS = (
+    ((b"#", b"//", b"/*"), "a comment, which JSON does not allow,"),
+    ((b"```",), "a Markdown fence"),
+    ((b"NaN", b"Infinity"), "NaN or Infinity, which JSON does not allow,"),
+    ((b"'",), "a single quote, where JSON needs a double one,"),
+    ((b"% ",), "a message from kcat, which -q turns off,"),
+)
 
 # msgspec has no call that reads a prefix, but its complaint tells where the first value stopped.
 _COMPLAINT = re.compile(r"JSON is malformed: (.*) \(byte (\d+)\)")
@@ -91,6 +98,7 @@ def _explain(window: Window, reason: str, stop: int) -> str:
     line_end = text.find(b"\n", window.position, stop + 1)
     if stop >= len(text) or (line_end >= 0 and text[line_end + 1 : stop].lstrip(b"\n") in (b"", b"{")):
         return CUT_SHORT
+    reason = next((name for starts, name in _INTRUDERS if text.startswith(starts, stop)), reason)
     if line_end >= 0:
         line = window.line + text.count(b"\n", window.position, stop)
         return f"broken JSON: {reason} on line {line}"

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from itertools import count
 
+from agents.files.dump import skim_object
 from agents.files.progress import Progress, Report
 from agents.files.sources import STDIN, Source, check_sources
 from agents.files.spill import Numbered, Spill, SpilledQueue
@@ -57,7 +58,7 @@ def _queue_name(record: PlainRecord) -> _QueueName | None:
 
 def _is_one_queue(source: Source, on_read: Callable[[float], None]) -> bool:
     """Only the end can tell: a partition's first record may be the file's last, and the earliest of all."""
-    names = filter(None, map(_queue_name, source.records(on_read)))
+    names = filter(None, map(_queue_name, source.records(on_read, skim_object)))
     first = next(names, None)
     return all(name == first for name in names)
 

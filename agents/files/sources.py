@@ -5,13 +5,14 @@ import os
 import stat
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import IO, NamedTuple
 
 from agents.files.chunks import read_chunks
 from agents.files.compression import DamagedError, unpack
-from agents.files.stream import read_stream
+from agents.files.dump import read_object
+from agents.files.stream import ObjectReader, read_stream
 from pipeline.decoding.records import PlainRecord
 from pipeline.errors import TailwatchError
 
@@ -25,21 +26,18 @@ class Source(NamedTuple):
     """0 if it is not known, as for a pipe."""
     rereadable: bool = False
 
-    def records(self, on_read: Callable[[float], None]) -> Iterator[PlainRecord]:
+    def records(
+        self, on_read: Callable[[float], None], read: ObjectReader = read_object
+    ) -> Iterator[PlainRecord]:
         """From the start. Now and then, `on_read` is told what fraction has been read."""
-        if self.path == STDIN:
-            yield from self._watch(sys.stdin.buffer, "stdin", on_read)
-            return
-        with _open(self.path) as stream:
+        is_stdin = self.path == STDIN
+        with nullcontext(sys.stdin.buffer) if is_stdin else _open(self.path) as stream:
             if self.rereadable:
                 stream.seek(0)  # on some systems, each opening of /dev/fd/N shares one offset
-            yield from self._watch(stream, self.path, on_read)
-
-    def _watch(self, stream: IO[bytes], name: str, on_read: Callable[[float], None]) -> Iterator[PlainRecord]:
-        for count, record in enumerate(read_stream(stream, name), 1):
-            yield record
-            if count % _RECORDS_PER_REPORT == 0 and self.size:
-                on_read(min(stream.tell() / self.size, 1))
+            for count, record in enumerate(read_stream(stream, "stdin" if is_stdin else self.path, read), 1):
+                yield record
+                if count % _RECORDS_PER_REPORT == 0 and self.size:
+                    on_read(min(stream.tell() / self.size, 1))
         on_read(1)
 
 

@@ -1,7 +1,7 @@
 """The records of one stream, in the order written: JSON Lines, arrays, or values one after another."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import IO
 
 import msgspec
@@ -21,16 +21,20 @@ _NOT_JSON = "broken JSON: this is not the start of a record"
 _UNCLOSED = "broken JSON: the array is never closed, so the file may be cut short"
 
 
-def read_stream(stream: IO[bytes], name: str) -> Iterator[PlainRecord]:
+ObjectReader = Callable[[bytes, str], PlainRecord]
+
+
+def read_stream(stream: IO[bytes], name: str, read: ObjectReader = read_object) -> Iterator[PlainRecord]:
     """Each record as soon as it has arrived. Broken text gives a record with a `fault`.
 
     Raises TailwatchError, in place of the first record, for an archive or compression other than gzip.
     """
-    return _Reader(Window(plain_text(unpack(read_chunks(stream), name))), name).records()
+    return _Reader(Window(plain_text(unpack(read_chunks(stream), name))), name, read).records()
 
 
 class _Reader:
-    def __init__(self, window: Window, name: str) -> None:
+    def __init__(self, window: Window, name: str, read: ObjectReader) -> None:
+        self._read_object = read
         self._window = window
         self._name = name
         self._margin = 0
@@ -63,7 +67,7 @@ class _Reader:
         text, position, line, name = window.text, window.position, window.line, self._name
         while text.startswith(b"{", position) and (end := text.find(b"\n", position)) >= 0:
             try:
-                record = read_object(text[position:end].rstrip(), f"{name}:{line}")
+                record = self._read_object(text[position:end].rstrip(), f"{name}:{line}")
             except (msgspec.DecodeError, RecursionError):
                 break
             yield record
@@ -93,7 +97,7 @@ class _Reader:
         place = f"{self._name}:{window.line}"
         try:
             text = self._text()
-            record = read_object(text, place) if text.startswith(b"{") else bare_record(text, place)
+            record = self._read_object(text, place) if text.startswith(b"{") else bare_record(text, place)
         except (UnreadableError, RecursionError) as error:
             cause = TOO_DEEP if isinstance(error, RecursionError) else str(error)
             if cause == CUT_SHORT and window.damage and not self._record_on_next_line():

@@ -3,13 +3,13 @@
 import re
 from collections.abc import Iterator
 
-from agents.files.chunks import CHUNK_BYTES
 from agents.files.compression import DamagedError
 from pipeline.decoding.records import MAX_RECORD_BYTES
 
 # A byte of a value takes up to six in a dump, which also holds the key and headers.
 MAX_TEXT_BYTES = 7 * MAX_RECORD_BYTES
 
+_LONG_BYTES = 256 * 1024
 _SEPARATORS = re.compile(rb"(?:[ \t\n,\x1a\x1e]++|\xef\xbb\xbf)*+")
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 
@@ -41,7 +41,7 @@ class Window:
         An unfinished value is parsed again after each call, so a long one is doubled to keep the work linear.
         """
         held = self.text[self.position :]
-        wanted = 1 if len(held) < CHUNK_BYTES else min(len(held), MAX_TEXT_BYTES + 1 - len(held))
+        wanted = 1 if len(held) < _LONG_BYTES else min(len(held), MAX_TEXT_BYTES + 1 - len(held))
         one_line = b"\n" not in held
         pieces = [held]
         while chunk := self._next_chunk():

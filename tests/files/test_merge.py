@@ -56,6 +56,14 @@ def test_topics_partitions_and_bare_values_are_queues(save):
     assert order(save(lines(*values))) == "abcd"
 
 
+@pytest.mark.parametrize(
+    "other", [event("a", 1), dumped("a", 1, "1"), dumped("a", 1, topic="x"), {"topic": "x", "ts": 1}]
+)
+def test_the_look_ahead_sees_every_kind_of_second_queue(save, other):
+    [path] = save(lines(dumped("b", WALL), other))
+    assert [record.place for record in read_files([path], WALL)] == [f"{path}:2", f"{path}:1"]
+
+
 def test_broken_text_is_reported_where_it_stands(save):
     assert order(save(lines(dumped("b", 2)) + b"oops\n" + lines(dumped("c", 3), dumped("a", 1, 1)))) == "ab!c"
 

@@ -114,9 +114,9 @@ def test_each_broken_line_is_rejected_with_its_cause():
     records = read(lines(A) + b'{"id":"x\n{"id":NaN}\n2026-05-14 started\n% Reached end\n' + lines(B))
     assert [(record.value, record.fault) for record in records[1:-1]] == [
         (b'{"id":"x', "broken JSON: the value is cut short"),
-        (b'{"id":NaN}', "broken JSON: invalid character at byte 7 of the line"),
+        (b'{"id":NaN}', "broken JSON: NaN or Infinity, which JSON does not allow, at byte 7 of the line"),
         (b"2026-05-14 started", "broken JSON: this is not the start of a record"),
-        (b"% Reached end", "broken JSON: invalid character at byte 1 of the line"),
+        (b"% Reached end", "broken JSON: a message from kcat, which -q turns off, at byte 1 of the line"),
     ]
 
 
