@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from pipeline.access import Grants
 from pipeline.ordering import text_key
+from pipeline.values import same_json
 
 Operation = Literal["created", "updated", "deleted"]
 JsonObject = dict[str, Any]
@@ -77,6 +78,10 @@ class Definition(Struct, frozen=True):
     incarnation: str = ""
     created_at: int = 0
 
+    def asks_the_same_as(self, other: "Definition") -> bool:
+        mine, theirs = ([side.principal, side.query, side.parameters, side.start] for side in (self, other))
+        return same_json(mine, theirs)
+
 
 class Subscribe(Struct, array_like=True, tag="subscribe", tag_field="entry"):
     seq: int
@@ -96,6 +101,8 @@ Entry = Event | Tick | Subscribe | Unsubscribe
 class Head(Struct, frozen=True):
     """Where the log ends."""
 
+    log: int = 0
+    """When the log was begun, which tells it from any other."""
     batch: int = 0
     seq: int = 0
     clock: int = 0

@@ -1,5 +1,6 @@
 """The one error that users see: a stable code, a message, and the place in the query where that applies."""
 
+from collections.abc import Iterable
 from typing import Any, Literal, NamedTuple
 
 Code = Literal[
@@ -14,6 +15,10 @@ Code = Literal[
 ]
 
 
+Place = tuple[int, int]
+"""Where something begins and ends in a query's text, as string indexes."""
+
+
 class Span(NamedTuple):
     """A stretch of query text, counted from 1 in code points."""
 
@@ -23,17 +28,32 @@ class Span(NamedTuple):
 
 
 class TailwatchError(Exception):
-    def __init__(
-        self, code: Code, message: str, span: Span | None = None, *, retryable: bool = False
-    ) -> None:
+    def __init__(self, code: Code, message: str, place: Place | None = None) -> None:
         super().__init__(message)
         self.code = code
         self.message = message
-        self.span = span
-        self.retryable = retryable
+        self.place = place
         self.query: str | None = None
-        """The text that `span` points into."""
+        """The text that `place` points into."""
+
+    @property
+    def span(self) -> Span | None:
+        if self.place is None or self.query is None:
+            return None
+        start, end = self.place
+        line_start = self.query.rfind("\n", 0, start) + 1
+        return Span(self.query.count("\n", 0, start) + 1, start - line_start + 1, max(end - start, 1))
 
     def to_json(self) -> dict[str, Any]:
         span = {"span": self.span._asdict()} if self.span else {}
-        return {"error": {"code": self.code, "message": self.message, **span, "retryable": self.retryable}}
+        retryable = self.code == "index_unavailable"
+        return {"error": {"code": self.code, "message": self.message, **span, "retryable": retryable}}
+
+
+def did_you_mean(word: str, known: Iterable[str], cutoff: float = 0.6) -> str:
+    """A clause to end a message with, or nothing if no known word is close."""
+    from difflib import get_close_matches
+
+    by_lower_case = {name.lower(): name for name in known}
+    close = get_close_matches(word[:200].lower(), by_lower_case, 1, cutoff)
+    return f"; did you mean {by_lower_case[close[0]]}?" if close else ""

@@ -1,11 +1,14 @@
 """The values that queries compute with: JSON's, and three more."""
 
 import re
+import sys
 from typing import Any
 
 from pipeline.times import format_time
 
 Value = Any
+
+_LARGEST_FLOAT = sys.float_info.max
 
 
 class Timestamp(int):
@@ -56,6 +59,8 @@ def to_json(value: Value) -> Any:
         return int(value) if value.is_integer() else float(value)
     if kind is Version:
         return str(value)
+    if kind is list:
+        return [to_json(item) for item in value]
     return value
 
 
@@ -72,3 +77,7 @@ def _booleans_agree(a: Any, b: Any) -> bool:
     if type(a) is list:
         return all(map(_booleans_agree, a, b))
     return (type(a) is bool) == (type(b) is bool)
+
+
+def within_float_range(number: float) -> bool:
+    return -_LARGEST_FLOAT <= number <= _LARGEST_FLOAT

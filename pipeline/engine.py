@@ -1,0 +1,92 @@
+"""Run subscriptions that stand at one position of the log: entries go in, deliveries come out."""
+
+from collections.abc import Iterable
+from heapq import heappop, heappush
+from itertools import count
+
+from pipeline.entries import Entry, Event
+from pipeline.index import Index
+from pipeline.state import StateLimitError
+from pipeline.subscription import Outbox, Subscription
+
+
+class Engine:
+    def __init__(self, outbox: Outbox, position: int = 0) -> None:
+        self.position = position
+        """The seq of the last entry applied."""
+        self.touched: set[Subscription] = set()
+        """Those whose state may have changed. Whoever makes checkpoints empties it."""
+        self.members: dict[Subscription, int | None] = {}
+        """Each subscription, and the clock at which it is set to wake."""
+        self._outbox = outbox
+        self._events = Index()
+        self._views = Index()
+        self._alarms: list[tuple[int, int, Subscription]] = []
+        self._turns = count()
+
+    def add(self, subscription: Subscription) -> None:
+        self.members[subscription] = None
+        (self._views if subscription.is_view else self._events).add(subscription)
+        self._schedule(subscription)
+
+    def remove(self, subscription: Subscription) -> None:
+        del self.members[subscription]
+        (self._views if subscription.is_view else self._events).remove(subscription)
+
+    def apply(self, entries: Iterable[Entry]) -> None:
+        """Each entry first moves the clock, which fires what is due, and is then applied."""
+        outbox, alarms, events, views = self._outbox, self._alarms, self._events, self._views
+        for entry in entries:
+            self.position = outbox.seq = entry.seq
+            outbox.stamp = entry.stamp
+            if alarms and alarms[0][0] <= entry.stamp:
+                self._ring(entry.stamp)
+            if type(entry) is not Event:
+                continue
+            found = events.candidates(entry.resource.workspace_id, entry)
+            if views.size:
+                found += self._views_touched_by(entry)
+            for subscription in found:
+                try:
+                    reached = (
+                        subscription.on_change(entry)
+                        if subscription.is_view
+                        else subscription.on_event(entry)
+                    )
+                except StateLimitError as error:
+                    self._stop(subscription, error)
+                    continue
+                if reached:
+                    self.touched.add(subscription)
+                    if subscription.operator.due is not None:
+                        self._schedule(subscription)
+
+    def end(self) -> None:
+        for subscription in self.members:
+            subscription.operator.on_end()
+
+    def _views_touched_by(self, event: Event) -> Iterable[Subscription]:
+        found = self._views.candidates(event.resource.workspace_id, event.resource)
+        if event.previous is None:
+            return found
+        return dict.fromkeys(found + self._views.candidates(event.previous.workspace_id, event.previous))
+
+    def _ring(self, clock: int) -> None:
+        while self._alarms and self._alarms[0][0] <= clock:
+            due, _, subscription = heappop(self._alarms)
+            if self.members.get(subscription) == due:
+                self.members[subscription] = None
+                subscription.operator.on_clock(clock)
+                self.touched.add(subscription)
+                self._schedule(subscription)
+
+    def _schedule(self, subscription: Subscription) -> None:
+        due = subscription.operator.due
+        if due is not None and due != self.members[subscription]:
+            self.members[subscription] = due
+            heappush(self._alarms, (due, next(self._turns), subscription))
+
+    def _stop(self, subscription: Subscription, error: StateLimitError) -> None:
+        self.remove(subscription)
+        self.touched.add(subscription)
+        subscription.stop(error.code, error.message)

@@ -1,0 +1,258 @@
+"""Check a plan against its parameters, limits and principal, and compile it stage by stage."""
+
+from collections.abc import Callable, Mapping, Sequence
+from itertools import takewhile
+from typing import Any
+
+from pipeline.entries import JsonObject
+from pipeline.errors import TailwatchError
+from pipeline.language import plan
+from pipeline.language.aggregates import compile_aggregate, scalars
+from pipeline.language.expressions import ExpressionCompiler, Scope, all_of
+from pipeline.language.fields import EVENT_FIELDS, event_row, view_row
+from pipeline.language.limits import DEFAULT_LIMITS, Limits
+from pipeline.language.parameters import Parameters
+from pipeline.language.parser import parse
+from pipeline.language.plan import Column, Expression, Path, Plan
+from pipeline.language.printer import print_path
+from pipeline.language.program import Key, Pattern, PatternStep, Program, Summary, Windowing
+from pipeline.language.scopes import (
+    AliasScope,
+    Captures,
+    EventScope,
+    PatternScope,
+    ResourceScope,
+    SummaryScope,
+)
+from pipeline.language.shapes import shape_of
+from pipeline.language.terms import best_term
+from pipeline.language.typed import (
+    DURATION,
+    NUMBER,
+    ORDERED,
+    TIMESTAMP,
+    Evaluate,
+    Kinds,
+    Typed,
+    misfit,
+    require,
+)
+from pipeline.ordering import descending_key, order_key
+from pipeline.times import SECOND, format_duration
+
+DEFAULT_GRACE = 10 * SECOND
+
+
+def compile_query(
+    text: str,
+    parameters: Mapping[str, Any] | None = None,
+    *,
+    sees_everything: bool = True,
+    limits: Limits = DEFAULT_LIMITS,
+) -> Program:
+    try:
+        return _Compiler(parse(text, limits), Parameters(parameters or {}), sees_everything, limits).compile()
+    except TailwatchError as error:
+        error.query = text
+        raise
+
+
+class _Compiler:
+    def __init__(self, query: Plan, parameters: Parameters, sees_everything: bool, limits: Limits) -> None:
+        self._parameters = parameters
+        self._limits = limits
+        self._events = EventScope(sees_everything)
+        on_events = query.source == "events"
+        self._program = Program(query, shape_of(query), limits, event_row if on_events else view_row)
+        self._expressions = self._within(self._events if on_events else ResourceScope())
+        self._groups: Sequence[Column] = ()
+        self._output: dict[str, Typed] | None = None
+        self._step_names: Sequence[str] | None = None
+
+    def compile(self) -> Program:
+        program, stages = self._program, self._program.plan.stages
+        first = [stage.condition for stage in takewhile(_is_where, stages) if isinstance(stage, plan.Where)]
+        if first:
+            program.where = all_of([self._expressions.condition(node) for node in first]).evaluate
+            program.term = best_term(first, self._expressions)
+        having = []
+        for stage in stages[len(first) :]:
+            if isinstance(stage, plan.Where):
+                having.append(self._expressions.condition(stage.condition))
+            else:
+                self._stage(stage)
+        program.having = all_of(having).evaluate if having else None
+        if self._step_names is not None:
+            self._output = {name: self._expressions.compile(plan.Field((name,))) for name in self._step_names}
+        if self._output is not None:
+            program.project = _row_of(self._output)
+        program.parameter_types = self._parameters.types()
+        program.parameter_values = {
+            name: bound.as_json()(None) for name, bound in self._parameters.used.items()
+        }
+        return program
+
+    def _stage(self, stage: plan.Stage) -> None:
+        match stage:
+            case plan.Window():
+                self._program.windowing = self._window(stage)
+            case plan.Group(columns):
+                self._groups = columns
+            case plan.Summarize(columns):
+                self._program.summary = self._summarize(columns)
+            case plan.Match():
+                self._program.pattern = self._match(stage)
+            case plan.Project(columns):
+                self._project(columns)
+            case plan.Sort(keys):
+                self._program.sort_key = self._sort(keys)
+            case plan.Limit(count):
+                self._program.limit = self._limit(count)
+            case plan.Hold(duration):
+                self._program.hold = self._duration(duration, "for")[0]
+
+    def _window(self, stage: plan.Window) -> Windowing:
+        size, size_operand = self._duration(stage.size, "a window")
+        step, step_operand = self._duration(stage.step or stage.size, "every", bounded=False)
+        if size == 0:
+            raise misfit("a window must be longer than zero", stage.size.place, size_operand)
+        place = (stage.step or stage).place
+        if step == 0:
+            raise misfit("every must be longer than zero", place, step_operand)
+        if step > size:
+            raise misfit("every may not be longer than the window", place, size_operand, step_operand)
+        if -(-size // step) > self._limits.overlap:
+            least = format_duration(-(-size // self._limits.overlap))
+            message = (
+                f"an event may fall in at most {self._limits.overlap:,} windows; make every at least {least}"
+            )
+            raise TailwatchError("resource_limit", message, place)
+        return Windowing(size, step, self._grace(stage.grace))
+
+    def _summarize(self, columns: Sequence[Column]) -> Summary:
+        fields: dict[str, tuple[Path, Kinds]] = {}
+        if self._program.windowing:
+            fields = {f"window.{bound}": (("window", bound), TIMESTAMP) for bound in ("start", "end")}
+        summary = Summary([], [])
+        for column in self._groups:
+            key = self._expressions.compile(column.expression)
+            summary.keys.append(key.evaluate if key.kinds <= ORDERED else scalars(key.evaluate))
+            fields[_output_name(column, fields)] = (_path(column), key.kinds & ORDERED)
+        for column in columns:
+            assert isinstance(column.expression, plan.Call)
+            aggregate, kinds = compile_aggregate(column.expression, self._expressions)
+            summary.aggregates.append(aggregate)
+            fields[_output_name(column, fields)] = (_path(column), kinds)
+        self._expressions = self._within(SummaryScope(list(fields.values())))
+        self._output = {
+            name: self._expressions.compile(plan.Field(path)) for name, (path, _) in fields.items()
+        }
+        return summary
+
+    def _match(self, stage: plan.Match) -> Pattern:
+        if stage.within is None:
+            message = "match needs a bound on how long it waits: end it with, say, within 10m"
+            raise TailwatchError("unsupported_capability", message, stage.place)
+        if len(stage.steps) > self._limits.steps:
+            raise TailwatchError(
+                "resource_limit", f"a pattern has at most {self._limits.steps} steps", stage.place
+            )
+        partition = [self._expressions.compile(key).evaluate for key in stage.partition]
+        captures, names = Captures(len(stage.steps)), dict[str, int]()
+        steps: list[PatternStep] = []
+        silence = None
+        for step in stage.steps:
+            expressions = self._within(PatternScope(self._events, captures, names))
+            unless = expressions.condition(step.unless).evaluate if step.unless else None
+            if step.condition is None:
+                silence = unless
+                break
+            condition = expressions.condition(step.condition).evaluate
+            if step.name is not None:
+                if step.name in names or (step.name,) in EVENT_FIELDS:
+                    message = f"the name {step.name} is taken; give this step another"
+                    raise TailwatchError("type_error", message, step.place)
+                names[step.name] = len(steps)
+            steps.append(
+                PatternStep(condition, unless, step.relation == "next", captures.by_step[len(steps)])
+            )
+        self._expressions = self._within(PatternScope(self._events, captures, names, last=len(steps) - 1))
+        self._step_names = list(names)
+        return Pattern(
+            partition, steps, silence, self._duration(stage.within, "within")[0], self._grace(stage.grace)
+        )
+
+    def _project(self, columns: Sequence[Column]) -> None:
+        output: dict[str, Typed] = {}
+        aliases = {}
+        for column in columns:
+            typed = output[_output_name(column, output)] = self._expressions.compile(column.expression)
+            if column.alias is not None:
+                aliases[column.alias] = typed
+        self._output, self._step_names = output, None
+        self._expressions = self._within(AliasScope(self._expressions.scope, aliases))
+
+    def _sort(self, keys: Sequence[plan.SortKey]) -> Key:
+        parts = [
+            (
+                descending_key if key.descending else order_key,
+                self._expressions.compile(key.expression).evaluate,
+            )
+            for key in keys
+        ]
+        if len(parts) == 1:
+            ((encode, get),) = parts
+            return lambda row: encode(get(row))
+        return lambda row: b"".join([encode(get(row)) for encode, get in parts])
+
+    def _limit(self, node: Expression) -> int:
+        operand = require(self._expressions.compile(node), NUMBER, "limit takes a whole number", node.place)
+        count = operand.value
+        if count < 0 or count != int(count):
+            raise misfit("limit takes a whole number, 0 or more", node.place, operand)
+        if count > self._limits.rows:
+            raise TailwatchError("resource_limit", f"limit may be at most {self._limits.rows:,}", node.place)
+        return int(count)
+
+    def _grace(self, node: Expression | None) -> int:
+        return DEFAULT_GRACE if node is None else self._duration(node, "grace")[0]
+
+    def _duration(self, node: Expression, what: str, bounded: bool = True) -> tuple[int, Typed]:
+        operand = self._expressions.compile(node).fitted(DURATION)
+        if operand.kinds != DURATION:
+            message = f"{what} takes a duration such as 5m, not {operand.describe()}"
+            raise TailwatchError(
+                "invalid_parameter" if operand.parameter else "parse_error", message, node.place
+            )
+        if bounded and operand.value > self._limits.duration:
+            message = f"{what} may be at most {format_duration(self._limits.duration)}"
+            raise TailwatchError("resource_limit", message, node.place)
+        return int(operand.value), operand
+
+    def _within(self, scope: Scope) -> ExpressionCompiler:
+        return ExpressionCompiler(scope, self._parameters)
+
+
+def _is_where(stage: plan.Stage) -> bool:
+    return isinstance(stage, plan.Where)
+
+
+def _path(column: Column) -> Path:
+    if column.alias is not None:
+        return (column.alias,)
+    assert isinstance(column.expression, plan.Field)
+    return column.expression.path
+
+
+def _output_name(column: Column, taken: Mapping[str, object]) -> str:
+    name = print_path(_path(column)) if column.alias is None else column.alias
+    if name in taken:
+        raise TailwatchError(
+            "type_error", f"the key {name} is repeated; give one of them another name", column.place
+        )
+    return name
+
+
+def _row_of(output: Mapping[str, Typed]) -> Callable[[Any], JsonObject]:
+    columns: list[tuple[str, Evaluate]] = [(name, typed.as_json()) for name, typed in output.items()]
+    return lambda row: {name: get(row) for name, get in columns}

@@ -1,0 +1,137 @@
+"""Check an expression and turn it into a function of one row.
+
+The functions are closures over names and values, so no text of a query ever becomes Python source.
+"""
+
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+from pipeline.errors import TailwatchError
+from pipeline.language import arithmetic, comparisons, functions, plan
+from pipeline.language.comparisons import Truth
+from pipeline.language.parameters import Parameters
+from pipeline.language.plan import Expression
+from pipeline.language.typed import BOOLEAN, LIST, ONLY_NULL, Evaluate, Typed, constant, derived, require
+from pipeline.times import parse_duration, parse_time
+from pipeline.values import Duration, Timestamp
+
+
+class Scope(Protocol):
+    """The fields that exist at one point of a query."""
+
+    def field(self, node: plan.Field) -> Typed: ...
+
+    def changed(self, node: plan.Field) -> Typed: ...
+
+
+class ExpressionCompiler:
+    def __init__(self, scope: Scope, parameters: Parameters) -> None:
+        self.scope = scope
+        self._parameters = parameters
+
+    def condition(self, node: Expression) -> Typed:
+        advice = "; compare it with something"
+        return require(self.compile(node), BOOLEAN, "a condition is true or false", node.place, advice)
+
+    def compile(self, node: Expression) -> Typed:
+        match node:
+            case plan.Literal():
+                return literal(node)
+            case plan.Parameter():
+                return self._parameters.bind(node)
+            case plan.Field():
+                return self.scope.field(node)
+            case plan.ListOf(items):
+                operands = list(map(self.compile, items))
+                getters = [operand.evaluate for operand in operands]
+                return derived(lambda row: [get(row) for get in getters], LIST, *operands)
+            case plan.Compare(symbol, left, right):
+                return comparisons.compare(symbol, self.compile(left), self.compile(right), node.place)
+            case plan.In(value, options, negated):
+                found = comparisons.among(self.compile(value), self._options(options), node.place)
+                return _not(found) if negated else found
+            case plan.IsNull(value, negated):
+                operand = self.compile(value)
+                get = operand.evaluate
+                return derived(lambda row: (get(row) is None) is not negated, BOOLEAN, operand)
+            case plan.Matches(value, pattern):
+                return comparisons.matches(
+                    self.compile(value), self.compile(pattern), node.place, pattern.place
+                )
+            case plan.Between(value, start, end):
+                operand = self.compile(value)
+                from_start = comparisons.compare(">=", operand, self.compile(start), node.place)
+                return all_of([from_start, comparisons.compare("<", operand, self.compile(end), node.place)])
+            case plan.Not(item):
+                return _not(self._truth(item))
+            case plan.Logic(operator, items):
+                return _connect(list(map(self._truth, items)), decisive=operator == "or")
+            case plan.Arithmetic(symbols, items):
+                return arithmetic.calculate(symbols, list(map(self.compile, items)), node.place)
+            case plan.Negate(item):
+                return arithmetic.negate(self.compile(item), node.place)
+            case plan.Call("changed", arguments):
+                functions.check_arity(node, 1)
+                if not isinstance(arguments[0], plan.Field):
+                    raise TailwatchError(
+                        "type_error", "changed takes a path that begins with resource", node.place
+                    )
+                return self.scope.changed(arguments[0])
+            case plan.Call(_, arguments):
+                functions.check_known(node)
+                return functions.call(node, list(map(self.compile, arguments)))
+        raise AssertionError(node)
+
+    def _truth(self, node: Expression) -> Typed:
+        operand = self.compile(node)
+        if operand.kinds == ONLY_NULL:
+            return operand
+        return require(
+            operand, BOOLEAN, "and, or and not take conditions", node.place, "; compare it with something"
+        )
+
+    def _options(self, node: Expression) -> list[Typed]:
+        if isinstance(node, plan.ListOf):
+            return list(map(self.compile, node.items))
+        options = require(self.compile(node), LIST, "in takes a list", node.place, '; give it as ["a", "b"]')
+        return [constant(value, options.parameter) for value in options.value]
+
+
+def literal(node: plan.Literal) -> Typed:
+    if node.value_type == "timestamp":
+        return constant(Timestamp(parse_time(str(node.value)) or 0))
+    if node.value_type == "duration":
+        return constant(Duration(parse_duration(str(node.value)) or 0))
+    return constant(node.value)
+
+
+def all_of(conditions: Sequence[Typed]) -> Typed:
+    return conditions[0] if len(conditions) == 1 else _connect(conditions, decisive=False)
+
+
+def _not(operand: Typed) -> Typed:
+    get = operand.evaluate
+
+    def evaluate(row: Any) -> Truth:
+        value = get(row)
+        return not value if type(value) is bool else None
+
+    return derived(evaluate, BOOLEAN, operand)
+
+
+def _connect(operands: Sequence[Typed], decisive: bool) -> Typed:
+    """`or`, which one true decides, or `and`, which one false decides."""
+    getters: list[Evaluate] = [operand.evaluate for operand in operands]
+    otherwise = not decisive
+
+    def evaluate(row: Any) -> Truth:
+        result: Truth = otherwise
+        for get in getters:
+            value = get(row)
+            if value is not otherwise:
+                result = decisive if value is decisive else None
+                if result is not None:
+                    break
+        return result
+
+    return derived(evaluate, BOOLEAN, *operands)

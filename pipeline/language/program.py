@@ -1,0 +1,75 @@
+"""A query that has been checked and compiled: all that an operator needs to run it."""
+
+from collections.abc import Callable
+from typing import Any
+
+from msgspec import Struct
+
+from pipeline.entries import JsonObject
+from pipeline.language.limits import Limits
+from pipeline.language.plan import Path, Plan
+from pipeline.language.shapes import Shape
+from pipeline.language.typed import Evaluate
+
+Key = Callable[[Any], bytes]
+
+
+class Term(Struct):
+    """A string field that must have one of these values for the first `where` to pass."""
+
+    path: Path
+    get: Evaluate
+    values: frozenset[str]
+
+
+class Windowing(Struct):
+    size: int
+    step: int
+    grace: int
+
+
+class Aggregate(Struct):
+    function: str
+    argument: Evaluate
+    """Gives None for whatever the function skips."""
+    of_durations: bool = False
+
+
+class Summary(Struct):
+    keys: list[Evaluate]
+    aggregates: list[Aggregate]
+
+
+class PatternStep(Struct):
+    condition: Evaluate
+    unless: Evaluate | None
+    must_be_next: bool
+    captures: list[Evaluate]
+
+
+class Pattern(Struct):
+    partition: list[Evaluate]
+    steps: list[PatternStep]
+    silence: Evaluate | None
+    """The X of a last `then not X`."""
+    within: int
+    grace: int
+
+
+class Program(Struct):
+    plan: Plan
+    shape: Shape
+    limits: Limits
+    project: Callable[[Any], JsonObject]
+    parameter_types: dict[str, str] = {}
+    parameter_values: JsonObject = {}
+    where: Evaluate | None = None
+    term: Term | None = None
+    windowing: Windowing | None = None
+    summary: Summary | None = None
+    pattern: Pattern | None = None
+    having: Evaluate | None = None
+    """The `where` after `summarize` or `match`."""
+    sort_key: Key | None = None
+    limit: int | None = None
+    hold: int | None = None

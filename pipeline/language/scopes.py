@@ -1,0 +1,180 @@
+"""Which fields exist at each point of a query, and how a row there holds them."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from operator import itemgetter
+from typing import Any
+
+from msgspec.structs import replace
+
+from pipeline.entries import Event
+from pipeline.errors import TailwatchError, did_you_mean
+from pipeline.language.expressions import Scope
+from pipeline.language.fields import EVENT_FIELDS, OPEN_PATHS, RESOURCE_FIELDS, below, event_row, find
+from pipeline.language.plan import Field, Path
+from pipeline.language.printer import print_path
+from pipeline.language.typed import BOOLEAN, JSON, LIST, OBJECT, Evaluate, Kinds, Typed
+from pipeline.values import same_json
+
+
+class EventScope:
+    """A row is an Event."""
+
+    def __init__(self, sees_everything: bool) -> None:
+        self._sees_everything = sees_everything
+
+    def field(self, node: Field) -> Typed:
+        found = find(EVENT_FIELDS, node.path)
+        if found is None:
+            raise _unknown(node, EVENT_FIELDS)
+        if node.path == ("globalSeq",) and not self._sees_everything:
+            message = (
+                "globalSeq is only for principals who see everything: its gaps would count hidden events"
+            )
+            raise TailwatchError("permission_denied", message, node.place)
+        return found
+
+    def changed(self, node: Field) -> Typed:
+        if node.path[0] != "resource":
+            message = f"changed takes a path that begins with resource, not {print_path(node.path)}"
+            raise TailwatchError("type_error", message, node.place)
+        now = self.field(node).evaluate
+        before = self.field(Field(("previous", *node.path[1:]))).evaluate
+
+        def evaluate(event: Event) -> bool:
+            return event.previous is not None and not same_json(now(event), before(event))
+
+        return Typed(evaluate, BOOLEAN)
+
+
+class ResourceScope:
+    """A row is a Resource."""
+
+    def field(self, node: Field) -> Typed:
+        found = find(RESOURCE_FIELDS, node.path)
+        if found is None:
+            of_events = find(EVENT_FIELDS, node.path) is not None
+            raise _unknown(
+                node, RESOURCE_FIELDS, " in from resources, which has resource.* alone" * of_events
+            )
+        return found
+
+    def changed(self, node: Field) -> Typed:
+        raise TailwatchError("type_error", "changed works on events only: write from events", node.place)
+
+
+class SummaryScope:
+    """A row is a list of the window's bounds, the group keys and the aggregates."""
+
+    def __init__(self, columns: Sequence[tuple[Path, Kinds]]) -> None:
+        self._fields = {path: Typed(itemgetter(slot), kinds) for slot, (path, kinds) in enumerate(columns)}
+
+    def field(self, node: Field) -> Typed:
+        if node.path not in self._fields:
+            names = ", ".join(print_path(path) for path in list(self._fields)[:20])
+            raise _unknown(node, self._fields, f" after summarize, where the fields are {names}")
+        return self._fields[node.path]
+
+    def changed(self, node: Field) -> Typed:
+        message = "changed works on events only: use it before summarize, or in count_if"
+        raise TailwatchError("type_error", message, node.place)
+
+
+class AliasScope:
+    """For a `sort by` after a `project`: the fields before it, and its aliases, which win."""
+
+    def __init__(self, outer: Scope, aliases: Mapping[str, Typed]) -> None:
+        self._outer = outer
+        self._aliases = aliases
+
+    def field(self, node: Field) -> Typed:
+        alias = self._aliases.get(str(node.path[0]))
+        if alias is None:
+            try:
+                return self._outer.field(node)
+            except TailwatchError as error:
+                if error.code == "type_error" and did_you_mean(print_path(node.path), self._aliases):
+                    raise _unknown(node, [(name,) for name in self._aliases]) from None
+                raise
+        if len(node.path) == 1:
+            return alias
+        if alias.kinds & (OBJECT | LIST):
+            return Typed(below(alias.as_json(), node.path[1:]), JSON)
+        return self._outer.field(node)
+
+    def changed(self, node: Field) -> Typed:
+        return self._outer.changed(node)
+
+
+class Captures:
+    """What a pattern keeps of each step's event: only the fields that the rest of the query reads."""
+
+    def __init__(self, steps: int) -> None:
+        self.by_step: list[list[Evaluate]] = [[] for _ in range(steps)]
+        self._slots: dict[tuple[int, object], int] = {}
+
+    def keep(self, step: int, identity: object, typed: Typed) -> Typed:
+        slot = self._slots.setdefault((step, identity), len(self.by_step[step]))
+        if slot == len(self.by_step[step]):
+            self.by_step[step].append(typed.evaluate)
+        return Typed(lambda row: row[0][step][slot], typed.kinds)
+
+
+class PatternScope:
+    """A row is a pair: what each step taken so far has kept, and the event that is being tried.
+
+    Once the pattern is over there is no such event, and a bare field is that of the step `last`.
+    """
+
+    def __init__(
+        self, events: EventScope, captures: Captures, names: Mapping[str, int], last: int | None = None
+    ) -> None:
+        self._events = events
+        self._captures = captures
+        self._names = names
+        self._last = last
+
+    def field(self, node: Field) -> Typed:
+        step, inner = self._split(node)
+        if not inner.path:
+            return self._read(step, (), Typed(event_row, OBJECT))
+        if step == self._last and inner is node and find(EVENT_FIELDS, node.path) is None:
+            named = [(name, *path) for name in self._names for path in EVENT_FIELDS]
+            raise _unknown(node, [*EVENT_FIELDS, *named], " (a step can read only the steps before it)")
+        return self._read(step, inner.path, self._events.field(inner))
+
+    def changed(self, node: Field) -> Typed:
+        step, inner = self._split(node)
+        return self._read(step, ("changed", inner.path), self._events.changed(inner if inner.path else node))
+
+    def _split(self, node: Field) -> tuple[int | None, Field]:
+        step = self._names.get(str(node.path[0]))
+        return (self._last, node) if step is None else (step, replace(node, path=node.path[1:]))
+
+    def _read(self, step: int | None, identity: object, typed: Typed) -> Typed:
+        if step is not None:
+            return self._captures.keep(step, identity, typed)
+        get = typed.evaluate
+
+        def of_the_event(row: Any) -> Any:
+            return get(row[1])
+
+        return Typed(of_the_event, typed.kinds)
+
+
+def _unknown(node: Field, known: Iterable[Path], where: str = "") -> TailwatchError:
+    message = f"there is no field {print_path(node.path)[:200]}{where}{_nearest(node.path, list(known))}"
+    return TailwatchError("type_error", message, node.place)
+
+
+def _nearest(path: Path, known: list[Path]) -> str:
+    """Try a known field with the same ending, then a slip of the hand, then the open paths."""
+    written = print_path(path)
+    endings = [other for other in known if other[-len(path) :] == path or other[1:] == path[1:] != ()]
+    if endings:
+        return f"; did you mean {print_path(endings[0])}?"
+    candidates = list(known)
+    for prefix in OPEN_PATHS:
+        if prefix in known:
+            candidates += [(*prefix, *path[cut:]) for cut in (len(prefix) - 1, len(prefix)) if path[cut:]]
+    close = did_you_mean(written, map(print_path, known), 0.85)
+    return close or did_you_mean(written, map(print_path, reversed(candidates)), 0)

@@ -1,0 +1,97 @@
+"""The orders of stages that a subscription may have. Each has a bound on its state."""
+
+import re
+import typing
+from collections.abc import Sequence
+
+from pipeline.errors import TailwatchError
+from pipeline.language import plan
+from pipeline.language.plan import Plan, Stage
+
+Shape = typing.Literal["filter", "top-n", "window", "pattern", "view", "grouped-view", "ranked-view"]
+
+_GROUPED = "(group )?summarize (where )*"
+_SHAPES: dict[str, dict[Shape, str]] = {
+    "events": {
+        "filter": "",
+        "top-n": "sort limit ",
+        "window": f"window {_GROUPED}(sort (limit )?)?",
+        "pattern": "match (where )*",
+    },
+    "resources": {
+        "view": "(for )?",
+        "grouped-view": _GROUPED,
+        "ranked-view": f"({_GROUPED})?sort limit ",
+    },
+}
+_ORDER = {
+    "events": "[where], then one of: `sort by | limit`; `window | [group by] | summarize | [where] | "
+    "[sort by | [limit]]`; `match | [where]`",
+    "resources": "[where], then `for`, or else `[[group by] | summarize | [where]] | [sort by | limit]`",
+}
+
+
+def shape_of(query: Plan) -> Shape:
+    _check_project(query.stages)
+    stages = [stage for stage in query.stages if not isinstance(stage, plan.Project)]
+    order = "".join(f"{stage.op} " for stage in stages)
+    for shape, pattern in _SHAPES[query.source].items():
+        if re.fullmatch(f"(where )*{pattern}", order):
+            return shape
+    stage, advice = _advise(query.source, stages)
+    raise TailwatchError("unsupported_capability", advice, stage.place)
+
+
+def _check_project(stages: Sequence[Stage]) -> None:
+    projects = [at for at, stage in enumerate(stages) if isinstance(stage, plan.Project)]
+    if len(projects) > 1:
+        message = "a query has at most one project; join them"
+        raise TailwatchError("unsupported_capability", message, stages[projects[1]].place)
+    for at in projects:
+        if at + 1 < len(stages) and not isinstance(stages[at + 1], plan.Sort):
+            message = "project only shapes the output: move it to the end, or to just before sort by"
+            raise TailwatchError("unsupported_capability", message, stages[at].place)
+
+
+def _advise(source: str, stages: Sequence[Stage]) -> tuple[Stage, str]:
+    by_op = {stage.op: stage for stage in reversed(stages)}
+    events = source == "events"
+    # The stage at fault, whether it is, and what would make the query legal.
+    faults = (
+        ("for", events, "for holds resources back: write from resources"),
+        ("window", not events, "a window counts events: write from events"),
+        ("match", not events, "match follows events: write from events"),
+        (
+            "for",
+            len(by_op.keys() - {"where"}) > 1,
+            "for cannot be grouped or ranked: keep only where and project with it",
+        ),
+        ("match", len(by_op.keys() - {"where"}) > 1, "only where and project can go with match"),
+        (
+            "window",
+            "summarize" not in by_op,
+            "a window needs summarize after it, such as summarize count() as n",
+        ),
+        (
+            "group",
+            "summarize" not in by_op,
+            "group by needs summarize after it, such as summarize count() as n",
+        ),
+        (
+            "summarize",
+            events and "window" not in by_op,
+            "summarize over all events never ends: put, say, window 5m before it, or write from resources",
+        ),
+        ("limit", "sort" not in by_op, "limit needs sort by before it, to say which rows to keep"),
+        (
+            "sort",
+            "limit" not in by_op and "window" not in by_op,
+            "sort by outside a window needs a limit after it, such as limit 10",
+        ),
+    )
+    for op, at_fault, advice in faults:
+        if op in by_op and at_fault:
+            return by_op[op], advice
+    return stages[
+        -1
+    ], f"these stages are out of order or repeated; after from {source} comes {_ORDER[source]}"

@@ -1,0 +1,36 @@
+"""The retained log, as the core reads it."""
+
+from collections.abc import Mapping, Sequence
+from typing import Protocol
+
+from pipeline.entries import Definition, Entry, Head, Resource
+
+
+class Log(Protocol):
+    """A position is the seq of the last entry that was read."""
+
+    @property
+    def head(self) -> Head: ...
+
+    @property
+    def floor(self) -> int:
+        """The earliest position that can be read from."""
+
+    @property
+    def definitions(self) -> Mapping[str, Definition]:
+        """The durable subscriptions as of the head, by name."""
+
+    def read(self, position: int) -> Sequence[Entry]:
+        """Some of the entries that follow. There are none only at the head."""
+
+    def position_at(self, time: int) -> int:
+        """The position just before the first retained entry stamped `time` or later."""
+
+    def snapshot(self, position: int, start: bytes) -> tuple[Sequence[Resource], bytes | None]:
+        """A page of the resources that were live at a position, by key, and the start of the next page."""
+
+
+def clock_after(log: Log, position: int) -> int:
+    """The clock from which a subscription that starts at this position counts."""
+    following = log.read(position)
+    return following[0].stamp if following else log.head.clock

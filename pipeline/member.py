@@ -1,0 +1,122 @@
+"""A durable subscription as its shard keeps it: its definition, and how far it has got."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+
+from pipeline.access import Grants
+from pipeline.entries import Definition
+from pipeline.errors import TailwatchError
+from pipeline.language.compiler import compile_query
+from pipeline.language.limits import Limits
+from pipeline.ordering import prefix_end
+from pipeline.state import State, walk
+from pipeline.subscription import Channel, Outbox, Subscription, state_prefix
+
+_DEFINITIONS = b"d"
+# Right after the operator's keys, so that a scan of them meets a live key instead of running on through the
+# deleted keys of its neighbours.
+_PROGRESS_SUFFIX = b"/"
+
+Stage = Literal["waiting", "loading", "behind", "front", "stopped"]
+
+
+class Progress(Struct, array_like=True):
+    watermark: int
+    stage: Stage = "waiting"
+    seq: int = 0
+    entries: int = 0
+    due: int | None = None
+    began: int = 0
+    """The position from which it has seen the log."""
+    position: int = 0
+    """While loading or behind."""
+    stamp: int = 0
+    """The clock of the snapshot that it is loading."""
+    page: bytes = b""
+    former: Grants | None = None
+    """The grants under which the view that is loading was last delivered."""
+    quiet_until: int | None = None
+    """The position at which a replay of history that it has already delivered ends."""
+
+
+class Member:
+    def __init__(self, definition: Definition, progress: Progress, state: State, outbox: Outbox) -> None:
+        self.progress = progress
+        self.channel = Channel(definition, outbox, progress.watermark)
+        self.channel.seq = progress.seq
+        self.running: Subscription | None = None
+        self._state = state
+
+    @classmethod
+    def load_all(cls, state: State, outbox: Outbox) -> Iterator["Member"]:
+        for _, stored in walk(state, _DEFINITIONS, prefix_end(_DEFINITIONS)):
+            definition = msgspec.json.decode(stored, type=Definition)
+            progress = state.get(state_prefix(definition) + _PROGRESS_SUFFIX)
+            yield cls(definition, msgspec.convert(progress, Progress), state, outbox)
+
+    @property
+    def definition(self) -> Definition:
+        return self.channel.definition
+
+    @property
+    def subscription(self) -> Subscription:
+        assert self.running is not None
+        return self.running
+
+    @property
+    def stage(self) -> Stage:
+        return "stopped" if self.running and self.running.stopped else self.progress.stage
+
+    @property
+    def start_time(self) -> int | None:
+        start = self.definition.start
+        return None if start == "earliest" else self.definition.created_at if start == "now" else start
+
+    def compile(self, limits: Limits) -> bool:
+        """A query that was checked when it was made can be refused later, by new limits or grants."""
+        definition, progress = self.definition, self.progress
+        self._note_progress()
+        try:
+            program = compile_query(
+                definition.query,
+                definition.parameters,
+                sees_everything=definition.grants.everything,
+                limits=limits,
+            )
+        except TailwatchError as error:
+            self.forget_state()
+            self.progress.stage = "stopped"
+            self.channel.notify(error.code, f"the subscription has stopped: {error.message}")
+            return False
+        self.running = Subscription(self.channel, program, self._state)
+        self.running.space.entries, self.running.operator.due = progress.entries, progress.due
+        self.running.operator.rebuilding = progress.stage == "loading" or progress.quiet_until is not None
+        return True
+
+    def save_definition(self) -> None:
+        self._state.put(_DEFINITIONS + self.definition.name.encode(), msgspec.json.encode(self.definition))
+
+    def save_progress(self) -> None:
+        self._note_progress()
+        stored = msgspec.to_builtins(self.progress, builtin_types=(bytes,))
+        self._state.put(state_prefix(self.definition) + _PROGRESS_SUFFIX, stored)
+
+    def forget_state(self) -> None:
+        prefix = state_prefix(self.definition)
+        for key, _ in walk(self._state, prefix, prefix + _PROGRESS_SUFFIX):
+            self._state.delete(key)
+        self.running, self.progress = None, Progress(self.progress.watermark)
+
+    def erase(self) -> None:
+        self.forget_state()
+        self._state.delete(state_prefix(self.definition) + _PROGRESS_SUFFIX)
+        self._state.delete(_DEFINITIONS + self.definition.name.encode())
+
+    def _note_progress(self) -> None:
+        progress = self.progress
+        progress.seq, progress.stage = self.channel.seq, self.stage
+        if self.running:
+            progress.entries, progress.due = self.running.space.entries, self.running.operator.due

@@ -1,0 +1,116 @@
+"""Aggregates over the live resources, delivered group by group or as a ranking."""
+
+from typing import Any, NamedTuple
+
+from pipeline.entries import Resource
+from pipeline.language.program import Program
+from pipeline.operators.base import Emit, ViewOperator
+from pipeline.operators.ranking import Placed, Ranking
+from pipeline.operators.running import running
+from pipeline.operators.view import emit_change
+from pipeline.ordering import order_key
+from pipeline.state import Space, walk
+from pipeline.values import Value, to_json
+
+_GROUPS, _GROUPS_END = b"g", b"h"
+_TALLIES = b"v"
+# A stored group is a list of these.
+_MEMBERS, _KEYS, _STATES, _SHOWN = range(4)
+
+
+class _Share(NamedTuple):
+    """What one resource gives to its group."""
+
+    group: bytes
+    keys: list[Value]
+    values: list[Value]
+
+
+class GroupedView(ViewOperator):
+    """It keeps no members: an event's previous state says what to take away."""
+
+    def __init__(self, program: Program, space: Space, emit: Emit) -> None:
+        super().__init__(program, space, emit)
+        assert program.summary is not None
+        self._keys = program.summary.keys
+        self._aggregates = [running(aggregate, space) for aggregate in program.summary.aggregates]
+        self._ranking = None if program.limit is None else Ranking(space, program.limit, emit)
+
+    def on_change(self, old: Resource | None, new: Resource | None, stamp: int) -> None:
+        before, after = self._share(old) if old else None, self._share(new) if new else None
+        if before and after and before.group == after.group and _same(before.values, after.values):
+            return
+        touched = {share.group: self._apply(share, by) for share, by in ((before, -1), (after, 1)) if share}
+        if not self.rebuilding:
+            for key in sorted(touched):
+                self._settle(key, touched[key])
+            if self._ranking:
+                self._ranking.publish()
+
+    def begin_rebuild(self) -> None:
+        super().begin_rebuild()
+        if self._ranking:
+            self._ranking.hold()
+        if not self._keys:
+            self._group(b"", [])
+
+    def end_rebuild(self) -> None:
+        super().end_rebuild()
+        for key, group in walk(self.space, _GROUPS, _GROUPS_END):
+            self._settle(key[1:], group)
+        if self._ranking:
+            self._ranking.release()
+
+    def _share(self, resource: Resource) -> _Share:
+        keys = [get(resource) for get in self._keys]
+        values = [running.aggregate.argument(resource) for running in self._aggregates]
+        return _Share(b"".join(map(order_key, keys)), keys, values)
+
+    def _group(self, key: bytes, keys: list[Value]) -> list[Any]:
+        group: list[Any] | None = self.space.get(_GROUPS + key)
+        if group is None:
+            group = [0, keys, [running.start() for running in self._aggregates], None]
+            self.space.add(_GROUPS + key, group)
+        return group
+
+    def _apply(self, share: _Share, by: int) -> list[Any]:
+        group = self._group(share.group, share.keys)
+        group[_MEMBERS] += by
+        for slot, value in enumerate(share.values):
+            if value is not None:
+                self._aggregates[slot].change(group[_STATES][slot], _tallies(share.group, slot), value, by)
+        self.space.put(_GROUPS + share.group, group)
+        return group
+
+    def _settle(self, key: bytes, group: list[Any]) -> None:
+        """Deliver the difference between the group as it is and as it was last shown."""
+        exists = group[_MEMBERS] > 0 or not self._keys
+        old, new = group[_SHOWN], self._placed(key, group) if exists else None
+        group[_SHOWN] = new
+        if exists:
+            self.space.put(_GROUPS + key, group)
+        else:
+            self.space.remove(_GROUPS + key)
+        if self._ranking:
+            self._ranking.move(old, new)
+        else:
+            emit_change(self.emit, to_json(group[_KEYS]), old[1] if old else None, new[1] if new else None)
+
+    def _placed(self, key: bytes, group: list[Any]) -> Placed | None:
+        program = self.program
+        row = group[_KEYS] + [
+            running.result(group[_STATES][slot], _tallies(key, slot))
+            for slot, running in enumerate(self._aggregates)
+        ]
+        if program.having and program.having(row) is not True:
+            return None
+        return (program.sort_key(row) + key if program.sort_key else b""), program.project(row)
+
+
+def _tallies(group: bytes, slot: int) -> bytes:
+    return _TALLIES + group + slot.to_bytes(2)
+
+
+def _same(a: list[Value], b: list[Value]) -> bool:
+    """By type too, since a total counts its integers and floats apart."""
+    return a == b and all(type(x) is type(y) for x, y in zip(a, b, strict=True))

@@ -1,0 +1,24 @@
+"""Deadlines on the log clock, kept in the store in the order in which they fire."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from pipeline.operators.base import Operator
+from pipeline.ordering import int_from_key, int_key
+from pipeline.state import walk
+
+_TIMERS, _TIMERS_END = b"t", b"u"
+
+
+def timer_key(deadline: int, order: bytes) -> bytes:
+    return _TIMERS + int_key(deadline) + order
+
+
+def expired(operator: Operator, clock: int) -> Iterator[tuple[bytes, Any]]:
+    """The timers that are due, for the caller to delete. Then the operator is set to wake for the next."""
+    assert operator.due is not None
+    future = timer_key(clock + 1, b"")
+    # Starting from `due` passes over the deleted timers that the store has not yet compacted.
+    yield from walk(operator.space, timer_key(operator.due, b""), future)
+    upcoming = operator.space.scan(future, _TIMERS_END, 1)
+    operator.due = int_from_key(upcoming[0][0][1:9]) if upcoming else None

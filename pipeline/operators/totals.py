@@ -1,0 +1,53 @@
+"""Exact sums. Floats are added as integers, so a sum is rounded once and never drifts as members leave."""
+
+from pipeline.language.program import Aggregate
+from pipeline.values import Duration, Value, within_float_range
+
+Total = list[int]
+"""How many values, the sum of the integers, how many floats, and their sum in units of the least float."""
+
+_SCALE = 1074
+
+
+def new_total() -> Total:
+    return [0, 0, 0, 0]
+
+
+def add_to_total(total: Total, value: float, times: int = 1) -> Total:
+    total[0] += times
+    if type(value) is int or (type(value) is Duration and value.is_integer()):
+        total[1] += times * int(value)
+    else:
+        numerator, denominator = value.as_integer_ratio()
+        total[2] += times
+        total[3] += times * numerator << (_SCALE + 1 - denominator.bit_length())
+    return total
+
+
+def merge_totals(a: Total, b: Total) -> Total:
+    return [x + y for x, y in zip(a, b, strict=True)]
+
+
+def total_result(total: Total, aggregate: Aggregate) -> Value:
+    count, integers, floats, scaled = total
+    if count == 0:
+        return None
+    divisor = count if aggregate.function == "avg" else 1
+    result: float
+    if floats == 0 and integers % divisor == 0:
+        result = integers // divisor
+    else:
+        try:
+            result = ((integers << _SCALE) + scaled) / (divisor << _SCALE)
+        except OverflowError:
+            return None
+    if not within_float_range(result):
+        return None
+    return Duration(result) if aggregate.of_durations else result
+
+
+def rank_of(function: str, count: int) -> int:
+    """Which of `count` values in order, from 1, is the answer."""
+    if function == "min":
+        return 1
+    return -(-count * {"p50": 50, "p95": 95, "max": 100}[function] // 100)

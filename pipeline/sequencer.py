@@ -1,0 +1,221 @@
+"""Turn records into the entries of one ordered log."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from hashlib import blake2b
+from typing import NamedTuple, Protocol
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from pipeline.decoding.decoder import SourceKind, decode
+from pipeline.decoding.kessel import TYPE_PREFIX, record_timestamp
+from pipeline.decoding.records import Record, Report, UnreadableError
+from pipeline.entries import Batch, Definition, Entry, Event, Head, Resource, Subscribe, Tick, Unsubscribe
+from pipeline.times import DAY, believable
+
+BATCH_BYTES = 16 * 1024 * 1024
+"""A batch is cut once its resources weigh this much. A small record can stand for a large resource."""
+
+
+class Sighting(NamedTuple):
+    """When an event id was accepted, and as which event of the log, counted from 1."""
+
+    seq: int
+    stamp: int
+    ordinal: int
+
+
+class Inventory(Protocol):
+    """What the log has led to so far."""
+
+    @property
+    def head(self) -> Head: ...
+
+    def resource(self, key: bytes) -> tuple[Resource | None, int]:
+        """A live resource, and its size in bytes."""
+
+    def sighting(self, id_hash: bytes) -> Sighting | None: ...
+
+
+class Source(Struct, frozen=True):
+    kind: SourceKind = "either"
+    workspace: str | None = None
+    """For agent sessions that name none."""
+
+
+class SequencerSettings(Struct, frozen=True):
+    duplicate_age: int = 7 * DAY
+    duplicate_count: int = 50_000_000
+    sources: Mapping[str | None, Source] = {}
+    """By topic."""
+    other_sources: Source = Source()
+
+
+class Reject(NamedTuple):
+    record: Record
+    cause: str
+
+
+class Counts(Struct):
+    records: int = 0
+    events: int = 0
+    duplicates: int = 0
+    skipped: int = 0
+    rejected: int = 0
+
+
+def id_hash(event_id: str, is_session: bool) -> bytes:
+    return blake2b(event_id.encode(), digest_size=16, person=b"session" if is_session else b"").digest()
+
+
+class Draft:
+    """The next batch of the log. It changes nothing, so a host that cannot store it just drops it."""
+
+    def __init__(
+        self, inventory: Inventory, settings: SequencerSettings, wall: int, counts: Counts | None = None
+    ) -> None:
+        head = inventory.head
+        self.rejects: list[Reject] = []
+        self.counts = counts or Counts()
+        self._inventory = inventory
+        self._settings = settings
+        self._wall = wall
+        self._seq, self._clock, self._events = head.seq, head.clock, head.events
+        self._offsets = {topic: dict(offsets) for topic, offsets in head.offsets.items()}
+        self._entries: list[Entry] = []
+        self._resources: dict[bytes, tuple[Resource | None, int]] = {}
+        self._sightings: dict[bytes, Sighting] = {}
+        self._bytes = 0
+
+    def add(self, records: Sequence[Record]) -> int:
+        """Returns how many of the records the batch had room for."""
+        counts, sources, other = self.counts, self._settings.sources, self._settings.other_sources
+        for taken, record in enumerate(records):
+            if self._bytes >= BATCH_BYTES:
+                return taken
+            counts.records += 1
+            source = sources.get(record.topic, other)
+            try:
+                report = decode(record, source.kind)
+            except UnreadableError as error:
+                counts.rejected += 1
+                self.rejects.append(Reject(record, str(error)))
+                continue
+            if report is None:
+                counts.skipped += 1
+            elif self._accept(report, record, source):
+                counts.events += 1
+            else:
+                counts.duplicates += 1
+        return len(records)
+
+    def read_up_to(self, topic: str, partition: int, offset: int) -> None:
+        self._offsets.setdefault(topic, {})[partition] = offset
+
+    def tick(self, time: int) -> None:
+        self._clock = max(self._clock, time)
+        self._entries.append(Tick(self._next_seq(), self._clock))
+
+    def configure(
+        self, wanted: Iterable[Definition], current: Mapping[str, Definition], nonce: bytes
+    ) -> None:
+        """Make the log's subscriptions those of the configuration. `nonce` must be new."""
+        unwanted = dict(current)
+        for definition in wanted:
+            self.subscribe(definition, unwanted.pop(definition.name, None), nonce)
+        for name in unwanted:
+            self.unsubscribe(name)
+
+    def subscribe(self, definition: Definition, existing: Definition | None, nonce: bytes) -> None:
+        if existing and existing.asks_the_same_as(definition):
+            definition = replace(definition, incarnation=existing.incarnation, created_at=existing.created_at)
+        else:
+            incarnation = blake2b(definition.name.encode(), digest_size=12, key=nonce).hexdigest()
+            definition = replace(definition, incarnation=incarnation, created_at=max(self._wall, self._clock))
+        if definition != existing:
+            self._entries.append(Subscribe(self._next_seq(), self._clock, definition))
+
+    def unsubscribe(self, name: str) -> None:
+        self._entries.append(Unsubscribe(self._next_seq(), self._clock, name))
+
+    def batch(self) -> Batch:
+        last = self._inventory.head
+        head = Head(
+            last.log or self._wall, last.batch + 1, self._seq, self._clock, self._events, self._offsets
+        )
+        return Batch(head, self._wall, self._entries)
+
+    def _next_seq(self) -> int:
+        self._seq += 1
+        return self._seq
+
+    def _accept(self, report: Report, record: Record, source: Source) -> bool:
+        resource = report.resource
+        identity = id_hash(report.event_id, resource.is_session)
+        seen = self._sightings.get(identity) or self._inventory.sighting(identity)
+        if seen is not None and self._remembers(seen):
+            return False
+
+        time = record_timestamp(record)
+        if time is None:
+            time = report.time
+        if time > self._clock and believable(time, self._wall):
+            self._clock = max(self._clock, min(time, self._wall))
+        self._seq += 1
+        self._events += 1
+        self._sightings[identity] = Sighting(self._seq, self._clock, self._events)
+
+        key, operation = resource.key(), report.operation
+        previous, size = self._resources.get(key) or self._inventory.resource(key)
+        size = max(size, len(record.value or b""))
+        self._bytes += 2 * size
+        if operation == "deleted":
+            resource = previous or resource
+        elif previous is not None:
+            _keep_unreported(resource, previous)
+        elif resource.is_session:
+            operation, resource.workspace_id = "created", resource.workspace_id or source.workspace
+        self._resources[key] = (None, 0) if operation == "deleted" else (resource, size)
+
+        event_type = report.type or (resource.type and f"{TYPE_PREFIX}{resource.type}.{operation}")
+        self._entries.append(
+            Event(
+                self._seq,
+                self._clock,
+                report.event_id,
+                event_type,
+                operation,
+                report.time,
+                resource,
+                previous,
+                report.session,
+            )
+        )
+        return True
+
+    def _remembers(self, seen: Sighting) -> bool:
+        """Decided by the log alone, so it does not matter when old ids are swept from the disk."""
+        settings = self._settings
+        return (
+            self._clock - seen.stamp <= settings.duplicate_age
+            and self._events - seen.ordinal < settings.duplicate_count
+        )
+
+
+def _keep_unreported(resource: Resource, previous: Resource) -> None:
+    if resource.type is None:
+        resource.type = previous.type
+    if resource.workspace_id is None:
+        resource.workspace_id = previous.workspace_id
+    if resource.org_id is None:
+        resource.org_id = previous.org_id
+    if resource.created_at is None:
+        resource.created_at = previous.created_at
+    if resource.updated_at is None:
+        resource.updated_at = previous.updated_at
+    if resource.reporter is None:
+        resource.reporter = previous.reporter
+    if resource.labels is None:
+        resource.labels = previous.labels
+    if resource.data is None:
+        resource.data = previous.data

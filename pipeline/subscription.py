@@ -1,0 +1,147 @@
+"""One running subscription: its principal's grants, then its `where`, then its operator."""
+
+from collections.abc import Iterable
+from hashlib import blake2b
+from typing import Any
+
+from msgspec.structs import replace
+
+from pipeline.access import Grants
+from pipeline.deliveries import Delivery, Kind
+from pipeline.entries import Definition, Event, JsonObject, Resource
+from pipeline.language.program import Program
+from pipeline.operators.base import EventOperator, Operator, ViewOperator
+from pipeline.operators.filter import Filter
+from pipeline.operators.grouped_view import GroupedView
+from pipeline.operators.pattern import Pattern
+from pipeline.operators.top_n import TopN
+from pipeline.operators.view import HeldView, RankedView, View
+from pipeline.operators.window import Window
+from pipeline.state import Space, State, StateLimitError
+
+
+class Outbox:
+    """Collects deliveries, and knows which entry is causing them."""
+
+    def __init__(self) -> None:
+        self.seq = 0
+        self.stamp = 0
+        self.pending: list[tuple[Channel, Delivery]] = []
+
+    def take(self) -> list[tuple["Channel", Delivery]]:
+        pending, self.pending = self.pending, []
+        return pending
+
+
+class Channel:
+    """Numbers a subscription's deliveries. Their ids depend on nothing that is hidden from its principal."""
+
+    def __init__(self, definition: Definition, outbox: Outbox, watermark: int | None = None) -> None:
+        self._outbox = outbox
+        self.watermark = watermark
+        """The last entry that is replay. None if all are."""
+        self.seq = 0
+        self.redefine(definition)
+
+    def redefine(self, definition: Definition) -> None:
+        self.definition = definition
+        self._id_hash = blake2b(definition.incarnation.encode() + definition.grants.digest(), digest_size=16)
+
+    def emit(self, kind: Kind, row: JsonObject | None = None, key: Any = None) -> Delivery:
+        outbox, definition = self._outbox, self.definition
+        self.seq += 1
+        id_hash = self._id_hash.copy()
+        id_hash.update(self.seq.to_bytes(8))
+        # A backlog that is sequenced after the subscription was made is history all the same.
+        replay = (
+            self.watermark is None or outbox.seq <= self.watermark or outbox.stamp < definition.created_at
+        )
+        global_seq = outbox.seq if definition.grants.everything else None
+        delivery = Delivery(
+            id_hash.hexdigest(), self.seq, global_seq, "replay" if replay else "live", kind, row, key
+        )
+        outbox.pending.append((self, delivery))
+        return delivery
+
+    def notify(self, code: str, message: str) -> None:
+        notice = self.emit("notice")
+        notice.code, notice.message = code, message
+
+
+class Subscription:
+    def __init__(self, channel: Channel, program: Program, state: State) -> None:
+        self.channel = channel
+        self.program = program
+        self.grants = channel.definition.grants
+        self.space = Space(state, state_prefix(channel.definition) + b".", program.limits.state_entries)
+        self.operator = _operator_for(program)(program, self.space, channel.emit)
+        self.is_view = isinstance(self.operator, ViewOperator)
+        self.stopped = False
+        self._where = program.where
+        if isinstance(self.operator, ViewOperator):
+            self._on_change = self.operator.on_change
+        elif isinstance(self.operator, EventOperator):
+            self._on_event = self.operator.on_event
+
+    def on_event(self, event: Event) -> bool:
+        """Returns whether the event reached the operator."""
+        grants = self.grants
+        if not grants.everything:
+            resource, previous = event.resource, event.previous
+            if not grants.allow(resource.workspace_id, resource.type):
+                return False
+            if previous is not None and not grants.allow(previous.workspace_id, previous.type):
+                event = replace(event, previous=None)
+        if self._where is not None and self._where(event) is not True:
+            return False
+        self._on_event(event)
+        return True
+
+    def on_change(self, event: Event) -> bool:
+        old, new = self._member(event.previous, self.grants), self._member(event.after(), self.grants)
+        if old is None and new is None:
+            return False
+        self._on_change(old, new, event.stamp)
+        return True
+
+    def load(self, page: Iterable[Resource], former: Grants | None, stamp: int, last: bool) -> None:
+        """Show a rebuilding view a page of a snapshot. It has seen what `former` grants allow."""
+        try:
+            for resource in page:
+                old = self._member(resource, former) if former else None
+                new = self._member(resource, self.grants)
+                if old is not new:
+                    self._on_change(old, new, stamp)
+            if last:
+                self.operator.end_rebuild()
+        except StateLimitError as error:
+            self.stop(error.code, error.message)
+
+    def stop(self, code: str, message: str) -> None:
+        self.stopped = True
+        self.space.clear()
+        self.operator.due = None
+        self.channel.notify(code, message)
+
+    def _member(self, resource: Resource | None, grants: Grants) -> Resource | None:
+        if resource is None or not grants.allow(resource.workspace_id, resource.type):
+            return None
+        return resource if self._where is None or self._where(resource) is True else None
+
+
+def state_prefix(definition: Definition) -> bytes:
+    return b"o" + definition.incarnation.encode()
+
+
+def _operator_for(program: Program) -> type[Operator]:
+    if program.plan.source == "resources":
+        if program.summary:
+            return GroupedView
+        return RankedView if program.sort_key else HeldView if program.hold else View
+    operators: dict[str, type[Operator]] = {
+        "filter": Filter,
+        "top-n": TopN,
+        "window": Window,
+        "pattern": Pattern,
+    }
+    return operators[program.shape]
