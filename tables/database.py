@@ -1,0 +1,141 @@
+"""A RocksDB directory, as named tables of bytes that are written together or not at all."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any, Literal
+
+import rocksdict
+
+from tables.formats import FORMAT, StorageError, check_format
+
+Writes = Sequence[tuple[bytes, bytes | None]]
+"""None deletes a key."""
+Durability = Literal["scratch", "process", "machine"]
+"""What a write must outlive. With Kafka behind it, a worker needs no more than `process`."""
+
+_MIB = 1024 * 1024
+_FORMAT_KEY = b"format"
+
+
+@cache
+def _block_cache() -> rocksdict.Cache:
+    """One for the process, however many shards it owns."""
+    return rocksdict.Cache(64 * _MIB)
+
+
+def _options() -> rocksdict.Options:
+    blocks = rocksdict.BlockBasedOptions()
+    blocks.set_block_cache(_block_cache())
+    blocks.set_bloom_filter(10, False)
+    options = rocksdict.Options(raw_mode=True)
+    options.create_if_missing(True)
+    options.create_missing_column_families(True)
+    options.set_block_based_table_factory(blocks)
+    options.set_compression_type(rocksdict.DBCompressionType.lz4())
+    options.set_write_buffer_size(16 * _MIB)
+    options.set_max_total_wal_size(128 * _MIB)
+    options.set_memtable_prefix_bloom_ratio(0.02)
+    options.set_memtable_whole_key_filtering(True)
+    options.set_keep_log_file_num(2)
+    options.set_max_open_files(256)
+    return options
+
+
+class Table:
+    def __init__(self, family: rocksdict.Rdict) -> None:
+        self._family: Any = family
+
+    def get(self, key: bytes) -> bytes | None:
+        value: bytes | None = self._family.get(key)
+        return value
+
+    def scan(
+        self, start: bytes, stop: bytes | None = None, reverse: bool = False
+    ) -> Iterator[tuple[bytes, bytes]]:
+        """Items with start <= key < stop. rocksdict's own iterator bounds are wrong in raw mode."""
+        cursor = self._family.iter()
+        if not reverse:
+            cursor.seek(start)
+        elif stop is None:
+            cursor.seek_to_last()
+        else:
+            cursor.seek_for_prev(stop)
+            if cursor.valid() and cursor.key() == stop:
+                cursor.prev()
+        advance = cursor.prev if reverse else cursor.next
+        while cursor.valid():
+            key = cursor.key()
+            if key < start or (stop is not None and key >= stop):
+                return
+            yield key, cursor.value()
+            advance()
+        cursor.status()  # a cursor also turns invalid on a read error
+
+    def close(self) -> None:
+        self._family = None
+
+
+class Database:
+    def __init__(self, path: Path, tables: Iterable[str], durability: Durability) -> None:
+        self.path = path
+        names = list(tables)
+        try:
+            path.mkdir(parents=True, exist_ok=True)
+            present = rocksdict.Rdict.list_cf(str(path)) if (path / "CURRENT").exists() else []
+            families = {name: _options() for name in {*names, *present}}
+            self._db = rocksdict.Rdict(str(path), _options(), column_families=families)
+        except Exception as error:  # rocksdict raises nothing narrower
+            hint = "; is another Tailwatch using this data_dir?" if "lock" in str(error).lower() else ""
+            raise StorageError(f"cannot open {path}: {error}{hint}") from None
+        try:
+            self._check_format()
+        except StorageError:
+            self._db.close()
+            raise
+        self._write_options: Any = rocksdict.WriteOptions()
+        self._write_options.sync = durability == "machine"
+        self._write_options.disable_wal = durability == "scratch"
+        self._tables = {name: Table(self._db.get_column_family(name)) for name in names}
+        self._handles = {name: self._db.get_column_family_handle(name) for name in names}
+
+    def __getitem__(self, name: str) -> Table:
+        return self._tables[name]
+
+    def write(self, writes: Mapping[str, Writes]) -> None:
+        batch = rocksdict.WriteBatch(raw_mode=True)
+        for name, items in writes.items():
+            batch.set_default_column_family(self._handles[name])
+            for key, value in items:
+                if value is None:
+                    del batch[key]
+                else:
+                    batch[key] = value
+        self._commit(batch)
+
+    def clear(self) -> None:
+        batch = rocksdict.WriteBatch(raw_mode=True)
+        for name, table in self._tables.items():
+            for last, _ in table.scan(b"", reverse=True):
+                batch.delete_range(b"", last + b"\0", self._handles[name])
+                break
+        self._commit(batch)
+
+    def close(self) -> None:
+        for table in self._tables.values():
+            table.close()
+        self._handles.clear()
+        self._db.close()
+
+    def _commit(self, batch: rocksdict.WriteBatch) -> None:
+        try:
+            self._db.write(batch, self._write_options)
+        except Exception as error:
+            raise StorageError(f"cannot write to {self.path}: {error}") from None
+
+    def _check_format(self) -> None:
+        stored: Any = self._db.get(_FORMAT_KEY)
+        if stored is None:
+            self._db[_FORMAT_KEY] = str(FORMAT).encode()
+        else:
+            check_format(int(stored), str(self.path))

@@ -1,0 +1,60 @@
+"""What the sequencer looks up: each resource's state, and the event ids that were seen."""
+
+import struct
+
+import msgspec
+
+from pipeline.entries import Batch, Definition, Event, Head, Resource, Subscribe, Unsubscribe
+from pipeline.sequencer import Sighting, id_hash
+from tables.database import Database, Writes
+
+STATE, IDS = "state", "ids"
+"""`state` has a changelog. `ids` needs none: it is rebuilt from the log."""
+
+HEAD = b"h"
+RESOURCES = b"r"
+DEFINITIONS = b"s"
+
+_SIGHTING = struct.Struct(">qqq")
+_encode = msgspec.json.Encoder().encode
+decode_resource = msgspec.json.Decoder(Resource).decode
+
+
+class InventoryTables:
+    def __init__(self, database: Database) -> None:
+        self._state, self._ids = database[STATE], database[IDS]
+        self.reload()
+
+    def reload(self) -> None:
+        stored = self._state.get(HEAD)
+        self.head = msgspec.json.decode(stored, type=Head) if stored else Head()
+
+    def resource(self, key: bytes) -> tuple[Resource | None, int]:
+        stored = self._state.get(RESOURCES + key)
+        return (None, 0) if stored is None else (decode_resource(stored), len(stored))
+
+    def sighting(self, id_hash: bytes) -> Sighting | None:
+        stored = self._ids.get(id_hash)
+        return None if stored is None else Sighting(*_SIGHTING.unpack(stored))
+
+
+def state_writes(batch: Batch) -> Writes:
+    """Each key once, with the head last, so that a reader of the changelog who has the head has the rest."""
+    latest: dict[bytes, Resource | Definition | None] = {}
+    for entry in batch.entries:
+        if type(entry) is Event:
+            latest[RESOURCES + entry.resource.key()] = entry.after()
+        elif type(entry) is Subscribe:
+            latest[DEFINITIONS + entry.definition.name.encode()] = entry.definition
+        elif type(entry) is Unsubscribe:
+            latest[DEFINITIONS + entry.name.encode()] = None
+    writes = [(key, None if value is None else _encode(value)) for key, value in latest.items()]
+    return [*writes, (HEAD, _encode(batch.head))]
+
+
+def id_writes(batch: Batch) -> Writes:
+    events = [entry for entry in batch.entries if type(entry) is Event]
+    return [
+        (id_hash(event.id, event.resource.is_session), _SIGHTING.pack(event.seq, event.stamp, ordinal))
+        for ordinal, event in enumerate(events, batch.head.events - len(events) + 1)
+    ]

@@ -1,0 +1,28 @@
+"""The tables of a backtest, in a temporary RocksDB, so that its state may outgrow memory."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from pipeline.entries import Batch
+from tables.cached_state import CachedState
+from tables.database import Database
+from tables.inventory import IDS, STATE, InventoryTables, id_writes, state_writes
+
+_OPERATORS = "operators"
+
+
+class Scratch(InventoryTables):
+    def __init__(self) -> None:
+        self._directory = TemporaryDirectory(prefix="tailwatch-")
+        self._database = Database(Path(self._directory.name), (STATE, IDS, _OPERATORS), "scratch")
+        self.state = CachedState(self._database[_OPERATORS])
+        super().__init__(self._database)
+
+    def append(self, batch: Batch) -> None:
+        spilled = self.state.drain() if self.state.is_full else ()
+        self._database.write({STATE: state_writes(batch), IDS: id_writes(batch), _OPERATORS: spilled})
+        self.head = batch.head
+
+    def close(self) -> None:
+        self._database.close()
+        self._directory.cleanup()
