@@ -60,6 +60,7 @@ class Channel:
         delivery = Delivery(
             id_hash.hexdigest(), self.seq, global_seq, "replay" if replay else "live", kind, row, key
         )
+        delivery.subscription = definition.name or None
         outbox.pending.append((self, delivery))
         return delivery
 

@@ -42,6 +42,13 @@ def _options() -> rocksdict.Options:
     return options
 
 
+def _write_options(durability: Durability) -> Any:
+    options: Any = rocksdict.WriteOptions()  # its stubs declare the properties as methods
+    options.sync = durability == "machine"
+    options.disable_wal = durability == "scratch"
+    return options
+
+
 class Table:
     def __init__(self, family: rocksdict.Rdict) -> None:
         self._family: Any = family
@@ -93,9 +100,7 @@ class Database:
         except StorageError:
             self._db.close()
             raise
-        self._write_options: Any = rocksdict.WriteOptions()
-        self._write_options.sync = durability == "machine"
-        self._write_options.disable_wal = durability == "scratch"
+        self._write_options = _write_options(durability)
         self._tables = {name: Table(self._db.get_column_family(name)) for name in names}
         self._handles = {name: self._db.get_column_family_handle(name) for name in names}
 

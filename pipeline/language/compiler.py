@@ -87,9 +87,6 @@ class _Compiler:
         if self._output is not None:
             program.project = _row_of(self._output)
         program.parameter_types = self._parameters.types()
-        program.parameter_values = {
-            name: bound.as_json()(None) for name, bound in self._parameters.used.items()
-        }
         return program
 
     def _stage(self, stage: plan.Stage) -> None:

@@ -62,7 +62,6 @@ class Program(Struct):
     limits: Limits
     project: Callable[[Any], JsonObject]
     parameter_types: dict[str, str] = {}
-    parameter_values: JsonObject = {}
     where: Evaluate | None = None
     term: Term | None = None
     windowing: Windowing | None = None

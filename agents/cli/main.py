@@ -1,0 +1,174 @@
+"""The commands and their flags."""
+
+import gc
+import io
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from agents.cli import options
+from agents.cli.errors import FAILED, REFUSED, fail
+from agents.cli.options import AsPrincipal, ConfigFile, Params, PolicyFile, QueryFile, QueryText, refusal
+from pipeline.errors import TailwatchError
+from pipeline.language.limits import DEFAULT_LIMITS, Limits
+from tables.formats import StorageError
+
+app = typer.Typer(
+    help="Live, access-controlled subscriptions over Project Kessel's inventory changes.",
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+class RowFormat(StrEnum):
+    jsonl = "jsonl"
+    table = "table"
+
+
+@app.command()
+def demo(
+    events: Annotated[int | None, typer.Option(min=0, help="Stop after this many records.")] = None,
+    seed: Annotated[int, typer.Option(help="Another seed gives another fleet.")] = 0,
+) -> None:
+    """Show alerts for two principals on generated Kessel traffic, with nothing else to start.
+
+    Example: tailwatch demo --events 2000
+    """
+    from agents.cli.demo import run_demo
+
+    run_demo(events, seed)
+
+
+@app.command()
+def query(
+    files: Annotated[list[str], typer.Argument(metavar="FILE...", help="Event files; - is stdin.")],
+    query: QueryText = None,
+    query_file: QueryFile = None,
+    param: Params = None,
+    policy: PolicyFile = None,
+    principal: AsPrincipal = None,
+    subscriptions: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Run every subscription of a configuration, in one pass."),
+    ] = None,
+    until: Annotated[
+        str | None, typer.Option(metavar="TIME", help="After the last record, move the clock to this time.")
+    ] = None,
+    session_workspace: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The workspace of agent sessions that name none.")
+    ] = None,
+    state_limit: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Stop the query at this many state entries.")
+    ] = None,
+    format: Annotated[RowFormat | None, typer.Option(help="By default, a table on a terminal.")] = None,
+) -> None:
+    """Backtest: run a subscription over files, and print its deliveries.
+
+    Example: tailwatch query events.jsonl --query 'from events | where event.operation = "deleted"'
+    """
+    from agents.cli.query import configured, one_query, run_query
+
+    end = None if until is None else options.time_flag("--until", until)
+    if subscriptions is None:
+        limits = Limits(state_entries=state_limit) if state_limit else DEFAULT_LIMITS
+        chosen = one_query(
+            options.query_text(query, query_file), options.parameters(param), policy, principal, limits
+        )
+    elif any(flag is not None for flag in (query, query_file, param, principal, state_limit)):
+        raise refusal(
+            "--subscriptions takes the place of --query, --query-file, --param, --as and --state-limit"
+        )
+    else:
+        chosen = configured(subscriptions, policy)
+    raise typer.Exit(run_query(files, chosen, end, session_workspace, _wants_json()))
+
+
+@app.command()
+def check(config: ConfigFile) -> None:
+    """Validate a configuration, its policy, and every subscription in it.
+
+    Example: tailwatch check --config tailwatch.toml
+    """
+    from agents.cli.check import run_check
+
+    run_check(config)
+
+
+@app.command()
+def worker(config: ConfigFile) -> None:
+    """Run the Faust worker: read Kessel's outbox topic, and send alerts to the sinks.
+
+    Example: tailwatch worker --config tailwatch.toml
+    """
+    from agents.cli.worker import run_worker
+
+    run_worker(config)
+
+
+@app.command()
+def generate(
+    events: Annotated[
+        int | None, typer.Option(min=0, help="Write this many, ending now. Else go on, live.")
+    ] = None,
+    output: Annotated[
+        str, typer.Option("--output", "-o", metavar="FILE", help="Gzipped if it ends in .gz.")
+    ] = "-",
+    brokers: Annotated[
+        str | None, typer.Option(metavar="HOST:PORT", help="Write to a topic instead.")
+    ] = None,
+    config: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Write to this configuration's first source topic instead."),
+    ] = None,
+    topic: Annotated[str | None, typer.Option(help="By default, Kessel's outbox topic.")] = None,
+    partitions: Annotated[
+        int, typer.Option(min=1, help="Of the dump, or of a topic that is not there yet.")
+    ] = 1,
+    rate: Annotated[float, typer.Option(help="Records a second.")] = 20.0,
+    resources: Annotated[int, typer.Option(min=1, help="The size near which the fleet settles.")] = 300,
+    workspaces: Annotated[
+        int | None, typer.Option(min=1, help="By default, five with readable names.")
+    ] = None,
+    broken: Annotated[float, typer.Option(min=0, max=0.9, help="The share of unreadable records.")] = 0.0,
+    start: Annotated[str | None, typer.Option(metavar="TIME", help="The time of the first record.")] = None,
+    seed: Annotated[int | None, typer.Option(help="With --start, gives the same records every time.")] = None,
+) -> None:
+    """Make lifelike Kessel traffic in the real wire form, as a kcat dump or on a topic.
+
+    Example: tailwatch generate --events 100000 --output events.jsonl.gz
+    """
+    from agents.cli.generate import Destination, run_generate
+
+    first = None if start is None else options.time_flag("--start", start)
+    shape = {"partitions": partitions, "resources": resources, "workspaces": workspaces, "broken": broken}
+    run_generate(Destination(output, brokers, config, topic), events, rate, first, seed, shape)
+
+
+def _wants_json() -> bool:
+    """Read from the raw flags, so that it also holds when the flags are what is refused."""
+    flags = [
+        part for flag in sys.argv for part in (flag.split("=", 1) if flag.startswith("--format=") else [flag])
+    ]
+    chosen = [value for flag, value in zip(flags, flags[1:], strict=False) if flag == "--format"]
+    return chosen[-1] not in ("table", "text") if chosen else not sys.stdout.isatty()
+
+
+def main() -> None:
+    # Batches make many short-lived containers and no cycles; the default threshold scans them over and over.
+    gc.set_threshold(50_000, 20, 20)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        status = app(sys.argv[1:] or ["--help"], prog_name="tailwatch", standalone_mode=False)
+    except TailwatchError as error:
+        fail(error, REFUSED, _wants_json())
+    except StorageError as error:
+        fail(TailwatchError("index_unavailable", str(error)), FAILED, _wants_json())
+    except typer.TyperException as error:
+        fail(refusal(f"{error.format_message()} (see --help)"), REFUSED, _wants_json())
+    sys.exit(status)

@@ -1,0 +1,69 @@
+"""Flags that several commands share, and how their values are read."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from pipeline.access import EVERYTHING, Grants
+from pipeline.errors import TailwatchError
+from pipeline.times import parse_time
+
+QueryText = Annotated[str | None, typer.Option("--query", "-q", metavar="TEXT", help="The query.")]
+QueryFile = Annotated[Path | None, typer.Option(metavar="FILE", help="Read the query from a file.")]
+Params = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--param", metavar="NAME=VALUE", help="JSON, a timestamp or a duration; else a string. Repeatable."
+    ),
+]
+PolicyFile = Annotated[
+    Path | None, typer.Option("--policy", metavar="FILE", help="Apply this policy's grants.")
+]
+AsPrincipal = Annotated[str | None, typer.Option("--as", metavar="PRINCIPAL", help="Run as this principal.")]
+ConfigFile = Annotated[Path, typer.Option("--config", "-c", metavar="FILE", help="The configuration.")]
+
+
+def refusal(message: str) -> TailwatchError:
+    return TailwatchError("invalid_parameter", message)
+
+
+def query_text(text: str | None, file: Path | None) -> str:
+    from agents.files.text import read_text
+
+    if (text is None) == (file is None):
+        raise refusal("give one of --query and --query-file")
+    return read_text(file, "query file") if file else text or ""
+
+
+def parameters(flags: Sequence[str] | None) -> dict[str, Any]:
+    from pipeline.language.parameters import from_command_line
+
+    given = {}
+    for flag in flags or ():
+        name, equals, value = flag.partition("=")
+        name = name.strip().removeprefix("$")
+        if not (name and equals):
+            raise refusal("--param takes NAME=VALUE")
+        if name in given:
+            raise refusal(f"--param {name} is given twice")
+        given[name] = from_command_line(value)
+    return given
+
+
+def time_flag(name: str, text: str) -> int:
+    time = parse_time(text)
+    if time is None:
+        raise refusal(f"{name} takes a timestamp with a time and a zone, such as 2026-05-14T15:30:00Z")
+    return time
+
+
+def grants_of(policy: Path | None, principal: str | None) -> Grants:
+    if policy is None and principal is None:
+        return EVERYTHING
+    if policy is None or principal is None:
+        raise refusal("--policy and --as go together")
+    from agents.config.policy import Policy
+
+    return Policy.load(policy).grants(principal)

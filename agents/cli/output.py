@@ -1,0 +1,96 @@
+"""Where a backtest's deliveries, complaints and progress go."""
+
+import json
+import sys
+import time
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Protocol
+
+import msgspec
+
+from agents.cli.errors import printable
+from pipeline.deliveries import Delivery
+from pipeline.sequencer import Counts
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+_PROGRESS_AFTER_SECONDS = 0.5
+
+
+class Printer(Protocol):
+    def write(self, deliveries: Iterable[Delivery]) -> None: ...
+
+    def flush(self) -> None: ...
+
+
+class JsonLinesPrinter:
+    def __init__(self) -> None:
+        self._encode_lines = msgspec.json.Encoder().encode_lines
+
+    def write(self, deliveries: Iterable[Delivery]) -> None:
+        sys.stdout.buffer.write(self._encode_lines(deliveries))
+
+    def flush(self) -> None:
+        sys.stdout.buffer.flush()
+
+
+class Output:
+    def __init__(self, as_json: bool) -> None:
+        self._as_json = as_json
+        self._printer: Printer
+        if as_json:
+            self._printer = JsonLinesPrinter()
+        else:
+            from rich.console import Console
+
+            from agents.cli.table import TablePrinter
+
+            self._printer = TablePrinter(Console(width=None if sys.stdout.isatty() else 1000))
+        self._began = time.monotonic()
+        self._bar: Progress | None = None
+        self._shares_a_screen = sys.stdout.isatty()
+
+    def deliver(self, deliveries: list[Delivery]) -> None:
+        if not deliveries:
+            return
+        if self._shares_a_screen:
+            self._hide_bar()
+        self._printer.write(deliveries)
+        if self._shares_a_screen and self._as_json:
+            self._printer.flush()
+
+    def flush(self) -> None:
+        self._hide_bar()
+        self._printer.flush()
+
+    def complain(self, line: str) -> None:
+        self._hide_bar()
+        print(printable(line), file=sys.stderr)
+
+    def progress(self, done: int, total: int) -> None:
+        """The bar appears only on a terminal, and only once the run has proved to be long."""
+        if not sys.stderr.isatty() or time.monotonic() - self._began < _PROGRESS_AFTER_SECONDS:
+            return
+        if self._bar is None:
+            self._bar = _new_bar(total)
+        self._bar.update(self._bar.task_ids[0], completed=done, total=total)
+        self._bar.start()
+
+    def summarize(self, counts: Counts) -> None:
+        figures = msgspec.structs.asdict(counts)
+        in_words = ", ".join(f"{count:,} {name}" for name, count in figures.items())
+        print(json.dumps(figures) if self._as_json else in_words, file=sys.stderr)
+
+    def _hide_bar(self) -> None:
+        if self._bar:
+            self._bar.stop()
+
+
+def _new_bar(total: int) -> "Progress":
+    from rich.console import Console
+    from rich.progress import Progress
+
+    bar = Progress(console=Console(stderr=True), transient=True, redirect_stdout=False, redirect_stderr=False)
+    bar.add_task("reading", total=total)
+    return bar

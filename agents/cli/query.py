@@ -1,0 +1,113 @@
+"""`tailwatch query`: a backtest over files."""
+
+import select
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from agents.cli.errors import FAILED, REJECTED_RECORDS, fail, reader_left
+from agents.cli.options import grants_of, refusal
+from agents.cli.output import Output
+from agents.clock import wall_clock
+from agents.embedded.backtest import Backtest, Step
+from agents.files.merge import read_files
+from pipeline.decoding.records import PlainRecord
+from pipeline.entries import Definition
+from pipeline.errors import TailwatchError
+from pipeline.language.compiler import compile_query
+from pipeline.language.limits import Limits
+from pipeline.language.printer import print_plan
+from pipeline.language.program import Program
+from pipeline.sequencer import SequencerSettings, Source
+from tables.formats import StorageError
+
+_BATCH_RECORDS = 1000
+_BATCH_BYTES = 4 * 1024 * 1024
+
+Subscriptions = Sequence[tuple[Definition, Program]]
+
+
+def one_query(
+    text: str, parameters: dict[str, Any], policy: Path | None, principal: str | None, limits: Limits
+) -> Subscriptions:
+    grants = grants_of(policy, principal)
+    program = compile_query(text, parameters, sees_everything=grants.everything, limits=limits)
+    used = {name: parameters[name] for name in program.parameter_types}
+    return [(Definition("", principal, print_plan(program.plan), used, "earliest", (), grants), program)]
+
+
+def configured(path: Path, policy: Path | None) -> Subscriptions:
+    from agents.config.policy import Policy
+    from agents.config.settings import SubscriptionsFile
+    from agents.config.subscriptions import check_all
+
+    file = SubscriptionsFile.load_part(path)
+    if not file.subscriptions:
+        raise refusal(f"{path} has no [subscriptions.NAME] tables")
+    return check_all(file, Policy.load(policy) if policy else None, strict=False)
+
+
+def run_query(
+    files: Sequence[str],
+    subscriptions: Subscriptions,
+    until: int | None,
+    session_workspace: str | None,
+    as_json: bool,
+) -> int:
+    output = Output(as_json)
+    records = read_files(files, wall_clock(), output.progress)
+    settings = SequencerSettings(other_sources=Source(workspace=session_workspace))
+    running, stopped = len(subscriptions), None
+    try:
+        with closing(Backtest(subscriptions, settings)) as backtest:
+            for step in _steps(backtest, records, until, output, live="-" in files):
+                for record, cause in step.rejects:
+                    output.complain(f"{getattr(record, 'place', '')}: rejected: {cause}")
+                output.deliver(step.deliveries)
+                for notice in (delivery for delivery in step.deliveries if delivery.kind == "notice"):
+                    name = f"subscription {notice.subscription}: " if notice.subscription else ""
+                    running, stopped = (
+                        running - 1,
+                        TailwatchError("resource_limit", f"{name}{notice.message}"),
+                    )
+                if not running:
+                    break
+        output.flush()
+    except BrokenPipeError:
+        return reader_left()
+    except (OSError, StorageError) as error:
+        stopped = TailwatchError("resource_limit", f"the run failed: {error}")
+    except TailwatchError:
+        output.flush()
+        raise
+    if stopped:
+        fail(stopped, FAILED, as_json)
+    output.summarize(backtest.counts)
+    return REJECTED_RECORDS if backtest.counts.rejected else 0
+
+
+def _steps(
+    backtest: Backtest, records: Iterable[PlainRecord], until: int | None, output: Output, live: bool
+) -> Iterator[Step]:
+    batch: list[PlainRecord] = []
+    size = 0
+    for record in records:
+        batch.append(record)
+        size += len(record.value or b"")
+        waiting = live and _stdin_is_idle()
+        if waiting or len(batch) >= _BATCH_RECORDS or size >= _BATCH_BYTES:
+            yield from backtest.feed(batch)
+            batch, size = [], 0
+            if waiting:
+                output.flush()
+    yield from backtest.feed(batch)
+    yield from backtest.finish(until)
+
+
+def _stdin_is_idle() -> bool:
+    try:
+        return not select.select([sys.stdin], [], [], 0)[0]
+    except (OSError, ValueError):  # Windows cannot tell
+        return True

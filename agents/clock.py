@@ -1,0 +1,7 @@
+"""The wall clock. Only hosts read it."""
+
+import time
+
+
+def wall_clock() -> int:
+    return time.time_ns() // 1_000_000

@@ -1,0 +1,1 @@
+"""The files that an operator writes: the configuration and the policy."""

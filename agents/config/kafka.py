@@ -1,0 +1,75 @@
+"""The `[kafka]` table."""
+
+import ssl
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from agents.config.document import Table
+from agents.config.kinds import Address, Duration, Listed, LocalPath, Positive, Secret, Topic
+
+
+class Tls(Table):
+    ca_file: LocalPath | None = None
+    """Without it, the system's authorities are trusted."""
+    cert_file: LocalPath | None = None
+    key_file: LocalPath | None = None
+    key_password: Secret | None = None
+
+    def context(self) -> ssl.SSLContext:
+        context = ssl.create_default_context(cafile=self.ca_file)
+        if self.cert_file:
+            password = self.key_password.get_secret_value() if self.key_password else ""
+            context.load_cert_chain(self.cert_file, self.key_file, password)
+        return context
+
+    @model_validator(mode="after")
+    def _loads(self) -> Self:
+        if self.key_file and not self.cert_file:
+            raise ValueError("key_file needs cert_file")
+        for path in (self.ca_file, self.cert_file, self.key_file):
+            if path and not path.is_file():
+                raise ValueError(f"there is no file {path}")
+        try:
+            self.context()
+        except OSError as error:
+            raise ValueError(f"the certificates and key cannot be loaded as PEM: {error}") from None
+        return self
+
+
+class Sasl(Table):
+    mechanism: Annotated[
+        Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"],
+        BeforeValidator(lambda name: name.upper() if isinstance(name, str) else name),
+    ] = "SCRAM-SHA-512"
+    username: str
+    password: Secret
+
+
+def _on_or_off(value: Any) -> Any:
+    return {} if value in (True, "true") else None if value in (False, "false") else value
+
+
+class Kafka(Table):
+    brokers: Annotated[list[Address], Listed, Field(min_length=1)]
+    source_topics: Annotated[list[Topic], Listed] = ["outbox.event.kessel.resources"]
+    session_topics: Annotated[list[Topic], Listed] = []
+    session_workspace: str | None = None
+    prefix: Topic = "tailwatch"
+    replication_factor: Positive | None = None
+    """Of the topics that the worker creates. By default 3, or as many as there are brokers."""
+    session_timeout: Duration = "10s"  # type: ignore[assignment]
+    tls: Annotated[Tls | None, BeforeValidator(_on_or_off)] = None
+    sasl: Sasl | None = None
+
+    @property
+    def sources(self) -> list[str]:
+        return list(dict.fromkeys([*self.source_topics, *self.session_topics]))
+
+    @model_validator(mode="after")
+    def _has_sources(self) -> Self:
+        if not self.sources:
+            raise ValueError("there is nothing to read: source_topics and session_topics are both empty")
+        if both := set(self.source_topics) & set(self.session_topics):
+            raise ValueError(f"{both.pop()} is in both source_topics and session_topics")
+        return self

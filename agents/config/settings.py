@@ -1,0 +1,121 @@
+"""The configuration file."""
+
+import os
+from pathlib import Path
+from typing import Annotated, Self
+
+from pydantic import Field, model_validator
+
+from agents.config.document import Table, read_toml, validate
+from agents.config.environment import override
+from agents.config.kafka import Kafka
+from agents.config.kinds import Address, Duration, Listed, LocalPath, Name, ParameterValue, Positive, Start
+from agents.config.sinks import KafkaSinkSettings, SinkSettings
+from pipeline.errors import did_you_mean
+from pipeline.language.limits import DEFAULT_LIMITS, Limits
+from pipeline.sequencer import SequencerSettings, Source
+from pipeline.times import format_duration
+
+_SEQUENCER = SequencerSettings()
+
+
+def _duration(default: int) -> int:
+    return Field(default=format_duration(default))  # type: ignore[return-value]
+
+
+class Http(Table):
+    listen: Address = "127.0.0.1:8470"
+
+
+class Retention(Table):
+    log: Duration = _duration(_SEQUENCER.duplicate_age)
+    deliveries: Duration = _duration(_SEQUENCER.duplicate_age)
+    duplicates: Duration | None = None
+    """How long an event id is remembered. By default, as long as the log that it is rebuilt from."""
+    duplicate_ids: Positive = _SEQUENCER.duplicate_count
+
+    @model_validator(mode="after")
+    def _ids_fit_in_the_log(self) -> Self:
+        if (self.duplicates or 0) > self.log:
+            raise ValueError("duplicates may not be longer than log, from which the ids are rebuilt")
+        return self
+
+
+class LimitSettings(Table):
+    query_bytes: Positive = DEFAULT_LIMITS.query_bytes
+    # Checking and evaluating an expression recurse, and Python's stack ends soon after this.
+    nesting: Annotated[Positive, Field(le=80)] = DEFAULT_LIMITS.nesting
+    rows: Positive = DEFAULT_LIMITS.rows
+    duration: Duration = _duration(DEFAULT_LIMITS.duration)
+    overlap: Positive = DEFAULT_LIMITS.overlap
+    steps: Positive = DEFAULT_LIMITS.steps
+    state_entries: Positive = DEFAULT_LIMITS.state_entries
+
+    def for_queries(self) -> Limits:
+        return Limits(**{name: getattr(self, name) for name in Limits.__struct_fields__})
+
+
+class SubscriptionSettings(Table):
+    principal: str | None = None
+    query: str
+    parameters: dict[str, ParameterValue] = {}
+    start: Start = "now"
+    sinks: Annotated[list[str], Listed] = []
+
+
+class SubscriptionsFile(Table):
+    """What a backtest needs of a configuration."""
+
+    subscriptions: dict[Name, SubscriptionSettings] = {}
+    limits: LimitSettings = Field(default_factory=LimitSettings)
+
+    @classmethod
+    def load_part(cls, path: Path) -> "SubscriptionsFile":
+        document = {
+            key: value for key, value in read_toml(path, "configuration").items() if key in cls.model_fields
+        }
+        if isinstance(tables := document.get("subscriptions"), dict):
+            for table in tables.values():
+                if isinstance(table, dict):
+                    table.pop("start", None)
+                    table.pop("sinks", None)
+        return validate(SubscriptionsFile, document, path)
+
+
+class Settings(SubscriptionsFile):
+    data_dir: LocalPath = Path("var")
+    policy: LocalPath | None = None
+    shards: Annotated[Positive, Field(le=256)] = 4
+    kafka: Kafka | None = None
+    http: Http = Field(default_factory=Http)
+    retention: Retention = Field(default_factory=Retention)
+    sinks: dict[Name, SinkSettings] = {}
+
+    @classmethod
+    def load(cls, path: Path) -> "Settings":
+        return validate(cls, override(cls, read_toml(path, "configuration"), os.environ), path)
+
+    def for_sequencer(self) -> SequencerSettings:
+        sources: dict[str | None, Source] = {}
+        if kafka := self.kafka:
+            sources |= dict.fromkeys(kafka.source_topics, Source("kessel"))
+            sources |= dict.fromkeys(kafka.session_topics, Source("sessions", kafka.session_workspace))
+        return SequencerSettings(
+            self.retention.duplicates or self.retention.log, self.retention.duplicate_ids, sources
+        )
+
+    @model_validator(mode="after")
+    def _sinks_exist(self) -> Self:
+        for name, subscription in self.subscriptions.items():
+            for sink in subscription.sinks:
+                if sink not in self.sinks:
+                    raise ValueError(
+                        f"subscriptions.{name}: there is no sink {sink!r}{did_you_mean(sink, self.sinks)}"
+                    )
+        for name, settings in self.sinks.items():
+            if isinstance(settings, KafkaSinkSettings):
+                if self.kafka is None:
+                    raise ValueError(f"sinks.{name} writes to Kafka, so there must be a [kafka] table")
+                if settings.topic in self.kafka.sources:
+                    raise ValueError(f"sinks.{name} would write to {settings.topic}, which is a source")
+        return self

@@ -1,0 +1,73 @@
+"""Check the configured subscriptions, each under its principal's grants."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from agents.config.policy import Policy
+from agents.config.settings import Settings, SubscriptionSettings, SubscriptionsFile
+from pipeline.access import EVERYTHING, Grants
+from pipeline.entries import Definition
+from pipeline.errors import TailwatchError
+from pipeline.language.compiler import compile_query
+from pipeline.language.limits import Limits
+from pipeline.language.printer import print_plan
+from pipeline.language.program import Program
+
+
+class Checked(NamedTuple):
+    definition: Definition
+    program: Program
+
+
+def check_each(
+    file: SubscriptionsFile, policy: Policy | None, strict: bool
+) -> Iterator[Checked | TailwatchError]:
+    """Without a policy, a backtest shows everything. A `strict` caller refuses to pass over a principal."""
+    limits = file.limits.for_queries()
+    for name, settings in file.subscriptions.items():
+        try:
+            yield _check(name, settings, _grants(settings.principal, policy, strict), limits)
+        except TailwatchError as error:
+            error.message = f"subscription {name}: {error.message}"
+            yield error
+
+
+def check_all(file: SubscriptionsFile, policy: Policy | None, strict: bool) -> list[Checked]:
+    checked = []
+    for outcome in check_each(file, policy, strict):
+        if isinstance(outcome, TailwatchError):
+            raise outcome
+        checked.append(outcome)
+    return checked
+
+
+def load_policy(settings: Settings) -> Policy | None:
+    return Policy.load(settings.policy) if settings.policy else None
+
+
+def configured_definitions(settings: Settings) -> list[Definition]:
+    return [checked.definition for checked in check_all(settings, load_policy(settings), strict=True)]
+
+
+def _grants(principal: str | None, policy: Policy | None, strict: bool) -> Grants:
+    if policy is None:
+        if strict and principal is not None:
+            message = f'there is no policy to say what {principal!r} may see; set policy = "policy.toml"'
+            raise TailwatchError("permission_denied", message)
+        return EVERYTHING
+    if principal is None:
+        raise TailwatchError("permission_denied", "there is a policy, so it needs a principal")
+    return policy.grants(principal)
+
+
+def _check(name: str, settings: SubscriptionSettings, grants: Grants, limits: Limits) -> Checked:
+    program = compile_query(
+        settings.query, settings.parameters, sees_everything=grants.everything, limits=limits
+    )
+    # Kept in canonical form, so that a new comment or an unused parameter does not start it again.
+    used = {name: settings.parameters[name] for name in program.parameter_types}
+    sinks = tuple(dict.fromkeys(settings.sinks))
+    return Checked(
+        Definition(name, settings.principal, print_plan(program.plan), used, settings.start, sinks, grants),
+        program,
+    )

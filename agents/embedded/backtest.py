@@ -1,0 +1,82 @@
+"""Run subscriptions over records once, keeping no log."""
+
+from collections.abc import Iterator, Sequence
+from hashlib import blake2b
+from typing import NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from agents.clock import wall_clock
+from pipeline.decoding.records import Record
+from pipeline.deliveries import Delivery
+from pipeline.engine import Engine
+from pipeline.entries import Definition
+from pipeline.language.program import Program
+from pipeline.sequencer import Counts, Draft, Reject, SequencerSettings
+from pipeline.subscription import Channel, Outbox, Subscription
+from tables.scratch import Scratch
+
+# Deliveries are handed over at least this often, so that many subscriptions do not pile them up.
+_ENTRIES_AT_ONCE = 200
+
+
+class Step(NamedTuple):
+    deliveries: list[Delivery]
+    rejects: Sequence[Reject] = ()
+
+
+class Backtest:
+    def __init__(
+        self, subscriptions: Sequence[tuple[Definition, Program]], settings: SequencerSettings
+    ) -> None:
+        self.counts = Counts()
+        self._settings = settings
+        self._tables = Scratch()
+        self._outbox = Outbox()
+        self._engine = Engine(self._outbox)
+        for definition, program in subscriptions:
+            channel = Channel(replace(definition, incarnation=_incarnation(definition)), self._outbox)
+            subscription = Subscription(channel, program, self._tables.state)
+            if subscription.is_view:
+                subscription.operator.begin_rebuild()
+                subscription.load((), None, 0, last=True)
+            self._engine.add(subscription)
+
+    def feed(self, records: Sequence[Record]) -> Iterator[Step]:
+        while records:
+            draft = self._draft()
+            records = records[draft.add(records) :]
+            yield Step([], draft.rejects)
+            yield from self._apply(draft)
+
+    def finish(self, until: int | None) -> Iterator[Step]:
+        if until is not None:
+            draft = self._draft()
+            draft.tick(until)
+            yield from self._apply(draft)
+        yield self._take()
+        self._engine.end()
+        yield self._take()
+
+    def close(self) -> None:
+        self._tables.close()
+
+    def _draft(self) -> Draft:
+        return Draft(self._tables, self._settings, wall_clock(), self.counts)
+
+    def _apply(self, draft: Draft) -> Iterator[Step]:
+        batch = draft.batch()
+        for at in range(0, len(batch.entries), _ENTRIES_AT_ONCE):
+            self._engine.apply(batch.entries[at : at + _ENTRIES_AT_ONCE])
+            yield self._take()
+        self._tables.append(batch)
+
+    def _take(self) -> Step:
+        return Step([delivery for _, delivery in self._outbox.take()])
+
+
+def _incarnation(definition: Definition) -> str:
+    """The same query gives the same delivery ids in every run."""
+    asked = [definition.name, definition.query, definition.parameters]
+    return blake2b(msgspec.json.encode(asked, order="deterministic"), digest_size=12).hexdigest()

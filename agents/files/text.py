@@ -1,0 +1,28 @@
+"""A small text file, however it was saved."""
+
+from pathlib import Path
+
+from agents.files.encoding import plain_text
+from pipeline.errors import TailwatchError
+
+MAX_TEXT_BYTES = 64 * 1024 * 1024
+
+
+def read_text(path: Path, what: str) -> str:
+    try:
+        with path.open("rb") as file:
+            saved = file.read(MAX_TEXT_BYTES + 1)
+    except OSError as error:
+        raise TailwatchError(
+            "invalid_parameter", f"cannot read the {what} {path}: {error.strerror}"
+        ) from None
+    if len(saved) > MAX_TEXT_BYTES:
+        raise TailwatchError("invalid_parameter", f"the {what} {path} is larger than 64 MiB")
+    text = b"".join(plain_text(iter([saved])))
+    try:
+        return text.decode().lstrip("\ufeff").rstrip("\x1a")
+    except UnicodeDecodeError as error:
+        line = text.count(b"\n", 0, error.start) + 1
+        raise TailwatchError(
+            "invalid_parameter", f"{path}:{line}: the {what} is not UTF-8; save it as UTF-8"
+        ) from None

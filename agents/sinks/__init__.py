@@ -1,0 +1,1 @@
+"""Where deliveries are sent."""

@@ -1,0 +1,1 @@
+"""The Faust host: the log, the changelogs and the deliveries live in Kafka."""
