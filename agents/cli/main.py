@@ -29,6 +29,11 @@ class RowFormat(StrEnum):
     table = "table"
 
 
+class ReportFormat(StrEnum):
+    text = "text"
+    json = "json"
+
+
 @app.command()
 def demo(
     events: Annotated[int | None, typer.Option(min=0, help="Stop after this many records.")] = None,
@@ -85,6 +90,32 @@ def query(
     else:
         chosen = configured(subscriptions, policy)
     raise typer.Exit(run_query(files, chosen, end, session_workspace, _wants_json()))
+
+
+@app.command()
+def explain(
+    query: QueryText = None,
+    query_file: QueryFile = None,
+    plan: Annotated[Path | None, typer.Option(metavar="FILE", help="Read the query as a JSON plan.")] = None,
+    param: Params = None,
+    policy: PolicyFile = None,
+    principal: AsPrincipal = None,
+    format: Annotated[ReportFormat | None, typer.Option(help="By default, text on a terminal.")] = None,
+) -> None:
+    """Check a query, and print its stages, the indexes that serve them, and the bound on its state.
+
+    Example: tailwatch explain --query 'from events | window 5m | summarize count() as n'
+    """
+    from agents.cli.explain import explain_plan, explain_text, print_explanation
+
+    if sum(flag is not None for flag in (query, query_file, plan)) != 1:
+        raise refusal("give one of --query, --query-file and --plan")
+    parameters, grants = options.parameters(param), options.grants_of(policy, principal)
+    if plan is None:
+        explanation = explain_text(options.query_text(query, query_file), parameters, grants)
+    else:
+        explanation = explain_plan(plan, parameters, grants)
+    raise typer.Exit(print_explanation(explanation, _wants_json()))
 
 
 @app.command()

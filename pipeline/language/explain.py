@@ -1,0 +1,199 @@
+"""What a query does and what it costs, as JSON. It names parameters, but shows no string of theirs."""
+
+from collections.abc import Mapping, Sequence
+from itertools import takewhile
+from typing import Any, NamedTuple, cast
+
+from pipeline.access import Grants
+from pipeline.entries import JsonObject
+from pipeline.index import indexed_term
+from pipeline.language import plan
+from pipeline.language.bounds import state_bound
+from pipeline.language.expressions import ExpressionCompiler
+from pipeline.language.hashing import query_hash
+from pipeline.language.parameters import Parameters
+from pipeline.language.plan_json import Mode, plan_to_json
+from pipeline.language.printer import print_expression, print_path, print_plan, print_stage
+from pipeline.language.program import Program
+from pipeline.language.scopes import EventScope, ResourceScope
+from pipeline.language.terms import best_term
+from pipeline.subscription import Subscription
+from pipeline.times import format_duration
+
+_ROW_TYPES = {"events": "event", "resources": "resource"}
+
+
+class _Work(NamedTuple):
+    """How the engine carries out one stage."""
+
+    indexes: Sequence[str] = ()
+    notes: Sequence[str] = ()
+
+
+class _Unstarted(NamedTuple):
+    """All that the index reads of a subscription."""
+
+    program: Program
+    grants: Grants
+
+
+def explain(
+    program: Program,
+    parameters: Mapping[str, Any],
+    grants: Grants,
+    key: bytes = b"",
+    mode: Mode = "subscription",
+) -> JsonObject:
+    query, bound = program.plan, state_bound(program)
+    filters = _filters(program, parameters, grants)
+    works = [*filters, *(_work(stage, program) for stage in query.stages[len(filters) :])]
+    types = _row_types(query)
+    return {
+        "plan": plan_to_json(query, program.parameter_types, mode),
+        "sessionql": print_plan(query),
+        "bound": {"entries": bound.entries, "decidedByData": bound.decided_by_data, "words": bound.words},
+        "shape": program.shape,
+        "queryHash": query_hash(program, parameters, grants, key, mode),
+        "source": {"text": f"from {query.source}", "outputType": types[0], **_json(_source(program, grants))},
+        "stages": [
+            {
+                "ordinal": ordinal,
+                "op": stage.op,
+                "text": print_stage(stage),
+                "inputType": types[ordinal - 1],
+                "outputType": types[ordinal],
+                **_json(work),
+            }
+            for ordinal, (stage, work) in enumerate(zip(query.stages, works, strict=True), 1)
+        ],
+    }
+
+
+def _json(work: _Work) -> JsonObject:
+    return {"indexes": list(work.indexes), "notes": list(work.notes)}
+
+
+def _row_types(query: plan.Plan) -> list[str]:
+    """Of the source, then of each stage's output."""
+    types = [_ROW_TYPES[query.source]]
+    keys: list[str] = []
+    for stage in query.stages:
+        match stage:
+            case plan.Window():
+                keys += ["window.start", "window.end"]
+                types.append("events by window")
+            case plan.Group(columns):
+                keys += _names(columns)
+                types.append(f"{query.source} by {'window and ' * ('by window' in types[-1])}group")
+            case plan.Summarize(columns):
+                types.append(f"row({', '.join(keys + _names(columns))})")
+            case plan.Project(columns):
+                types.append(f"row({', '.join(_names(columns))})")
+            case plan.Match(steps=steps):
+                types.append(f"match({', '.join(step.name for step in steps if step.name is not None)})")
+            case _:
+                types.append(types[-1])
+    return types
+
+
+def _names(columns: Sequence[plan.Column]) -> list[str]:
+    return [
+        print_expression(column.expression) if column.alias is None else column.alias for column in columns
+    ]
+
+
+def _source(program: Program, grants: Grants) -> _Work:
+    notes = []
+    if program.plan.source == "resources":
+        notes.append("reads a snapshot of the live resources when it starts, then follows their events")
+    if grants.everything:
+        return _Work([], [*notes, "the principal sees every workspace"])
+    granted = _count(len(grants.workspaces), "granted workspace")
+    return _Work(["workspace"], [*notes, f"only events in the principal's {granted} reach the query"])
+
+
+def _filters(program: Program, parameters: Mapping[str, Any], grants: Grants) -> list[_Work]:
+    """The `where` stages that come first. The engine joins them, and indexes one equality of them all."""
+    stages = takewhile(lambda stage: isinstance(stage, plan.Where), program.plan.stages)
+    conditions = [stage.condition for stage in stages if isinstance(stage, plan.Where)]
+    term = program.term
+    if term is None:
+        note = 'tried on every visible event; adding `and FIELD = "text"` would let the index narrow them'
+        return [_Work([], [note]) for _ in conditions]
+    path, values = print_path(term.path), _count(len(term.values), "value")
+    if indexed_term(cast(Subscription, _Unstarted(program, grants))) is None:
+        note = f"tried on every visible event: {values} of {path} for each workspace are too many to index"
+        return [_Work([], [note]) for _ in conditions]
+    scope = EventScope(grants.everything) if program.plan.source == "events" else ResourceScope()
+    compiler = ExpressionCompiler(scope, Parameters(parameters))
+    offered = [best_term([condition], compiler) for condition in conditions]
+    chosen = [found and (found.path, found.values) for found in offered].index((term.path, term.values))
+    works = [_Work([], [f"tried on the events that the index on {path} finds"])] * len(conditions)
+    sides = ", before or after the event" * (program.plan.source == "resources")
+    note = f"the index finds events by {values} of {path}{sides}; no other event is tried"
+    works[chosen] = _Work([f"equality({path})"], [note])
+    return works
+
+
+def _work(stage: plan.Stage, program: Program) -> _Work:
+    match stage:
+        case plan.Where():
+            return _Work([], ["filters the results, so it saves no state"])
+        case plan.Window():
+            return _window(program)
+        case plan.Group():
+            return _Work(["groups"])
+        case plan.Summarize():
+            return _summarize(program)
+        case plan.Match():
+            return _match(stage, program)
+        case plan.Hold() if program.hold:
+            wait = format_duration(program.hold)
+            return _Work(["timers"], [f"a resource enters once it has passed for {wait} on the log clock"])
+        case plan.Sort() if program.windowing:
+            return _Work([], ["sorts each window's rows when it closes"])
+        case plan.Sort():
+            return _Work(["ordered rows"])
+        case plan.Limit() if program.windowing:
+            return _Work([], ["counts for each window"])
+        case plan.Limit():
+            kept = "dropped" if program.shape == "top-n" else "kept in the store, ready to move up"
+            return _Work([], [f"rows past the limit are {kept}"])
+    return _Work()
+
+
+def _window(program: Program) -> _Work:
+    assert program.windowing
+    size, step, grace = program.windowing.size, program.windowing.step, program.windowing.grace
+    notes = [f"a window closes {format_duration(grace)} after its end; events for it after that are late"]
+    if step < size:
+        windows = f"{'up to ' * bool(size % step)}{-(-size // step):,} windows"
+        notes.append(f"an event counts in {windows} but is added to one pane; a window merges its panes")
+    return _Work(["panes", "timers"], notes)
+
+
+def _summarize(program: Program) -> _Work:
+    assert program.summary
+    running = ("count", "sum", "avg", "min", "max") if program.windowing else ("count", "sum", "avg")
+    functions = dict.fromkeys(aggregate.function for aggregate in program.summary.aggregates)
+    if tallied := [function for function in functions if function not in running]:
+        return _Work(["ordered values"], [f"keeps each distinct value for {', '.join(tallied)}"])
+    return _Work([], ["keeps running results only"])
+
+
+def _match(stage: plan.Match, program: Program) -> _Work:
+    pattern = program.pattern
+    assert pattern
+    if len(pattern.steps) == 1 and pattern.silence is None:
+        return _Work([], ["each attempt matches at once"])
+    life = f"{format_duration(pattern.within)} and a grace of {format_duration(pattern.grace)}"
+    keys = ", ".join(map(print_expression, stage.partition))
+    notes = [
+        f"an event is tried on each live attempt with the same {keys}",
+        f"an attempt lives for at most {life}" + ", and matches when that is over" * bool(pattern.silence),
+    ]
+    return _Work(["partitions", "timers"], notes)
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
