@@ -14,6 +14,7 @@ from pipeline.language.grammar import GRAMMAR
 from pipeline.language.limits import DEFAULT_LIMITS, Limits
 from pipeline.language.plan import Literal, Plan, depth
 from pipeline.language.tokens import PUNCTUATION, RESERVED, scan
+from pipeline.times import UNITS
 
 STAGES = ("where", "project", "window", "group by", "summarize", "sort by", "limit", "for", "match")
 SOURCES = ("events", "resources")
@@ -26,6 +27,21 @@ _SQL_STAGES = {"select": "project", "filter": "where", "having": "where", "order
 _UNSUPPORTED_STAGES = {
     "search": 'search is not supported; filter text with where FIELD matches "..." or contains(FIELD, "...")',
     "traverse": "traverse is not supported; to follow one event with another, use match ... within",
+}
+_NEGATED = "not goes before the whole comparison, as in not (FIELD {} ...)"
+_ADVICE_AFTER = {
+    ("PIPE", "within"): "within is part of match: leave out the '|' before it",
+    ("PIPE", "grace"): "grace is part of window or match: leave out the '|' before it",
+    ("PIPE", "every"): "every is part of window: leave out the '|' before it",
+    ("PROJECT", "*"): "project has no *: leave project out to get every field",
+    ("NOT", "matches"): _NEGATED.format("matches"),
+    ("NOT", "between"): _NEGATED.format("between"),
+}
+_ADVICE_AT = {
+    "like": 'there is no like: write FIELD matches "regular expression", or contains(FIELD, "text")',
+    "contains": 'contains is a function: write contains(FIELD, "text")',
+    "by": "to group, put a stage such as group by resource.type before summarize",
+    **dict.fromkeys(UNITS, "a duration has no space before its unit, as in 5m"),
 }
 _COMPARISONS = ("COMPARE", "IN", "IS", "BETWEEN", "MATCHES")
 _DESCRIPTIONS = {terminal: repr(text) for text, terminal in PUNCTUATION.items()} | {
@@ -165,6 +181,14 @@ def _explain(token: Token, previous: Token, parser: InteractiveParser) -> Tailwa
         message = f"keywords are lower case: write {word.lower()}"
     elif expected == {"FROM"}:
         message = f"a query begins with from events or from resources, not {found}"
+    elif advice := _ADVICE_AFTER.get((previous.type, word)) or ("PIPE" in expected and _ADVICE_AT.get(word)):
+        message = advice
+    elif previous == "distinct":
+        message = "to count distinct values, write count_distinct(FIELD)"
+    elif previous.type == "IS" or (previous.type == "NOT" and expected == {"NULL"}):
+        message = f"expected is null or is not null, found {found}; compare other values with = or !="
+    elif word == "," and expected == {"CLOSE"}:
+        message = """expected ')', found ','; a list takes square brackets, as in ["a", "b"]"""
     elif previous.type == "PIPE":
         stage = _SQL_STAGES.get(word.lower())
         hint = f"; write {stage}" if stage else did_you_mean(word, STAGES)

@@ -1,6 +1,6 @@
 """Which fields exist at each point of a query, and how a row there holds them."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from operator import itemgetter
 from typing import Any
 
@@ -9,7 +9,8 @@ from msgspec.structs import replace
 from pipeline.entries import Event
 from pipeline.errors import TailwatchError, did_you_mean
 from pipeline.language.expressions import Scope
-from pipeline.language.fields import EVENT_FIELDS, OPEN_PATHS, RESOURCE_FIELDS, below, event_row, find
+from pipeline.language.fields import EVENT_FIELDS, RESOURCE_FIELDS, below, event_row, find
+from pipeline.language.nearest import nearest_field
 from pipeline.language.plan import Field, Path
 from pipeline.language.printer import print_path
 from pipeline.language.typed import BOOLEAN, JSON, LIST, OBJECT, Evaluate, Kinds, Typed
@@ -25,7 +26,7 @@ class EventScope:
     def field(self, node: Field) -> Typed:
         found = find(EVENT_FIELDS, node.path)
         if found is None:
-            raise _unknown(node, EVENT_FIELDS)
+            raise _unknown(node, _suggest(node.path, EVENT_FIELDS))
         if node.path == ("globalSeq",) and not self._sees_everything:
             message = (
                 "globalSeq is only for principals who see everything: its gaps would count hidden events"
@@ -52,10 +53,9 @@ class ResourceScope:
     def field(self, node: Field) -> Typed:
         found = find(RESOURCE_FIELDS, node.path)
         if found is None:
-            of_events = find(EVENT_FIELDS, node.path) is not None
-            raise _unknown(
-                node, RESOURCE_FIELDS, " in from resources, which has resource.* alone" * of_events
-            )
+            if find(EVENT_FIELDS, node.path) is not None:
+                raise _unknown(node, " in from resources, which has resource.* alone; write from events")
+            raise _unknown(node, _suggest(node.path, RESOURCE_FIELDS))
         return found
 
     def changed(self, node: Field) -> Typed:
@@ -71,7 +71,8 @@ class SummaryScope:
     def field(self, node: Field) -> Typed:
         if node.path not in self._fields:
             names = ", ".join(print_path(path) for path in list(self._fields)[:20])
-            raise _unknown(node, self._fields, f" after summarize, where the fields are {names}")
+            hint = did_you_mean(print_path(node.path), map(print_path, self._fields))
+            raise _unknown(node, f" after summarize, where the fields are {names}{hint}")
         return self._fields[node.path]
 
     def changed(self, node: Field) -> Typed:
@@ -92,8 +93,10 @@ class AliasScope:
             try:
                 return self._outer.field(node)
             except TailwatchError as error:
-                if error.code == "type_error" and did_you_mean(print_path(node.path), self._aliases):
-                    raise _unknown(node, [(name,) for name in self._aliases]) from None
+                if error.code == "type_error" and (
+                    hint := did_you_mean(print_path(node.path), self._aliases)
+                ):
+                    raise _unknown(node, hint) from None
                 raise
         if len(node.path) == 1:
             return alias
@@ -137,14 +140,24 @@ class PatternScope:
         step, inner = self._split(node)
         if not inner.path:
             return self._read(step, (), Typed(event_row, OBJECT))
-        if step == self._last and inner is node and find(EVENT_FIELDS, node.path) is None:
-            named = [(name, *path) for name in self._names for path in EVENT_FIELDS]
-            raise _unknown(node, [*EVENT_FIELDS, *named], " (a step can read only the steps before it)")
+        if find(EVENT_FIELDS, inner.path) is None:
+            raise _unknown(node, self._advise(node.path, inner.path))
         return self._read(step, inner.path, self._events.field(inner))
 
     def changed(self, node: Field) -> Typed:
         step, inner = self._split(node)
         return self._read(step, ("changed", inner.path), self._events.changed(inner if inner.path else node))
+
+    def _advise(self, path: Path, inner: Path) -> str:
+        if inner != path:
+            return _suggest(inner, EVENT_FIELDS, step=path[:1])
+        if find(EVENT_FIELDS, path[1:]) is None or path[0] == "previous":
+            return _suggest(path, EVENT_FIELDS)
+        meant = path[1:]
+        if self._last is not None and self._names:
+            hint = did_you_mean(print_path(path), [print_path((name, *meant)) for name in self._names], 0)
+            return f"; the steps are {', '.join(self._names)}{hint}"
+        return f" (a step can read only the steps before it); did you mean {print_path(meant)}?"
 
     def _split(self, node: Field) -> tuple[int | None, Field]:
         step = self._names.get(str(node.path[0]))
@@ -161,20 +174,19 @@ class PatternScope:
         return Typed(of_the_event, typed.kinds)
 
 
-def _unknown(node: Field, known: Iterable[Path], where: str = "") -> TailwatchError:
-    message = f"there is no field {print_path(node.path)[:200]}{where}{_nearest(node.path, list(known))}"
-    return TailwatchError("type_error", message, node.place)
+def _unknown(node: Field, advice: str) -> TailwatchError:
+    return TailwatchError(
+        "type_error", f"there is no field {print_path(node.path)[:200]}{advice}", node.place
+    )
 
 
-def _nearest(path: Path, known: list[Path]) -> str:
-    """Try a known field with the same ending, then a slip of the hand, then the open paths."""
-    written = print_path(path)
-    endings = [other for other in known if other[-len(path) :] == path or other[1:] == path[1:] != ()]
-    if endings:
-        return f"; did you mean {print_path(endings[0])}?"
-    candidates = list(known)
-    for prefix in OPEN_PATHS:
-        if prefix in known:
-            candidates += [(*prefix, *path[cut:]) for cut in (len(prefix) - 1, len(prefix)) if path[cut:]]
-    close = did_you_mean(written, map(print_path, known), 0.85)
-    return close or did_you_mean(written, map(print_path, reversed(candidates)), 0)
+def _suggest(path: Path, known: Collection[Path], step: Path = ()) -> str:
+    """`step` is the name of the pattern's step under which `path` stood."""
+    word = str(path[0]).lower() if len(path) == 1 and not step else None
+    if word in ("true", "false", "null"):
+        return f"; keywords are lower case: write {word}"
+    nearest = nearest_field(path, known)
+    advice = f"; did you mean {print_path((*step, *nearest))[:200]}?"
+    if word is not None and (nearest not in known or nearest[-1] != word):
+        advice += " Text goes in double quotes, and a name with - or / in back quotes"
+    return advice

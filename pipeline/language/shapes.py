@@ -24,11 +24,8 @@ _SHAPES: dict[str, dict[Shape, str]] = {
         "ranked-view": f"({_GROUPED})?sort limit ",
     },
 }
-_ORDER = {
-    "events": "[where], then one of: `sort by | limit`; `window | [group by] | summarize | [where] | "
-    "[sort by | [limit]]`; `match | [where]`",
-    "resources": "[where], then `for`, or else `[[group by] | summarize | [where]] | [sort by | limit]`",
-}
+_ORDER = ("match", "for", "window", "group", "summarize", "sort", "limit")
+_WORDS = {"group": "group by", "sort": "sort by"}
 
 
 def shape_of(query: Plan) -> Shape:
@@ -92,6 +89,21 @@ def _advise(source: str, stages: Sequence[Stage]) -> tuple[Stage, str]:
     for op, at_fault, advice in faults:
         if op in by_op and at_fault:
             return by_op[op], advice
-    return stages[
-        -1
-    ], f"these stages are out of order or repeated; after from {source} comes {_ORDER[source]}"
+    return _out_of_order(stages)
+
+
+def _out_of_order(stages: Sequence[Stage]) -> tuple[Stage, str]:
+    earlier: list[str] = []
+    for stage in stages:
+        if stage.op in earlier:
+            return stage, f"a query has at most one {_WORDS.get(stage.op, stage.op)}"
+        if stage.op != "where":
+            ahead = [op for op in earlier if _ORDER.index(op) > _ORDER.index(stage.op)]
+            earlier.append(stage.op)
+        elif earlier and earlier[-1] not in ("summarize", "match"):
+            ahead = earlier[earlier.index("summarize") + 1 :] if "summarize" in earlier else earlier
+        else:
+            continue
+        if ahead:
+            return stage, f"move {_WORDS.get(stage.op, stage.op)} before {_WORDS.get(ahead[0], ahead[0])}"
+    return stages[-1], "these stages do not go together"
