@@ -5,6 +5,7 @@ from typing import Literal
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from pipeline.access import Grants
 from pipeline.entries import Definition
@@ -79,6 +80,9 @@ class Member:
         """A query that was checked when it was made can be refused later, by new limits or grants."""
         definition, progress = self.definition, self.progress
         self._note_progress()
+        limits = replace(
+            limits, query_bytes=len(definition.query.encode())
+        )  # canonical text may be the longer
         try:
             program = compile_query(
                 definition.query,

@@ -51,8 +51,13 @@ class Shard:
         return min([self._front.position, *self._behind, *loading])
 
     @property
+    def unread(self) -> int:
+        return self._log.head.seq - self._front.position
+
+    @property
     def has_work(self) -> bool:
-        return bool(self._behind or self._loading or self._front.position < self._log.head.seq)
+        """There is none while this worker's copy of the log is behind the shard's last owner's."""
+        return self.unread > 0 or (self.unread == 0 and bool(self._behind or self._loading))
 
     @property
     def has_deliveries(self) -> bool:

@@ -22,15 +22,18 @@ decode_resource = msgspec.json.Decoder(Resource).decode
 
 class InventoryTables:
     def __init__(self, database: Database) -> None:
-        self._state, self._ids = database[STATE], database[IDS]
+        self.state_table, self._ids = database[STATE], database[IDS]
         self.reload()
 
     def reload(self) -> None:
-        stored = self._state.get(HEAD)
-        self.head = msgspec.json.decode(stored, type=Head) if stored else Head()
+        self.head = self.stored_head()
+
+    def stored_head(self) -> Head:
+        stored = self.state_table.get(HEAD)
+        return msgspec.json.decode(stored, type=Head) if stored else Head()
 
     def resource(self, key: bytes) -> tuple[Resource | None, int]:
-        stored = self._state.get(RESOURCES + key)
+        stored = self.state_table.get(RESOURCES + key)
         return (None, 0) if stored is None else (decode_resource(stored), len(stored))
 
     def sighting(self, id_hash: bytes) -> Sighting | None:

@@ -69,7 +69,7 @@ class Replica(InventoryTables):
     def reload(self) -> None:
         super().reload()
         self.floor = int_from_key(self._meta.get(_FLOOR) or int_key(0))
-        stored = self._state.scan(DEFINITIONS, prefix_end(DEFINITIONS))
+        stored = self.state_table.scan(DEFINITIONS, prefix_end(DEFINITIONS))
         self.definitions = {
             key[1:].decode(): msgspec.json.decode(value, type=Definition) for key, value in stored
         }
@@ -141,7 +141,8 @@ class Replica(InventoryTables):
         if position == 0:
             return [], None
         rows = (
-            (key[1:], 1, value) for key, value in self._state.scan(RESOURCES + start, prefix_end(RESOURCES))
+            (key[1:], 1, value)
+            for key, value in self.state_table.scan(RESOURCES + start, prefix_end(RESOURCES))
         )
         later = self._first_events_after(position, start) if position < self.head.seq else ()
         resources: list[Resource] = []

@@ -104,7 +104,7 @@ class ShardStore:
                 owed.sent, self._moved[key] = moved.sent, owed
             self.owed.setdefault(owed.sink, {})[owed.incarnation] = owed
 
-    def write(self, state: Writes, runs: Iterable[Run], **marks: int) -> None:
+    def write(self, state: Writes, runs: Iterable[Run], /, **marks: int) -> None:
         keyed = [(run.incarnation.encode() + int_key(run.last_seq), run) for run in runs]
         meta = [(_TIMES + int_key(run.written_at) + key, b"") for key, run in keyed]
         meta += [(_MARKS + name.encode(), int_key(value)) for name, value in marks.items()]
@@ -125,11 +125,11 @@ class ShardStore:
 
     def acknowledge(self, sink: str, incarnation: str, seq: int) -> None:
         """The cursor is stored with the next checkpoint. Until then a crash sends these again."""
-        owed = self.owed[sink][incarnation]
+        owed = self.owed[sink].pop(incarnation)
         owed.sent = seq
         self._moved[_owed_key(owed)] = owed
-        if owed.sent >= owed.last:
-            del self.owed[sink][incarnation]
+        if owed.sent < owed.last:
+            self.owed[sink][incarnation] = owed  # at the back of the line
 
     def trim(self, written_before: int) -> bool:
         """Drop some old deliveries. Returns whether any were dropped."""

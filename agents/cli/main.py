@@ -4,6 +4,7 @@ import gc
 import io
 import sys
 from enum import StrEnum
+from itertools import pairwise
 from pathlib import Path
 from typing import Annotated
 
@@ -184,7 +185,7 @@ def _wants_json() -> bool:
     flags = [
         part for flag in sys.argv for part in (flag.split("=", 1) if flag.startswith("--format=") else [flag])
     ]
-    chosen = [value for flag, value in zip(flags, flags[1:], strict=False) if flag == "--format"]
+    chosen = [value for flag, value in pairwise(flags) if flag == "--format"]
     return chosen[-1] not in ("table", "text") if chosen else not sys.stdout.isatty()
 
 
@@ -202,4 +203,7 @@ def main() -> None:
         fail(TailwatchError("index_unavailable", str(error)), FAILED, _wants_json())
     except typer.TyperException as error:
         fail(refusal(f"{error.format_message()} (see --help)"), REFUSED, _wants_json())
+    except Exception:  # Python's own status, 1, would say that the run finished
+        sys.excepthook(*sys.exc_info())
+        status = FAILED
     sys.exit(status)

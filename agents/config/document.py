@@ -34,7 +34,7 @@ def read_toml(path: Path, what: str) -> dict[str, Any]:
 
 
 def validate(model: type[Model], document: Mapping[str, Any], path: Path) -> Model:
-    """Validators find the file's directory in their context. No message quotes a value, which may be secret."""
+    """Validators get the file's directory as context. No message quotes a value, which may be secret."""
     try:
         return model.model_validate(document, context=path.absolute().parent)
     except ValidationError as error:
@@ -55,7 +55,7 @@ def _describe(model: type[BaseModel], document: Any, fault: Mapping[str, Any]) -
         last = number == len(fault["loc"])
         if isinstance(part, int):
             key, document = f"{key}[{part}]", document[part] if isinstance(document, list) else document
-        elif last and fault["type"] == "missing" or isinstance(document, dict) and part in document:
+        elif (last and fault["type"] == "missing") or (isinstance(document, dict) and part in document):
             key += ("." if key else "") + (part if _BARE_KEY(part) else repr(part))
             document = document.get(part)
             fields = [each.model_fields[part] for each in models if part in each.model_fields]

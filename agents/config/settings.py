@@ -95,6 +95,11 @@ class Settings(SubscriptionsFile):
     def load(cls, path: Path) -> "Settings":
         return validate(cls, override(cls, read_toml(path, "configuration"), os.environ), path)
 
+    @classmethod
+    def read(cls, path: Path) -> "Settings":
+        """The file alone, whatever the environment says."""
+        return validate(cls, read_toml(path, "configuration"), path)
+
     def for_sequencer(self) -> SequencerSettings:
         sources: dict[str | None, Source] = {}
         if kafka := self.kafka:

@@ -1,0 +1,101 @@
+"""`tailwatch demo`: the embedded host on generated traffic, with alerts for two principals."""
+
+import json
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from itertools import islice
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from rich.console import Console
+from rich.text import Text
+
+from agents import demo
+from agents.cli.errors import printable
+from agents.cli.service import run_until_stopped
+from agents.clock import wall_clock
+from agents.config.policy import Policy
+from agents.config.settings import Settings
+from agents.config.subscriptions import configured_definitions
+from agents.embedded.host import EmbeddedHost
+from agents.sinks.base import Outgoing
+from agents.traffic.generator import Traffic
+from agents.traffic.pacing import paced
+from pipeline.sequencer import Counts
+from pipeline.times import SECOND
+
+_RATE = 20
+_HEAD_START = 10 * SECOND
+"""The traffic begins this long ago, so that there is something to see at once."""
+_COLOURS = {"alice": "cyan", "bob": "magenta"}
+
+
+class _Screen:
+    """The demo's sink."""
+
+    wants_late = False
+
+    def __init__(self, console: Console, principals: Mapping[str, str]) -> None:
+        self.alerts: Counter[str] = Counter()
+        self._console, self._principals = console, principals
+
+    async def send(self, outgoing: Sequence[Outgoing]) -> None:
+        for each in outgoing:
+            delivery, principal = json.loads(each.delivery), self._principals[each.subscription]
+            self.alerts[principal] += 1
+            line = Text(f"{principal:<6}", f"bold {_COLOURS[principal]}")
+            line.append(f"{each.subscription.removeprefix(f'{principal}-'):<16}", "bold")
+            line.append(f"{each.kind:<8}", "dim")
+            line.append(
+                printable(" | ".join(map(_describe, delivery.get("rows") or [delivery.get("row", {})])))
+            )
+            self._console.print(line, soft_wrap=True)
+
+    async def close(self) -> None:
+        pass
+
+
+def run_demo(events: int | None, seed: int) -> None:
+    console = Console(highlight=False)
+    with TemporaryDirectory(prefix="tailwatch-demo-") as data:
+        settings = Settings.read(Path(demo.__file__).with_name("tailwatch.toml")).model_copy(
+            update={"data_dir": Path(data)}
+        )
+        _introduce(console, settings)
+        principals = {name: str(each.principal) for name, each in settings.subscriptions.items()}
+        screen, counts = _Screen(console, principals), Counts()
+        run_until_stopped(lambda: _play(settings, screen, counts, events, seed))
+    told = ", ".join(f"{screen.alerts[name]:,} for {name}" for name in _COLOURS)
+    console.print(f"\n{counts.records:,} records, {counts.duplicates:,} duplicates dropped. Alerts: {told}.")
+
+
+async def _play(settings: Settings, screen: _Screen, counts: Counts, events: int | None, seed: int) -> None:
+    """A given number of records is played at once, as if they had just happened."""
+    start = max(0, wall_clock() - (_HEAD_START if events is None else events * SECOND // _RATE))
+    host = EmbeddedHost(settings, {"screen": screen}, "scratch")
+    async with host.running(configured_definitions(settings)):
+        async for records in paced(
+            islice(Traffic(seed, start=start, rate=_RATE), events), live=events is None
+        ):
+            await host.ingest(records, counts)
+        await host.settle()
+
+
+def _introduce(console: Console, settings: Settings) -> None:
+    assert settings.policy is not None
+    policy = Policy.load(settings.policy)
+    console.print("One stream of Kessel records. Each principal is told only of what it may see.\n")
+    for name, colour in _COLOURS.items():
+        console.print(
+            f"  [bold {colour}]{name:<6}[/] sees {', '.join(sorted(policy.grants(name).workspaces))}"
+        )
+    queries = {name.partition("-")[2]: each.query for name, each in settings.subscriptions.items()}
+    for name, query in queries.items():
+        console.print(Text(f"\n  {name}", "bold"))
+        for line in query.strip().splitlines():
+            console.print(Text(f"    {line}", "dim"), soft_wrap=True)
+    console.print("\nPress Ctrl-C to stop.\n")
+
+
+def _describe(row: Mapping[str, object]) -> str:
+    return " ".join(f"{name}={value}" for name, value in row.items())

@@ -1,0 +1,101 @@
+"""`tailwatch generate`: Kessel traffic, to a file or a topic."""
+
+import gzip
+import random
+import sys
+from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Any, NamedTuple
+
+from agents.cli.errors import reader_left
+from agents.cli.options import refusal
+from agents.cli.service import run_until_stopped
+from agents.clock import wall_clock
+from agents.files.dump import dump_line
+from agents.traffic.generator import Traffic
+from agents.traffic.pacing import paced
+from pipeline.errors import TailwatchError
+
+if TYPE_CHECKING:
+    from agents.config.kafka import Kafka
+
+
+class Destination(NamedTuple):
+    output: str
+    brokers: str | None
+    config: Path | None
+    topic: str | None
+
+
+def run_generate(
+    destination: Destination,
+    events: int | None,
+    rate: float,
+    start: int | None,
+    seed: int | None,
+    shape: Mapping[str, Any],
+) -> None:
+    if sum([destination.output != "-", destination.brokers is not None, destination.config is not None]) > 1:
+        raise refusal("give at most one of --output, --brokers and --config")
+    try:
+        traffic = Traffic(random.getrandbits(32) if seed is None else seed, start=0, rate=rate, **shape)
+        if start is None:
+            start = max(0, wall_clock() - int((events or 0) * 1000 / rate))
+        traffic = replace(traffic, start=start, topic=destination.topic or traffic.topic)
+    except ValueError as error:
+        raise refusal(str(error)) from None
+    if kafka := _kafka(destination):
+        topic = destination.topic or next(iter(kafka.source_topics), traffic.topic)
+        run_until_stopped(lambda: _to_topic(kafka, replace(traffic, topic=topic), events))
+        return
+    try:
+        with _open(destination.output) as file:
+            run_until_stopped(lambda: _to_file(file, traffic, events))
+    except BrokenPipeError:
+        raise SystemExit(reader_left()) from None
+    except OSError as error:
+        raise refusal(f"cannot write {destination.output}: {error.strerror}") from None
+
+
+def _kafka(destination: Destination) -> "Kafka | None":
+    if destination.brokers is None and destination.config is None:
+        return None
+    from agents.config.document import validate
+    from agents.config.kafka import Kafka
+    from agents.config.settings import Settings
+
+    if destination.config is None:
+        return validate(Kafka, {"brokers": destination.brokers}, Path("--brokers"))
+    kafka = Settings.load(destination.config).kafka
+    if kafka is None:
+        raise refusal(f"{destination.config} has no [kafka] table")
+    return kafka
+
+
+def _open(name: str) -> AbstractContextManager[IO[bytes] | gzip.GzipFile]:
+    if name == "-":
+        return nullcontext(sys.stdout.buffer)
+    return gzip.open(name, "wb", compresslevel=1) if name.endswith(".gz") else Path(name).open("wb")
+
+
+async def _to_file(file: IO[bytes] | gzip.GzipFile, traffic: Traffic, events: int | None) -> None:
+    async for records in paced(islice(traffic, events), live=events is None):
+        file.write(b"".join(map(dump_line, records)))
+        file.flush()
+
+
+async def _to_topic(kafka: "Kafka", traffic: Traffic, events: int | None) -> None:
+    import logging
+
+    from agents.kafka.clients import PASSING_FAULTS
+    from agents.traffic.producer import produce
+
+    logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
+    try:
+        await produce(kafka, traffic, events)
+    except PASSING_FAULTS as error:
+        message = f"cannot write to {traffic.topic} at {', '.join(kafka.brokers)}: {error}"
+        raise TailwatchError("invalid_parameter", message) from None

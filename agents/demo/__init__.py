@@ -1,0 +1,1 @@
+"""The configuration and policy that `tailwatch demo` runs."""

@@ -1,0 +1,97 @@
+"""Run one shard: step it through the log, make its checkpoints durable, and feed its sinks."""
+
+import asyncio
+import logging
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import asynccontextmanager
+
+from agents.clock import wall_clock
+from agents.host.node import Node
+from agents.host.signals import Signal
+from agents.sinks.pump import Pump
+from pipeline.shard import Shard
+from tables.shard_store import Checkpoint, ShardStore
+
+Journal = Callable[[Checkpoint], Awaitable[tuple[Checkpoint, Mapping[str, int]]]]
+"""Makes a checkpoint durable beyond this machine. It returns what to write locally, and its marks."""
+
+_TURN_SECONDS = 0.02
+_CHECKPOINT_SECONDS = 5
+_DRAIN_SECONDS = 3
+log = logging.getLogger(__name__)
+
+
+class ShardRunner:
+    def __init__(self, node: Node, number: int, store: ShardStore, journal: Journal | None = None) -> None:
+        settings = node.settings
+        self.store = store
+        self.shard = Shard(number, settings.shards, node.replica, store.state, settings.limits.for_queries())
+        self.delivered = Signal()
+        self._node, self._number, self._journal = node, number, journal
+        self._stepped = False
+        self._checkpointed_at = time.monotonic()
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        """On a clean way out the sinks get a moment to finish, and their cursors are stored."""
+        pumps = [Pump(name, sink, self.store, self.delivered) for name, sink in self._node.sinks.items()]
+        for name in self.store.owed.keys() - self._node.sinks.keys():
+            log.warning(
+                "deliveries are waiting for the sink %r, which this configuration does not have", name
+            )
+        self._node.shards[self._number] = self
+        try:
+            async with asyncio.TaskGroup() as group:
+                tasks = [group.create_task(pump.run()) for pump in pumps]
+                yield
+                await self._drain(pumps)
+                for task in tasks:
+                    task.cancel()
+            await self._checkpoint()
+        finally:
+            del self._node.shards[self._number]
+            self.delivered.fire()
+
+    async def turns(self, going_on: Callable[[], bool]) -> AsyncIterator[int]:
+        """Yields the log's end whenever there is something to do."""
+        while going_on():
+            if self.shard.has_work or self._checkpoint_is_due():
+                yield self._node.replica.head.seq
+                await asyncio.sleep(0)
+            else:
+                await self._node.log_grew.wait(1)
+
+    async def take_turn(self) -> None:
+        shard, ends = self.shard, time.monotonic() + _TURN_SECONDS
+        while shard.has_work and not self.store.state.is_full and time.monotonic() < ends:
+            shard.step()
+            self._stepped = True
+        if shard.has_deliveries or self.store.state.is_full or self._checkpoint_is_due():
+            await self._checkpoint()
+
+    def _checkpoint_is_due(self) -> bool:
+        changed = self._stepped or self.store.has_moved_cursors or self.shard.has_deliveries
+        return changed and time.monotonic() - self._checkpointed_at >= _CHECKPOINT_SECONDS
+
+    async def _checkpoint(self) -> None:
+        """State, position and deliveries become durable together, and only then may anyone read them."""
+        deliveries = self.shard.checkpoint()
+        checkpoint = self.store.prepare(deliveries, wall_clock())
+        marks: Mapping[str, int] = {}
+        if self._journal:
+            checkpoint, marks = await self._journal(checkpoint)
+        self.store.commit(checkpoint, **marks)
+        self._stepped, self._checkpointed_at = False, time.monotonic()
+        for run in checkpoint.runs:
+            if "notice" in run.kinds:
+                notice = bytes(run.deliveries[run.kinds.index("notice")]).decode()
+                log.warning("subscription %r: %s", run.subscription, notice)
+        if checkpoint.runs:
+            self.delivered.fire()
+
+    async def _drain(self, pumps: list[Pump]) -> None:
+        deadline = time.monotonic() + _DRAIN_SECONDS
+        for pump in pumps:
+            while pump.has_work and time.monotonic() < deadline:
+                await pump.sent.wait(deadline - time.monotonic())

@@ -1,0 +1,42 @@
+"""Wake every task that is waiting for something to change."""
+
+import asyncio
+import random
+from collections.abc import Iterator
+
+
+class Signal:
+    """It remembers nothing: check the condition and wait with no `await` between the two."""
+
+    def __init__(self) -> None:
+        self._waiters: set[asyncio.Future[None]] = set()
+
+    def fire(self) -> None:
+        waiters, self._waiters = self._waiters, set()
+        for waiter in waiters:
+            _wake(waiter)
+
+    async def wait(self, seconds: float | None = None) -> None:
+        loop = asyncio.get_running_loop()
+        waiter = loop.create_future()
+        self._waiters.add(waiter)
+        timer = None if seconds is None else loop.call_later(seconds, _wake, waiter)
+        try:
+            await waiter
+        finally:
+            self._waiters.discard(waiter)
+            if timer:
+                timer.cancel()
+
+
+def backoff(first: float, longest: float) -> Iterator[float]:
+    """Pauses that double, with jitter so that many who failed together do not retry together."""
+    pause = first
+    while True:
+        yield pause * random.uniform(0.5, 1)
+        pause = min(2 * pause, longest)
+
+
+def _wake(waiter: asyncio.Future[None]) -> None:
+    if not waiter.done():
+        waiter.set_result(None)

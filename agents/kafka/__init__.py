@@ -1,0 +1,1 @@
+"""aiokafka, set up as Tailwatch needs it."""

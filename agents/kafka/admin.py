@@ -1,0 +1,71 @@
+"""Look at topics, and create them."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, Self
+
+from aiokafka.admin import AIOKafkaAdminClient, NewTopic
+from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
+from aiokafka.errors import TopicAlreadyExistsError, for_code
+
+from agents.config.kafka import Kafka
+from agents.kafka.clients import connection
+from pipeline.errors import TailwatchError
+
+log = logging.getLogger(__name__)
+
+
+class TopicSpec(NamedTuple):
+    name: str
+    partitions: int
+    settings: Mapping[str, str]
+
+
+class Admin:
+    def __init__(self, kafka: Kafka) -> None:
+        self._kafka = kafka
+        self._client = AIOKafkaAdminClient(**connection(kafka))
+
+    async def __aenter__(self) -> Self:
+        try:
+            await self._client.start()
+        except BaseException:
+            await self._client.close()
+            raise
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._client.close()
+
+    async def partition_counts(self) -> dict[str, int]:
+        """Of all topics, since asking for one by name makes some brokers create it."""
+        topics = await self._client.describe_topics()
+        return {topic["topic"]: len(topic["partitions"]) for topic in topics if topic["partitions"]}
+
+    async def settings(self, topic: str) -> dict[str, str]:
+        """Empty if the broker does not let us see them."""
+        (response,) = await self._client.describe_configs([ConfigResource(ConfigResourceType.TOPIC, topic)])
+        return {entry[0]: entry[1] for resource in response.resources for entry in resource[4]}
+
+    async def create_missing(self, specs: Sequence[TopicSpec]) -> None:
+        present = await self.partition_counts()
+        missing = {spec.name: spec for spec in specs if spec.name not in present}
+        if not missing:
+            return
+        replicas = self._kafka.replication_factor or min(
+            3, len((await self._client.describe_cluster())["brokers"])
+        )
+        safety = {"min.insync.replicas": str(2 if replicas > 2 else 1)}
+        topics = [
+            NewTopic(name, spec.partitions, replicas, topic_configs=safety | dict(spec.settings))
+            for name, spec in missing.items()
+        ]
+        for name, code, *details in (await self._client.create_topics(topics)).topic_errors:
+            if code == 0:
+                log.info("created the topic %s", name)
+            elif code != TopicAlreadyExistsError.errno:
+                error = for_code(code)
+                if error.retriable:
+                    raise error(name)
+                cause = details[0] if details and details[0] else error.__name__
+                raise TailwatchError("invalid_parameter", f"Kafka would not create the topic {name}: {cause}")

@@ -1,0 +1,136 @@
+"""Connect, read committed records from given offsets, and send in whole batches."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Collection, Mapping, Sequence
+from contextlib import asynccontextmanager
+from typing import Any
+
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, ConsumerRecord, TopicPartition
+from aiokafka.errors import KafkaError
+from aiokafka.producer.message_accumulator import BatchBuilder
+from aiokafka.record.default_records import DefaultRecordBatch
+
+from agents.config.kafka import Kafka
+
+REQUEST_SECONDS = 30
+PASSING_FAULTS = (KafkaError, ConnectionError, TimeoutError)
+"""What is worth trying again."""
+
+Message = tuple[bytes | None, bytes | None, Sequence[tuple[str, bytes | None]]]
+"""Key, value and headers."""
+Messages = Mapping[tuple[str, int], Sequence[Message]]
+"""By topic and partition."""
+
+_BATCH_BYTES = 900_000
+_STOP_SECONDS = 2
+_MIB = 1024 * 1024
+log = logging.getLogger(__name__)
+
+
+def connection(kafka: Kafka) -> dict[str, Any]:
+    options: dict[str, Any] = {
+        "bootstrap_servers": list(kafka.brokers),
+        "client_id": kafka.prefix,
+        "request_timeout_ms": REQUEST_SECONDS * 1000,
+    }
+    if kafka.tls:
+        options |= {"security_protocol": "SSL", "ssl_context": kafka.tls.context()}
+    if sasl := kafka.sasl:
+        options |= {
+            "security_protocol": "SASL_SSL" if kafka.tls else "SASL_PLAINTEXT",
+            "sasl_mechanism": sasl.mechanism,
+            "sasl_plain_username": sasl.username,
+            "sasl_plain_password": sasl.password.get_secret_value(),
+        }
+    return options
+
+
+@asynccontextmanager
+async def consumer(kafka: Kafka, group: str | None = None) -> AsyncIterator[AIOKafkaConsumer]:
+    """It sees no aborted transaction, and never moves an offset by itself."""
+    client = AIOKafkaConsumer(
+        **connection(kafka),
+        group_id=group,
+        enable_auto_commit=False,
+        auto_offset_reset="none",
+        isolation_level="read_committed",
+        fetch_max_wait_ms=100,
+        max_partition_fetch_bytes=4 * _MIB,
+        fetch_max_bytes=16 * _MIB,
+    )
+    try:
+        await client.start()
+        yield client
+    finally:
+        await stop_client(client)
+
+
+async def offsets(client: AIOKafkaConsumer, partition: TopicPartition) -> range:
+    """The offsets that can be read now. Its end is never inside a transaction."""
+    beginning = await client.beginning_offsets([partition])
+    return range(beginning[partition], (await client.end_offsets([partition]))[partition])
+
+
+async def read_range(
+    client: AIOKafkaConsumer, partition: TopicPartition, wanted: range
+) -> AsyncIterator[list[ConsumerRecord]]:
+    client.assign([partition])
+    client.seek(partition, wanted.start)
+    while await client.position(partition) < wanted.stop:
+        fetched = await client.getmany(timeout_ms=20)
+        if records := [record for record in fetched.get(partition, ()) if record.offset < wanted.stop]:
+            yield records
+
+
+async def send_all(
+    producer: AIOKafkaProducer,
+    messages: Messages,
+    *,
+    transactional: bool = False,
+    compressed: Collection[str] = (),
+    batch_bytes: int = _BATCH_BYTES,
+) -> dict[str, int]:
+    """Returns, once all are acknowledged, the offset after the last message sent to each topic."""
+
+    async def send(topic: str, partition: int, queue: Sequence[Message]) -> int:
+        codec = DefaultRecordBatch.CODEC_LZ4 if topic in compressed else DefaultRecordBatch.CODEC_NONE
+        batches = [BatchBuilder(min(batch_bytes, _BATCH_BYTES), codec, is_transactional=transactional)]
+        for key, value, headers in queue:
+            while batches[-1].append(timestamp=None, key=key, value=value, headers=list(headers)) is None:
+                batches.append(
+                    BatchBuilder(min(batch_bytes, _BATCH_BYTES), codec, is_transactional=transactional)
+                )
+        for batch in batches:  # one at a time, so that none is written after one that failed
+            batch.close()
+            sent = await (await producer.send_batch(batch, topic, partition=partition))
+        return int(sent.offset + batches[-1].record_count())
+
+    targets = [target for target, queue in messages.items() if queue]
+    ends = await asyncio.gather(
+        *(send(*target, messages[target]) for target in targets), return_exceptions=True
+    )
+    result = {}
+    for (topic, _), end in zip(targets, ends, strict=True):
+        if isinstance(end, BaseException):
+            raise end
+        result[topic] = end
+    return result
+
+
+async def stop_client(client: AIOKafkaConsumer | AIOKafkaProducer) -> None:
+    """A client that cannot reach its broker would wait for ever to flush."""
+    try:
+        await asyncio.wait_for(client.stop(), _STOP_SECONDS)
+    except PASSING_FAULTS as error:
+        log.debug("a Kafka client did not stop cleanly: %r", error)
+        if isinstance(client, AIOKafkaProducer):
+            await _abandon(client)
+
+
+async def _abandon(producer: AIOKafkaProducer) -> None:
+    """aiokafka has no public way to drop what is unsent, and would go on retrying it in the background."""
+    sending = producer._sender.sender_task
+    if sending is not None:
+        sending.cancel()
+    await producer.client.close()

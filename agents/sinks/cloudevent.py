@@ -1,0 +1,42 @@
+"""A delivery as a structured CloudEvent 1.0."""
+
+import msgspec
+from msgspec import Raw, Struct
+
+from agents.sinks.base import Outgoing
+from pipeline.times import format_time
+
+CONTENT_TYPE = "application/cloudevents+json"
+_encode = msgspec.json.Encoder().encode
+
+
+class _Identified(Struct, rename="camel", gc=False):
+    delivery_id: str
+
+
+_read_id = msgspec.json.Decoder(_Identified).decode
+
+
+def cloudevent(outgoing: Outgoing, source: str) -> bytes:
+    """The delivery is embedded as it is stored, without being decoded."""
+    return _encode(
+        {
+            "specversion": "1.0",
+            "id": _read_id(outgoing.delivery).delivery_id,
+            "source": source,
+            "type": f"tailwatch.delivery.{outgoing.kind}",
+            "subject": outgoing.subscription,
+            "time": format_time(outgoing.written_at),
+            "datacontenttype": "application/json",
+            "data": Raw(outgoing.delivery),
+        }
+    )
+
+
+def without_rows(outgoing: Outgoing) -> Outgoing:
+    """A stand-in for a delivery that its receiver cannot take, so that it is still heard of."""
+    delivery = msgspec.json.decode(outgoing.delivery, type=dict[str, Raw])
+    kept = {
+        name: value for name, value in delivery.items() if len(value) <= 4096 and name not in ("row", "rows")
+    }
+    return outgoing._replace(delivery=_encode({**kept, "truncated": True}))

@@ -1,0 +1,19 @@
+"""Make the sinks that a configuration declares."""
+
+from agents.config.settings import Settings
+from agents.config.sinks import FileSinkSettings, SinkSettings
+from agents.sinks.base import Sink
+from agents.sinks.file import FileSink
+
+
+def make_sinks(settings: Settings) -> dict[str, Sink]:
+    return {name: _make(sink, settings) for name, sink in settings.sinks.items()}
+
+
+def _make(sink: SinkSettings, settings: Settings) -> Sink:
+    if isinstance(sink, FileSinkSettings):
+        return FileSink(sink.path, sink.late)
+    from agents.sinks.kafka import KafkaSink
+
+    assert settings.kafka is not None
+    return KafkaSink(settings.kafka, sink)

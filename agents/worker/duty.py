@@ -1,0 +1,73 @@
+"""A job that exactly one worker does at a time: the sequencer's, or a shard's."""
+
+import asyncio
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterable, AsyncIterator, Callable
+from typing import Any
+
+from aiokafka.errors import InvalidProducerEpoch, ProducerFenced
+
+from agents.host.signals import Signal, backoff
+from agents.kafka.clients import PASSING_FAULTS
+
+Stream = Callable[[AsyncIterator[Any]], AsyncIterable[Any]]
+"""Makes a Faust stream in which each event is a whole batch of work."""
+
+_FENCED_SECONDS = 5
+log = logging.getLogger(__name__)
+
+
+class Duty(ABC):
+    """Faust's assignment says who should do it. Kafka's fencing makes sure that no two ever do."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.idle = asyncio.Event()
+        self.idle.set()
+        self._assigned = False
+        self._in_doubt = False
+        self._retired = False
+        self._changed = Signal()
+
+    def is_ours(self) -> bool:
+        return self._assigned
+
+    def doubt(self) -> None:
+        """A rebalance has begun. Work goes on through it, but a duty that is lost is not taken back."""
+        self._in_doubt = True
+
+    def assign(self, ours: bool) -> None:
+        self._assigned, self._in_doubt = ours and not self._retired, False
+        self._changed.fire()
+
+    def retire(self) -> None:
+        self._retired = True
+        self.assign(False)
+
+    async def run(self, stream: Stream) -> None:
+        pauses = backoff(0.5, 10)
+        while True:
+            while self._in_doubt or not self._assigned:
+                await self._changed.wait()
+            self.idle.clear()
+            pause = 0.0
+            try:
+                await self.serve(stream)
+                pauses = backoff(0.5, 10)
+            except* (ProducerFenced, InvalidProducerEpoch):
+                log.warning("%s: another worker has taken over", self.name)
+                pause = _FENCED_SECONDS  # long enough to hear of the rebalance, rather than fence it back
+            except* PASSING_FAULTS as errors:
+                log.warning(
+                    "%s: starting again from the last commit, after %r", self.name, errors.exceptions[0]
+                )
+                pause = next(pauses)
+            finally:
+                self.idle.set()
+            if pause:
+                await self._changed.wait(pause)
+
+    @abstractmethod
+    async def serve(self, stream: Stream) -> None:
+        """Fence off the last owner, read all that it committed, and work while the duty is ours."""

@@ -1,0 +1,81 @@
+"""The Faust application: its consumer group says who owns each duty, and its agents do them.
+
+An event of Faust's costs as much as several of ours, so each event that an agent gets is a whole batch.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import faust
+from faust.app import BootStrategy
+from faust.types import TP, StreamT
+
+from agents.config.kafka import Kafka
+from agents.kafka.clients import REQUEST_SECONDS
+from agents.worker.duty import Duty
+
+
+class _ConsumerOnly(BootStrategy):
+    """Faust's producer is neither idempotent nor ours to fence, so each duty brings its own."""
+
+    enable_kafka_producer = False
+
+
+class _App(faust.App):
+    BootStrategy = _ConsumerOnly
+
+
+def make_app(
+    kafka: Kafka, owners_topic: str, duties: Sequence[Duty], on_failure: Callable[[BaseException], None]
+) -> faust.App:
+    """Partition n of the topic stands for duties[n]."""
+    session = kafka.session_timeout / 1000
+    app = _App(
+        f"{kafka.prefix}.workers",
+        broker=[f"kafka://{address}" for address in kafka.brokers],
+        broker_client_id=kafka.prefix,
+        broker_credentials=_credentials(kafka),
+        broker_session_timeout=session,
+        broker_heartbeat_interval=session / 10,
+        broker_rebalance_timeout=session,
+        broker_request_timeout=session + REQUEST_SECONDS,
+        topic_allow_declare=False,
+        topic_disable_leader=True,
+        web_enabled=False,
+    )
+    owners = app.topic(owners_topic, value_serializer="raw", acks=False)
+
+    async def revoked(*_: Any, **__: Any) -> None:
+        for duty in duties:
+            duty.doubt()
+
+    async def assigned(_: Any, *arguments: Any, **__: Any) -> None:
+        (partitions,) = arguments
+        for number, duty in enumerate(duties):
+            duty.assign(TP(owners_topic, number) in partitions)
+
+    app.on_partitions_revoked.connect(revoked)
+    app.on_partitions_assigned.connect(assigned)
+
+    def declare(duty: Duty) -> None:
+        async def agent(_: StreamT[bytes]) -> None:
+            try:
+                await duty.run(app.stream)
+            except Exception as error:
+                on_failure(error)  # Faust would restart the agent, to fail again without end
+
+        app.agent(owners, name=duty.name)(agent)
+
+    for duty in duties:
+        declare(duty)
+    return app
+
+
+def _credentials(kafka: Kafka) -> faust.SASLCredentials | faust.SSLCredentials | None:
+    context = kafka.tls.context() if kafka.tls else None
+    if sasl := kafka.sasl:
+        password = sasl.password.get_secret_value()
+        return faust.SASLCredentials(
+            username=sasl.username, password=password, mechanism=sasl.mechanism, ssl_context=context
+        )
+    return faust.SSLCredentials(context) if context else None

@@ -1,0 +1,131 @@
+"""Keep this worker's replica up with the log topic."""
+
+import asyncio
+import logging
+from collections.abc import Iterable, Iterator
+
+from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
+
+from agents.config.kafka import Kafka
+from agents.host.node import Node
+from agents.host.signals import backoff
+from agents.kafka.clients import PASSING_FAULTS, consumer, offsets, read_range
+from agents.worker.topics import Topics
+from pipeline.entries import Batch
+from tables.changelog import Changelog
+from tables.formats import StorageError
+from tables.frames import Joiner
+from tables.replica import Append, decode_batch
+
+log = logging.getLogger(__name__)
+
+
+class Follower:
+    def __init__(self, node: Node, kafka: Kafka, topics: Topics) -> None:
+        self.writing = asyncio.Lock()
+        """Held by whoever appends to the replica: this, or a sequencer for as long as it is one."""
+        self._node, self._replica, self._kafka, self._topics = node, node.replica, kafka, topics
+        self._partition = TopicPartition(topics.log, 0)
+
+    async def run(self) -> None:
+        pauses = backoff(0.5, 10)
+        while True:
+            try:
+                async with consumer(self._kafka) as client:
+                    await self._tail(client)
+            except PASSING_FAULTS as error:
+                log.warning("cannot read the log, and will try again: %r", error)
+                await asyncio.sleep(next(pauses))
+
+    async def catch_up(self) -> None:
+        """Read all that is in the log now. The caller holds `writing`."""
+        async with consumer(self._kafka) as client:
+            await self._catch_up(client)
+
+    async def _tail(self, client: AIOKafkaConsumer) -> None:
+        reached, joiner = -1, Joiner(self._topics.log)
+        while True:
+            async with self.writing:
+                if reached != self._replica.mark("offset"):  # at first, or after a spell as the sequencer
+                    await self._catch_up(client)
+                    client.seek(self._partition, self._replica.mark("offset"))
+                self._append(
+                    self._batches(joiner, (await client.getmany(timeout_ms=100)).get(self._partition, ()))
+                )
+                reached = self._replica.mark("offset") or 0
+            await asyncio.sleep(0)
+
+    async def _catch_up(self, client: AIOKafkaConsumer) -> None:
+        offset, available = self._replica.mark("offset"), await offsets(client, self._partition)
+        if offset is not None and offset > available.stop:
+            # Our own last transaction may be committed, yet not marked so in the partition.
+            await asyncio.sleep(2)
+            available = await offsets(client, self._partition)
+            if offset > available.stop:
+                raise self._other_log()
+        if offset is None or offset < available.start:
+            if offset is not None:
+                log.warning(
+                    "retention of %s has passed this worker's replica, which is filled again",
+                    self._topics.log,
+                )
+            await self._fill(client)
+            return await self._catch_up(client)
+        joiner = Joiner(self._topics.log)
+        async for records in read_range(client, self._partition, range(offset, available.stop)):
+            self._append(self._batches(joiner, records))
+
+    def _append(self, batches: Iterable[tuple[Batch, bytes, int]]) -> None:
+        for batch, packed, offset in batches:
+            head = self._replica.head
+            if head.log not in (0, batch.head.log):
+                raise self._other_log()
+            if batch.head.batch != head.batch + 1:
+                raise StorageError(
+                    f"{self._topics.log} has batch {batch.head.batch} where {head.batch + 1} should be"
+                )
+            append = Append.of(batch, packed)
+            # The notes tell this worker which items are split, should it come to write the changelog.
+            _, notes = Changelog(self._topics.resources, self._replica.state_table).encode(append.state)
+            self._node.append(append._replace(state=[*append.state, *notes]), offset=offset)
+
+    async def _fill(self, client: AIOKafkaConsumer) -> None:
+        """The resources from their changelog, then the retained entries up to the head that it ends with."""
+        replica, partition = self._replica, TopicPartition(self._topics.resources, 0)
+        replica.clear()
+        changelog = Changelog(self._topics.resources, replica.state_table)
+        async for records in read_range(client, partition, await offsets(client, partition)):
+            replica.restore(changelog.decode((record.key, record.value) for record in records))
+        restored = replica.stored_head()
+        reached = await self._backfill(client, restored.batch)
+        replica.settle(offset=reached)
+        self._node.log_grew.fire()
+        if restored.batch:
+            log.info("filled the replica from Kafka, up to entry %d", restored.seq)
+
+    async def _backfill(self, client: AIOKafkaConsumer, last: int) -> int:
+        """Returns the offset after batch `last`."""
+        available, joiner = await offsets(client, self._partition), Joiner(self._topics.log)
+        reached, seen = available.start, last
+        async for records in read_range(client, self._partition, available):
+            for batch, packed, offset in self._batches(joiner, records):
+                if batch.head.batch > last:
+                    return reached
+                self._replica.backfill(batch, packed)
+                reached, seen = offset, batch.head.batch
+        if seen < last:
+            raise TimeoutError("the log is not yet readable as far as the changelog")
+        return reached
+
+    def _batches(
+        self, joiner: Joiner, records: Iterable[ConsumerRecord]
+    ) -> Iterator[tuple[Batch, bytes, int]]:
+        for record in records:
+            if packed := joiner.add(record.value):
+                yield decode_batch(packed), packed, record.offset + 1
+
+    def _other_log(self) -> StorageError:
+        return StorageError(
+            f"{self._node.settings.data_dir} was made from another log than the one in {self._topics.log}; "
+            "check kafka.brokers and kafka.prefix, or move it away to start from what Kafka has"
+        )

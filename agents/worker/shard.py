@@ -1,0 +1,87 @@
+"""A shard's duty: from the replica to its partition of the delivery log."""
+
+import logging
+from collections.abc import Mapping
+from contextlib import closing
+
+import msgspec
+from aiokafka import AIOKafkaConsumer, TopicPartition
+
+from agents.clock import wall_clock
+from agents.config.kafka import Kafka
+from agents.host.node import Node
+from agents.host.shard_runner import ShardRunner
+from agents.kafka.clients import consumer, offsets, read_range
+from agents.worker.duty import Duty, Stream
+from agents.worker.topics import TOMBSTONE_LIFE, Topics
+from agents.worker.transactions import Transactions, fence
+from tables.changelog import Changelog
+from tables.frames import Joiner, frames
+from tables.shard_store import Checkpoint, ShardStore, decode_run
+
+log = logging.getLogger(__name__)
+
+
+class ShardDuty(Duty):
+    def __init__(self, node: Node, kafka: Kafka, topics: Topics, number: int) -> None:
+        super().__init__(f"shard-{number}")
+        self._node, self._kafka, self._topics, self._number = node, kafka, topics, number
+
+    async def serve(self, stream: Stream) -> None:
+        topics = self._topics
+        async with fence(self._kafka, self.name, (topics.state, topics.deliveries)) as transactions:
+            with closing(self._node.open_shard_store(self._number)) as store:
+                async with consumer(self._kafka) as client:
+                    changelog = await self._restore_state(client, store)
+                    await self._restore_deliveries(client, store)
+                store.reload()
+                runner = ShardRunner(
+                    self._node, self._number, store, lambda made: self._journal(transactions, changelog, made)
+                )
+                log.info("running %s, with %d subscriptions", self.name, len(runner.shard.members))
+                async with runner.running():
+                    async for _ in stream(runner.turns(self.is_ours)):
+                        await runner.take_turn()
+
+    async def _journal(
+        self, transactions: Transactions, changelog: Changelog, checkpoint: Checkpoint
+    ) -> tuple[Checkpoint, Mapping[str, int]]:
+        topics = self._topics
+        changes, notes = changelog.encode(checkpoint.state)
+        runs = [(None, frame, ()) for run in checkpoint.runs for frame in frames(msgspec.json.encode(run))]
+        ends = await transactions.commit(
+            {
+                (topics.state, self._number): [(key, value, ()) for key, value in changes],
+                (topics.deliveries, self._number): runs,
+            }
+        )
+        marks = {"state": ends[topics.state], "current_at": wall_clock()}
+        if runs:
+            marks["deliveries"] = ends[topics.deliveries]
+        return checkpoint._replace(state=[*checkpoint.state, *notes]), marks
+
+    async def _restore_state(self, client: AIOKafkaConsumer, store: ShardStore) -> Changelog:
+        partition = TopicPartition(self._topics.state, self._number)
+        available, offset = await offsets(client, partition), store.mark("state")
+        # Compaction forgets deletions after a while, so a store that is that old cannot be topped up.
+        stale = wall_clock() - (store.mark("current_at") or 0) > TOMBSTONE_LIFE // 2
+        if offset is None or stale or not available.start <= offset <= available.stop:
+            store.clear()
+            store.write((), (), current_at=wall_clock())
+            offset = available.start
+        changelog = Changelog(self._topics.state, store.state_table)
+        async for records in read_range(client, partition, range(offset, available.stop)):
+            writes = changelog.decode((record.key, record.value) for record in records)
+            store.write(
+                writes, (), **({"state": records[-1].offset + 1} if changelog.is_between_items else {})
+            )
+        return changelog
+
+    async def _restore_deliveries(self, client: AIOKafkaConsumer, store: ShardStore) -> None:
+        partition = TopicPartition(self._topics.deliveries, self._number)
+        available, joiner = await offsets(client, partition), Joiner(self._topics.deliveries)
+        offset = max(store.mark("deliveries") or 0, available.start)
+        async for records in read_range(client, partition, range(offset, available.stop)):
+            runs = [(record.offset, joiner.add(record.value)) for record in records]
+            if whole := [(offset, packed) for offset, packed in runs if packed]:
+                store.write((), [decode_run(packed) for _, packed in whole], deliveries=whole[-1][0] + 1)

@@ -1,0 +1,149 @@
+"""Read every partition of the source topics from stored offsets, merged by time."""
+
+import heapq
+import logging
+import time
+from collections import deque
+from collections.abc import Mapping, Sequence
+
+from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
+
+from agents.clock import wall_clock
+from pipeline.decoding.records import PlainRecord
+from pipeline.sequencer import Reject
+from pipeline.times import believable
+
+_TICK_SECONDS = 1
+_WAIT_MS = 200
+log = logging.getLogger(__name__)
+
+
+class _Queue:
+    def __init__(self, offset: int, end: int) -> None:
+        self.records: deque[ConsumerRecord] = deque()
+        self.fetched_to = offset
+        self.end = end
+        """The partition's end, as last heard."""
+        self.refill_at = 0
+
+    @property
+    def next_offset(self) -> int:
+        return int(self.records[0].offset) if self.records else self.fetched_to
+
+    @property
+    def is_awaited(self) -> bool:
+        """Its next record is not here yet, and may be the earliest of all."""
+        return not self.records and self.fetched_to < self.end
+
+
+class SourceReader:
+    def __init__(self, client: AIOKafkaConsumer) -> None:
+        self._client = client
+        self._queues: dict[TopicPartition, _Queue] = {}
+        self._probed_at = float("-inf")
+        self._probe: tuple[int, Mapping[TopicPartition, int]] | None = None
+
+    async def open(
+        self, partitions: Sequence[TopicPartition], stored: Mapping[str, Mapping[int, int]]
+    ) -> list[Reject]:
+        """Returns a dead letter for each stretch of records that is gone unread."""
+        client, gaps = self._client, []
+        client.assign(partitions)
+        beginnings, ends = await client.beginning_offsets(partitions), await client.end_offsets(partitions)
+        for partition in partitions:
+            beginning, end = beginnings[partition], ends[partition]
+            offset = stored.get(partition.topic, {}).get(partition.partition, beginning)
+            if not beginning <= offset <= end:
+                cause = (
+                    f"gap: Kafka removed offsets {offset} to {beginning - 1} before they were read"
+                    if offset < beginning
+                    else f"gap: the partition now ends at {end}, before {offset}; it is read from {beginning}"
+                )
+                log.error("%s partition %d: %s", *partition, cause)
+                gaps.append(
+                    Reject(
+                        PlainRecord(
+                            None, topic=partition.topic, partition=partition.partition, offset=offset
+                        ),
+                        cause,
+                    )
+                )
+                offset = beginning
+            client.seek(partition, offset)
+            self._queues[partition] = _Queue(offset, end)
+        return gaps
+
+    @property
+    def offsets(self) -> dict[TopicPartition, int]:
+        """For each partition, the first offset that has not been handed out."""
+        return {partition: queue.next_offset for partition, queue in self._queues.items()}
+
+    async def read(self) -> list[ConsumerRecord]:
+        queues = self._queues
+        if self._probe is None and time.monotonic() - self._probed_at >= _TICK_SECONDS:
+            # A tick needs the broker's word that there is nothing more: an unreachable one is silent too.
+            self._probed_at, wall = time.monotonic(), wall_clock()
+            self._probe = wall, await self._client.end_offsets(list(queues))
+        wanted = [partition for partition, queue in queues.items() if len(queue.records) <= queue.refill_at]
+        if wanted:
+            idle = not self._can_merge() and not self.has_tick
+            fetched = await self._client.getmany(*wanted, timeout_ms=self._wait_ms() if idle else 0)
+            for partition in wanted:
+                queue = queues[partition]
+                if records := fetched.get(partition):
+                    queue.records.extend(records)
+                    queue.refill_at = len(records) // 2
+                queue.fetched_to = await self._client.position(partition)
+                queue.end = max(queue.end, self._client.last_stable_offset(partition) or 0)
+        return self._merge() if self._can_merge() else []
+
+    @property
+    def has_tick(self) -> bool:
+        if self._probe is None:
+            return False
+        return all(self._queues[partition].next_offset >= end for partition, end in self._probe[1].items())
+
+    def put_back(self, records: Sequence[ConsumerRecord]) -> None:
+        for record in reversed(records):
+            self._queues[TopicPartition(record.topic, record.partition)].records.appendleft(record)
+
+    def take_tick(self) -> int | None:
+        """A wall time by which every record has been handed out, about once a second."""
+        if self._probe is None or not self.has_tick:
+            return None
+        (wall, _), self._probe = self._probe, None
+        return wall
+
+    def _wait_ms(self) -> int:
+        until_probe = (self._probed_at + _TICK_SECONDS - time.monotonic()) * 1000
+        return _WAIT_MS if self._probe else max(1, min(_WAIT_MS, int(until_probe) + 1))
+
+    def _can_merge(self) -> bool:
+        queues = self._queues.values()
+        return any(queue.records for queue in queues) and not any(queue.is_awaited for queue in queues)
+
+    def _merge(self) -> list[ConsumerRecord]:
+        """The earliest head goes next, and one with no believable time at once."""
+        ready = [queue for queue in self._queues.values() if queue.records]
+        merged: list[ConsumerRecord] = []
+        if len(ready) == 1:
+            merged += ready[0].records
+            ready[0].records.clear()
+            return merged
+        wall = wall_clock()
+
+        def head(number: int) -> tuple[int, int]:
+            timestamp = ready[number].records[0].timestamp
+            return (timestamp if believable(timestamp, wall) else -1), number
+
+        heads = sorted(map(head, range(len(ready))))
+        while heads:
+            number = heads[0][1]
+            merged.append(ready[number].records.popleft())
+            if ready[number].records:
+                heapq.heapreplace(heads, head(number))
+            elif ready[number].is_awaited:
+                break
+            else:
+                heapq.heappop(heads)
+        return merged

@@ -1,0 +1,37 @@
+"""One owner's transactions. Each holds a batch's output, its changed keys and its position."""
+
+import asyncio
+from collections.abc import AsyncIterator, Collection
+from contextlib import asynccontextmanager
+
+from aiokafka import AIOKafkaProducer
+
+from agents.config.kafka import Kafka
+from agents.kafka.clients import REQUEST_SECONDS, Messages, connection, send_all, stop_client
+
+
+class Transactions:
+    def __init__(self, producer: AIOKafkaProducer, compressed: Collection[str]) -> None:
+        self._producer = producer
+        self._compressed = compressed
+
+    async def commit(self, messages: Messages) -> dict[str, int]:
+        """After an exception it is unknown whether they were committed: only a new owner can find out."""
+        async with asyncio.timeout(2 * REQUEST_SECONDS):
+            await self._producer.begin_transaction()
+            ends = await send_all(self._producer, messages, transactional=True, compressed=self._compressed)
+            await self._producer.commit_transaction()
+        return ends
+
+
+@asynccontextmanager
+async def fence(kafka: Kafka, role: str, compressed: Collection[str]) -> AsyncIterator[Transactions]:
+    """Become the one writer for a role. Kafka ends the last one's open transaction, and refuses its next."""
+    producer = AIOKafkaProducer(
+        **connection(kafka), transactional_id=f"{kafka.prefix}.{role}", retry_backoff_ms=20
+    )
+    try:
+        await asyncio.wait_for(producer.start(), REQUEST_SECONDS)
+        yield Transactions(producer, compressed)
+    finally:
+        await stop_client(producer)
