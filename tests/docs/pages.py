@@ -1,0 +1,101 @@
+"""Find the queries in README.md and docs/*.md, and the answers that the pages give for them.
+
+A query is a ```sessionql block, or a quoted string that begins `from events` or `from resources` in any other
+fenced block, such as a command or a configuration. Each is answered, in order and before the next block with
+queries, by an ```answer block, or out of the reader's sight by `<!-- answer`, the lines, and `-->`.
+
+An answer is `nothing`, or `error CODE`, or one delivery a line, with indented lines to continue it:
+
+    [partial] KIND [KEY] ROW        KEY and ROW are JSON; the ROW of a ranking is its list
+
+Queries run on docs/examples/events.jsonl. `--param`, `--policy`, `--as`, `--until` and `--events FILE` go
+on a `# with` line in the query, or after the word `answer`. Paths are from the root of the repository.
+
+After a query, a ```json block with an irVersion is its plan, and an ```explain block is its explanation.
+"""
+
+import argparse
+import json
+import re
+import shlex
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from tests.language.running import ROOT, SAMPLE
+
+_BLOCK = re.compile(
+    r"^(?P<indent> *)(?:(?P<fence>```+|~~~+)|<!-- (?=answer\b))(?P<info>[^\n]*)\n"
+    r"(?P<body>.*?)^ *(?(fence)(?P=fence)|-->)",
+    re.MULTILINE | re.DOTALL,
+)
+_QUOTED_QUERY = re.compile(
+    r"""(?P<quote>'{3}|"{3}|['"])(?P<query>\s*from\s+(?:events|resources)\b(?:\\.|.)*?)(?P=quote)""",
+    re.DOTALL,
+)
+
+
+@dataclass
+class Example:
+    place: str
+    query: str
+    flags: list[str] = field(default_factory=list)
+    answer: str | None = None
+    plan: Any = None
+    explanation: str | None = None
+
+    def options(self) -> dict[str, Any]:
+        """As the arguments of `backtest`."""
+        parser = argparse.ArgumentParser(prog=self.place)
+        parser.add_argument("--param", dest="params", action="append", default=[])
+        parser.add_argument("--policy", type=ROOT.joinpath)
+        parser.add_argument("--as", dest="principal")
+        parser.add_argument("--until")
+        parser.add_argument("--events", type=ROOT.joinpath, default=SAMPLE)
+        written = " ".join(re.findall(r"^\s*# with (--.*)", self.query, re.MULTILINE))
+        return vars(parser.parse_args(shlex.split(written) + self.flags))
+
+
+def pages() -> list[Path]:
+    return [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def examples_in(text: str, name: str) -> list[Example]:
+    examples: list[Example] = []
+    unanswered: list[Example] = []
+    for block in _BLOCK.finditer(text):
+        place = f"{name}:{text.count(chr(10), 0, block.start()) + 1}"
+        language, _, flags = block["info"].strip().partition(" ")
+        body = re.sub(f"(?m)^{block['indent']}", "", block["body"])
+        if language == "answer":
+            assert unanswered, f"{place}: this answer has no query"
+            example = unanswered.pop(0)
+            example.answer, example.flags = body.strip(), shlex.split(flags)
+        elif language == "explain":
+            examples[-1].explanation = body
+        elif language == "json" and '"irVersion"' in body:
+            examples[-1].plan = json.loads(body)
+        elif queries := [body] if language == "sessionql" else _quoted_queries(body):
+            unanswered = [Example(place, query) for query in queries]
+            examples += unanswered
+    return examples
+
+
+def _quoted_queries(body: str) -> list[str]:
+    return [
+        json.loads(found[0], strict=False) if found["quote"] == '"' else found["query"]
+        for found in _QUOTED_QUERY.finditer(body)
+    ]
+
+
+def deliveries_in(answer: str) -> list[dict[str, Any]]:
+    return [] if answer == "nothing" else list(map(_delivery, re.split(r"\n(?=\S)", answer)))
+
+
+def _delivery(line: str) -> dict[str, Any]:
+    kind, rest = line.removeprefix("partial ").split(maxsplit=1)
+    delivery: dict[str, Any] = {"kind": kind, "partial": line.startswith("partial ")}
+    if kind in ("enter", "update", "leave"):
+        delivery["key"], end = json.JSONDecoder().raw_decode(rest)
+        rest = rest[end:]
+    return delivery | {"rows" if kind == "ranking" else "row": json.loads(rest)}
