@@ -4,7 +4,8 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from pipeline.errors import Place, TailwatchError
+from pipeline.errors import Place
+from pipeline.language.regexes import Search
 from pipeline.language.typed import (
     BOOLEAN,
     DURATION,
@@ -56,13 +57,7 @@ def compare(symbol: str, left: Typed, right: Typed, place: Place | None) -> Type
         return None if same is None else test(same, True)
 
     def ordering(row: Any) -> Truth:
-        a, b = get_left(row), get_right(row)
-        kind = type(a)
-        if kind is not type(b):
-            return test(a, b) if kind in _NUMBERS and type(b) in _NUMBERS else None
-        if kind is Version:
-            return test(order_key(a), order_key(b))
-        return None if a is None or kind is list or kind is dict else test(a, b)
+        return _in_order(test, get_left(row), get_right(row))
 
     return derived(equality if symbol in ("=", "!=") else ordering, BOOLEAN, left, right)
 
@@ -92,28 +87,38 @@ def among(value: Typed, options: Sequence[Typed], place: Place | None) -> Typed:
     return derived(evaluate, BOOLEAN, value, *options)
 
 
-def matches(value: Typed, pattern: Typed, place: Place | None, pattern_place: Place | None) -> Typed:
-    import re2
+def between(value: Typed, start: Typed, end: Typed, place: Place | None) -> Typed:
+    """The value is worked out once. Twice would double the work at each level of nesting."""
+    value, start = _comparable(">=", value, start, place)
+    value, end = _comparable("<", value, end, place)
+    get, get_start, get_end = value.evaluate, start.evaluate, end.evaluate
 
+    def evaluate(row: Any) -> Truth:
+        found = get(row)
+        from_start = _in_order(operator.ge, found, get_start(row))
+        before_end = _in_order(operator.lt, found, get_end(row))
+        return False if before_end is False else from_start and before_end
+
+    return derived(evaluate, BOOLEAN, value, start, end)
+
+
+def matches(value: Typed, search: Search, place: Place | None) -> Typed:
     get = require(value, STRING, "matches looks in a string", place).evaluate
-    require(pattern, STRING, "matches takes a regular expression in a string", pattern_place)
-    options = re2.Options()
-    options.log_errors = False
-    options.never_capture = True
-    try:
-        search = re2.compile(pattern.value.encode(), options).search
-    except re2.error as error:
-        cause = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else error
-        message = f"not an RE2 regular expression: {str(cause)[:200]}"
-        raise TailwatchError(
-            "invalid_parameter" if pattern.parameter else "parse_error", message, pattern_place
-        ) from None
 
     def evaluate(row: Any) -> Truth:
         text = get(row)
         return search(text.encode()) is not None if type(text) is str else None
 
     return derived(evaluate, BOOLEAN, value)
+
+
+def _in_order(test: Callable[[Any, Any], bool], a: Value, b: Value) -> Truth:
+    kind = type(a)
+    if kind is not type(b):
+        return test(a, b) if kind in _NUMBERS and type(b) in _NUMBERS else None
+    if kind is Version:
+        return test(order_key(a), order_key(b))
+    return None if a is None or kind is list or kind is dict else test(a, b)
 
 
 def _against_constant(get: Evaluate, test: Callable[[Any, Any], bool], constant: Value) -> Evaluate:

@@ -16,6 +16,7 @@ from pipeline.language.parser import parse
 from pipeline.language.plan import Column, Expression, Path, Plan
 from pipeline.language.printer import print_path
 from pipeline.language.program import Key, Pattern, PatternStep, Program, Summary, Windowing
+from pipeline.language.regexes import Regexes
 from pipeline.language.scopes import (
     AliasScope,
     Captures,
@@ -41,6 +42,7 @@ from pipeline.ordering import descending_key, order_key
 from pipeline.times import SECOND, format_duration
 
 DEFAULT_GRACE = 10 * SECOND
+_MAX_ALIAS_NODES = 65_536
 
 
 def compile_query(
@@ -61,11 +63,13 @@ class _Compiler:
     def __init__(self, query: Plan, parameters: Parameters, sees_everything: bool, limits: Limits) -> None:
         self._parameters = parameters
         self._limits = limits
+        self._regexes = Regexes()
         self._events = EventScope(sees_everything)
         on_events = query.source == "events"
         self._program = Program(query, shape_of(query), limits, event_row if on_events else view_row)
         self._expressions = self._within(self._events if on_events else ResourceScope())
         self._groups: Sequence[Column] = ()
+        self._projected: Sequence[Column] = ()
         self._output: dict[str, Typed] | None = None
         self._step_names: Sequence[str] | None = None
 
@@ -186,10 +190,11 @@ class _Compiler:
             typed = output[_output_name(column, output)] = self._expressions.compile(column.expression)
             if column.alias is not None:
                 aliases[column.alias] = typed
-        self._output, self._step_names = output, None
+        self._output, self._step_names, self._projected = output, None, columns
         self._expressions = self._within(AliasScope(self._expressions.scope, aliases))
 
     def _sort(self, keys: Sequence[plan.SortKey]) -> Key:
+        _check_alias_uses(keys, self._projected)
         parts = [
             (
                 descending_key if key.descending else order_key,
@@ -227,11 +232,20 @@ class _Compiler:
         return int(operand.value), operand
 
     def _within(self, scope: Scope) -> ExpressionCompiler:
-        return ExpressionCompiler(scope, self._parameters)
+        return ExpressionCompiler(scope, self._parameters, self._regexes)
 
 
 def _is_where(stage: plan.Stage) -> bool:
     return isinstance(stage, plan.Where)
+
+
+def _check_alias_uses(keys: Sequence[plan.SortKey], columns: Sequence[Column]) -> None:
+    """An alias is worked out at each use, so the size of the text alone does not bound the work."""
+    sizes: dict[object, int] = {column.alias: len(list(plan.nodes(column))) for column in columns}
+    fields = (node for key in keys for node in plan.nodes(key) if isinstance(node, plan.Field))
+    if sum(sizes.get(field.path[0], 0) for field in fields) > _MAX_ALIAS_NODES:
+        message = "sort by repeats a long alias too often; name each alias once"
+        raise TailwatchError("resource_limit", message, keys[0].place)
 
 
 def _path(column: Column) -> Path:

@@ -11,7 +11,18 @@ from pipeline.language import arithmetic, comparisons, functions, plan
 from pipeline.language.comparisons import Truth
 from pipeline.language.parameters import Parameters
 from pipeline.language.plan import Expression
-from pipeline.language.typed import BOOLEAN, LIST, ONLY_NULL, Evaluate, Typed, constant, derived, require
+from pipeline.language.regexes import Regexes, Search
+from pipeline.language.typed import (
+    BOOLEAN,
+    LIST,
+    ONLY_NULL,
+    STRING,
+    Evaluate,
+    Typed,
+    constant,
+    derived,
+    require,
+)
 from pipeline.times import parse_duration, parse_time
 from pipeline.values import Duration, Timestamp
 
@@ -25,9 +36,10 @@ class Scope(Protocol):
 
 
 class ExpressionCompiler:
-    def __init__(self, scope: Scope, parameters: Parameters) -> None:
+    def __init__(self, scope: Scope, parameters: Parameters, regexes: Regexes | None = None) -> None:
         self.scope = scope
         self._parameters = parameters
+        self._regexes = regexes or Regexes()
 
     def condition(self, node: Expression) -> Typed:
         advice = "; compare it with something"
@@ -55,13 +67,10 @@ class ExpressionCompiler:
                 get = operand.evaluate
                 return derived(lambda row: (get(row) is None) is not negated, BOOLEAN, operand)
             case plan.Matches(value, pattern):
-                return comparisons.matches(
-                    self.compile(value), self.compile(pattern), node.place, pattern.place
-                )
+                return comparisons.matches(self.compile(value), self._regex(pattern), node.place)
             case plan.Between(value, start, end):
                 operand = self.compile(value)
-                from_start = comparisons.compare(">=", operand, self.compile(start), node.place)
-                return all_of([from_start, comparisons.compare("<", operand, self.compile(end), node.place)])
+                return comparisons.between(operand, self.compile(start), self.compile(end), node.place)
             case plan.Not(item):
                 return _not(self._truth(item))
             case plan.Logic(operator, items):
@@ -89,6 +98,12 @@ class ExpressionCompiler:
         return require(
             operand, BOOLEAN, "and, or and not take conditions", node.place, "; compare it with something"
         )
+
+    def _regex(self, node: Expression) -> Search:
+        pattern = require(
+            self.compile(node), STRING, "matches takes a regular expression in a string", node.place
+        )
+        return self._regexes.compile(pattern, node.place)
 
     def _options(self, node: Expression) -> list[Typed]:
         if isinstance(node, plan.ListOf):

@@ -193,6 +193,14 @@ class Plan(Node):
 DEFAULT_PARTITION: tuple[Expression, ...] = (Field(("resource", "id")),)
 
 
+def nodes(root: Node) -> Iterator[Node]:
+    pending = [root]
+    while pending:
+        node = pending.pop()
+        yield node
+        pending += node.children()
+
+
 def depth(root: Node) -> int:
     level, levels = [root], 0
     while level:

@@ -9,7 +9,8 @@ from pipeline.language.plan import Expression, Path, Plan, Stage
 from pipeline.language.tokens import RESERVED, WORD
 
 _is_word = re.compile(WORD).fullmatch
-_could_continue_a_key = re.compile(r"[-(\[]|not\b").match
+# After an operand the parser takes these words for keywords, in whichever stage they stand.
+_could_continue_a_key = re.compile(r"[-(\[]|(?:not|asc|desc|every|grace)\b").match
 _OR, _AND, _NOT, _COMPARISON, _SUM, _PRODUCT, _NEGATION, _ATOM = range(8)
 
 

@@ -1,0 +1,54 @@
+"""The regular expressions of one query. RE2 bounds the cost of each; this bounds them together."""
+
+from collections.abc import Callable
+
+from pipeline.errors import Place, TailwatchError
+from pipeline.language.typed import Typed
+
+Search = Callable[[bytes], object]
+
+_MAX_INSTRUCTIONS = 250_000
+# Each expression also grows a cache as it runs, however small its program.
+_LEAST_INSTRUCTIONS = 1000
+# RE2 spells out a class such as \pL before it can refuse anything, so those are counted beforehand.
+_INSTRUCTIONS_PER_CLASS = 1000
+
+
+class Regexes:
+    def __init__(self) -> None:
+        self._compiled: dict[str, Search] = {}
+        self._instructions = 0
+
+    def compile(self, pattern: Typed, place: Place | None) -> Search:
+        text: str = pattern.value
+        if text not in self._compiled:
+            self._check_room(text.lower().count(r"\p") * _INSTRUCTIONS_PER_CLASS, place)
+            self._compiled[text], instructions = _compile(pattern, place)
+            self._check_room(instructions, place)
+            self._instructions += max(instructions, _LEAST_INSTRUCTIONS)
+        return self._compiled[text]
+
+    def _check_room(self, instructions: int, place: Place | None) -> None:
+        if self._instructions + instructions > _MAX_INSTRUCTIONS:
+            message = (
+                "the query's regular expressions are too many or too large; "
+                "join them with |, or use smaller counts in {...} and fewer Unicode classes"
+            )
+            raise TailwatchError("resource_limit", message, place)
+
+
+def _compile(pattern: Typed, place: Place | None) -> tuple[Search, int]:
+    import re2
+
+    options = re2.Options()
+    options.log_errors = False
+    options.never_capture = True
+    try:
+        compiled = re2.compile(pattern.value.encode(), options)
+    except re2.error as error:
+        cause = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else error
+        message = f"not an RE2 regular expression: {str(cause)[:200]}"
+        raise TailwatchError(
+            "invalid_parameter" if pattern.parameter else "parse_error", message, place
+        ) from None
+    return compiled.search, compiled.programsize
