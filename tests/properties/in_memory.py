@@ -1,0 +1,109 @@
+"""Drive the sequencer and an engine with no storage under them."""
+
+from itertools import islice
+
+import msgspec
+from sortedcontainers import SortedDict
+
+from pipeline.engine import Engine
+from pipeline.entries import Definition, Head
+from pipeline.language.compiler import compile_query
+from pipeline.language.limits import DEFAULT_LIMITS
+from pipeline.sequencer import Draft, SequencerSettings
+from pipeline.subscription import Channel, Outbox, Subscription
+from pipeline.times import LATEST
+from tests.properties.streams import product_grants, record_of
+
+
+class MemoryState:
+    def __init__(self):
+        self.items = SortedDict()
+        self.get, self.put = self.items.get, self.items.__setitem__
+
+    def delete(self, key):
+        self.items.pop(key, None)
+
+    def scan(self, start, stop, limit, reverse=False):
+        keys = self.items.irange(start, stop, (True, False), reverse)
+        return [(key, self.items[key]) for key in islice(keys, limit)]
+
+
+class EmptyInventory:
+    head = Head()
+
+    def resource(self, key):
+        return None, 0
+
+    def sighting(self, id_hash):
+        return None
+
+
+class MemoryHost:
+    """Subscriptions that are all there from the beginning of the log."""
+
+    def __init__(self, definitions, limits=DEFAULT_LIMITS, programs=None):
+        """`programs`, by name, saves compiling the same queries for many hosts."""
+        self.state = MemoryState()
+        self.subscriptions = {}
+        self.deliveries = {definition.name: [] for definition in definitions}
+        self._outbox = Outbox()
+        self.engine = Engine(self._outbox)
+        for definition in definitions:
+            program = programs[definition.name] if programs else _compile(definition, limits)
+            subscription = Subscription(Channel(definition, self._outbox), program, self.state)
+            if subscription.is_view:
+                subscription.operator.begin_rebuild()
+                subscription.load((), None, 0, last=True)
+            self.engine.add(subscription)
+            self.subscriptions[definition.name] = subscription
+        self._take()
+
+    def apply(self, entries):
+        self.engine.apply(entries)
+        return self._take()
+
+    def end(self):
+        self.engine.end()
+        return self._take()
+
+    def _take(self):
+        taken = [as_read(delivery) for _, delivery in self._outbox.take()]
+        for delivery in taken:
+            self.deliveries[delivery["subscription"]].append(delivery)
+        return taken
+
+
+def _compile(definition, limits):
+    return compile_query(definition.query, definition.parameters, limits=limits)
+
+
+def define(query, grants=None, name="s", start="earliest"):
+    return Definition(name, "p", query.text, query.parameters, start, (), product_grants(grants), name)
+
+
+def add_to(draft, stream):
+    for item in stream:
+        if isinstance(item, int):
+            draft.tick(item)
+        else:
+            draft.add([record_of(item)])
+    assert not draft.rejects
+
+
+def entries_by_item(stream):
+    """For each item of the stream, its one entry, or none if it is a duplicate."""
+    draft, grouped, count = Draft(EmptyInventory(), SequencerSettings(), LATEST), [], 0
+    for item in stream:
+        add_to(draft, [item])
+        entries = draft.batch().entries
+        grouped.append(entries[count:])
+        count = len(entries)
+    return grouped
+
+
+def entries_of(stream):
+    return [entry for entries in entries_by_item(stream) for entry in entries]
+
+
+def as_read(delivery):
+    return msgspec.json.decode(msgspec.json.encode(delivery))

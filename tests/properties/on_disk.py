@@ -1,0 +1,82 @@
+"""Drive a shard over real RocksDB, at any pace and with restarts anywhere."""
+
+from dataclasses import dataclass
+
+import msgspec
+
+from pipeline.language.limits import DEFAULT_LIMITS
+from pipeline.sequencer import Draft, SequencerSettings
+from pipeline.shard import Shard
+from pipeline.times import LATEST
+from tables.cached_state import CACHE_ENTRIES, CachedState
+from tables.replica import Append, Replica
+from tables.shard_store import ShardStore
+from tests.properties.in_memory import add_to
+
+
+@dataclass(frozen=True)
+class Pace:
+    entries_per_read: int = 500
+    cache_entries: int = CACHE_ENTRIES
+    restarts: bool = False
+    """Whether each step of the shard is followed by a restart from its checkpoint."""
+
+
+STEADY = Pace()
+RESTARTING = Pace(entries_per_read=1, restarts=True)
+FORGETFUL = Pace(entries_per_read=3, cache_entries=1)
+
+
+class _PacedReplica(Replica):
+    pace = STEADY
+
+    def read(self, position):
+        return super().read(position)[: self.pace.entries_per_read]
+
+
+class DiskHost:
+    def __init__(self, path):
+        self.replica = _PacedReplica(path / "log", "scratch")
+        self.store = ShardStore(path / "shard", "scratch")
+
+    def begin(self, pace=STEADY, limits=DEFAULT_LIMITS):
+        """Start an empty log. Clearing RocksDB is much quicker than opening it."""
+        self.replica.clear()
+        self.store.clear()
+        self.replica.pace, self._limits = pace, limits
+        self.deliveries = {}
+        self.restart()
+
+    def restart(self):
+        self.store.reload()
+        self.store.state = CachedState(self.store.state_table, self.replica.pace.cache_entries)
+        self.shard = Shard(0, 1, self.replica, self.store.state, self._limits)
+
+    def configure(self, definitions):
+        draft = Draft(self.replica, SequencerSettings(), wall=max(self.replica.head.clock, 1))
+        draft.configure(definitions, self.replica.definitions, self.replica.head.seq.to_bytes(8))
+        self.replica.append(Append.of(draft.batch()))
+        for definition in definitions:
+            self.deliveries.setdefault(definition.name, [])
+
+    def append(self, stream):
+        draft = Draft(self.replica, SequencerSettings(), LATEST)
+        add_to(draft, stream)
+        self.replica.append(Append.of(draft.batch()))
+
+    def step(self):
+        self.shard.step()
+        checkpoint = self.store.prepare(self.shard.checkpoint(), 0)
+        self.store.commit(checkpoint)
+        for run in checkpoint.runs:
+            self.deliveries[run.subscription] += map(msgspec.json.decode, run.deliveries)
+        if self.replica.pace.restarts:
+            self.restart()
+
+    def catch_up(self):
+        while self.shard.has_work:
+            self.step()
+
+    def close(self):
+        self.replica.close()
+        self.store.close()
