@@ -40,12 +40,7 @@ def plan_to_json(query: Plan, parameter_types: Mapping[str, str], mode: Mode = "
 
 def parameter_uses(query: Plan) -> Iterator[str]:
     """The name of each parameter, once for each place where it stands."""
-    pending: list[plan.Node] = [query]
-    while pending:
-        node = pending.pop()
-        pending += node.children()
-        if isinstance(node, plan.Parameter):
-            yield node.name
+    return (node.name for node in plan.nodes(query) if isinstance(node, plan.Parameter))
 
 
 def _stage(stage: Stage, aggregates: Collection[str | None]) -> JsonObject:
