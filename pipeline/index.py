@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
+from pipeline.access import Grants
 from pipeline.language.plan import Path
-from pipeline.language.program import Term
+from pipeline.language.program import Program, Term
 from pipeline.language.typed import Evaluate
 from pipeline.subscription import Subscription
 
@@ -58,13 +59,15 @@ class Index:
     def add(self, subscription: Subscription) -> None:
         self.size += 1
         for workspace in _workspaces(subscription):
-            self._buckets.setdefault(workspace, _Bucket()).add(subscription, indexed_term(subscription))
+            self._buckets.setdefault(workspace, _Bucket()).add(
+                subscription, indexed_term(subscription.program, subscription.grants)
+            )
 
     def remove(self, subscription: Subscription) -> None:
         self.size -= 1
         for workspace in _workspaces(subscription):
             bucket = self._buckets.setdefault(workspace, _Bucket())
-            bucket.remove(subscription, indexed_term(subscription))
+            bucket.remove(subscription, indexed_term(subscription.program, subscription.grants))
             if not (bucket.plain or bucket.by_term):
                 del self._buckets[workspace]
 
@@ -77,9 +80,9 @@ class Index:
         return found
 
 
-def indexed_term(subscription: Subscription) -> Term | None:
-    term = subscription.program.term
-    return term if term and len(term.values) * len(subscription.grants.workspaces) <= _MAX_SLOTS else None
+def indexed_term(program: Program, grants: Grants) -> Term | None:
+    term = program.term
+    return term if term and len(term.values) * len(grants.workspaces) <= _MAX_SLOTS else None
 
 
 def _workspaces(subscription: Subscription) -> Iterator[str | None]:

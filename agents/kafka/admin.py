@@ -6,7 +6,8 @@ from typing import NamedTuple, Self
 
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
-from aiokafka.errors import TopicAlreadyExistsError, for_code
+from aiokafka.conn import create_conn
+from aiokafka.errors import KafkaConnectionError, TopicAlreadyExistsError, for_code
 
 from agents.config.kafka import Kafka
 from agents.kafka.clients import connection
@@ -29,8 +30,9 @@ class Admin:
     async def __aenter__(self) -> Self:
         try:
             await self._client.start()
-        except BaseException:
+        except KafkaConnectionError:
             await self._client.close()
+            await self._raise_the_cause()
             raise
         return self
 
@@ -69,3 +71,12 @@ class Admin:
                     raise error(name)
                 cause = details[0] if details and details[0] else error.__name__
                 raise TailwatchError("invalid_parameter", f"Kafka would not create the topic {name}: {cause}")
+
+    async def _raise_the_cause(self) -> None:
+        """aiokafka reports a refused password or certificate as it does a broker that is down."""
+        options = connection(self._kafka)
+        host, _, port = options.pop("bootstrap_servers")[0].rpartition(":")
+        try:
+            (await create_conn(host.strip("[]"), int(port), **options)).close()
+        except OSError as error:
+            raise ConnectionError(str(error) or repr(error)) from None

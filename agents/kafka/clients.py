@@ -1,7 +1,6 @@
 """Connect, read committed records from given offsets, and send in whole batches."""
 
 import asyncio
-import logging
 from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from contextlib import asynccontextmanager
 from typing import Any
@@ -25,7 +24,6 @@ Messages = Mapping[tuple[str, int], Sequence[Message]]
 _BATCH_BYTES = 900_000
 _STOP_SECONDS = 2
 _MIB = 1024 * 1024
-log = logging.getLogger(__name__)
 
 
 def connection(kafka: Kafka) -> dict[str, Any]:
@@ -47,8 +45,13 @@ def connection(kafka: Kafka) -> dict[str, Any]:
 
 
 @asynccontextmanager
-async def consumer(kafka: Kafka, group: str | None = None) -> AsyncIterator[AIOKafkaConsumer]:
-    """It sees no aborted transaction, and never moves an offset by itself."""
+async def consumer(
+    kafka: Kafka, *partitions: TopicPartition, group: str | None = None
+) -> AsyncIterator[AIOKafkaConsumer]:
+    """It sees no aborted transaction, and never moves an offset by itself: seek before reading.
+
+    Do not assign it again. While its broker is away, that can end aiokafka's fetcher without a word.
+    """
     client = AIOKafkaConsumer(
         **connection(kafka),
         group_id=group,
@@ -61,6 +64,7 @@ async def consumer(kafka: Kafka, group: str | None = None) -> AsyncIterator[AIOK
     )
     try:
         await client.start()
+        client.assign(partitions)
         yield client
     finally:
         await stop_client(client)
@@ -75,7 +79,6 @@ async def offsets(client: AIOKafkaConsumer, partition: TopicPartition) -> range:
 async def read_range(
     client: AIOKafkaConsumer, partition: TopicPartition, wanted: range
 ) -> AsyncIterator[list[ConsumerRecord]]:
-    client.assign([partition])
     client.seek(partition, wanted.start)
     while await client.position(partition) < wanted.stop:
         fetched = await client.getmany(timeout_ms=20)
@@ -119,18 +122,16 @@ async def send_all(
 
 
 async def stop_client(client: AIOKafkaConsumer | AIOKafkaProducer) -> None:
-    """A client that cannot reach its broker would wait for ever to flush."""
-    try:
-        await asyncio.wait_for(client.stop(), _STOP_SECONDS)
-    except PASSING_FAULTS as error:
-        log.debug("a Kafka client did not stop cleanly: %r", error)
-        if isinstance(client, AIOKafkaProducer):
-            await _abandon(client)
-
-
-async def _abandon(producer: AIOKafkaProducer) -> None:
-    """aiokafka has no public way to drop what is unsent, and would go on retrying it in the background."""
-    sending = producer._sender.sender_task
-    if sending is not None:
-        sending.cancel()
-    await producer.client.close()
+    """Without its broker, a client may wait for ever to stop, or raise a CancelledError that is not ours."""
+    stopping = asyncio.create_task(client.stop())
+    await asyncio.wait([stopping], timeout=_STOP_SECONDS)
+    if stopping.done() and not stopping.cancelled() and stopping.exception() is None:
+        return
+    stopping.cancel()
+    # There is no public way to drop what is unsent, which would otherwise be retried in the background.
+    if isinstance(client, AIOKafkaProducer):
+        if sending := client._sender.sender_task:
+            sending.cancel()
+        await client.client.close()
+    else:
+        await client._client.close()

@@ -3,6 +3,9 @@
 An event of Faust's costs as much as several of ours, so each event that an agent gets is a whole batch.
 """
 
+import asyncio
+import logging
+import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -23,12 +26,20 @@ class _ConsumerOnly(BootStrategy):
 
 class _App(faust.App):
     BootStrategy = _ConsumerOnly
+    logger = logging.getLogger("faust.app")
+
+
+def _report_thread_failure(failure: threading.ExceptHookArgs) -> None:
+    """Stopped while its broker is away, Faust's consumer thread ends with a CancelledError of aiokafka's."""
+    if failure.exc_type is not asyncio.CancelledError:
+        threading.__excepthook__(failure)
 
 
 def make_app(
     kafka: Kafka, owners_topic: str, duties: Sequence[Duty], on_failure: Callable[[BaseException], None]
 ) -> faust.App:
     """Partition n of the topic stands for duties[n]."""
+    threading.excepthook = _report_thread_failure
     session = kafka.session_timeout / 1000
     app = _App(
         f"{kafka.prefix}.workers",
@@ -49,8 +60,8 @@ def make_app(
         for duty in duties:
             duty.doubt()
 
-    async def assigned(_: Any, *arguments: Any, **__: Any) -> None:
-        (partitions,) = arguments
+    async def assigned(*arguments: Any, **__: Any) -> None:
+        _, partitions = arguments
         for number, duty in enumerate(duties):
             duty.assign(TP(owners_topic, number) in partitions)
 

@@ -31,7 +31,7 @@ class Follower:
         pauses = backoff(0.5, 10)
         while True:
             try:
-                async with consumer(self._kafka) as client:
+                async with consumer(self._kafka, self._partition) as client:
                     await self._tail(client)
             except PASSING_FAULTS as error:
                 log.warning("cannot read the log, and will try again: %r", error)
@@ -39,7 +39,7 @@ class Follower:
 
     async def catch_up(self) -> None:
         """Read all that is in the log now. The caller holds `writing`."""
-        async with consumer(self._kafka) as client:
+        async with consumer(self._kafka, self._partition) as client:
             await self._catch_up(client)
 
     async def _tail(self, client: AIOKafkaConsumer) -> None:
@@ -94,8 +94,9 @@ class Follower:
         replica, partition = self._replica, TopicPartition(self._topics.resources, 0)
         replica.clear()
         changelog = Changelog(self._topics.resources, replica.state_table)
-        async for records in read_range(client, partition, await offsets(client, partition)):
-            replica.restore(changelog.decode((record.key, record.value) for record in records))
+        async with consumer(self._kafka, partition) as changes:
+            async for records in read_range(changes, partition, await offsets(changes, partition)):
+                replica.restore(changelog.decode((record.key, record.value) for record in records))
         restored = replica.stored_head()
         reached = await self._backfill(client, restored.batch)
         replica.settle(offset=reached)

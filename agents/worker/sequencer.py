@@ -87,9 +87,10 @@ class SequencerDuty(Duty):
             draft = writer.draft()
             draft.configure(self._configured, self._node.replica.definitions, os.urandom(16))
             await writer.commit(draft)
-            async with Admin(kafka) as admin, consumer(kafka, f"{kafka.prefix}.sources") as client:
+            async with Admin(kafka) as admin:
                 if partitions := await self._wait_for_sources(admin):
-                    await self._sequence(stream, writer, admin, client, partitions)
+                    async with consumer(kafka, *partitions, group=f"{kafka.prefix}.sources") as client:
+                        await self._sequence(stream, writer, admin, client, partitions)
 
     async def _sequence(
         self,

@@ -31,9 +31,13 @@ class ShardDuty(Duty):
         topics = self._topics
         async with fence(self._kafka, self.name, (topics.state, topics.deliveries)) as transactions:
             with closing(self._node.open_shard_store(self._number)) as store:
-                async with consumer(self._kafka) as client:
-                    changelog = await self._restore_state(client, store)
-                    await self._restore_deliveries(client, store)
+                state, deliveries = (
+                    TopicPartition(name, self._number) for name in (topics.state, topics.deliveries)
+                )
+                async with consumer(self._kafka, state) as client:
+                    changelog = await _restore_state(client, state, store)
+                async with consumer(self._kafka, deliveries) as client:
+                    await _restore_deliveries(client, deliveries, store)
                 store.reload()
                 runner = ShardRunner(
                     self._node, self._number, store, lambda made: self._journal(transactions, changelog, made)
@@ -60,28 +64,26 @@ class ShardDuty(Duty):
             marks["deliveries"] = ends[topics.deliveries]
         return checkpoint._replace(state=[*checkpoint.state, *notes]), marks
 
-    async def _restore_state(self, client: AIOKafkaConsumer, store: ShardStore) -> Changelog:
-        partition = TopicPartition(self._topics.state, self._number)
-        available, offset = await offsets(client, partition), store.mark("state")
-        # Compaction forgets deletions after a while, so a store that is that old cannot be topped up.
-        stale = wall_clock() - (store.mark("current_at") or 0) > TOMBSTONE_LIFE // 2
-        if offset is None or stale or not available.start <= offset <= available.stop:
-            store.clear()
-            store.write((), (), current_at=wall_clock())
-            offset = available.start
-        changelog = Changelog(self._topics.state, store.state_table)
-        async for records in read_range(client, partition, range(offset, available.stop)):
-            writes = changelog.decode((record.key, record.value) for record in records)
-            store.write(
-                writes, (), **({"state": records[-1].offset + 1} if changelog.is_between_items else {})
-            )
-        return changelog
 
-    async def _restore_deliveries(self, client: AIOKafkaConsumer, store: ShardStore) -> None:
-        partition = TopicPartition(self._topics.deliveries, self._number)
-        available, joiner = await offsets(client, partition), Joiner(self._topics.deliveries)
-        offset = max(store.mark("deliveries") or 0, available.start)
-        async for records in read_range(client, partition, range(offset, available.stop)):
-            runs = [(record.offset, joiner.add(record.value)) for record in records]
-            if whole := [(offset, packed) for offset, packed in runs if packed]:
-                store.write((), [decode_run(packed) for _, packed in whole], deliveries=whole[-1][0] + 1)
+async def _restore_state(client: AIOKafkaConsumer, partition: TopicPartition, store: ShardStore) -> Changelog:
+    available, offset = await offsets(client, partition), store.mark("state")
+    # Compaction forgets deletions after a while, so a store that is that old cannot be topped up.
+    stale = wall_clock() - (store.mark("current_at") or 0) > TOMBSTONE_LIFE // 2
+    if offset is None or stale or not available.start <= offset <= available.stop:
+        store.clear()
+        store.write((), (), current_at=wall_clock())
+        offset = available.start
+    changelog = Changelog(partition.topic, store.state_table)
+    async for records in read_range(client, partition, range(offset, available.stop)):
+        writes = changelog.decode((record.key, record.value) for record in records)
+        store.write(writes, (), **({"state": records[-1].offset + 1} if changelog.is_between_items else {}))
+    return changelog
+
+
+async def _restore_deliveries(client: AIOKafkaConsumer, partition: TopicPartition, store: ShardStore) -> None:
+    available, joiner = await offsets(client, partition), Joiner(partition.topic)
+    offset = max(store.mark("deliveries") or 0, available.start)
+    async for records in read_range(client, partition, range(offset, available.stop)):
+        runs = [(record.offset, joiner.add(record.value)) for record in records]
+        if whole := [(offset, packed) for offset, packed in runs if packed]:
+            store.write((), [decode_run(packed) for _, packed in whole], deliveries=whole[-1][0] + 1)

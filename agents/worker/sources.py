@@ -48,7 +48,6 @@ class SourceReader:
     ) -> list[Reject]:
         """Returns a dead letter for each stretch of records that is gone unread."""
         client, gaps = self._client, []
-        client.assign(partitions)
         beginnings, ends = await client.beginning_offsets(partitions), await client.end_offsets(partitions)
         for partition in partitions:
             beginning, end = beginnings[partition], ends[partition]

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import takewhile
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 from pipeline.access import Grants
 from pipeline.entries import JsonObject
@@ -17,7 +17,6 @@ from pipeline.language.printer import print_expression, print_path, print_plan, 
 from pipeline.language.program import Program
 from pipeline.language.scopes import EventScope, ResourceScope
 from pipeline.language.terms import best_term
-from pipeline.subscription import Subscription
 from pipeline.times import format_duration
 
 _ROW_TYPES = {"events": "event", "resources": "resource"}
@@ -28,13 +27,6 @@ class _Work(NamedTuple):
 
     indexes: Sequence[str] = ()
     notes: Sequence[str] = ()
-
-
-class _Unstarted(NamedTuple):
-    """All that the index reads of a subscription."""
-
-    program: Program
-    grants: Grants
 
 
 def explain(
@@ -121,7 +113,7 @@ def _filters(program: Program, parameters: Mapping[str, Any], grants: Grants) ->
         note = 'tried on every visible event; adding `and FIELD = "text"` would let the index narrow them'
         return [_Work([], [note]) for _ in conditions]
     path, values = print_path(term.path), _count(len(term.values), "value")
-    if indexed_term(cast(Subscription, _Unstarted(program, grants))) is None:
+    if indexed_term(program, grants) is None:
         note = f"tried on every visible event: {values} of {path} for each workspace are too many to index"
         return [_Work([], [note]) for _ in conditions]
     scope = EventScope(grants.everything) if program.plan.source == "events" else ResourceScope()
