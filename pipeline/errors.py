@@ -12,7 +12,13 @@ Code = Literal[
     "permission_denied",
     "resource_limit",
     "index_unavailable",
+    "freshness_timeout",
+    "cursor_mismatch",
+    "cursor_expired",
+    "not_found",
+    "unavailable",
 ]
+_RETRYABLE = ("index_unavailable", "freshness_timeout", "unavailable")
 
 
 Place = tuple[int, int]
@@ -28,13 +34,18 @@ class Span(NamedTuple):
 
 
 class TailwatchError(Exception):
-    def __init__(self, code: Code, message: str, place: Place | None = None) -> None:
+    def __init__(
+        self, code: Code, message: str, place: Place | None = None, *, cursor: str | None = None
+    ) -> None:
         super().__init__(message)
         self.code = code
         self.message = message
         self.place = place
         self.query: str | None = None
         """The text that `place` points into."""
+        self.cursor = cursor
+        """Where a reader whose own cursor was refused can go on from."""
+        self.retryable = code in _RETRYABLE
 
     @property
     def span(self) -> Span | None:
@@ -46,8 +57,16 @@ class TailwatchError(Exception):
 
     def to_json(self) -> dict[str, Any]:
         span = {"span": self.span._asdict()} if self.span else {}
-        retryable = self.code == "index_unavailable"
-        return {"error": {"code": self.code, "message": self.message, **span, "retryable": retryable}}
+        cursor = {"cursor": self.cursor} if self.cursor else {}
+        return {
+            "error": {
+                "code": self.code,
+                "message": self.message,
+                **span,
+                **cursor,
+                "retryable": self.retryable,
+            }
+        }
 
 
 def did_you_mean(word: str, known: Iterable[str], cutoff: float = 0.6) -> str:
