@@ -1,5 +1,6 @@
 """Kessel's outbox records, in the documented form and in those that Debezium really writes."""
 
+import re
 from typing import Any, Literal
 
 import msgspec
@@ -16,6 +17,12 @@ _RELATIONSHIP_PREFIXES = (
     "redhat.inventory.resources_relationship.",
 )
 _OPERATIONS: dict[str | None, Operation] = {"created": "created", "updated": "updated", "deleted": "deleted"}
+# As databases, spreadsheets and `date` write a time. Without a zone it could mean any of 26 hours.
+_LOOSE_TIME = re.compile(
+    r" *(?P<day>[\d-]{10})[T ](?P<clock>[\d:]{8}(?:\.\d+)?)"
+    r" ?(?P<zone>Z|UTC|(?P<hours>[+-]\d\d)(?::?(?P<minutes>\d\d))?)? *",
+    re.ASCII | re.IGNORECASE,
+).fullmatch
 
 _Blank = Literal[""] | None
 _Id = str | int | None
@@ -162,6 +169,11 @@ def _time(text: str | None, field: str) -> int | None:
     if not text:
         return None
     time = parse_time(text)
+    if time is None and (loose := _LOOSE_TIME(text)):
+        if not loose["zone"]:
+            raise UnreadableError(f"`{field}` is {excerpt(text)}, which has no zone; add Z or an offset")
+        offset = f"{loose['hours'] or '+00'}:{loose['minutes'] or '00'}"
+        time = parse_time(f"{loose['day']}T{loose['clock']}{offset}")
     if time is None:
         raise UnreadableError(f"`{field}` is {excerpt(text)}, not an RFC 3339 time like 2026-05-14T15:30:00Z")
     return None if time == EARLIEST else time
