@@ -13,6 +13,13 @@ from pipeline.errors import TailwatchError, did_you_mean
 
 _MAX_FAULTS = 10
 _BARE_KEY = re.compile(r"[A-Za-z0-9_-]+").fullmatch
+_SLIPS = {
+    r"^\s*```": "remove the Markdown fence",
+    r"[=\[,]\s*[\u2018\u201c]": "use straight quotes",
+    r"[\u00a0\u2000-\u200b\u202f\u3000]": "the line has a no-break or other special space; type a plain one",
+    r'=\s*"[^"]*\\[^"\\]': "put text with backslashes in 'single quotes'",
+    r"^\s*[\w.-]+\s*=\s*(?!true\b|false\b)([A-Za-z_/~$]|\d+[a-z]+\s*$)": "put text in quotes",
+}
 
 
 class Table(BaseModel):
@@ -27,10 +34,16 @@ def read_toml(path: Path, what: str) -> dict[str, Any]:
     try:
         return tomllib.loads(text)
     except (ValueError, RecursionError) as error:
-        hint = "; use straight quotes" if re.search("=\\s*[\u2018\u201c]", text) else ""
         raise TailwatchError(
-            "invalid_parameter", f"{path}: the {what} is not valid TOML: {error}{hint}"
+            "invalid_parameter", f"{path}: the {what} is not valid TOML: {error}{_advice(text, str(error))}"
         ) from None
+
+
+def _advice(text: str, error: str) -> str:
+    """About the line at fault, which is not quoted, since it may hold a secret."""
+    number = re.search(r"at line (\d+)", error)
+    line = text.split("\n")[int(number[1]) - 1] if number else text.rstrip().rpartition("\n")[2]
+    return next((f"; {advice}" for slip, advice in _SLIPS.items() if re.search(slip, line)), "")
 
 
 def validate(model: type[Model], document: Mapping[str, Any], path: Path) -> Model:

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from agents.config.document import Table
-from agents.config.kinds import Address, Duration, Listed, LocalPath, Positive, Secret, Topic
+from agents.config.kinds import Address, Duration, Listed, LocalPath, Positive, Secret, Topic, switch
 
 
 class Tls(Table):
@@ -47,7 +47,11 @@ class Sasl(Table):
 
 
 def _on_or_off(value: Any) -> Any:
-    return {} if value in (True, "true") else None if value in (False, "false") else value
+    if value is None or isinstance(value, dict | Tls):
+        return value
+    if (on := switch(value)) is None:
+        raise ValueError("write true, false or a table")
+    return {} if on else None
 
 
 class Kafka(Table):

@@ -13,6 +13,7 @@ from pipeline.errors import TailwatchError
 from pipeline.times import format_time, from_datetime, parse_duration, parse_time
 
 _TIME_FORM = "a timestamp has a time and a zone, such as 2026-05-14T15:30:00Z"
+_SWITCH = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
 
 
 def _duration(value: Any) -> int:
@@ -24,7 +25,18 @@ def _duration(value: Any) -> int:
 
 def _local_path(value: Path, info: ValidationInfo) -> Path:
     base: Path = info.context or Path()
-    return base / value.expanduser()
+    if re.search(r"[\x00-\x1f]", str(value)):
+        raise ValueError("the path has a control character; put a path with backslashes in 'single quotes'")
+    try:
+        return base / value.expanduser()
+    except RuntimeError:
+        raise ValueError("the path begins with ~, but there is no such home directory") from None
+
+
+def _not_a_boolean(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("write a whole number")
+    return value
 
 
 def _secret(value: Any, info: ValidationInfo) -> Any:
@@ -52,6 +64,8 @@ def _time(value: date) -> int:
 def _start(value: Any) -> Any:
     if value in ("earliest", "now"):
         return value
+    if isinstance(value, str):
+        value = value.replace(" ", "T", 1)  # as TOML allows where the timestamp is not in quotes
     time = _time(value) if isinstance(value, date) else parse_time(value) if isinstance(value, str) else None
     if time is None:
         raise ValueError(f'write "earliest", "now" or a timestamp; {_TIME_FORM}')
@@ -62,19 +76,24 @@ def _parameter(value: Any) -> Any:
     return {"timestamp": format_time(_time(value))} if isinstance(value, date) else value
 
 
+def switch(value: Any) -> bool | None:
+    """On or off, in the words that pydantic takes for any other boolean. None for anything else."""
+    return _SWITCH.get(str(value).lower())
+
+
 def _listed(value: Any) -> Any:
     """One string stands for a list, as it must in a variable."""
     return [part.strip() for part in value.split(",") if part.strip()] if isinstance(value, str) else value
 
 
-def _topic(name: str) -> str:
+def topic_name(name: str) -> str:
     if not re.fullmatch(r"[A-Za-z0-9._-]{1,200}", name) or name in (".", ".."):
         raise ValueError("a topic's name has up to 200 letters, digits, dots, dashes and underscores")
     return name
 
 
 def _address(value: str) -> str:
-    match = re.fullmatch(r"(?:\[[0-9A-Fa-f:.]+\]|[^\s:/\[\]]+):([0-9]{1,5})", value)
+    match = re.fullmatch(r"(?:\[[0-9A-Fa-f:.]+\]|[^\s:/@\[\]]+):([0-9]{1,5})", value)
     if not match or int(match[1]) > 65535:
         raise ValueError('write an address as "host:port", without a scheme')
     return value
@@ -92,7 +111,7 @@ LocalPath = Annotated[Path, AfterValidator(_local_path)]
 Secret = Annotated[SecretStr, BeforeValidator(_secret)]
 Start = Annotated[Literal["earliest", "now"] | int, BeforeValidator(_start)]
 ParameterValue = Annotated[Any, BeforeValidator(_parameter)]
-Topic = Annotated[str, AfterValidator(_topic)]
+Topic = Annotated[str, AfterValidator(topic_name)]
 Address = Annotated[str, AfterValidator(_address)]
 Name = Annotated[str, AfterValidator(_name)]
-Positive = Annotated[int, Field(gt=0)]
+Positive = Annotated[int, Field(gt=0), BeforeValidator(_not_a_boolean)]
