@@ -12,6 +12,7 @@ Code = Literal[
     "permission_denied",
     "resource_limit",
     "index_unavailable",
+    "internal_error",
     "freshness_timeout",
     "cursor_mismatch",
     "cursor_expired",

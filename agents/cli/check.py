@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from agents.cli.errors import REFUSED, describe, fail, printable
+from agents.cli.errors import REFUSED, counted, describe, fail, printable, reader_left
 from agents.config.settings import Settings
 from agents.config.subscriptions import check_each, load_policy
 from pipeline.errors import TailwatchError
@@ -11,21 +11,26 @@ from pipeline.errors import TailwatchError
 
 def run_check(path: Path) -> None:
     settings = Settings.load(path)
-    faults = []
+    faults, lines = [], []
     for outcome in check_each(settings, load_policy(settings), strict=True):
         if isinstance(outcome, TailwatchError):
             faults.append(outcome)
             continue
         definition, program = outcome
         sinks = ", ".join(definition.sinks) or "no sink"
-        print(
-            printable(
-                f"{definition.name}: {program.shape}, as {definition.principal or 'everyone'}, to {sinks}"
-            )
+        lines.append(
+            f"{definition.name}: {program.shape}, as {definition.principal or 'everyone'}, to {sinks}"
         )
+    if not faults:
+        lines.append(f"{path} is valid, with {counted(len(lines), 'subscription')}")
+    status = 0
+    try:
+        print("".join(f"{printable(line)}\n" for line in lines), end="", flush=True)
+    except BrokenPipeError:
+        status = reader_left()
     for fault in faults[:-1]:
         print(describe(fault), file=sys.stderr)
     if faults:
         fail(faults[-1], REFUSED, as_json=not sys.stdout.isatty())
-    count = len(settings.subscriptions)
-    print(printable(f"{path} is valid, with {count} subscription{'s' * (count != 1)}"))
+    if status:
+        raise SystemExit(status)

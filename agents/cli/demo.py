@@ -13,6 +13,7 @@ from rich.text import Text
 from agents import demo
 from agents.cli.errors import printable
 from agents.cli.service import run_until_stopped
+from agents.cli.table import Screen
 from agents.clock import wall_clock
 from agents.config.policy import Policy
 from agents.config.settings import Settings
@@ -35,9 +36,9 @@ class _Screen:
 
     wants_late = False
 
-    def __init__(self, console: Console, principals: Mapping[str, str]) -> None:
+    def __init__(self, console: Screen, principals: Mapping[str, str]) -> None:
         self.alerts: Counter[str] = Counter()
-        self._console, self._principals = console, principals
+        self.console, self._principals = console, principals
 
     async def send(self, outgoing: Sequence[Outgoing]) -> None:
         for each in outgoing:
@@ -49,14 +50,14 @@ class _Screen:
             line.append(
                 printable(" | ".join(map(_describe, delivery.get("rows") or [delivery.get("row", {})])))
             )
-            self._console.print(line, soft_wrap=True)
+            self.console.print(line, soft_wrap=True)
 
     async def close(self) -> None:
         pass
 
 
 def run_demo(events: int | None, seed: int) -> None:
-    console = Console(highlight=False)
+    console = Screen(highlight=False)
     with TemporaryDirectory(prefix="tailwatch-demo-") as data:
         settings = Settings.read(Path(demo.__file__).with_name("tailwatch.toml")).model_copy(
             update={"data_dir": Path(data)}
@@ -67,6 +68,8 @@ def run_demo(events: int | None, seed: int) -> None:
         run_until_stopped(lambda: _play(settings, screen, counts, events, seed))
     told = ", ".join(f"{screen.alerts[name]:,} for {name}" for name in _COLOURS)
     console.print(f"\n{counts.records:,} records, {counts.duplicates:,} duplicates dropped. Alerts: {told}.")
+    if console.exit_status:
+        raise SystemExit(console.exit_status)
 
 
 async def _play(settings: Settings, screen: _Screen, counts: Counts, events: int | None, seed: int) -> None:
@@ -78,6 +81,8 @@ async def _play(settings: Settings, screen: _Screen, counts: Counts, events: int
             islice(Traffic(seed, start=start, rate=_RATE), events), live=events is None
         ):
             await host.ingest(records, counts)
+            if screen.console.exit_status:
+                break
         await host.settle()
 
 

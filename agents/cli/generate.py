@@ -10,7 +10,7 @@ from itertools import islice
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
-from agents.cli.errors import reader_left
+from agents.cli.errors import FAILED, counted, fail, printable, reader_left
 from agents.cli.options import refusal
 from agents.cli.service import run_until_stopped
 from agents.clock import wall_clock
@@ -18,6 +18,7 @@ from agents.files.dump import dump_line
 from agents.traffic.generator import Traffic
 from agents.traffic.pacing import paced
 from pipeline.errors import TailwatchError
+from pipeline.times import LATEST, SECOND
 
 if TYPE_CHECKING:
     from agents.config.kafka import Kafka
@@ -40,24 +41,45 @@ def run_generate(
 ) -> None:
     if sum([destination.output != "-", destination.brokers is not None, destination.config is not None]) > 1:
         raise refusal("give at most one of --output, --brokers and --config")
+    if start is not None and start < 0:
+        raise refusal("--start must be in 1970 or later")
     try:
         traffic = Traffic(random.getrandbits(32) if seed is None else seed, start=0, rate=rate, **shape)
-        if start is None:
-            start = max(0, wall_clock() - int((events or 0) * 1000 / rate))
-        traffic = replace(traffic, start=start, topic=destination.topic or traffic.topic)
     except ValueError as error:
-        raise refusal(str(error)) from None
+        raise refusal(f"--{error}") from None
+    if (events or 1) > (LATEST - (start or 0)) / SECOND * rate:
+        raise refusal("the records would go on past the year 9999; raise --rate, or give an earlier --start")
+    if start is None:
+        start = max(0, wall_clock() - int((events or 0) * SECOND / rate))
+    traffic = replace(traffic, start=start, topic=_topic(destination.topic) or traffic.topic)
     if kafka := _kafka(destination):
         topic = destination.topic or next(iter(kafka.source_topics), traffic.topic)
         run_until_stopped(lambda: _to_topic(kafka, replace(traffic, topic=topic), events))
         return
     try:
-        with _open(destination.output) as file:
+        opened = _open(destination.output)
+    except OSError as error:
+        raise refusal(f"cannot write {destination.output}: {error.strerror}") from None
+    try:
+        with opened as file:
             run_until_stopped(lambda: _to_file(file, traffic, events))
     except BrokenPipeError:
         raise SystemExit(reader_left()) from None
     except OSError as error:
-        raise refusal(f"cannot write {destination.output}: {error.strerror}") from None
+        name = "stdout" if destination.output == "-" else destination.output
+        failure = TailwatchError("resource_limit", f"cannot write {name}: {error.strerror}")
+        fail(failure, FAILED, as_json=not sys.stdout.isatty())
+
+
+def _topic(name: str | None) -> str | None:
+    if name is None:
+        return None
+    from agents.config.kinds import topic_name
+
+    try:
+        return topic_name(name)
+    except ValueError as error:
+        raise refusal(f"--topic: {error}") from None
 
 
 def _kafka(destination: Destination) -> "Kafka | None":
@@ -99,3 +121,4 @@ async def _to_topic(kafka: "Kafka", traffic: Traffic, events: int | None) -> Non
     except PASSING_FAULTS as error:
         message = f"cannot write to {traffic.topic} at {', '.join(kafka.brokers)}: {error}"
         raise TailwatchError("invalid_parameter", message) from None
+    print(printable(f"wrote {counted(events or 0, 'record')} to {traffic.topic}"), file=sys.stderr)

@@ -2,6 +2,7 @@
 
 import gc
 import io
+import os
 import sys
 from enum import StrEnum
 from itertools import pairwise
@@ -192,6 +193,9 @@ def _wants_json() -> bool:
 def main() -> None:
     # Batches make many short-lived containers and no cycles; the default threshold scans them over and over.
     gc.set_threshold(50_000, 20, 20)
+    sys.stderr = sys.stderr or Path(os.devnull).open("w")  # noqa: SIM115
+    if sys.stdout is None:
+        fail(refusal("stdout is closed"), REFUSED, as_json=True)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
@@ -203,7 +207,8 @@ def main() -> None:
         fail(TailwatchError("index_unavailable", str(error)), FAILED, _wants_json())
     except typer.TyperException as error:
         fail(refusal(f"{error.format_message()} (see --help)"), REFUSED, _wants_json())
-    except Exception:  # Python's own status, 1, would say that the run finished
+    except Exception as error:  # Python's own status, 1, would say that the run finished
         sys.excepthook(*sys.exc_info())
-        status = FAILED
+        message = f"Tailwatch itself failed, with {type(error).__name__}"
+        fail(TailwatchError("internal_error", message), FAILED, _wants_json())
     sys.exit(status)

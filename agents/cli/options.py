@@ -1,6 +1,7 @@
 """Flags that several commands share, and how their values are read."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -29,12 +30,28 @@ def refusal(message: str) -> TailwatchError:
     return TailwatchError("invalid_parameter", message)
 
 
+def text_flag(name: str, text: str) -> str:
+    try:
+        return _as_utf_8(text)
+    except UnicodeError:
+        raise refusal(f"{name} is not UTF-8 text") from None
+
+
+def _as_utf_8(text: str) -> str:
+    """In the C locale, Python may pass on the bytes of an argument undecoded."""
+    return text.encode(errors="surrogateescape").decode()
+
+
 def query_text(text: str | None, file: Path | None) -> str:
     from agents.files.text import read_text
 
     if (text is None) == (file is None):
         raise refusal("give one of --query and --query-file")
-    return read_text(file, "query file") if file else text or ""
+    if file:
+        return read_text(file, "query file")
+    with suppress(UnicodeError):  # the parser points at the place
+        return _as_utf_8(text or "")
+    return text or ""
 
 
 def parameters(flags: Sequence[str] | None) -> dict[str, Any]:
@@ -42,7 +59,7 @@ def parameters(flags: Sequence[str] | None) -> dict[str, Any]:
 
     given = {}
     for flag in flags or ():
-        name, equals, value = flag.partition("=")
+        name, equals, value = text_flag("a --param", flag).partition("=")
         name = name.strip().removeprefix("$")
         if not (name and equals):
             raise refusal("--param takes NAME=VALUE")
@@ -66,4 +83,4 @@ def grants_of(policy: Path | None, principal: str | None) -> Grants:
         raise refusal("--policy and --as go together")
     from agents.config.policy import Policy
 
-    return Policy.load(policy).grants(principal)
+    return Policy.load(policy).grants(text_flag("--as", principal))

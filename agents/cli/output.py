@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Protocol
 
 import msgspec
 
-from agents.cli.errors import printable
+from agents.cli.errors import counted, is_inert, printable
 from pipeline.deliveries import Delivery
 from pipeline.sequencer import Counts
 
@@ -25,11 +25,19 @@ class Printer(Protocol):
 
 
 class JsonLinesPrinter:
-    def __init__(self) -> None:
+    def __init__(self, on_terminal: bool) -> None:
         self._encode_lines = msgspec.json.Encoder().encode_lines
+        self._on_terminal = on_terminal
 
     def write(self, deliveries: Iterable[Delivery]) -> None:
-        sys.stdout.buffer.write(self._encode_lines(deliveries))
+        lines = self._encode_lines(deliveries)
+        if self._on_terminal and not lines.isascii():
+            # JSON leaves the C1 controls and the marks that reverse text as they are.
+            lines = "".join(
+                each if each.isascii() or is_inert(each) else json.dumps(each)[1:-1]
+                for each in lines.decode()
+            ).encode()
+        sys.stdout.buffer.write(lines)
 
     def flush(self) -> None:
         sys.stdout.buffer.flush()
@@ -40,13 +48,11 @@ class Output:
         self._as_json = as_json
         self._printer: Printer
         if as_json:
-            self._printer = JsonLinesPrinter()
+            self._printer = JsonLinesPrinter(sys.stdout.isatty())
         else:
-            from rich.console import Console
+            from agents.cli.table import Screen, TablePrinter
 
-            from agents.cli.table import TablePrinter
-
-            self._printer = TablePrinter(Console(width=None if sys.stdout.isatty() else 1000))
+            self._printer = TablePrinter(Screen(width=None if sys.stdout.isatty() else 1000))
         self._began = time.monotonic()
         self._bar: Progress | None = None
         self._shares_a_screen = sys.stdout.isatty()
@@ -79,8 +85,15 @@ class Output:
 
     def summarize(self, counts: Counts) -> None:
         figures = msgspec.structs.asdict(counts)
-        in_words = ", ".join(f"{count:,} {name}" for name, count in figures.items())
+        in_words = ", ".join(
+            counted(count, name[:-1]) if name.endswith("s") else f"{count:,} {name}"
+            for name, count in figures.items()
+        )
         print(json.dumps(figures) if self._as_json else in_words, file=sys.stderr)
+
+    def close(self) -> None:
+        """The bar hides the terminal's cursor, which must come back however the run ends."""
+        self._hide_bar()
 
     def _hide_bar(self) -> None:
         if self._bar:

@@ -1,14 +1,15 @@
 """`tailwatch query`: a backtest over files."""
 
 import select
+import signal
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from agents.cli.errors import FAILED, REJECTED_RECORDS, fail, reader_left
-from agents.cli.options import grants_of, refusal
+from agents.cli.options import grants_of, refusal, text_flag
 from agents.cli.output import Output
 from agents.clock import wall_clock
 from agents.embedded.backtest import Backtest, Step
@@ -20,13 +21,18 @@ from pipeline.language.compiler import compile_query
 from pipeline.language.limits import Limits
 from pipeline.language.printer import print_plan
 from pipeline.language.program import Program
-from pipeline.sequencer import SequencerSettings, Source
+from pipeline.sequencer import Counts, SequencerSettings, Source
 from tables.formats import StorageError
 
 _BATCH_RECORDS = 1000
 _BATCH_BYTES = 4 * 1024 * 1024
 
 Subscriptions = Sequence[tuple[Definition, Program]]
+
+
+class _Interrupted(BaseException):
+    def __init__(self, number: int) -> None:
+        self.number = number
 
 
 def one_query(
@@ -56,12 +62,14 @@ def run_query(
     session_workspace: str | None,
     as_json: bool,
 ) -> int:
+    workspace = session_workspace and text_flag("--session-workspace", session_workspace)
     output = Output(as_json)
     records = read_files(files, wall_clock(), output.progress)
-    settings = SequencerSettings(other_sources=Source(workspace=session_workspace))
-    running, stopped = len(subscriptions), None
+    settings = SequencerSettings(other_sources=Source(workspace=workspace))
+    running, stopped, counts = len(subscriptions), None, Counts()
     try:
-        with closing(Backtest(subscriptions, settings)) as backtest:
+        with _interruptible(), closing(output), closing(Backtest(subscriptions, settings)) as backtest:
+            counts = backtest.counts
             for step in _steps(backtest, records, until, output, live="-" in files):
                 for record, cause in step.rejects:
                     output.complain(f"{getattr(record, 'place', '')}: rejected: {cause}")
@@ -77,6 +85,13 @@ def run_query(
         output.flush()
     except BrokenPipeError:
         return reader_left()
+    except _Interrupted as interruption:
+        with suppress(OSError):  # the same signal may have ended the reader, or the terminal
+            output.complain("interrupted")
+            output.flush()
+        with suppress(OSError):
+            output.summarize(counts)
+        return 128 + interruption.number
     except (OSError, StorageError) as error:
         stopped = TailwatchError("resource_limit", f"the run failed: {error}")
     except TailwatchError:
@@ -84,8 +99,26 @@ def run_query(
         raise
     if stopped:
         fail(stopped, FAILED, as_json)
-    output.summarize(backtest.counts)
-    return REJECTED_RECORDS if backtest.counts.rejected else 0
+    output.summarize(counts)
+    return REJECTED_RECORDS if counts.rejected else 0
+
+
+@contextmanager
+def _interruptible() -> Iterator[None]:
+    """A signal unwinds the run, so that its temporary tables are removed. A second one ends the process."""
+
+    def interrupt(number: int, _: object) -> None:
+        signal.signal(number, signal.SIG_DFL)
+        raise _Interrupted(number)
+
+    numbers = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    heeded = [number for number in numbers if signal.getsignal(number) != signal.SIG_IGN]  # as under nohup
+    handlers = {number: signal.signal(number, interrupt) for number in heeded}
+    try:
+        yield
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
 
 
 def _steps(
