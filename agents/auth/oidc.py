@@ -1,0 +1,115 @@
+"""Learn the principal from a token that an OIDC issuer signed."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+import jwt
+
+from agents.auth.issuer import IssuerClient, NoAnswer
+from agents.auth.lease import Lease, Term
+from agents.config.oidc import Oidc
+from pipeline.errors import TailwatchError
+
+_ALGORITHMS = "RS256 RS384 RS512 PS256 PS384 PS512 ES256 ES384 ES512 EdDSA".split()
+_MIN_RSA_BITS = 2048
+_MAX_TOKEN = 16_384
+_MAX_PRINCIPAL = 255
+_GRACE_SECONDS = 900
+"""How long the keys outlive their refresh while the issuer is away."""
+_MALFORMED = "the token is not a well-formed JWT"
+_CAUSES: dict[type[Exception], str] = {
+    jwt.ExpiredSignatureError: "the token has expired",
+    jwt.ImmatureSignatureError: "the token is not valid yet",
+    jwt.InvalidIssuerError: "the token is from another issuer",
+    jwt.InvalidAudienceError: "the token is for another audience",
+}
+
+
+class OidcVerifier:
+    def __init__(self, settings: Oidc, *, clock: Callable[[], float] = time.monotonic) -> None:
+        """`clock` ages the keys. A token's own times are read against the wall clock."""
+        self._settings = settings
+        self._issuer = IssuerClient(settings.ca_file)
+        self._keys = Lease("the OIDC issuer's keys", self._fetch_keys, clock)
+
+    async def verify(self, token: str) -> tuple[str, int]:
+        """The principal, and the time in ms from which the token is refused: `exp` plus the leeway."""
+        algorithm, key_id = _header(token)
+        keys = [key for key in await self._keys_named(key_id) if key.algorithm_name == algorithm]
+        claims = self._claims(token, keys)
+        principal = claims.get(self._settings.principal_claim)
+        if not (
+            isinstance(principal, str) and 0 < len(principal) <= _MAX_PRINCIPAL and principal.isprintable()
+        ):
+            raise _denied(f"the token has no usable {self._settings.principal_claim} claim")
+        return principal, min(int(claims["exp"]) * 1000 + self._settings.leeway, 2**53)
+
+    async def close(self) -> None:
+        await self._keys.close()
+
+    async def _keys_named(self, key_id: str | None) -> list[jwt.PyJWK]:
+        try:
+            for look in (self._keys.get, self._keys.doubt):
+                if keys := [key for key in await look() if key_id in (None, key.key_id)]:
+                    return keys
+        except NoAnswer:
+            raise TailwatchError("unavailable", "the issuer's keys cannot be fetched; try again") from None
+        raise _denied("the token is signed with an unknown key")
+
+    def _claims(self, token: str, keys: list[jwt.PyJWK]) -> dict[str, Any]:
+        for key in keys:
+            try:
+                return jwt.decode(
+                    token,
+                    key,
+                    algorithms=[key.algorithm_name],
+                    issuer=self._settings.issuer,
+                    audience=self._settings.audience,
+                    leeway=self._settings.leeway / 1000,
+                    # `iat` is no condition, and would refuse new tokens from an issuer whose clock is ahead.
+                    options={"require": ["exp", "iss", "aud"], "verify_iat": False},
+                )
+            except jwt.InvalidSignatureError:
+                continue
+            except jwt.MissingRequiredClaimError as error:
+                raise _denied(f"the token has no {error.claim} claim") from None
+            except Exception as error:  # on odd JSON, PyJWT lets built-in errors through
+                raise _denied(_CAUSES.get(type(error), _MALFORMED)) from None
+        raise _denied("the token's signature does not match")
+
+    async def _fetch_keys(self) -> Term[list[jwt.PyJWK]]:
+        url = self._settings.jwks_url or await self._issuer.discover(self._settings.issuer, "jwks_uri")
+        listed = (await self._issuer.fetch(url)).get("keys")
+        if not isinstance(listed, list):
+            raise NoAnswer("the answer is not a key set")
+        refresh = self._settings.key_refresh / 1000
+        # An empty set counts as an answer, or the last key could never be withdrawn.
+        return Term([key for key in map(_signing_key, listed) if key], refresh, refresh + _GRACE_SECONDS)
+
+
+def _header(token: str) -> tuple[str, str | None]:
+    if len(token) > _MAX_TOKEN:
+        raise _denied("the token is too long")
+    try:
+        header = jwt.get_unverified_header(token)
+    except (jwt.PyJWTError, ValueError, RecursionError):
+        raise _denied(_MALFORMED) from None
+    if header.get("alg") not in _ALGORITHMS:
+        raise _denied("the token's algorithm is not accepted")
+    return header["alg"], header.get("kid")
+
+
+def _signing_key(jwk: Any) -> jwt.PyJWK | None:
+    try:
+        key = jwt.PyJWK(jwk)
+        for_signing = jwk.get("use", "sig") == "sig" and "verify" in jwk.get("key_ops", ["verify"])
+    except Exception:  # one key that cannot be read must not cost the others
+        return None
+    # Anyone can sign with a key that is short, or that was published with its private part.
+    weak = "d" in jwk or (key.key_type == "RSA" and key.key.key_size < _MIN_RSA_BITS)
+    return key if for_signing and not weak and key.algorithm_name in _ALGORITHMS else None
+
+
+def _denied(cause: str) -> TailwatchError:
+    return TailwatchError("permission_denied", cause)

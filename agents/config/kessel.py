@@ -1,0 +1,48 @@
+"""The `[kessel]` table."""
+
+from typing import Annotated, Self
+
+from pydantic import Field, model_validator
+
+from agents.config.document import Table
+from agents.config.endpoints import CaFile, IssuerUrl, SecureUrl, is_loopback
+from agents.config.kinds import Address, Name, Secret
+
+
+class Kessel(Table):
+    address: Address
+    permissions: Annotated[dict[Name, Name], Field(min_length=1)] = {"host": "inventory_host_view"}
+    """What a principal needs on a workspace to see each resource type in it. Other types are denied."""
+    domain: Name = "redhat"
+    """Kessel knows a principal as `domain/principal`."""
+    client_id: Name | None = None
+    client_secret: Secret | None = None
+    token_url: SecureUrl | None = None
+    issuer: IssuerUrl | None = None
+    """In place of token_url, which the issuer's discovery document then gives."""
+    ca_file: CaFile | None = None
+    """The only authorities trusted for Kessel. For the token endpoint, they are added to the system's."""
+    plaintext: bool = False
+    """No TLS: for loopback, or a mesh that encrypts."""
+
+    @model_validator(mode="after")
+    def _credentials_are_whole(self) -> Self:
+        if self.token_url and self.issuer:
+            raise ValueError("give token_url or issuer, not both")
+        parts = {
+            "client_id": self.client_id,
+            "client_secret": self.client_secret,
+            "token_url or issuer": self.token_url or self.issuer,
+        }
+        missing = [name for name, value in parts.items() if not value]
+        if missing and any(value is not None for value in parts.values()):
+            raise ValueError(f"the client credentials lack {' and '.join(missing)}")
+        return self
+
+    @model_validator(mode="after")
+    def _plaintext_is_meant(self) -> Self:
+        if self.plaintext and self.client_id and not is_loopback(self.address.rpartition(":")[0]):
+            raise ValueError("with plaintext, client credentials are only for a loopback address")
+        if self.plaintext and self.ca_file and not self.client_id:
+            raise ValueError("ca_file has no use with plaintext")
+        return self
