@@ -4,13 +4,12 @@ import pytest
 from msgspec.structs import replace
 
 from pipeline.language.limits import DEFAULT_LIMITS, Limits
-from pipeline.times import LATEST
 from tests.properties.examples import examples
 from tests.properties.in_memory import define
 from tests.properties.naive import shapes
 from tests.properties.naive.log import Moment, sequence
 from tests.properties.on_disk import FORGETFUL, RESTARTING, STEADY
-from tests.properties.queries import EVENT_SHAPES, SHAPES, VIEW_SHAPES, random_query
+from tests.properties.queries import EVENT_SHAPES, SHAPES, VIEW_SHAPES, Query, random_query
 from tests.properties.reader import assert_same, contents, essence
 from tests.properties.streams import after_everything, product_grants, random_grants, random_stream
 
@@ -96,6 +95,24 @@ def test_after_new_grants_a_subscription_goes_on_as_if_it_always_had_them(host, 
                     )
 
 
+def test_new_grants_revive_attempts_and_windows_to_the_end_of_their_grace(host):
+    queries = {
+        "pattern": Query("from events | match a: true then not false within 3s grace 7s | project eventId"),
+        "window": Query("from events | window 3s every 1s grace 7s | summarize count() as n"),
+    }
+    for rng in examples("revival", 10):
+        stream, cut = closed_stream(rng), rng.randint(15, 35)
+        host.begin()
+        for grants, part in (({}, stream[:cut]), (None, stream[cut:])):
+            host.configure([define(query, grants, name) for name, query in queries.items()])
+            host.append(part)
+        host.catch_up()
+        for name, query in queries.items():
+            notice, *got = host.deliveries[name]
+            assert notice["code"] == "grants_changed"
+            assert_same(map(essence, got), naive(query, sequence(stream), None, cut), query)
+
+
 @pytest.mark.parametrize("pace", [STEADY, RESTARTING, FORGETFUL], ids=["steady", "restarting", "forgetful"])
 def test_it_does_not_matter_how_far_a_shard_lags(host, pace):
     """Subscriptions come, change, stop and go at any time, also while they load or catch up."""
@@ -134,7 +151,7 @@ def test_when_retention_overtakes_a_shard_it_says_so_and_starts_again(host, pace
         host.append(stream[read:kept])
         floor = host.replica.head.seq
         host.append(stream[kept:])
-        assert host.replica.trim(written_before=LATEST + 1, needed_from=floor)
+        assert host.replica.trim(floor)
         host.catch_up()
         for name, query in queries.items():
             (gap,) = [each["seq"] for each in host.deliveries[name] if each.get("code") == "gap"]

@@ -2,6 +2,7 @@
 
 import sys
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -53,6 +54,14 @@ def test_keys_order_as_values_do_and_can_be_joined(values):
             for encode, descending in ((order_key, False), (descending_key, True)):
                 assert sign(encode(a), encode(b)) == order_keys([naive_a], [naive_b], [descending])
                 assert encode(a) == encode(b) or not encode(a).startswith(encode(b))
+
+
+@pytest.mark.parametrize(
+    "edge", [2**53, -(2**64), 10**22, 10**400, -(10**400)], ids=lambda edge: str(edge)[:8]
+)
+def test_integers_that_round_to_one_float_keep_their_order(edge):
+    keys = [order_key(edge + by) for by in range(-300, 300)]
+    assert keys == sorted(set(keys))
 
 
 @seeded
