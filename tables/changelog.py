@@ -56,7 +56,9 @@ class Changelog:
                 writes.append((rest, value))
             elif kind == _JOIN:
                 writes += self._forget(rest) if value is None else self._join(rest, int.from_bytes(value))
-            elif value is not None:
+            elif value is None:
+                self._parts.pop(rest, None)  # compaction may have taken the record that would have joined it
+            else:
                 self._parts[rest] = value
         return writes
 
