@@ -1,0 +1,45 @@
+import asyncio
+
+import pytest
+
+from agents.sinks.base import Outgoing
+from agents.sinks.file import FileSink
+
+LINE = b'{"deliveryId":"a","seq":1}\n'
+
+
+def send(sink):
+    asyncio.run(sink.send([Outgoing("name", "row", 0, LINE.rstrip())]))
+
+
+@pytest.mark.parametrize(
+    ("before", "kept"),
+    [
+        pytest.param(b"", b"", id="empty"),
+        pytest.param(LINE, LINE, id="whole"),
+        pytest.param(LINE + LINE[:5], LINE, id="torn early"),
+        pytest.param(LINE + LINE[:-1], LINE, id="torn at the newline"),
+        pytest.param(LINE[:20], b"", id="torn first line"),
+        pytest.param(LINE + LINE[:15] + b"x" * 200_000, LINE, id="torn long line"),
+        pytest.param(LINE + b"a note", LINE + b"a note\n", id="foreign text"),
+        pytest.param(b'{"other": 1}', b'{"other": 1}\n', id="foreign JSON"),
+    ],
+)
+def test_a_torn_delivery_is_removed_and_other_text_is_kept(tmp_path, before, kept):
+    path = tmp_path / "alerts"
+    path.write_bytes(before)
+
+    send(FileSink(path, False))
+
+    assert path.read_bytes() == kept + LINE
+
+
+def test_the_file_is_made_and_may_be_rotated(tmp_path):
+    path = tmp_path / "new" / "alerts"
+    sink = FileSink(path, False)
+
+    send(sink)
+    rotated = path.rename(tmp_path / "old")
+    send(sink)
+
+    assert path.read_bytes() == rotated.read_bytes() == LINE

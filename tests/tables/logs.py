@@ -1,0 +1,9 @@
+from pipeline.sequencer import Draft, SequencerSettings
+from tables.replica import Append
+
+
+def append(replica, *records):
+    """One batch, written at the time of its latest record."""
+    draft = Draft(replica, SequencerSettings(duplicate_count=3), max(each.timestamp for each in records))
+    draft.add(records)
+    replica.append(Append.of(draft.batch()))

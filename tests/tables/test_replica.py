@@ -1,0 +1,85 @@
+from contextlib import closing
+
+import pytest
+
+from pipeline.sequencer import id_hash
+from tables.replica import Replica
+from tests.support.records import change, delete
+from tests.tables.logs import append
+
+STATES = [
+    {},
+    {"a": 1},
+    {"a": 1, "ab": 1},
+    {"a": 2, "ab": 1},
+    {"a": 2},
+    {"a": 2, "c": 1},
+    {"a": 2, "ab": 2, "c": 1},
+]
+"""At each position of the log that `fill` writes."""
+
+
+def fill(replica):
+    append(replica, change("a", {"v": 1}, time=10, id="1"), change("ab", {"v": 1}, time=20, id="2"))
+    append(replica, change("a", {"v": 2}, time=20, id="3"), delete("ab", time=30, id="4"))
+    # The first id has been forgotten by now, and comes again.
+    append(replica, change("c", {"v": 1}, time=40, id="1"), change("ab", {"v": 2}, time=50, id="6"))
+
+
+def state_at(replica, position):
+    found, start = [], b""
+    while start is not None:
+        page, start = replica.snapshot(position, start)
+        found += [(resource.id, resource.data["v"]) for resource in page]
+    return found
+
+
+@pytest.mark.parametrize("page", [1, 1000])
+def test_a_snapshot_is_the_state_at_its_position_in_order(replica, monkeypatch, page):
+    monkeypatch.setattr("tables.replica._SNAPSHOT_PAGE", page)
+    fill(replica)
+
+    assert [state_at(replica, position) for position in range(7)] == [list(each.items()) for each in STATES]
+
+
+def test_a_position_is_just_before_the_first_entry_of_that_time(replica):
+    assert replica.position_at(10) == 0
+    fill(replica)
+
+    assert list(map(replica.position_at, [-1, 10, 11, 20, 21, 40, 50, 51])) == [0, 0, 1, 1, 3, 4, 5, 6]
+
+
+@pytest.mark.parametrize(
+    ("written_before", "needed_from", "floor"), [(20, 6, 0), (21, 6, 2), (99, 3, 2), (99, 4, 4), (99, 6, 6)]
+)
+def test_trim_drops_whole_old_batches_that_nobody_needs(replica, written_before, needed_from, floor):
+    fill(replica)
+
+    assert replica.trim(written_before, needed_from) == (floor > 0)
+    assert not replica.trim(written_before, needed_from)
+
+    assert replica.floor == replica.position_at(0) == floor
+    assert [entry.seq for entry in replica.read(floor)] == list(range(floor + 1, 7))
+    assert [dict(state_at(replica, position)) for position in range(floor, 7)] == STATES[floor:]
+
+
+def test_trim_sweeps_ids_and_history_but_not_an_id_that_came_again(replica):
+    fill(replica)
+
+    replica.trim(99, 4)
+
+    sightings = {id: seen.seq for id in "12346" if (seen := replica.sighting(id_hash(id, False)))}
+    assert sightings == {"1": 5, "6": 6}
+    assert len(list(replica._history.scan(b""))) == 2
+
+
+def test_all_of_it_outlives_a_restart(tmp_path):
+    with closing(Replica(tmp_path, "process")) as replica:
+        fill(replica)
+        replica.trim(21, 6)
+        before = replica.head, replica.floor, replica.read(3)
+
+    with closing(Replica(tmp_path, "process")) as replica:
+        assert (replica.head, replica.floor, replica.read(3)) == before
+        append(replica, change("a", time=60, id="6"))
+        assert replica.head.seq == 6
