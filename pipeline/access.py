@@ -1,6 +1,7 @@
 """Who may see which resources."""
 
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 from hashlib import blake2b
 
 import msgspec
@@ -9,7 +10,7 @@ from msgspec import Struct
 from pipeline.errors import TailwatchError
 
 
-class Grants(Struct, frozen=True):
+class Grants(Struct, frozen=True, dict=True):
     """What one principal may see, with the workspace tree already resolved."""
 
     everything: bool = False
@@ -24,11 +25,25 @@ class Grants(Struct, frozen=True):
         types = self.workspaces[workspace]
         return types is None or resource_type in types
 
+    def covers(self, other: "Grants") -> bool:
+        if self.everything or other.everything:
+            return self.everything
+        for workspace, types in other.workspaces.items():
+            held = self.workspaces.get(workspace, frozenset())
+            if held is not None and (types is None or not types <= held):
+                return False
+        return True
+
     def digest(self) -> bytes:
+        return self._digest
+
+    @cached_property
+    def _digest(self) -> bytes:
         return blake2b(msgspec.json.encode(self, order="deterministic"), digest_size=16).digest()
 
 
 EVERYTHING = Grants(everything=True)
+NOTHING = Grants()
 
 
 class WorkspaceTree:

@@ -1,12 +1,19 @@
 """What a subscription gives to its readers."""
 
+from collections.abc import Sequence
 from typing import Any, Literal
 
 from msgspec import Struct
 
-from pipeline.entries import JsonObject
+from pipeline.entries import JsonObject, Resource
 
 Kind = Literal["row", "late", "enter", "update", "leave", "ranking", "notice"]
+Shown = Sequence[tuple[str | None, str | None]]
+"""The workspace and type of each state of a resource that a delivery was made from."""
+
+
+def shown_by(*resources: Resource | None) -> Shown:
+    return [(resource.workspace_id, resource.type) for resource in resources if resource]
 
 
 class Delivery(Struct, rename="camel", omit_defaults=True, gc=False):
@@ -22,3 +29,4 @@ class Delivery(Struct, rename="camel", omit_defaults=True, gc=False):
     message: str | None = None
     partial: bool = False
     subscription: str | None = None
+    cursor: str | None = None

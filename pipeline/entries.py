@@ -8,6 +8,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from pipeline.access import Grants
+from pipeline.errors import Code
 from pipeline.ordering import text_key
 from pipeline.values import same_json
 
@@ -65,6 +66,11 @@ class Tick(Struct, array_like=True, tag="tick", tag_field="entry", gc=False):
     stamp: int
 
 
+def owned_key(principal: str, name: str) -> str:
+    """Each principal names its own subscriptions, since a clash of names would tell of someone else's."""
+    return f"{name}\n{principal}"
+
+
 class Definition(Struct, frozen=True):
     """A durable subscription. While its incarnation stays, only its grants and sinks can change."""
 
@@ -77,9 +83,19 @@ class Definition(Struct, frozen=True):
     grants: Grants
     incarnation: str = ""
     created_at: int = 0
+    configured: bool = True
+    """Else it was made through the API."""
+    sealed: str | None = None
+    """Its secret parameters, encrypted."""
+
+    @property
+    def key(self) -> str:
+        return self.name if self.configured else owned_key(self.principal or "", self.name)
 
     def asks_the_same_as(self, other: "Definition") -> bool:
-        mine, theirs = ([side.principal, side.query, side.parameters, side.start] for side in (self, other))
+        mine, theirs = (
+            [side.principal, side.query, side.parameters, side.sealed, side.start] for side in (self, other)
+        )
         return same_json(mine, theirs)
 
 
@@ -92,7 +108,7 @@ class Subscribe(Struct, array_like=True, tag="subscribe", tag_field="entry"):
 class Unsubscribe(Struct, array_like=True, tag="unsubscribe", tag_field="entry"):
     seq: int
     stamp: int
-    name: str
+    key: str
 
 
 Entry = Event | Tick | Subscribe | Unsubscribe
@@ -109,6 +125,17 @@ class Head(Struct, frozen=True):
     events: int = 0
     offsets: dict[str, dict[int, int]] = {}
     """The next offset to read, by source topic and partition."""
+    key: bytes = b""
+    """Made at the first start, for all workers to share if no keyring is configured."""
+
+
+class Answer(Struct, array_like=True):
+    """How the sequencer dealt with a command. It is no entry, and takes no seq."""
+
+    command: str
+    code: Code | None = None
+    message: str = ""
+    created: bool = False
 
 
 class Batch(Struct):
@@ -117,3 +144,4 @@ class Batch(Struct):
     head: Head
     written_at: int
     entries: list[Entry]
+    answers: list[Answer] = []

@@ -1,6 +1,6 @@
 """The retained log, as the core reads it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Protocol
 
 from pipeline.entries import Definition, Entry, Head, Resource
@@ -17,11 +17,21 @@ class Log(Protocol):
         """The earliest position that can be read from."""
 
     @property
+    def earliest(self) -> int:
+        """Where "earliest" begins. The floor follows it later, so that a reader who starts here gets away."""
+
+    @property
     def definitions(self) -> Mapping[str, Definition]:
-        """The durable subscriptions as of the head, by name."""
+        """The durable subscriptions as of the head, by key."""
 
     def read(self, position: int) -> Sequence[Entry]:
         """Some of the entries that follow. There are none only at the head."""
+
+    def read_in(self, position: int, goal: int, workspaces: Collection[str] | None) -> Sequence[Entry]:
+        """Like `read`, up to `goal`, but it may leave out entries that concern none of these workspaces.
+
+        The last entry says how far it read, and is a tick if it stands for one that was left out.
+        """
 
     def position_at(self, time: int) -> int:
         """The position just before the first retained entry stamped `time` or later."""

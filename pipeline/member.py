@@ -1,6 +1,6 @@
 """A durable subscription as its shard keeps it: its definition, and how far it has got."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Literal
 
 import msgspec
@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from pipeline.access import Grants
-from pipeline.entries import Definition
+from pipeline.entries import Definition, JsonObject
 from pipeline.errors import TailwatchError
 from pipeline.language.compiler import compile_query
 from pipeline.language.limits import Limits
@@ -21,6 +21,7 @@ _DEFINITIONS = b"d"
 # deleted keys of its neighbours.
 _PROGRESS_SUFFIX = b"/"
 
+Unseal = Callable[[Definition], JsonObject]
 Stage = Literal["waiting", "loading", "behind", "front", "stopped"]
 
 
@@ -47,7 +48,7 @@ class Member:
     def __init__(self, definition: Definition, progress: Progress, state: State, outbox: Outbox) -> None:
         self.progress = progress
         self.channel = Channel(definition, outbox, progress.watermark)
-        self.channel.seq = progress.seq
+        self.channel.seq, self.channel.origins = progress.seq, []
         self.running: Subscription | None = None
         self._state = state
 
@@ -76,7 +77,7 @@ class Member:
         start = self.definition.start
         return None if start == "earliest" else self.definition.created_at if start == "now" else start
 
-    def compile(self, limits: Limits) -> bool:
+    def compile(self, limits: Limits, unseal: Unseal | None) -> bool:
         """A query that was checked when it was made can be refused later, by new limits or grants."""
         definition, progress = self.definition, self.progress
         self._note_progress()
@@ -84,9 +85,11 @@ class Member:
             limits, query_bytes=len(definition.query.encode())
         )  # canonical text may be the longer
         try:
+            secrets = unseal(definition) if unseal and definition.sealed else {}
             program = compile_query(
                 definition.query,
-                definition.parameters,
+                definition.parameters | secrets,
+                secrets=secrets,
                 sees_everything=definition.grants.everything,
                 limits=limits,
             )
@@ -101,7 +104,7 @@ class Member:
         return True
 
     def save_definition(self) -> None:
-        self._state.put(_DEFINITIONS + self.definition.name.encode(), msgspec.json.encode(self.definition))
+        self._state.put(_DEFINITIONS + self.definition.key.encode(), msgspec.json.encode(self.definition))
 
     def save_progress(self) -> None:
         self._note_progress()
@@ -117,7 +120,7 @@ class Member:
     def erase(self) -> None:
         self.forget_state()
         self._state.delete(state_prefix(self.definition) + _PROGRESS_SUFFIX)
-        self._state.delete(_DEFINITIONS + self.definition.name.encode())
+        self._state.delete(_DEFINITIONS + self.definition.key.encode())
 
     def _note_progress(self) -> None:
         progress = self.progress

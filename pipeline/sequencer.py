@@ -10,11 +10,25 @@ from msgspec.structs import replace
 from pipeline.decoding.decoder import SourceKind, decode
 from pipeline.decoding.kessel import TYPE_PREFIX, record_timestamp
 from pipeline.decoding.records import Record, Report, UnreadableError
-from pipeline.entries import Batch, Definition, Entry, Event, Head, Resource, Subscribe, Tick, Unsubscribe
-from pipeline.times import DAY, believable
+from pipeline.entries import (
+    Answer,
+    Batch,
+    Definition,
+    Entry,
+    Event,
+    Head,
+    Resource,
+    Subscribe,
+    Tick,
+    Unsubscribe,
+)
+from pipeline.times import DAY, SECOND, believable
 
 BATCH_BYTES = 16 * 1024 * 1024
 """A batch is cut once its resources weigh this much. A small record can stand for a large resource."""
+
+
+_CAUGHT_UP = 5 * SECOND
 
 
 class Sighting(NamedTuple):
@@ -76,10 +90,12 @@ class Draft:
     ) -> None:
         head = inventory.head
         self.rejects: list[Reject] = []
+        self.answers: list[Answer] = []
         self.counts = counts or Counts()
+        self.key = head.key
         self._inventory = inventory
         self._settings = settings
-        self._wall = wall
+        self.wall = wall
         self._seq, self._clock, self._events = head.seq, head.clock, head.events
         self._offsets = {topic: dict(offsets) for topic, offsets in head.offsets.items()}
         self._entries: list[Entry] = []
@@ -119,31 +135,51 @@ class Draft:
     def configure(
         self, wanted: Iterable[Definition], current: Mapping[str, Definition], nonce: bytes
     ) -> None:
-        """Make the log's subscriptions those of the configuration. `nonce` must be new."""
-        unwanted = dict(current)
+        """Make the log's configured subscriptions these. `nonce` must be new."""
+        unwanted = {key: definition for key, definition in current.items() if definition.configured}
         for definition in wanted:
-            self.subscribe(definition, unwanted.pop(definition.name, None), nonce)
-        for name in unwanted:
-            self.unsubscribe(name)
+            self.subscribe(definition, unwanted.pop(definition.key, None), nonce)
+        for key in unwanted:
+            self.unsubscribe(key)
 
-    def subscribe(self, definition: Definition, existing: Definition | None, nonce: bytes) -> None:
+    def subscribe(self, definition: Definition, existing: Definition | None, nonce: bytes) -> Definition:
         if existing and existing.asks_the_same_as(definition):
             definition = replace(definition, incarnation=existing.incarnation, created_at=existing.created_at)
         else:
-            incarnation = blake2b(definition.name.encode(), digest_size=12, key=nonce).hexdigest()
-            definition = replace(definition, incarnation=incarnation, created_at=max(self._wall, self._clock))
+            incarnation = blake2b(definition.key.encode(), digest_size=12, key=nonce).hexdigest()
+            definition = replace(definition, incarnation=incarnation, created_at=self._now())
+        self.amend(definition, existing)
+        return definition
+
+    def amend(self, definition: Definition, existing: Definition | None) -> None:
         if definition != existing:
             self._entries.append(Subscribe(self._next_seq(), self._clock, definition))
 
-    def unsubscribe(self, name: str) -> None:
-        self._entries.append(Unsubscribe(self._next_seq(), self._clock, name))
+    def unsubscribe(self, key: str) -> None:
+        self._entries.append(Unsubscribe(self._next_seq(), self._clock, key))
+
+    @property
+    def is_empty(self) -> bool:
+        last = self._inventory.head
+        moved = self._offsets != last.offsets or self.key != last.key
+        return not (self._entries or self.rejects or self.answers or moved)
 
     def batch(self) -> Batch:
         last = self._inventory.head
         head = Head(
-            last.log or self._wall, last.batch + 1, self._seq, self._clock, self._events, self._offsets
+            last.log or self.wall,
+            last.batch + 1,
+            self._seq,
+            self._clock,
+            self._events,
+            self._offsets,
+            self.key,
         )
-        return Batch(head, self._wall, self._entries)
+        return Batch(head, self.wall, self._entries, self.answers)
+
+    def _now(self) -> int:
+        """When a subscription that starts now begins: at once, unless a backlog is still to be read."""
+        return self._clock if self.wall - self._clock <= _CAUGHT_UP else self.wall
 
     def _next_seq(self) -> int:
         self._seq += 1
@@ -159,8 +195,8 @@ class Draft:
         time = record_timestamp(record)
         if time is None:
             time = report.time
-        if time > self._clock and believable(time, self._wall):
-            self._clock = max(self._clock, min(time, self._wall))
+        if time > self._clock and believable(time, self.wall):
+            self._clock = max(self._clock, min(time, self.wall))
         self._seq += 1
         self._events += 1
         self._sightings[identity] = Sighting(self._seq, self._clock, self._events)

@@ -13,7 +13,7 @@ from pipeline.engine import Engine
 from pipeline.entries import Definition, Subscribe, Unsubscribe
 from pipeline.language.limits import Limits
 from pipeline.log import Log, clock_after
-from pipeline.member import Member, Progress, Stage
+from pipeline.member import Member, Progress, Stage, Unseal
 from pipeline.operators.base import EventOperator
 from pipeline.state import State
 from pipeline.subscription import Channel, Outbox, Subscription
@@ -22,15 +22,18 @@ _POSITION = b"p"
 _ON_ITS_WAY = ("loading", "behind")
 
 
-def shard_of(name: str, shards: int) -> int:
-    return crc32(name.encode()) % shards
+def shard_of(key: str, shards: int) -> int:
+    return crc32(key.encode()) % shards
 
 
 class Shard:
-    def __init__(self, number: int, shards: int, log: Log, state: State, limits: Limits) -> None:
+    def __init__(
+        self, number: int, shards: int, log: Log, state: State, limits: Limits, unseal: Unseal | None = None
+    ) -> None:
         self.members: dict[str, Member] = {}
         self._number, self._shards = number, shards
         self._log, self._state, self._limits = log, state, limits
+        self._unseal = unseal
         self._outbox = Outbox()
         self._front = Engine(self._outbox, state.get(_POSITION) or 0)
         self._behind: dict[int, Engine] = {}
@@ -40,7 +43,7 @@ class Shard:
         self._changed: set[Member] = set()
         self._outbox.seq = self._front.position
         for member in Member.load_all(state, self._outbox):
-            self.members[member.definition.name] = member
+            self.members[member.definition.key] = member
             if member.stage != "stopped" and self._compile(member):
                 self._place(member, member.stage, member.progress.position)
 
@@ -96,18 +99,18 @@ class Shard:
                 applied = at
                 self._begin_waiting(entry.stamp)
             if type(entry) is Subscribe:
-                name, definition = entry.definition.name, entry.definition
+                key, definition = entry.definition.key, entry.definition
             elif type(entry) is Unsubscribe:
-                name, definition = entry.name, None
+                key, definition = entry.key, None
             else:
                 continue
-            if shard_of(name, self._shards) == self._number:
+            if shard_of(key, self._shards) == self._number:
                 waits = definition is not None and self._must_wait_for(definition)
                 front.apply(entries[applied : at if waits else at + 1])
                 if waits:
                     return
                 applied = at + 1
-                self._define(name, definition, entry.stamp)
+                self._define(key, definition, entry.stamp)
         front.apply(entries[applied:])
 
     def _begin_waiting(self, clock: int) -> None:
@@ -118,13 +121,13 @@ class Shard:
 
     def _must_wait_for(self, new: Definition) -> bool:
         """New grants apply at their own place in the log, so their subscription has to get there first."""
-        member = self.members.get(new.name)
+        member = self.members.get(new.key)
         if member is None or member.stage not in _ON_ITS_WAY:
             return False
         return member.definition.incarnation == new.incarnation and member.definition.grants != new.grants
 
-    def _define(self, name: str, definition: Definition | None, clock: int) -> None:
-        member = self.members.get(name)
+    def _define(self, key: str, definition: Definition | None, clock: int) -> None:
+        member = self.members.get(key)
         if member and definition and definition.incarnation == member.definition.incarnation:
             former = member.definition.grants
             member.channel.redefine(definition)
@@ -135,20 +138,22 @@ class Shard:
         if member:
             self._displace(member)
             self._changed.discard(member)
-            self.members.pop(name).erase()
+            self.members.pop(key).erase()
         if definition:
             self._admit(Member(definition, Progress(self._front.position), self._state, self._outbox), clock)
 
     def _admit(self, member: Member, clock: int) -> None:
-        self.members[member.definition.name] = member
+        self.members[member.definition.key] = member
         member.save_definition()
         if not self._compile(member):
             return
         time, floor = member.start_time, self._log.floor
         if time is None:
-            self._begin(member, floor)
-        elif time > clock or member.definition.start == "now":
+            self._begin(member, self._log.earliest)
+        elif time > clock:
             self._place(member, "waiting")
+        elif member.definition.start == "now":
+            self._begin(member, self._front.position)
         else:
             if floor and time < clock_after(self._log, floor):
                 member.channel.notify(
@@ -158,7 +163,7 @@ class Shard:
 
     def _compile(self, member: Member) -> bool:
         self._changed.add(member)
-        return member.compile(self._limits)
+        return member.compile(self._limits, self._unseal)
 
     def _begin(self, member: Member, position: int) -> None:
         self._displace(member)
@@ -245,11 +250,11 @@ class Shard:
             member.forget_state()
         if front_is_lost:
             self._outbox.seq = self._front.position = log.head.seq
-            for name in sorted({*self.members, *log.definitions}):
-                if shard_of(name, self._shards) == self._number:
-                    self._define(name, log.definitions.get(name), log.head.clock)
+            for key in sorted({*self.members, *log.definitions}):
+                if shard_of(key, self._shards) == self._number:
+                    self._define(key, log.definitions.get(key), log.head.clock)
         for member in lost:
-            if self.members.get(member.definition.name) is member and member.stage != "stopped":
+            if self.members.get(member.definition.key) is member and member.stage != "stopped":
                 member.channel.notify("gap", "retention removed events before they were read; starting again")
                 if self._compile(member):
                     self._begin(member, log.floor)
@@ -282,5 +287,5 @@ class Shard:
                     del self._behind[engine.position]
 
     def _members_of(self, subscriptions: Iterable[Subscription]) -> list[Member]:
-        named = [(self.members.get(found.channel.definition.name), found) for found in subscriptions]
+        named = [(self.members.get(found.channel.definition.key), found) for found in subscriptions]
         return [member for member, found in named if member and member.running is found]

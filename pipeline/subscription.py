@@ -7,7 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from pipeline.access import Grants
-from pipeline.deliveries import Delivery, Kind
+from pipeline.deliveries import Delivery, Kind, Shown
 from pipeline.entries import Definition, Event, JsonObject, Resource
 from pipeline.language.program import Program
 from pipeline.operators.base import EventOperator, Operator, ViewOperator
@@ -41,13 +41,17 @@ class Channel:
         self.watermark = watermark
         """The last entry that is replay. None if all are."""
         self.seq = 0
+        self.origins: list[tuple[Grants, Shown | None]] | None = None
+        """If kept: for each delivery not yet stored, the grants that it was made under and what it shows."""
         self.redefine(definition)
 
     def redefine(self, definition: Definition) -> None:
         self.definition = definition
         self._id_hash = blake2b(definition.incarnation.encode() + definition.grants.digest(), digest_size=16)
 
-    def emit(self, kind: Kind, row: JsonObject | None = None, key: Any = None) -> Delivery:
+    def emit(
+        self, kind: Kind, row: JsonObject | None = None, key: Any = None, shows: Shown | None = None
+    ) -> Delivery:
         outbox, definition = self._outbox, self.definition
         self.seq += 1
         id_hash = self._id_hash.copy()
@@ -62,6 +66,8 @@ class Channel:
         )
         delivery.subscription = definition.name or None
         outbox.pending.append((self, delivery))
+        if self.origins is not None:
+            self.origins.append((definition.grants, shows))
         return delivery
 
     def notify(self, code: str, message: str) -> None:
@@ -70,11 +76,13 @@ class Channel:
 
 
 class Subscription:
-    def __init__(self, channel: Channel, program: Program, state: State) -> None:
+    def __init__(self, channel: Channel, program: Program, state: State, prefix: bytes = b"") -> None:
         self.channel = channel
         self.program = program
         self.grants = channel.definition.grants
-        self.space = Space(state, state_prefix(channel.definition) + b".", program.limits.state_entries)
+        self.space = Space(
+            state, prefix or state_prefix(channel.definition) + b".", program.limits.state_entries
+        )
         self.operator = _operator_for(program)(program, self.space, channel.emit)
         self.is_view = isinstance(self.operator, ViewOperator)
         self.stopped = False
@@ -86,16 +94,10 @@ class Subscription:
 
     def on_event(self, event: Event) -> bool:
         """Returns whether the event reached the operator."""
-        grants = self.grants
-        if not grants.everything:
-            resource, previous = event.resource, event.previous
-            if not grants.allow(resource.workspace_id, resource.type):
-                return False
-            if previous is not None and not grants.allow(previous.workspace_id, previous.type):
-                event = replace(event, previous=None)
-        if self._where is not None and self._where(event) is not True:
+        seen = event if self.grants.everything else as_seen_by(self.grants, event)
+        if seen is None or (self._where is not None and self._where(seen) is not True):
             return False
-        self._on_event(event)
+        self._on_event(seen)
         return True
 
     def on_change(self, event: Event) -> bool:
@@ -128,6 +130,16 @@ class Subscription:
         if resource is None or not grants.allow(resource.workspace_id, resource.type):
             return None
         return resource if self._where is None or self._where(resource) is True else None
+
+
+def as_seen_by(grants: Grants, event: Event) -> Event | None:
+    """A previous state that the principal may not see is as if there had been none."""
+    resource, previous = event.resource, event.previous
+    if not grants.allow(resource.workspace_id, resource.type):
+        return None
+    if previous is None or grants.allow(previous.workspace_id, previous.type):
+        return event
+    return replace(event, previous=None)
 
 
 def state_prefix(definition: Definition) -> bytes:

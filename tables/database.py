@@ -126,6 +126,11 @@ class Database:
                 break
         self._commit(batch)
 
+    def delete_range(self, name: str, start: bytes, stop: bytes) -> None:
+        batch = rocksdict.WriteBatch(raw_mode=True)
+        batch.delete_range(start, stop, self._handles[name])
+        self._commit(batch)
+
     def close(self) -> None:
         for table in self._tables.values():
             table.close()

@@ -48,9 +48,9 @@ def state_writes(batch: Batch) -> Writes:
         if type(entry) is Event:
             latest[RESOURCES + entry.resource.key()] = entry.after()
         elif type(entry) is Subscribe:
-            latest[DEFINITIONS + entry.definition.name.encode()] = entry.definition
+            latest[DEFINITIONS + entry.definition.key.encode()] = entry.definition
         elif type(entry) is Unsubscribe:
-            latest[DEFINITIONS + entry.name.encode()] = None
+            latest[DEFINITIONS + entry.key.encode()] = None
     writes = [(key, None if value is None else _encode(value)) for key, value in latest.items()]
     return [*writes, (HEAD, _encode(batch.head))]
 

@@ -1,7 +1,6 @@
 """A local copy of the log, with the state that it leads to and the indexes over it."""
 
-from collections import OrderedDict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from heapq import merge
 from itertools import groupby, islice
 from pathlib import Path
@@ -9,9 +8,10 @@ from typing import NamedTuple
 
 import msgspec
 
-from pipeline.entries import Batch, Definition, Entry, Event, Resource, Subscribe, Unsubscribe
+from pipeline.entries import Batch, Definition, Entry, Event, Resource, Subscribe, Tick, Unsubscribe
 from pipeline.ordering import int_from_key, int_key, prefix_end
 from pipeline.sequencer import id_hash
+from tables.batch_cache import BatchCache, DecodedBatch
 from tables.database import Database, Durability, Writes
 from tables.inventory import (
     DEFINITIONS,
@@ -27,12 +27,11 @@ from tables.inventory import (
 _LOG, _HISTORY, _META = "log", "history", "meta"
 # log:      last seq            -> the batch
 # history:  resource key, seq   -> nothing
-# meta:     these keys, and under _TIMES: last stamp, last seq -> when the batch was written
+# meta:     these keys, and under _TIMES: last stamp, last seq -> when written, and bytes so far
 _FLOOR, _TIMES, _MARKS = b"floor", b"t", b"m"
 
 _READ_ENTRIES = 500
 _READ_BYTES = 8 * 1024 * 1024
-_DECODED_BYTES = 8 * 1024 * 1024
 _SNAPSHOT_PAGE = 1000
 _TRIM_ENTRIES = 5000
 
@@ -52,23 +51,18 @@ class Append(NamedTuple):
         return cls(batch, packed or _encode(batch), state_writes(batch))
 
 
-class _Decoded(NamedTuple):
-    entries: list[Entry]
-    size: int
-
-
 class Replica(InventoryTables):
     def __init__(self, path: Path, durability: Durability) -> None:
         self._database = Database(path, (STATE, IDS, _LOG, _HISTORY, _META), durability)
         self._log, self._history, self._meta = (self._database[name] for name in (_LOG, _HISTORY, _META))
-        self._decoded: OrderedDict[int, _Decoded] = OrderedDict()
-        """Recent batches by first seq, so that all readers near the head share one decoding."""
-        self._decoded_bytes = 0
+        # Apart, so that a long replay does not push out what all readers near the head share.
+        self._recent, self._older = BatchCache(), BatchCache()
         super().__init__(self._database)
 
     def reload(self) -> None:
         super().reload()
-        self.floor = int_from_key(self._meta.get(_FLOOR) or int_key(0))
+        self.floor = self.earliest = int_from_key(self._meta.get(_FLOOR) or int_key(0))
+        self._written = next((end for *_, end in self._batch_ends(reverse=True)), 0)
         stored = self.state_table.scan(DEFINITIONS, prefix_end(DEFINITIONS))
         self.definitions = {
             key[1:].decode(): msgspec.json.decode(value, type=Definition) for key, value in stored
@@ -88,18 +82,17 @@ class Replica(InventoryTables):
         self.head = batch.head
         for entry in batch.entries:
             if type(entry) is Subscribe:
-                self.definitions[entry.definition.name] = entry.definition
+                self.definitions[entry.definition.key] = entry.definition
             elif type(entry) is Unsubscribe:
-                self.definitions.pop(entry.name, None)
+                self.definitions.pop(entry.key, None)
         if batch.entries:
-            self._remember(_Decoded(batch.entries, len(append.packed)))
+            self._recent.add(DecodedBatch(batch.entries, len(append.packed)))
 
     # Filling an empty replica: clear, restore the state, backfill the entries up to its head, settle.
 
     def clear(self) -> None:
         self._database.clear()
-        self._decoded.clear()
-        self._decoded_bytes = 0
+        self._recent, self._older = BatchCache(), BatchCache()
         self.reload()
 
     def restore(self, writes: Writes) -> None:
@@ -114,7 +107,7 @@ class Replica(InventoryTables):
             (decode_batch(packed).entries[0].seq - 1 for _, packed in self._log.scan(b"")), self.head.seq
         )
         self._database.write({_META: [(_FLOOR, int_key(floor)), *_mark_writes(marks)]})
-        self.floor = floor
+        self.floor = self.earliest = floor
 
     def read(self, position: int) -> Sequence[Entry]:
         entries: list[Entry] = []
@@ -124,6 +117,19 @@ class Replica(InventoryTables):
             entries += batch.entries[position + 1 - batch.entries[0].seq :]
             size += batch.size
             position = entries[-1].seq
+        return entries
+
+    def read_in(self, position: int, goal: int, workspaces: Collection[str] | None) -> Sequence[Entry]:
+        entries: list[Entry] = []
+        goal, size = min(goal, position + _READ_ENTRIES), 0
+        while position < goal and size < _READ_BYTES:
+            batch = self._batch_with(position + 1)
+            first = batch.entries[0].seq
+            last = batch.entries[min(goal - first, len(batch.entries) - 1)]
+            entries += batch.between(position + 1 - first, last.seq + 1 - first, workspaces)
+            position, size = last.seq, size + batch.size
+        if size and (not entries or entries[-1].seq < position):
+            entries.append(Tick(position, last.stamp))
         return entries
 
     def entry(self, seq: int) -> Entry:
@@ -165,17 +171,21 @@ class Replica(InventoryTables):
                 resources.append(event.previous)
         return sorted(resources, key=Resource.key) if undone else resources, following
 
-    def trim(self, written_before: int, needed_from: int) -> bool:
-        """Drop some old batches, but no entry after `needed_from`. Returns whether any were dropped."""
+    def expire(self, written_before: int, max_bytes: int | None = None) -> None:
+        """Move `earliest` past the batches that are too old, or that the log has no room for."""
+        fits_from = 0 if max_bytes is None else self._written - max_bytes
+        stamp = self.entry(self.earliest).stamp if self.earliest > self.floor else 0
+        for _, last, written_at, end in self._batch_ends(int_key(stamp) + int_key(self.earliest + 1)):
+            if written_at >= written_before and end > fits_from:
+                break
+            self.earliest = last
+
+    def trim(self, position: int) -> bool:
+        """Drop some of the batches up to this position. Returns whether any were dropped."""
         writes: dict[str, list[tuple[bytes, bytes | None]]] = {_LOG: [], _HISTORY: [], _META: [], IDS: []}
         floor = self.floor
-        for key, written_at in self._meta.scan(_TIMES, prefix_end(_TIMES)):
-            last = int_from_key(key[-8:])
-            if (
-                int_from_key(written_at) >= written_before
-                or last > needed_from
-                or floor - self.floor > _TRIM_ENTRIES
-            ):
+        for key, last, *_ in self._batch_ends():
+            if last > position or floor - self.floor > _TRIM_ENTRIES:
                 break
             for event in decode_batch(self._log.get(int_key(last)) or b"").entries:
                 if isinstance(event, Event):
@@ -190,20 +200,28 @@ class Replica(InventoryTables):
             return False
         writes[_META].append((_FLOOR, int_key(floor)))
         self._database.write(writes)
-        self.floor = floor
+        self.floor, self.earliest = floor, max(floor, self.earliest)
         return True
+
+    def _batch_ends(self, start: bytes = b"", reverse: bool = False) -> Iterator[tuple[bytes, int, int, int]]:
+        for key, value in self._meta.scan(_TIMES + start, prefix_end(_TIMES), reverse):
+            yield key, int_from_key(key[-8:]), int_from_key(value[:8]), int_from_key(value[8:])
 
     def _index_writes(self, append: Append, marks: dict[str, int]) -> dict[str, Writes]:
         batch = append.batch
         if not batch.entries:
             return {_META: _mark_writes(marks)}
         last = int_key(batch.head.seq)
+        self._written += len(append.packed)
         return {
             IDS: id_writes(batch),
             _LOG: [(last, append.packed)],
             _HISTORY: [(_history_key(entry), b"") for entry in batch.entries if type(entry) is Event],
             _META: [
-                (_TIMES + int_key(batch.head.clock) + last, int_key(batch.written_at)),
+                (
+                    _TIMES + int_key(batch.head.clock) + last,
+                    int_key(batch.written_at) + int_key(self._written),
+                ),
                 *_mark_writes(marks),
             ],
         }
@@ -215,22 +233,13 @@ class Replica(InventoryTables):
             for key in islice((key for key in events if key[-8:] > after), 1):
                 yield resource, 0, key[-8:]
 
-    def _batch_with(self, seq: int) -> _Decoded:
-        if seq in self._decoded:
-            return self._decoded[seq]
-        for batch in islice(reversed(self._decoded.values()), 4):
-            if batch.entries[0].seq <= seq <= batch.entries[-1].seq:
-                return batch
-        assert seq > self.floor, "a reader must check the floor first"
-        _, packed = next(self._log.scan(int_key(seq)))
-        return self._remember(_Decoded(decode_batch(packed).entries, len(packed)))
-
-    def _remember(self, batch: _Decoded) -> _Decoded:
-        replaced = self._decoded.pop(batch.entries[0].seq, None)
-        self._decoded_bytes += batch.size - (replaced.size if replaced else 0)
-        while self._decoded and self._decoded_bytes > _DECODED_BYTES:
-            self._decoded_bytes -= self._decoded.popitem(last=False)[1].size
-        self._decoded[batch.entries[0].seq] = batch
+    def _batch_with(self, seq: int) -> DecodedBatch:
+        batch = self._recent.find(seq) or self._older.find(seq)
+        if batch is None:
+            assert seq > self.floor, "a reader must check the floor first"
+            _, packed = next(self._log.scan(int_key(seq)))
+            batch = DecodedBatch(decode_batch(packed).entries, len(packed))
+            self._older.add(batch)
         return batch
 
 

@@ -1,23 +1,28 @@
 """What a shard stores: its operators' state, its deliveries, and what each sink is still owed."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import groupby, islice
 from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 from msgspec import Raw, Struct
 
-from pipeline.deliveries import Delivery
+from pipeline.access import Grants
+from pipeline.deliveries import Delivery, Shown
+from pipeline.entries import Definition
 from pipeline.ordering import int_from_key, int_key, prefix_end
 from pipeline.subscription import Channel
 from tables.cached_state import CachedState
 from tables.database import Database, Durability, Writes
+from tables.state_codec import decode_state
 
 _STATE, _DELIVERIES, _META = "state", "deliveries", "meta"
-# state:       the core's keys, and under _OWED: incarnation, sink -> Owed. It has a changelog
+# Only `state` has a changelog.
+# state:       the core's keys; _OWED: incarnation, sink -> Owed; _GRANTS: digest -> grants
 # deliveries:  incarnation, last seq -> Run
-# meta:        marks, and under _TIMES: when written, a delivery key -> nothing
-_OWED, _MARKS, _TIMES = b"w", b"m", b"t"
+# meta:        marks, and under _TIMES: when written, a delivery key -> its size
+_OWED, _GRANTS, _MARKS, _TIMES = b"w", b"g", b"m", b"t"
 
 _RUN_DELIVERIES = 500
 _TRIM_RUNS = 5000
@@ -33,6 +38,11 @@ class Run(Struct, array_like=True):
     first_seq: int
     kinds: list[str]
     deliveries: list[Raw]
+    key: str
+    principal: str | None
+    grants: bytes
+    """The digest of those that the deliveries were made under."""
+    shown: list[Shown | None]
 
     @property
     def last_seq(self) -> int:
@@ -45,8 +55,11 @@ class Owed(Struct, array_like=True):
     sink: str
     incarnation: str
     subscription: str
+    principal: str | None
     sent: int
     last: int
+    withheld_from: int | None = None
+    """The first delivery that narrower grants kept from the sink."""
 
 
 class Checkpoint(NamedTuple):
@@ -83,14 +96,27 @@ class ShardStore:
         runs, owed = [], []
         for channel, all_of_them in deliveries.items():
             definition = channel.definition
-            for at in range(0, len(all_of_them), _RUN_DELIVERIES):
-                some = all_of_them[at : at + _RUN_DELIVERIES]
-                kinds, packed = [str(each.kind) for each in some], [Raw(_encode(each)) for each in some]
-                runs.append(Run(definition.incarnation, definition.name, wall, some[0].seq, kinds, packed))
+            origins, channel.origins = channel.origins or [], []
+            for grants, run in _runs(definition, all_of_them, origins, wall):
+                runs.append(run)
+                if self.state.get(_GRANTS + run.grants) is None:
+                    self.state.put(_GRANTS + run.grants, _encode(grants))
             for sink in definition.sinks:
                 before = self.owed.get(sink, {}).get(definition.incarnation)
-                sent = before.sent if before else all_of_them[0].seq - 1
-                owed.append(Owed(sink, definition.incarnation, definition.name, sent, all_of_them[-1].seq))
+                sent, withheld = (
+                    (before.sent, before.withheld_from) if before else (all_of_them[0].seq - 1, None)
+                )
+                owed.append(
+                    Owed(
+                        sink,
+                        definition.incarnation,
+                        definition.name,
+                        definition.principal,
+                        sent,
+                        all_of_them[-1].seq,
+                        withheld,
+                    )
+                )
         cursors, self._moved = self._moved | {_owed_key(each): each for each in owed}, {}
         writes = [(key, _encode(each) if each.sent < each.last else None) for key, each in cursors.items()]
         return Checkpoint([*self.state.drain(), *writes], runs, owed)
@@ -101,16 +127,26 @@ class ShardStore:
             # The sink may have moved on, or finished, while the checkpoint was being made durable.
             key = _owed_key(owed)
             if moved := self._moved.get(key):
-                owed.sent, self._moved[key] = moved.sent, owed
+                owed.sent, owed.withheld_from, self._moved[key] = moved.sent, moved.withheld_from, owed
             self.owed.setdefault(owed.sink, {})[owed.incarnation] = owed
 
     def write(self, state: Writes, runs: Iterable[Run], /, **marks: int) -> None:
-        keyed = [(run.incarnation.encode() + int_key(run.last_seq), run) for run in runs]
-        meta = [(_TIMES + int_key(run.written_at) + key, b"") for key, run in keyed]
+        packed = [
+            (run.incarnation.encode() + int_key(run.last_seq), _encode(run), run.written_at) for run in runs
+        ]
+        meta = [
+            (_TIMES + int_key(written_at) + key, int_key(len(value))) for key, value, written_at in packed
+        ]
+        if packed:
+            marks["bytes"] = (self.mark("bytes") or 0) + sum(len(value) for _, value, _ in packed)
         meta += [(_MARKS + name.encode(), int_key(value)) for name, value in marks.items()]
         self._database.write(
-            {_STATE: state, _DELIVERIES: [(key, _encode(run)) for key, run in keyed], _META: meta}
+            {_STATE: state, _DELIVERIES: [(key, value) for key, value, _ in packed], _META: meta}
         )
+
+    def grants(self, digest: bytes) -> Grants | None:
+        stored = self.state_table.get(_GRANTS + digest)
+        return None if stored is None else msgspec.json.decode(decode_state(stored), type=Grants)
 
     def mark(self, name: str) -> int | None:
         stored = self._database[_META].get(_MARKS + name.encode())
@@ -123,22 +159,25 @@ class ShardStore:
             return decode_run(stored)
         return None
 
-    def acknowledge(self, sink: str, incarnation: str, seq: int) -> None:
+    def acknowledge(self, sink: str, incarnation: str, seq: int, withheld_from: int | None = None) -> None:
         """The cursor is stored with the next checkpoint. Until then a crash sends these again."""
         owed = self.owed[sink].pop(incarnation)
-        owed.sent = seq
+        owed.sent, owed.withheld_from = seq, withheld_from
         self._moved[_owed_key(owed)] = owed
         if owed.sent < owed.last:
             self.owed[sink][incarnation] = owed  # at the back of the line
 
-    def trim(self, written_before: int) -> bool:
-        """Drop some old deliveries. Returns whether any were dropped."""
-        old = self._database[_META].scan(_TIMES, _TIMES + int_key(written_before))
-        keys = [key for (key, _), _ in zip(old, range(_TRIM_RUNS), strict=False)]
+    def trim(self, written_before: int, max_bytes: int | None = None) -> bool:
+        """Drop some deliveries that are too old, or that there is no room for. Returns whether any were."""
+        keys, size = [], self.mark("bytes") or 0
+        for key, length in islice(self._database[_META].scan(_TIMES, prefix_end(_TIMES)), _TRIM_RUNS):
+            if int_from_key(key[1:9]) >= written_before and (max_bytes is None or size <= max_bytes):
+                break
+            keys.append(key)
+            size -= int_from_key(length)
         if keys:
-            self._database.write(
-                {_META: [(key, None) for key in keys], _DELIVERIES: [(key[9:], None) for key in keys]}
-            )
+            meta = [*((key, None) for key in keys), (_MARKS + b"bytes", int_key(size))]
+            self._database.write({_META: meta, _DELIVERIES: [(key[9:], None) for key in keys]})
         return bool(keys)
 
     def clear(self) -> None:
@@ -146,6 +185,33 @@ class ShardStore:
 
     def close(self) -> None:
         self._database.close()
+
+
+def _runs(
+    definition: Definition,
+    deliveries: Sequence[Delivery],
+    origins: Sequence[tuple[Grants, Shown | None]],
+    wall: int,
+) -> Iterator[tuple[Grants, Run]]:
+    """A run ends where it is long enough, or the grants change."""
+    for _, group in groupby(zip(deliveries, origins, strict=True), key=lambda pair: id(pair[1][0])):
+        while some := list(islice(group, _RUN_DELIVERIES)):
+            first, (grants, _) = some[0]
+            yield (
+                grants,
+                Run(
+                    definition.incarnation,
+                    definition.name,
+                    wall,
+                    first.seq,
+                    [each.kind for each, _ in some],
+                    [Raw(_encode(each)) for each, _ in some],
+                    definition.key,
+                    definition.principal,
+                    grants.digest(),
+                    [shown for _, (_, shown) in some],
+                ),
+            )
 
 
 def _owed_key(owed: Owed) -> bytes:

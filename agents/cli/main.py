@@ -143,6 +143,22 @@ def worker(config: ConfigFile) -> None:
 
 
 @app.command()
+def serve(
+    config: ConfigFile,
+    files: Annotated[
+        list[str] | None, typer.Argument(metavar="[FILE]...", help="Event files to read first.")
+    ] = None,
+) -> None:
+    """Run the whole product without Kafka. Events come from files, or from POST /v1/events.
+
+    Example: tailwatch serve --config tailwatch.toml events.jsonl
+    """
+    from agents.cli.serve import run_serve
+
+    run_serve(config, files or [])
+
+
+@app.command()
 def generate(
     events: Annotated[
         int | None, typer.Option(min=0, help="Write this many, ending now. Else go on, live.")

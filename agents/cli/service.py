@@ -18,8 +18,15 @@ def start_logging() -> None:
     logging.getLogger("agents").setLevel(logging.INFO)
     # They log every retry. What matters reaches us as an exception, and is logged once, with its context.
     logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
+    # Its report of a malformed request quotes the request, which may hold a token.
+    logging.getLogger("aiohttp.server").addFilter(_is_our_fault)
     for name in ("faust", "mode"):
         logging.getLogger(name).setLevel(logging.ERROR)
+
+
+def _is_our_fault(record: logging.LogRecord) -> bool:
+    kind = record.exc_info[0] if record.exc_info else None
+    return kind is None or not kind.__module__.startswith("aiohttp")
 
 
 def run_until_stopped(service: Callable[[], Coroutine[Any, Any, None]]) -> None:

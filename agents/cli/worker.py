@@ -19,6 +19,6 @@ def run_worker(path: Path) -> None:
     async def work() -> None:
         from agents.worker.worker import Worker
 
-        await Worker(settings, kafka, configured).run()
+        await Worker(settings, kafka, configured).run(path)
 
     run_until_stopped(work)

@@ -23,6 +23,14 @@ def _duration(value: Any) -> int:
     return duration
 
 
+def _size(value: Any) -> int:
+    match = re.fullmatch(r"([1-9][0-9]{0,15}) ?(?:([KMGT])(i?))?B?", str(value))
+    if match is None:
+        raise ValueError('write a size as a whole number of bytes, or with a unit, such as "20GiB"')
+    size: int = int(match[1]) * (1024 if match[3] else 1000) ** " KMGT".index(match[2] or " ")
+    return size
+
+
 def _local_path(value: Path, info: ValidationInfo) -> Path:
     base: Path = info.context or Path()
     if re.search(r"[\x00-\x1f]", str(value)):
@@ -107,6 +115,7 @@ def _name(name: str) -> str:
 
 Listed = BeforeValidator(_listed)
 Duration = Annotated[int, BeforeValidator(_duration)]
+Size = Annotated[int, BeforeValidator(_size)]
 LocalPath = Annotated[Path, AfterValidator(_local_path)]
 Secret = Annotated[SecretStr, BeforeValidator(_secret)]
 Start = Annotated[Literal["earliest", "now"] | int, BeforeValidator(_start)]

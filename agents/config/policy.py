@@ -1,9 +1,10 @@
 """The policy file: the workspace tree, and each principal's grants."""
 
+from hashlib import sha256
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import BeforeValidator, Field, StrictBool
+from pydantic import AfterValidator, BeforeValidator, Field, StrictBool
 
 from agents.config.document import Table, read_toml, validate
 from agents.config.kinds import Listed
@@ -14,6 +15,12 @@ Workspace = Annotated[
     str, BeforeValidator(lambda name: str(name) if type(name) is int else name), Field(min_length=1)
 ]
 Names = Annotated[list[str], Listed]
+
+
+def _token_digest(text: str) -> str:
+    if not text.lower().startswith("sha256:"):
+        raise ValueError('write "sha256:" and the hex digest of the token, never the token itself')
+    return text.lower()
 
 
 class Grant(Table):
@@ -30,7 +37,7 @@ class InsightRights(Table):
 class Principal(Table):
     all: StrictBool = False
     grants: list[Grant] = []
-    tokens: Names = []
+    tokens: Annotated[list[Annotated[str, AfterValidator(_token_digest)]], Listed] = []
     insights: InsightRights = Field(default_factory=InsightRights)
 
 
@@ -44,6 +51,15 @@ class Policy:
         self.principals = document.principals
         self._tree = WorkspaceTree(document.workspaces)
         self._resolved: dict[str, Grants] = {}
+        self.hash = sha256(document.model_dump_json().encode()).hexdigest()
+        self.tokens: dict[str, str] = {}
+        """Whose each digest is."""
+        for name, principal in document.principals.items():
+            for digest in principal.tokens:
+                if self.tokens.setdefault(digest, name) != name:
+                    raise TailwatchError(
+                        "invalid_parameter", f"{self.tokens[digest]} and {name} have the same token"
+                    )
 
     @classmethod
     def load(cls, path: Path) -> "Policy":
@@ -52,6 +68,9 @@ class Policy:
             return cls(document)
         except TailwatchError as error:
             raise TailwatchError(error.code, f"{path}: {error.message}") from None
+
+    def sees_everything(self, name: str) -> bool:
+        return name in self.principals and self.principals[name].all
 
     def grants(self, name: str) -> Grants:
         if name not in self._resolved:

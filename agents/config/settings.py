@@ -8,13 +8,25 @@ from pydantic import Field, model_validator
 
 from agents.config.document import Table, read_toml, validate
 from agents.config.environment import override
+from agents.config.http import Http, Keyring, Quotas
 from agents.config.kafka import Kafka
-from agents.config.kinds import Address, Duration, Listed, LocalPath, Name, ParameterValue, Positive, Start
+from agents.config.kessel import Kessel
+from agents.config.kinds import (
+    Duration,
+    Listed,
+    LocalPath,
+    Name,
+    ParameterValue,
+    Positive,
+    Size,
+    Start,
+)
+from agents.config.oidc import Oidc
 from agents.config.sinks import KafkaSinkSettings, SinkSettings
 from pipeline.errors import did_you_mean
 from pipeline.language.limits import DEFAULT_LIMITS, Limits
 from pipeline.sequencer import SequencerSettings, Source
-from pipeline.times import format_duration
+from pipeline.times import DAY, SECOND, format_duration
 
 _SEQUENCER = SequencerSettings()
 
@@ -23,13 +35,13 @@ def _duration(default: int) -> int:
     return Field(default=format_duration(default))  # type: ignore[return-value]
 
 
-class Http(Table):
-    listen: Address = "127.0.0.1:8470"
-
-
 class Retention(Table):
     log: Duration = _duration(_SEQUENCER.duplicate_age)
     deliveries: Duration = _duration(_SEQUENCER.duplicate_age)
+    log_bytes: Size | None = None
+    deliveries_bytes: Size | None = None
+    """Over all shards."""
+    audit: Duration = _duration(90 * DAY)
     duplicates: Duration | None = None
     """How long an event id is remembered. By default, as long as the log that it is rebuilt from."""
     duplicate_ids: Positive = _SEQUENCER.duplicate_count
@@ -88,6 +100,12 @@ class Settings(SubscriptionsFile):
     shards: Annotated[Positive, Field(le=256)] = 4
     kafka: Kafka | None = None
     http: Http = Field(default_factory=Http)
+    oidc: Oidc | None = None
+    kessel: Kessel | None = None
+    revocation_delay: Duration = _duration(30 * SECOND)
+    """How long an answer from Kessel may be relied on."""
+    keyring: Keyring | None = None
+    quotas: Quotas = Field(default_factory=Quotas)
     retention: Retention = Field(default_factory=Retention)
     sinks: dict[Name, SinkSettings] = {}
 

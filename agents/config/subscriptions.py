@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from agents.config.policy import Policy
 from agents.config.settings import Settings, SubscriptionSettings, SubscriptionsFile
-from pipeline.access import EVERYTHING, Grants
+from pipeline.access import EVERYTHING, NOTHING, Grants
 from pipeline.entries import Definition
 from pipeline.errors import TailwatchError
 from pipeline.language.compiler import compile_query
@@ -26,7 +26,10 @@ def check_each(
     limits = file.limits.for_queries()
     for name, settings in file.subscriptions.items():
         try:
-            yield _check(name, settings, _grants(settings.principal, policy, strict), limits)
+            if isinstance(file, Settings) and file.kessel:
+                yield _check(name, settings, _grants_before_asking_kessel(settings.principal, policy), limits)
+            else:
+                yield _check(name, settings, _grants(settings.principal, policy, strict), limits)
         except TailwatchError as error:
             error.message = f"subscription {name}: {error.message}"
             yield error
@@ -58,6 +61,12 @@ def _grants(principal: str | None, policy: Policy | None, strict: bool) -> Grant
     if principal is None:
         raise TailwatchError("permission_denied", "there is a policy, so it needs a principal")
     return policy.grants(principal)
+
+
+def _grants_before_asking_kessel(principal: str | None, policy: Policy | None) -> Grants:
+    if principal is None:
+        raise TailwatchError("permission_denied", "Kessel is the authorizer, so it needs a principal")
+    return EVERYTHING if policy and policy.sees_everything(principal) else NOTHING
 
 
 def _check(name: str, settings: SubscriptionSettings, grants: Grants, limits: Limits) -> Checked:

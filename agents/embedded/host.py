@@ -1,15 +1,21 @@
 """The embedded host: the sequencer and every shard in one process, with local RocksDB as the only store."""
 
 import asyncio
-import os
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, closing
+from pathlib import Path
 
-from agents.clock import wall_clock
+from agents.audit.file import FileAudit
 from agents.config.settings import Settings
+from agents.host.base import Host
 from agents.host.node import Node
+from agents.host.registrar import Registrar
+from agents.host.reloading import follow_files
+from agents.host.retention import Retention
 from agents.host.shard_runner import ShardRunner
+from agents.host.writer import LogWriter
 from agents.sinks.base import Sink
+from pipeline.commands import Command
 from pipeline.decoding.records import Record
 from pipeline.entries import Definition
 from pipeline.sequencer import Counts, Draft, Reject
@@ -19,50 +25,77 @@ from tables.replica import Append
 
 # How far the sequencer may run ahead of the shards, so that what they read is still in memory.
 _LEAD_ENTRIES = 4000
+_TICK_SECONDS = 1
 
 
-class EmbeddedHost:
+class _LocalWriter(LogWriter):
+    async def commit(self, draft: Draft) -> None:
+        self.node.append(Append.of(draft.batch()), shards=self.node.settings.shards)
+
+
+class EmbeddedHost(Host):
     def __init__(
         self, settings: Settings, sinks: Mapping[str, Sink], durability: Durability = "machine"
     ) -> None:
         self.node = Node(settings, sinks, durability)
-        self._sequencer = settings.for_sequencer()
-        self._running = False
+        self.audit = FileAudit(settings.data_dir / "audit", settings.retention.audit)
+        self._writer = _LocalWriter(self.node)
+        self._registrar = Registrar(self._writer)
+        self._running = self._live = False
 
     @asynccontextmanager
-    async def running(self, configured: Sequence[Definition]) -> AsyncIterator[None]:
+    async def running(
+        self, configured: Sequence[Definition], config: Path | None = None
+    ) -> AsyncIterator[None]:
+        """Edits to the file `config` are taken up while it runs."""
+        node = self.node
         try:
-            self._configure(configured)
+            self._check_shards()
+            node.configured = configured
+            await self._registrar.reconcile()
             self._running = True
             async with asyncio.TaskGroup() as group:
-                shards = [group.create_task(self._run_shard(n)) for n in range(self.node.settings.shards)]
-                retention = group.create_task(self.node.enforce_retention())
+                shards = [group.create_task(self._run_shard(n)) for n in range(node.settings.shards)]
+                chores = (
+                    node.access.run(),
+                    self._registrar.run(),
+                    follow_files(node, config),
+                    Retention(node).run(),
+                )
+                tasks = [group.create_task(chore) for chore in chores]
                 await asyncio.sleep(0)
                 try:
                     yield
                 finally:
-                    retention.cancel()
                     self._running = False
-                    self.node.log_grew.fire()
+                    node.log_grew.fire()
                     await asyncio.wait(shards)
+                    for task in tasks:
+                        task.cancel()
         finally:
-            await self.node.close()
+            await self.audit.close()
+            await node.close()
 
     async def ingest(self, records: Sequence[Record], counts: Counts | None = None) -> list[Reject]:
         """Returns the rejects once the events are durable."""
         rejects = []
         while records:
-            draft = self._draft(counts)
-            records = records[draft.add(records) :]
-            self._commit(draft)
+            async with self._writer.drafting(counts) as draft:
+                records = records[draft.add(records) :]
             rejects += draft.rejects
             await self.settle(_LEAD_ENTRIES)
         return rejects
 
-    def tick(self, time: int) -> None:
-        draft = self._draft()
-        draft.tick(time)
-        self._commit(draft)
+    async def tick(self, time: int | None = None) -> None:
+        async with self._writer.drafting() as draft:
+            draft.tick(draft.wall if time is None else time)
+
+    async def go_live(self) -> None:
+        """With no backlog left to read, follow the wall clock until cancelled."""
+        self._live = True
+        while True:
+            await self.tick()
+            await asyncio.sleep(_TICK_SECONDS)
 
     async def settle(self, lead: int = 0) -> None:
         """Wait until the shards are within `lead` entries of the log's end, or else idle."""
@@ -71,20 +104,22 @@ class EmbeddedHost:
             while self._running and runner.shard.has_work and runner.shard.unread >= lead:
                 await asyncio.sleep(0)
 
-    def _configure(self, configured: Sequence[Definition]) -> None:
-        replica, shards = self.node.replica, self.node.settings.shards
-        if replica.mark("shards") not in (None, shards):
-            made = f"{self.node.settings.data_dir} was made with shards = {replica.mark('shards')}"
-            raise StorageError(f"{made}, which cannot change")
-        draft = self._draft()
-        draft.configure(configured, replica.definitions, os.urandom(16))
-        self.node.append(Append.of(draft.batch()), shards=shards)
+    def unready(self) -> str | None:
+        return (
+            None if self._running and self._live else "reading the files" if self._running else "not running"
+        )
 
-    def _draft(self, counts: Counts | None = None) -> Draft:
-        return Draft(self.node.replica, self._sequencer, wall_clock(), counts)
+    async def catch_up(self) -> None:
+        """The replica is the log."""
 
-    def _commit(self, draft: Draft) -> None:
-        self.node.append(Append.of(draft.batch()))
+    async def submit(self, command: Command) -> None:
+        async with self._writer.drafting() as draft:
+            self._registrar.decide(draft, [command])
+
+    def _check_shards(self) -> None:
+        settings, made_with = self.node.settings, self.node.replica.mark("shards")
+        if made_with not in (None, settings.shards):
+            raise StorageError(f"{settings.data_dir} was made with shards = {made_with}, which cannot change")
 
     async def _run_shard(self, number: int) -> None:
         with closing(self.node.open_shard_store(number)) as store:

@@ -1,53 +1,73 @@
-"""What one process holds: its replica of the log, and the shards that it runs."""
+"""What one process holds: its replica of the log, the shards that it runs, and who may see what."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
+from agents.auth.access import Access
 from agents.config.settings import Settings
+from agents.config.subscriptions import load_policy
 from agents.host.signals import Signal
 from agents.sinks.base import Sink
+from pipeline.entries import Answer, Definition, JsonObject
+from pipeline.keyring import Keyring
 from tables.database import Durability
 from tables.replica import Append, Replica
 from tables.shard_store import ShardStore
+from tables.spill import Spill
 
 if TYPE_CHECKING:
     from agents.host.shard_runner import ShardRunner
-
-_TRIM_SECONDS = 10
-# After a long stop, shards get this long to be taken up and read their last entries before any are dropped.
-_FIRST_TRIM_SECONDS = 60
 
 
 class Node:
     def __init__(self, settings: Settings, sinks: Mapping[str, Sink], durability: Durability) -> None:
         self.settings = settings
         self.sinks = sinks
+        self.configured: Sequence[Definition] = ()
+        self.access = Access(settings, load_policy(settings))
         self.replica = Replica(settings.data_dir / "replica", durability)
+        self.spill = Spill(settings.data_dir / "spill")
         self.log_grew = Signal()
         self.shards: dict[int, ShardRunner] = {}
+        self.awaited: dict[str, asyncio.Future[Answer]] = {}
+        """The commands sent from here that the sequencer has yet to answer."""
         self._durability = durability
+        self._keyring: tuple[object, bytes, Keyring] | None = None
+
+    @property
+    def keyring(self) -> Keyring:
+        """The key made at the first start comes last, so what it sealed opens under a configured ring."""
+        configured, made = self.settings.keyring, self.replica.head.key
+        if self._keyring is None or self._keyring[0] is not configured or self._keyring[1] != made:
+            keys = [
+                (key.id, key.secret.get_secret_value().encode())
+                for key in (configured.keys if configured else ())
+            ]
+            assert made, "a log has a key from its first batch"
+            self._keyring = configured, made, Keyring([*keys, ("", made)])
+        return self._keyring[2]
+
+    @property
+    def generation(self) -> str:
+        """Of the replica's indexes. It changes when they are filled again."""
+        return str(self.replica.mark("generation") or 1)
+
+    def unseal(self, definition: Definition) -> JsonObject:
+        return self.keyring.open_secrets(definition)
 
     def append(self, append: Append, **marks: int) -> None:
         self.replica.append(append, **marks)
         self.log_grew.fire()
+        for answer in append.batch.answers:
+            if (waiter := self.awaited.get(answer.command)) and not waiter.done():
+                waiter.set_result(answer)
 
     def open_shard_store(self, number: int) -> ShardStore:
         return ShardStore(self.settings.data_dir / f"shard-{number}", self._durability)
 
-    async def enforce_retention(self) -> None:
-        await asyncio.sleep(_FIRST_TRIM_SECONDS)
-        while True:
-            await asyncio.sleep(0 if self.trim() else _TRIM_SECONDS)
-
-    def trim(self) -> bool:
-        """Age is judged by the log clock, so an event id is never dropped before it has expired."""
-        head, retention = self.replica.head, self.settings.retention
-        needed = min((runner.shard.position for runner in self.shards.values()), default=head.seq)
-        trimmed = [runner.store.trim(head.clock - retention.deliveries) for runner in self.shards.values()]
-        return self.replica.trim(head.clock - retention.log, needed) or any(trimmed)
-
     async def close(self) -> None:
         for sink in self.sinks.values():
             await sink.close()
+        self.spill.close()
         self.replica.close()

@@ -10,6 +10,8 @@ from agents.clock import wall_clock
 from agents.host.node import Node
 from agents.host.signals import Signal
 from agents.sinks.pump import Pump
+from pipeline.access import Grants
+from pipeline.member import Member
 from pipeline.shard import Shard
 from tables.shard_store import Checkpoint, ShardStore
 
@@ -26,7 +28,15 @@ class ShardRunner:
     def __init__(self, node: Node, number: int, store: ShardStore, journal: Journal | None = None) -> None:
         settings = node.settings
         self.store = store
-        self.shard = Shard(number, settings.shards, node.replica, store.state, settings.limits.for_queries())
+        self.shard = Shard(
+            number, settings.shards, node.replica, store.state, settings.limits.for_queries(), node.unseal
+        )
+        self.stopped = False
+        self._stored = {
+            member.definition.incarnation: member.progress.seq for member in self.shard.members.values()
+        }
+        self._pumps: dict[str, Pump] = {}
+        self._pumping: list[asyncio.Task[None]] = []
         self.delivered = Signal()
         self._node, self._number, self._journal = node, number, journal
         self._stepped = False
@@ -35,7 +45,6 @@ class ShardRunner:
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         """On a clean way out the sinks get a moment to finish, and their cursors are stored."""
-        pumps = [Pump(name, sink, self.store, self.delivered) for name, sink in self._node.sinks.items()]
         for name in self.store.owed.keys() - self._node.sinks.keys():
             log.warning(
                 "deliveries are waiting for the sink %r, which this configuration does not have", name
@@ -43,15 +52,39 @@ class ShardRunner:
         self._node.shards[self._number] = self
         try:
             async with asyncio.TaskGroup() as group:
-                tasks = [group.create_task(pump.run()) for pump in pumps]
+                self._pumping.append(group.create_task(self._start_pumps(group)))
                 yield
-                await self._drain(pumps)
-                for task in tasks:
+                await self._drain()
+                for task in self._pumping:
                     task.cancel()
             await self._checkpoint()
         finally:
             del self._node.shards[self._number]
+            self.stopped = True
             self.delivered.fire()
+
+    def stored_seq(self, incarnation: str) -> int:
+        """Of the last delivery that may be read."""
+        return self._stored.get(incarnation, 0)
+
+    def up_to_date(self, key: str, incarnation: str) -> Member | None:
+        """The subscription, if it has caught up with the shard's place in the log."""
+        member = self.shard.members.get(key)
+        if (
+            member
+            and member.definition.incarnation == incarnation
+            and member.stage not in ("loading", "behind")
+        ):
+            return member
+        return None
+
+    def has_settled(self, key: str, incarnation: str, grants: Grants) -> bool:
+        """Whether all that a change to these grants makes it deliver is stored."""
+        member = self.shard.members.get(key)
+        if member is None or member.definition.incarnation != incarnation:
+            return True
+        stored = member.channel.seq == self.stored_seq(incarnation)
+        return stored and member.definition.grants == grants and self.up_to_date(key, incarnation) is not None
 
     async def turns(self, going_on: Callable[[], bool]) -> AsyncIterator[int]:
         """Yields the log's end whenever there is something to do."""
@@ -83,15 +116,29 @@ class ShardRunner:
             checkpoint, marks = await self._journal(checkpoint)
         self.store.commit(checkpoint, **marks)
         self._stepped, self._checkpointed_at = False, time.monotonic()
+        if len(self._stored) > 2 * len(self.shard.members):
+            live = {member.definition.incarnation for member in self.shard.members.values()}
+            self._stored = {
+                incarnation: seq for incarnation, seq in self._stored.items() if incarnation in live
+            }
         for run in checkpoint.runs:
+            self._stored[run.incarnation] = run.last_seq
             if "notice" in run.kinds:
                 notice = bytes(run.deliveries[run.kinds.index("notice")]).decode()
                 log.warning("subscription %r: %s", run.subscription, notice)
         if checkpoint.runs:
             self.delivered.fire()
 
-    async def _drain(self, pumps: list[Pump]) -> None:
+    async def _start_pumps(self, group: asyncio.TaskGroup) -> None:
+        """Also for the sinks that an edit to the configuration adds."""
+        while True:
+            for name in self._node.sinks.keys() - self._pumps.keys():
+                self._pumps[name] = Pump(name, self._node, self)
+                self._pumping.append(group.create_task(self._pumps[name].run()))
+            await self._node.access.changed.wait()
+
+    async def _drain(self) -> None:
         deadline = time.monotonic() + _DRAIN_SECONDS
-        for pump in pumps:
+        for pump in list(self._pumps.values()):
             while pump.has_work and time.monotonic() < deadline:
                 await pump.sent.wait(deadline - time.monotonic())

@@ -21,7 +21,7 @@ Message = tuple[bytes | None, bytes | None, Sequence[tuple[str, bytes | None]]]
 Messages = Mapping[tuple[str, int], Sequence[Message]]
 """By topic and partition."""
 
-_BATCH_BYTES = 900_000
+BATCH_BYTES = 900_000
 _STOP_SECONDS = 2
 _MIB = 1024 * 1024
 
@@ -46,7 +46,7 @@ def connection(kafka: Kafka) -> dict[str, Any]:
 
 @asynccontextmanager
 async def consumer(
-    kafka: Kafka, *partitions: TopicPartition, group: str | None = None
+    kafka: Kafka, *partitions: TopicPartition, group: str | None = None, committed: bool = True
 ) -> AsyncIterator[AIOKafkaConsumer]:
     """It sees no aborted transaction, and never moves an offset by itself: seek before reading.
 
@@ -57,14 +57,15 @@ async def consumer(
         group_id=group,
         enable_auto_commit=False,
         auto_offset_reset="none",
-        isolation_level="read_committed",
+        isolation_level="read_committed" if committed else "read_uncommitted",
         fetch_max_wait_ms=100,
         max_partition_fetch_bytes=4 * _MIB,
         fetch_max_bytes=16 * _MIB,
     )
     try:
         await client.start()
-        client.assign(partitions)
+        if partitions:
+            client.assign(partitions)
         yield client
     finally:
         await stop_client(client)
@@ -92,17 +93,17 @@ async def send_all(
     *,
     transactional: bool = False,
     compressed: Collection[str] = (),
-    batch_bytes: int = _BATCH_BYTES,
+    batch_bytes: int = BATCH_BYTES,
 ) -> dict[str, int]:
     """Returns, once all are acknowledged, the offset after the last message sent to each topic."""
 
     async def send(topic: str, partition: int, queue: Sequence[Message]) -> int:
         codec = DefaultRecordBatch.CODEC_LZ4 if topic in compressed else DefaultRecordBatch.CODEC_NONE
-        batches = [BatchBuilder(min(batch_bytes, _BATCH_BYTES), codec, is_transactional=transactional)]
+        batches = [BatchBuilder(min(batch_bytes, BATCH_BYTES), codec, is_transactional=transactional)]
         for key, value, headers in queue:
             while batches[-1].append(timestamp=None, key=key, value=value, headers=list(headers)) is None:
                 batches.append(
-                    BatchBuilder(min(batch_bytes, _BATCH_BYTES), codec, is_transactional=transactional)
+                    BatchBuilder(min(batch_bytes, BATCH_BYTES), codec, is_transactional=transactional)
                 )
         for batch in batches:  # one at a time, so that none is written after one that failed
             batch.close()

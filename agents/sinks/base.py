@@ -10,6 +10,7 @@ class Outgoing(NamedTuple):
     written_at: int
     delivery: bytes
     """As JSON."""
+    principal: str | None = None
 
 
 class Sink(Protocol):

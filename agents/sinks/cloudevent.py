@@ -26,6 +26,7 @@ def cloudevent(outgoing: Outgoing, source: str) -> bytes:
             "source": source,
             "type": f"tailwatch.delivery.{outgoing.kind}",
             "subject": outgoing.subscription,
+            **({"principal": outgoing.principal} if outgoing.principal else {}),
             "time": format_time(outgoing.written_at),
             "datacontenttype": "application/json",
             "data": Raw(outgoing.delivery),

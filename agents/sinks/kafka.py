@@ -1,16 +1,15 @@
 """Send deliveries to an alert topic, as CloudEvents."""
 
-import asyncio
 import logging
 from collections.abc import Sequence
 
-from aiokafka import AIOKafkaProducer
 from aiokafka.partitioner import DefaultPartitioner
 
 from agents.config.kafka import Kafka
 from agents.config.sinks import KafkaSinkSettings
 from agents.kafka.admin import Admin, TopicSpec
-from agents.kafka.clients import REQUEST_SECONDS, Message, connection, send_all, stop_client
+from agents.kafka.clients import Message
+from agents.kafka.sender import Sender
 from agents.sinks.base import Outgoing
 from agents.sinks.cloudevent import CONTENT_TYPE, cloudevent, without_rows
 
@@ -32,44 +31,35 @@ class KafkaSink:
         self.wants_late = settings.late
         self._kafka, self._topic = kafka, alert_topic(settings)
         self._source = f"/tailwatch/{kafka.prefix}"
-        self._producer: AIOKafkaProducer | None = None
+        self._sender = Sender(kafka)
+        self._partitions: list[int] = []
         self._max_bytes = 0
-        self._one_at_a_time = asyncio.Lock()
 
     async def send(self, outgoing: Sequence[Outgoing]) -> None:
-        async with self._one_at_a_time:
-            try:
-                async with asyncio.timeout(2 * REQUEST_SECONDS):
-                    await self._send(self._producer or await self._connect(), outgoing)
-            except Exception:
-                await self.close()  # an idempotent producer cannot go on after a failed batch
-                raise
-
-    async def close(self) -> None:
-        producer, self._producer = self._producer, None
-        if producer:
-            await stop_client(producer)
-
-    async def _connect(self) -> AIOKafkaProducer:
-        async with Admin(self._kafka) as admin:
-            await admin.create_missing([self._topic])
-            settings = await admin.settings(self._topic.name)
-        self._max_bytes = int(settings.get("max.message.bytes", 1_000_000)) - _RECORD_OVERHEAD
-        self._producer = AIOKafkaProducer(**connection(self._kafka), enable_idempotence=True)
-        await self._producer.start()
-        return self._producer
-
-    async def _send(self, producer: AIOKafkaProducer, outgoing: Sequence[Outgoing]) -> None:
-        partitions = sorted(await producer.partitions_for(self._topic.name))
-        chosen = {
-            name: DefaultPartitioner()(name.encode(), partitions, partitions)
-            for name in {each.subscription for each in outgoing}
-        }
+        partitions = self._partitions or await self._look_at_topic()
+        names = {each.subscription for each in outgoing}
+        chosen = {name: DefaultPartitioner()(name.encode(), partitions, partitions) for name in names}
         messages: dict[tuple[str, int], list[Message]] = {}
         for each in outgoing:
             message = (each.subscription.encode(), self._value(each), _HEADERS)
             messages.setdefault((self._topic.name, chosen[each.subscription]), []).append(message)
-        await send_all(producer, messages, batch_bytes=self._max_bytes)
+        try:
+            await self._sender.send(messages, self._max_bytes)
+        except Exception:
+            self._partitions = []  # the topic may have been changed or removed
+            raise
+
+    async def close(self) -> None:
+        await self._sender.close()
+
+    async def _look_at_topic(self) -> list[int]:
+        async with Admin(self._kafka) as admin:
+            await admin.create_missing([self._topic])
+            settings = await admin.settings(self._topic.name)
+            count = (await admin.partition_counts()).get(self._topic.name, self._topic.partitions)
+        self._max_bytes = int(settings.get("max.message.bytes", 1_000_000)) - _RECORD_OVERHEAD
+        self._partitions = list(range(count))
+        return self._partitions
 
     def _value(self, outgoing: Outgoing) -> bytes:
         value = cloudevent(outgoing, self._source)

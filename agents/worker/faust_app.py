@@ -7,10 +7,11 @@ import asyncio
 import logging
 import threading
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import faust
 from faust.app import BootStrategy
+from faust.assignor import PartitionAssignor
 from faust.types import TP, StreamT
 
 from agents.config.kafka import Kafka
@@ -36,7 +37,11 @@ def _report_thread_failure(failure: threading.ExceptHookArgs) -> None:
 
 
 def make_app(
-    kafka: Kafka, owners_topic: str, duties: Sequence[Duty], on_failure: Callable[[BaseException], None]
+    kafka: Kafka,
+    owners_topic: str,
+    duties: Sequence[Duty],
+    url: str,
+    on_failure: Callable[[BaseException], None],
 ) -> faust.App:
     """Partition n of the topic stands for duties[n]."""
     threading.excepthook = _report_thread_failure
@@ -53,6 +58,7 @@ def make_app(
         topic_allow_declare=False,
         topic_disable_leader=True,
         web_enabled=False,
+        canonical_url=url,
     )
     owners = app.topic(owners_topic, value_serializer="raw", acks=False)
 
@@ -80,6 +86,12 @@ def make_app(
     for duty in duties:
         declare(duty)
     return app
+
+
+def owner_url(app: faust.App, owners_topic: str, partition: int) -> str | None:
+    """Each member's URL reaches the others with its assignment."""
+    owners = cast(PartitionAssignor, app.assignor).external_topics_metadata()
+    return next((url for url, topics in owners.items() if partition in topics.get(owners_topic, ())), None)
 
 
 def _credentials(kafka: Kafka) -> faust.SASLCredentials | faust.SSLCredentials | None:

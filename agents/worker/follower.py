@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 
+from agents.clock import wall_clock
 from agents.config.kafka import Kafka
 from agents.host.node import Node
 from agents.host.signals import backoff
@@ -26,14 +27,22 @@ class Follower:
         """Held by whoever appends to the replica: this, or a sequencer for as long as it is one."""
         self._node, self._replica, self._kafka, self._topics = node, node.replica, kafka, topics
         self._partition = TopicPartition(topics.log, 0)
+        self.is_filled = False
+        self._read_to = 0
+        """Like the replica's offset, but past the marks that end transactions too."""
+        self._probe: AIOKafkaConsumer | None = None
 
     async def run(self) -> None:
         pauses = backoff(0.5, 10)
         while True:
             try:
-                async with consumer(self._kafka, self._partition) as client:
+                async with (
+                    consumer(self._kafka, self._partition) as client,
+                    consumer(self._kafka, committed=False) as self._probe,
+                ):
                     await self._tail(client)
             except PASSING_FAULTS as error:
+                self._probe = None
                 log.warning("cannot read the log, and will try again: %r", error)
                 await asyncio.sleep(next(pauses))
 
@@ -41,6 +50,15 @@ class Follower:
         """Read all that is in the log now. The caller holds `writing`."""
         async with consumer(self._kafka, self._partition) as client:
             await self._catch_up(client)
+
+    async def wait_for_end(self) -> None:
+        """An open transaction counts as in the log: its writer may already have been told that it is."""
+        while self._probe is None:
+            await asyncio.sleep(0.05)
+        end = (await self._probe.end_offsets([self._partition]))[self._partition]
+        # A committed batch is followed by one such mark.
+        while max(self._read_to, (self._replica.mark("offset") or -1) + 1) < end:
+            await self._node.log_grew.wait(0.02)
 
     async def _tail(self, client: AIOKafkaConsumer) -> None:
         reached, joiner = -1, Joiner(self._topics.log)
@@ -53,6 +71,7 @@ class Follower:
                     self._batches(joiner, (await client.getmany(timeout_ms=100)).get(self._partition, ()))
                 )
                 reached = self._replica.mark("offset") or 0
+                self._read_to = await client.position(self._partition)
             await asyncio.sleep(0)
 
     async def _catch_up(self, client: AIOKafkaConsumer) -> None:
@@ -74,6 +93,7 @@ class Follower:
         joiner = Joiner(self._topics.log)
         async for records in read_range(client, self._partition, range(offset, available.stop)):
             self._append(self._batches(joiner, records))
+        self.is_filled, self._read_to = True, available.stop
 
     def _append(self, batches: Iterable[tuple[Batch, bytes, int]]) -> None:
         for batch, packed, offset in batches:
@@ -92,6 +112,7 @@ class Follower:
     async def _fill(self, client: AIOKafkaConsumer) -> None:
         """The resources from their changelog, then the retained entries up to the head that it ends with."""
         replica, partition = self._replica, TopicPartition(self._topics.resources, 0)
+        self.is_filled = False
         replica.clear()
         changelog = Changelog(self._topics.resources, replica.state_table)
         async with consumer(self._kafka, partition) as changes:
@@ -99,7 +120,7 @@ class Follower:
                 replica.restore(changelog.decode((record.key, record.value) for record in records))
         restored = replica.stored_head()
         reached = await self._backfill(client, restored.batch)
-        replica.settle(offset=reached)
+        replica.settle(offset=reached, generation=wall_clock() if restored.batch else 1)
         self._node.log_grew.fire()
         if restored.batch:
             log.info("filled the replica from Kafka, up to entry %d", restored.seq)

@@ -1,34 +1,30 @@
-"""The sequencer's duty: from the source topics to the log."""
+"""The sequencer's duty: from the source topics, and the other workers' commands, to the log."""
 
 import asyncio
 import logging
-import os
 import time
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator
 from typing import NamedTuple
 
 from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 
-from agents.clock import wall_clock
 from agents.config.kafka import Kafka
 from agents.host.node import Node
+from agents.host.registrar import Registrar
+from agents.host.writer import LogWriter
 from agents.kafka.admin import Admin
 from agents.kafka.clients import PASSING_FAULTS, consumer
-from agents.worker.dead_letters import dead_letter
+from agents.worker.commands import CommandReader
 from agents.worker.duty import Duty, Stream
 from agents.worker.follower import Follower
+from agents.worker.log_writer import KafkaLogWriter
 from agents.worker.sources import SourceReader
 from agents.worker.topics import Topics
-from agents.worker.transactions import Transactions, fence
-from pipeline.entries import Definition
+from agents.worker.transactions import fence
 from pipeline.sequencer import Draft
-from tables.changelog import Changelog
-from tables.frames import frames
-from tables.replica import Append
 
 _UPKEEP_SECONDS = 5
 _REMINDER_SECONDS = 30
-_REJECTS_LOGGED = 5
 log = logging.getLogger(__name__)
 
 
@@ -36,45 +32,10 @@ class _Fetch(NamedTuple):
     records: list[ConsumerRecord]
 
 
-class LogWriter:
-    """Log first: a batch is committed in Kafka before the local tables, or any reader, know of it."""
-
-    def __init__(self, node: Node, topics: Topics, transactions: Transactions) -> None:
-        self._node, self._topics, self._transactions = node, topics, transactions
-        self._settings = node.settings.for_sequencer()
-        self._changelog = Changelog(topics.resources, node.replica.state_table)
-
-    def draft(self) -> Draft:
-        return Draft(self._node.replica, self._settings, wall_clock())
-
-    async def commit(self, draft: Draft) -> None:
-        topics, append = self._topics, Append.of(draft.batch())
-        changes, notes = self._changelog.encode(append.state)
-        ends = await self._transactions.commit(
-            {
-                (topics.log, 0): [(None, frame, ()) for frame in frames(append.packed)],
-                (topics.resources, 0): [(key, value, ()) for key, value in changes],
-                (topics.dead_letters, 0): [dead_letter(reject) for reject in draft.rejects],
-            }
-        )
-        self._node.append(append._replace(state=[*append.state, *notes]), offset=ends[topics.log])
-        for record, cause in draft.rejects[:_REJECTS_LOGGED]:
-            log.warning("dead letter from %s:%s:%s: %s", record.topic, record.partition, record.offset, cause)
-        if len(draft.rejects) > _REJECTS_LOGGED:
-            log.warning(
-                "and %d more dead letters, all in %s",
-                len(draft.rejects) - _REJECTS_LOGGED,
-                topics.dead_letters,
-            )
-
-
 class SequencerDuty(Duty):
-    def __init__(
-        self, node: Node, kafka: Kafka, topics: Topics, follower: Follower, configured: Sequence[Definition]
-    ) -> None:
+    def __init__(self, node: Node, kafka: Kafka, topics: Topics, follower: Follower) -> None:
         super().__init__("sequencer")
-        self._node, self._kafka, self._topics = node, kafka, topics
-        self._follower, self._configured = follower, configured
+        self._node, self._kafka, self._topics, self._follower = node, kafka, topics, follower
 
     async def serve(self, stream: Stream) -> None:
         kafka, topics = self._kafka, self._topics
@@ -83,39 +44,33 @@ class SequencerDuty(Duty):
             fence(kafka, self.name, (topics.log, topics.resources)) as transactions,
         ):
             await self._follower.catch_up()
-            writer = LogWriter(self._node, topics, transactions)
-            draft = writer.draft()
-            draft.configure(self._configured, self._node.replica.definitions, os.urandom(16))
-            await writer.commit(draft)
-            async with Admin(kafka) as admin:
+            writer = KafkaLogWriter(self._node, topics, transactions)
+            registrar = Registrar(writer)
+            await registrar.reconcile()
+            commands = CommandReader(kafka, topics.commands, writer, registrar)
+            async with asyncio.TaskGroup() as group, Admin(kafka) as admin:
+                chores = [group.create_task(registrar.run()), group.create_task(commands.run())]
                 if partitions := await self._wait_for_sources(admin):
                     async with consumer(kafka, *partitions, group=f"{kafka.prefix}.sources") as client:
-                        await self._sequence(stream, writer, admin, client, partitions)
+                        upkeep = group.create_task(self._upkeep(admin, client, partitions))
+                        reader = await self._open(writer, client, partitions)
+                        async for fetch in stream(self._fetches(reader, upkeep)):
+                            await self._sequence(writer, reader, fetch.records)
+                        chores.append(upkeep)
+                async with writer.drafting():  # so that none is stopped in the middle of a commit
+                    for chore in chores:
+                        chore.cancel()
 
-    async def _sequence(
-        self,
-        stream: Stream,
-        writer: LogWriter,
-        admin: Admin,
-        client: AIOKafkaConsumer,
-        partitions: list[TopicPartition],
-    ) -> None:
-        reader, draft = SourceReader(client), writer.draft()
-        draft.rejects += await reader.open(partitions, self._node.replica.head.offsets)
-        await self._commit(writer, draft, reader)
-        log.info(
-            "sequencing %s from entry %d", ", ".join(self._kafka.sources), self._node.replica.head.seq + 1
-        )
-        upkeep = asyncio.create_task(self._upkeep(admin, client, partitions))
-        try:
-            async for fetch in stream(self._fetches(reader, upkeep)):
-                draft = writer.draft()
-                reader.put_back(fetch.records[draft.add(fetch.records) :])
-                if (tick := reader.take_tick()) is not None:
-                    draft.tick(tick)
-                await self._commit(writer, draft, reader)
-        finally:
-            upkeep.cancel()
+    async def _open(
+        self, writer: LogWriter, client: AIOKafkaConsumer, partitions: list[TopicPartition]
+    ) -> SourceReader:
+        reader, replica = SourceReader(client), self._node.replica
+        gaps = await reader.open(partitions, replica.head.offsets)
+        async with writer.drafting() as draft:
+            draft.rejects += gaps
+            _note_offsets(draft, reader)
+        log.info("sequencing %s from entry %d", ", ".join(self._kafka.sources), replica.head.seq + 1)
+        return reader
 
     async def _fetches(self, reader: SourceReader, upkeep: asyncio.Task[None]) -> AsyncIterator[_Fetch]:
         while self.is_ours() and not upkeep.done():
@@ -123,10 +78,12 @@ class SequencerDuty(Duty):
             if records or reader.has_tick:
                 yield _Fetch(records)
 
-    async def _commit(self, writer: LogWriter, draft: Draft, reader: SourceReader) -> None:
-        for partition, offset in reader.offsets.items():
-            draft.read_up_to(partition.topic, partition.partition, offset)
-        await writer.commit(draft)
+    async def _sequence(self, writer: LogWriter, reader: SourceReader, records: list[ConsumerRecord]) -> None:
+        async with writer.drafting() as draft:
+            reader.put_back(records[draft.add(records) :])
+            if (tick := reader.take_tick()) is not None:
+                draft.tick(tick)
+            _note_offsets(draft, reader)
 
     async def _wait_for_sources(self, admin: Admin) -> list[TopicPartition]:
         """No tick is written meanwhile, or the clock would make all of a backlog late."""
@@ -159,6 +116,13 @@ class SequencerDuty(Duty):
                     log.info("the source topics' partitions have changed")
                     return
                 stored = self._node.replica.head.offsets
-                await client.commit({each: stored[each.topic][each.partition] for each in partitions})
+                await client.commit(
+                    {each: stored.get(each.topic, {}).get(each.partition, 0) for each in partitions}
+                )
             except PASSING_FAULTS as error:
                 log.warning("cannot look at the source topics or report lag: %r", error)
+
+
+def _note_offsets(draft: Draft, reader: SourceReader) -> None:
+    for partition, offset in reader.offsets.items():
+        draft.read_up_to(partition.topic, partition.partition, offset)

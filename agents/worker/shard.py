@@ -39,6 +39,8 @@ class ShardDuty(Duty):
                 async with consumer(self._kafka, deliveries) as client:
                     await _restore_deliveries(client, deliveries, store)
                 store.reload()
+                while self.is_ours() and not self._node.replica.head.key:  # its secrets may need that key
+                    await self._node.log_grew.wait(1)
                 runner = ShardRunner(
                     self._node, self._number, store, lambda made: self._journal(transactions, changelog, made)
                 )

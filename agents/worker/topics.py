@@ -30,15 +30,20 @@ class Topics:
         self.state = f"{prefix}.state-changelog"
         self.deliveries = f"{prefix}.deliveries"
         self.dead_letters = f"{prefix}.dead-letters"
+        self.commands = f"{prefix}.commands"
+        self.audit = f"{prefix}.audit"
         self.owners = f"{prefix}.owners"
         """Empty. Whoever Faust gives partition 0 is the sequencer, and partition n + 1 stands for shard n."""
         shards, retention = settings.shards, settings.retention
+        share = retention.deliveries_bytes and retention.deliveries_bytes // shards
         self._internal = [
             TopicSpec(self.owners, shards + 1, {}),
-            TopicSpec(self.log, 1, _kept_for(retention.log)),
+            TopicSpec(self.log, 1, _kept_for(retention.log, retention.log_bytes)),
+            TopicSpec(self.commands, 1, _kept_for(HOUR)),
+            TopicSpec(self.audit, 1, _kept_for(retention.audit)),
             TopicSpec(self.resources, 1, _COMPACTED),
             TopicSpec(self.state, shards, _COMPACTED),
-            TopicSpec(self.deliveries, shards, _kept_for(retention.deliveries)),
+            TopicSpec(self.deliveries, shards, _kept_for(retention.deliveries, share)),
         ]
         alerts = [
             alert_topic(sink) for sink in settings.sinks.values() if isinstance(sink, KafkaSinkSettings)
@@ -60,8 +65,8 @@ class Topics:
             _check_settings(spec, await admin.settings(spec.name))
 
 
-def _kept_for(duration: int) -> dict[str, str]:
-    return {"cleanup.policy": "delete", "retention.ms": str(duration), "retention.bytes": "-1"}
+def _kept_for(duration: int, size: int | None = None) -> dict[str, str]:
+    return {"cleanup.policy": "delete", "retention.ms": str(duration), "retention.bytes": str(size or -1)}
 
 
 def _check_settings(spec: TopicSpec, actual: dict[str, str]) -> None:

@@ -3,47 +3,92 @@
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable, Sequence
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
+import faust
+
+from agents.audit.topic import TopicAudit
 from agents.config.kafka import Kafka
 from agents.config.settings import Settings
+from agents.host.base import Host
 from agents.host.node import Node
+from agents.host.reloading import follow_files
+from agents.host.retention import Retention
 from agents.host.signals import backoff
+from agents.http.server import Server
 from agents.kafka.admin import Admin
 from agents.kafka.clients import PASSING_FAULTS
+from agents.kafka.sender import Sender
 from agents.sinks.registry import make_sinks
+from agents.worker.commands import as_messages
 from agents.worker.duty import Duty
-from agents.worker.faust_app import make_app
+from agents.worker.faust_app import make_app, owner_url
 from agents.worker.follower import Follower
 from agents.worker.sequencer import SequencerDuty
 from agents.worker.shard import ShardDuty
 from agents.worker.topics import Topics
+from pipeline.commands import Command
 from pipeline.entries import Definition
+from pipeline.errors import TailwatchError
 
 _STOP_SECONDS = 8
 _LEAVE_SECONDS = 5
 _REMINDER_SECONDS = 30
+_FIRST_TRIM_SECONDS = 60
 log = logging.getLogger(__name__)
 
 
-class Worker:
+class Worker(Host):
     def __init__(self, settings: Settings, kafka: Kafka, configured: Sequence[Definition]) -> None:
         self.node = node = Node(settings, make_sinks(settings), "process")
+        node.configured = configured
         self._kafka, self._topics = kafka, Topics(settings)
+        self._sender = Sender(kafka)
+        self.audit = TopicAudit(self._sender, self._topics.audit)
         self._follower = Follower(node, kafka, self._topics)
+        self._app: faust.App | None = None
         self._duties: list[Duty] = [
-            SequencerDuty(node, kafka, self._topics, self._follower, configured),
+            SequencerDuty(node, kafka, self._topics, self._follower),
             *(ShardDuty(node, kafka, self._topics, number) for number in range(settings.shards)),
         ]
 
-    async def run(self) -> None:
+    async def run(self, config: Path) -> None:
         """Until it is cancelled, or meets a fault that trying again cannot mend."""
+        server = Server(self)
         try:
+            await server.start()
             await self._patiently(self._prepare)
-            await self._work()
+            await self._work(server, config)
         finally:
+            await server.stop()
+            await self.audit.close()
+            await self._sender.close()
             await self.node.close()
+
+    def unready(self) -> str | None:
+        if self._app is None or not self._follower.is_filled:
+            return "filling the replica from Kafka"
+        return None if self.node.replica.head.key else "waiting for the first sequencer"
+
+    async def catch_up(self) -> None:
+        with _needing_kafka():
+            await self._follower.wait_for_end()
+
+    async def submit(self, command: Command) -> None:
+        with _needing_kafka():
+            await self._sender.send({(self._topics.commands, 0): as_messages(command)})
+
+    def owner_of(self, shard: int) -> str | None:
+        if self._app is None or self._duties[shard + 1].is_ours():
+            return None
+        return owner_url(self._app, self._topics.owners, shard + 1)
+
+    @property
+    def may_store_secrets(self) -> bool:
+        """The key made at the first start lies in Kafka, beside what it would protect."""
+        return self.node.settings.keyring is not None
 
     async def _prepare(self) -> None:
         async with Admin(self._kafka) as admin:
@@ -62,28 +107,30 @@ class Worker:
                     log.warning("waiting for Kafka at %s: %s", ", ".join(self._kafka.brokers), error)
                 await asyncio.sleep(pause)
 
-    async def _work(self) -> None:
+    async def _work(self, server: Server, config: Path) -> None:
         failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
 
         def fail(error: BaseException) -> None:
             if not failure.done():
                 failure.set_exception(error)
 
-        app = make_app(self._kafka, self._topics.owners, self._duties, fail)
+        app = self._app = make_app(
+            self._kafka, self._topics.owners, self._duties, server.advertised_url, fail
+        )
 
         async def run_faust() -> None:
             await app.start()
             await app.wait_until_stopped()
             raise app.crash_reason or ConnectionError("Faust has stopped")
 
-        tasks = [
-            asyncio.create_task(job)
-            for job in (run_faust(), self._follower.run(), self.node.enforce_retention())
-        ]
+        node = self.node
+        chores = (node.access.run(), follow_files(node, config), Retention(node).run(_FIRST_TRIM_SECONDS))
+        tasks = [asyncio.create_task(job) for job in (run_faust(), self._follower.run(), *chores)]
         try:
             done, _ = await asyncio.wait([failure, *tasks], return_when=asyncio.FIRST_COMPLETED)
             done.pop().result()
         finally:
+            await server.stop()
             await self._stop_duties()
             for task in tasks:
                 task.cancel()
@@ -102,3 +149,11 @@ class Worker:
                     await duty.idle.wait()
         except TimeoutError:
             log.warning("stopping without a last checkpoint; some alerts may be sent again")
+
+
+@contextmanager
+def _needing_kafka() -> Iterator[None]:
+    try:
+        yield
+    except PASSING_FAULTS:
+        raise TailwatchError("unavailable", "Kafka does not answer") from None

@@ -40,6 +40,8 @@ def _needs(program: Program) -> tuple[int | None, str]:
         return None, "one entry for each resource in the view, so that the next can move up"
     if program.hold:
         return None, "one entry for each resource that is still waiting"
+    if program.shape == "rows":
+        return 0, "nothing but the page that is being gathered"
     if program.shape == "view":
         return 0, "nothing: each event carries the state that it replaces"
     return 0, "nothing: each event is judged alone"

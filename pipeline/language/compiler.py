@@ -1,6 +1,6 @@
 """Check a plan against its parameters, limits and principal, and compile it stage by stage."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from itertools import takewhile
 from typing import Any
 
@@ -25,6 +25,7 @@ from pipeline.language.scopes import (
     ResourceScope,
     SummaryScope,
 )
+from pipeline.language.secrets import keeping_secret
 from pipeline.language.shapes import shape_of
 from pipeline.language.terms import best_term
 from pipeline.language.typed import (
@@ -51,22 +52,29 @@ def compile_query(
     *,
     sees_everything: bool = True,
     limits: Limits = DEFAULT_LIMITS,
+    one_off: bool = False,
+    secrets: Collection[str] = (),
 ) -> Program:
+    """`secrets` names those of the parameters that must never be shown."""
     try:
-        return _Compiler(parse(text, limits), Parameters(parameters or {}), sees_everything, limits).compile()
+        query = parse(text, limits)
+        with keeping_secret(query, secrets):
+            return _Compiler(query, Parameters(parameters or {}), sees_everything, limits, one_off).compile()
     except TailwatchError as error:
         error.query = text
         raise
 
 
 class _Compiler:
-    def __init__(self, query: Plan, parameters: Parameters, sees_everything: bool, limits: Limits) -> None:
+    def __init__(
+        self, query: Plan, parameters: Parameters, sees_everything: bool, limits: Limits, one_off: bool
+    ) -> None:
         self._parameters = parameters
         self._limits = limits
         self._regexes = Regexes()
         self._events = EventScope(sees_everything)
         on_events = query.source == "events"
-        self._program = Program(query, shape_of(query), limits, event_row if on_events else view_row)
+        self._program = Program(query, shape_of(query, one_off), limits, event_row if on_events else view_row)
         self._expressions = self._within(self._events if on_events else ResourceScope())
         self._groups: Sequence[Column] = ()
         self._projected: Sequence[Column] = ()

@@ -1,6 +1,6 @@
 """Hold parameters to the types that a plan's JSON declares for them."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from pipeline.errors import TailwatchError
@@ -25,10 +25,19 @@ def compile_plan(
     *,
     sees_everything: bool = True,
     limits: Limits = DEFAULT_LIMITS,
+    one_off: bool = False,
+    secrets: Collection[str] = (),
 ) -> tuple[Program, dict[str, Any]]:
     """Also gives the parameters with which the plan's text means the same, to store and to hash."""
     tagged = tag_as_declared(parameters, declared)
-    program = compile_query(print_plan(query), tagged, sees_everything=sees_everything, limits=limits)
+    program = compile_query(
+        print_plan(query),
+        tagged,
+        sees_everything=sees_everything,
+        limits=limits,
+        one_off=one_off,
+        secrets=secrets,
+    )
     check_declared_types(program, declared, tagged)
     return program, tagged
 

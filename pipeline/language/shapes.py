@@ -8,7 +8,9 @@ from pipeline.errors import TailwatchError
 from pipeline.language import plan
 from pipeline.language.plan import Plan, Stage
 
-Shape = typing.Literal["filter", "top-n", "window", "pattern", "view", "grouped-view", "ranked-view"]
+Shape = typing.Literal[
+    "filter", "top-n", "window", "pattern", "view", "grouped-view", "ranked-view", "rows", "summary"
+]
 
 _GROUPED = "(group )?summarize (where )*"
 _SHAPES: dict[str, dict[Shape, str]] = {
@@ -24,33 +26,40 @@ _SHAPES: dict[str, dict[Shape, str]] = {
         "ranked-view": f"({_GROUPED})?sort limit ",
     },
 }
+# A one-off query reads a fixed snapshot, so it may summarize, sort and limit without those bounds.
+_SORTED = "(sort )?(limit )?"
+_ANY_SOURCE: dict[Shape, str] = {"rows": _SORTED, "summary": _GROUPED + _SORTED}
+_ONE_OFF_SHAPES: dict[str, dict[Shape, str]] = {
+    "events": _ANY_SOURCE | {"window": f"window {_GROUPED}{_SORTED}", "pattern": "match (where )*"},
+    "resources": _ANY_SOURCE | {"view": "for "},
+}
 _ORDER = ("match", "for", "window", "group", "summarize", "sort", "limit")
 _WORDS = {"group": "group by", "sort": "sort by"}
 
 
-def shape_of(query: Plan) -> Shape:
-    _check_project(query.stages)
+def shape_of(query: Plan, one_off: bool = False) -> Shape:
+    _check_project(query.stages, (plan.Sort, plan.Limit) if one_off else (plan.Sort,))
     stages = [stage for stage in query.stages if not isinstance(stage, plan.Project)]
     order = "".join(f"{stage.op} " for stage in stages)
-    for shape, pattern in _SHAPES[query.source].items():
+    for shape, pattern in (_ONE_OFF_SHAPES if one_off else _SHAPES)[query.source].items():
         if re.fullmatch(f"(where )*{pattern}", order):
             return shape
-    stage, advice = _advise(query.source, stages)
+    stage, advice = _advise(query.source, stages, one_off)
     raise TailwatchError("unsupported_capability", advice, stage.place)
 
 
-def _check_project(stages: Sequence[Stage]) -> None:
+def _check_project(stages: Sequence[Stage], may_follow: tuple[type[Stage], ...]) -> None:
     projects = [at for at, stage in enumerate(stages) if isinstance(stage, plan.Project)]
     if len(projects) > 1:
         message = "a query has at most one project; join them"
         raise TailwatchError("unsupported_capability", message, stages[projects[1]].place)
     for at in projects:
-        if at + 1 < len(stages) and not isinstance(stages[at + 1], plan.Sort):
+        if at + 1 < len(stages) and not isinstance(stages[at + 1], may_follow):
             message = "project only shapes the output: move it to the end, or to just before sort by"
             raise TailwatchError("unsupported_capability", message, stages[at].place)
 
 
-def _advise(source: str, stages: Sequence[Stage]) -> tuple[Stage, str]:
+def _advise(source: str, stages: Sequence[Stage], one_off: bool) -> tuple[Stage, str]:
     by_op = {stage.op: stage for stage in reversed(stages)}
     events = source == "events"
     # The stage at fault, whether it is, and what would make the query legal.
@@ -74,6 +83,8 @@ def _advise(source: str, stages: Sequence[Stage]) -> tuple[Stage, str]:
             "summarize" not in by_op,
             "group by needs summarize after it, such as summarize count() as n",
         ),
+    )
+    unbounded = (
         (
             "summarize",
             events and "window" not in by_op,
@@ -86,7 +97,7 @@ def _advise(source: str, stages: Sequence[Stage]) -> tuple[Stage, str]:
             "sort by outside a window needs a limit after it, such as limit 10",
         ),
     )
-    for op, at_fault, advice in faults:
+    for op, at_fault, advice in faults if one_off else faults + unbounded:
         if op in by_op and at_fault:
             return by_op[op], advice
     return _out_of_order(stages)

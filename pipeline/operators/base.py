@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from typing import Any, Protocol
 
-from pipeline.deliveries import Delivery, Kind
+from pipeline.deliveries import Delivery, Kind, Shown, shown_by
 from pipeline.entries import Event, JsonObject, Resource
 from pipeline.language.program import Program
 from pipeline.state import Space
@@ -11,7 +11,10 @@ from pipeline.times import format_time
 
 
 class Emit(Protocol):
-    def __call__(self, kind: Kind, row: JsonObject | None = None, key: Any = None) -> Delivery: ...
+    def __call__(
+        self, kind: Kind, row: JsonObject | None = None, key: Any = None, shows: Shown | None = None
+    ) -> Delivery:
+        """Without `shows`, a delivery cannot be checked again by itself if its principal's grants shrink."""
 
 
 class Operator(ABC):  # noqa: B024  its two kinds are abstract
@@ -61,7 +64,12 @@ class EventOperator(Operator):
 
     def emit_late(self, event: Event) -> None:
         if not self.rebuilding:
-            self.emit("late", {"eventId": event.id, "event.time": format_time(event.time)})
+            self.emit(
+                "late",
+                {"eventId": event.id, "event.time": format_time(event.time)},
+                None,
+                shown_by(event.resource),
+            )
 
 
 class ViewOperator(Operator):

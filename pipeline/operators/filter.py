@@ -1,5 +1,6 @@
 """A row for each event."""
 
+from pipeline.deliveries import shown_by
 from pipeline.entries import Event
 from pipeline.operators.base import EventOperator
 
@@ -11,4 +12,4 @@ class Filter(EventOperator):
 
     def on_event(self, event: Event) -> None:
         if not self.rebuilding:
-            self.emit("row", self.program.project(event))
+            self.emit("row", self.program.project(event), None, shown_by(event.resource, event.previous))

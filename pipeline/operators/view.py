@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from pipeline.deliveries import Shown, shown_by
 from pipeline.entries import JsonObject, Resource
 from pipeline.language.program import Program
 from pipeline.operators.base import Emit, ViewOperator
@@ -15,14 +16,16 @@ _WAITING = b"w"
 _TURN = b"n"
 
 
-def emit_change(emit: Emit, key: Any, old: JsonObject | None, new: JsonObject | None) -> None:
+def emit_change(
+    emit: Emit, key: Any, old: JsonObject | None, new: JsonObject | None, shows: Shown | None = None
+) -> None:
     if new is None:
         if old is not None:
-            emit("leave", old, key)
+            emit("leave", old, key, shows)
     elif old is None:
-        emit("enter", new, key)
+        emit("enter", new, key, shows)
     elif not same_json(old, new):
-        emit("update", new, key)
+        emit("update", new, key, shows)
 
 
 class View(ViewOperator):
@@ -31,7 +34,8 @@ class View(ViewOperator):
     def on_change(self, old: Resource | None, new: Resource | None, stamp: int) -> None:
         resource, project = new or old, self.program.project
         assert resource is not None
-        emit_change(self.emit, resource.id, project(old) if old else None, project(new) if new else None)
+        before, after = project(old) if old else None, project(new) if new else None
+        emit_change(self.emit, resource.id, before, after, shown_by(resource))
 
 
 class HeldView(View):
@@ -44,7 +48,7 @@ class HeldView(View):
         if old is None:
             deadline = stamp + self.program.hold
             timer = timer_key(deadline, int_key(self._turn()))
-            space.add(timer, [waiting, resource.id, self.program.project(resource)])
+            space.add(timer, [waiting, resource.id, self.program.project(resource), shown_by(resource)])
             space.put(waiting, timer)
             self.wake_at(deadline)
         elif (timer := space.get(waiting)) is None:
@@ -53,15 +57,18 @@ class HeldView(View):
             space.remove(timer)
             space.delete(waiting)
         else:
-            space.put(timer, [waiting, new.id, self.program.project(new)])
+            space.put(timer, [waiting, new.id, self.program.project(new), shown_by(new)])
 
     def on_clock(self, clock: int) -> None:
-        for timer, (waiting, resource_id, row) in expired(self, clock):
+        for timer, (waiting, resource_id, row, shows) in expired(self, clock):
             self.space.remove(timer)
             self.space.delete(waiting)
-            self.emit("enter", row, resource_id)
+            self.emit("enter", row, resource_id, shows)
         if self.due is None:
             self.space.delete(_TURN)
+
+    def is_waiting(self, resource: Resource) -> bool:
+        return self.space.get(_WAITING + resource.key()) is not None
 
     def _turn(self) -> int:
         """Resources that are due together enter in the order in which they began to pass."""

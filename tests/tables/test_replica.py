@@ -49,14 +49,21 @@ def test_a_position_is_just_before_the_first_entry_of_that_time(replica):
     assert list(map(replica.position_at, [-1, 10, 11, 20, 21, 40, 50, 51])) == [0, 0, 1, 1, 3, 4, 5, 6]
 
 
-@pytest.mark.parametrize(
-    ("written_before", "needed_from", "floor"), [(20, 6, 0), (21, 6, 2), (99, 3, 2), (99, 4, 4), (99, 6, 6)]
-)
-def test_trim_drops_whole_old_batches_that_nobody_needs(replica, written_before, needed_from, floor):
+@pytest.mark.parametrize(("written_before", "earliest"), [(20, 0), (21, 2), (31, 4), (99, 6)])
+def test_old_batches_expire_but_can_still_be_read(replica, written_before, earliest):
     fill(replica)
 
-    assert replica.trim(written_before, needed_from) == (floor > 0)
-    assert not replica.trim(written_before, needed_from)
+    replica.expire(written_before)
+
+    assert (replica.earliest, len(replica.read(0))) == (earliest, 6)
+
+
+@pytest.mark.parametrize(("position", "floor"), [(1, 0), (2, 2), (3, 2), (4, 4), (6, 6)])
+def test_trim_drops_whole_batches(replica, position, floor):
+    fill(replica)
+
+    assert replica.trim(position) == (floor > 0)
+    assert not replica.trim(position)
 
     assert replica.floor == replica.position_at(0) == floor
     assert [entry.seq for entry in replica.read(floor)] == list(range(floor + 1, 7))
@@ -66,7 +73,7 @@ def test_trim_drops_whole_old_batches_that_nobody_needs(replica, written_before,
 def test_trim_sweeps_ids_and_history_but_not_an_id_that_came_again(replica):
     fill(replica)
 
-    replica.trim(99, 4)
+    replica.trim(4)
 
     sightings = {id: seen.seq for id in "12346" if (seen := replica.sighting(id_hash(id, False)))}
     assert sightings == {"1": 5, "6": 6}
@@ -76,7 +83,7 @@ def test_trim_sweeps_ids_and_history_but_not_an_id_that_came_again(replica):
 def test_all_of_it_outlives_a_restart(tmp_path):
     with closing(Replica(tmp_path, "process")) as replica:
         fill(replica)
-        replica.trim(21, 6)
+        replica.trim(2)
         before = replica.head, replica.floor, replica.read(3)
 
     with closing(Replica(tmp_path, "process")) as replica:

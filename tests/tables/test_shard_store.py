@@ -14,7 +14,9 @@ ONE = "1" * 24
 
 
 def channel(incarnation=ONE):
-    return Channel(Definition("name", None, "", {}, "now", ("a", "b"), EVERYTHING, incarnation), Outbox())
+    made = Channel(Definition("name", None, "", {}, "now", ("a", "b"), EVERYTHING, incarnation), Outbox())
+    made.origins = []
+    return made
 
 
 def prepare(store, channel, count, wall=0):
@@ -97,7 +99,7 @@ def test_a_shard_that_retention_has_overtaken_says_so_and_goes_on(replica, store
 
     append(replica, change("lost", time=20))
     append(replica, change("kept", time=30))
-    replica.trim(30, replica.head.seq)
+    replica.trim(replica.head.seq - 1)
     assert catch_up() == [(2, "gap"), (3, "kept")]
 
     append(replica, change("new", time=40))

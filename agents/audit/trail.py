@@ -1,0 +1,69 @@
+"""Write audit records durably, many at a time."""
+
+import asyncio
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+import msgspec
+from msgspec import Struct
+
+from pipeline.errors import TailwatchError
+
+_WRITE_SECONDS = 10
+log = logging.getLogger(__name__)
+
+
+class AuditRecord(Struct, rename="camel"):
+    """It holds hashes and names, and never a query's text, a parameter or a token."""
+
+    time: str
+    operation: str
+    address: str | None
+    actor: str | None = None
+    subscription: str | None = None
+    query_hash: str | None = None
+    policy_hash: str | None = None
+    grants_hash: str | None = None
+    as_of_seq: int | None = None
+    index_generations: dict[str, str] = {}
+    outcome: str = "ok"
+    """Or an error's code."""
+    status: int = 200
+    count: int = 1
+    """More than one where it stands for a flood of like refusals."""
+    audit_version: int = 1
+
+
+class AuditTrail(ABC):
+    def __init__(self) -> None:
+        self._lines: list[bytes] = []
+        self._next_write: asyncio.Task[bool] | None = None
+        self._writing = asyncio.Lock()
+
+    async def record(self, record: AuditRecord) -> None:
+        """Returns once it is durable. What cannot be audited is not served."""
+        if not await asyncio.shield(self.note(record)):
+            raise TailwatchError("unavailable", "the audit log cannot be written")
+
+    def note(self, record: AuditRecord) -> asyncio.Task[bool]:
+        self._lines.append(msgspec.json.encode(record))
+        self._next_write = self._next_write or asyncio.create_task(self._write())
+        return self._next_write
+
+    async def close(self) -> None:
+        if self._next_write:
+            await asyncio.wait([self._next_write], timeout=2)
+
+    @abstractmethod
+    async def append(self, lines: Sequence[bytes]) -> None: ...
+
+    async def _write(self) -> bool:
+        async with self._writing:
+            lines, self._lines, self._next_write = self._lines, [], None
+            try:
+                await asyncio.wait_for(self.append(lines), _WRITE_SECONDS)
+            except Exception as error:
+                log.error("%d audit records could not be written: %r", len(lines), error)
+                return False
+            return True

@@ -1,0 +1,95 @@
+"""The one place that says who a token stands for, and what a principal may see now."""
+
+import asyncio
+from hashlib import sha256
+from typing import TYPE_CHECKING, NamedTuple
+
+from agents.clock import wall_clock
+from agents.config.policy import Policy
+from agents.config.settings import Settings
+from agents.host.signals import Signal
+from pipeline.access import EVERYTHING, NOTHING, Grants
+from pipeline.errors import TailwatchError
+
+if TYPE_CHECKING:
+    from agents.auth.kessel import KesselGrants
+    from agents.auth.oidc import OidcVerifier
+
+
+class Identity(NamedTuple):
+    principal: str
+    expires_at: int | None = None
+    """Of an OIDC token."""
+    digest: str | None = None
+    """Of a token that the policy lists."""
+
+
+class Access:
+    """With Kessel as the authorizer, the policy file still lists tokens and those who see everything."""
+
+    def __init__(self, settings: Settings, policy: Policy | None) -> None:
+        self.policy = policy
+        self.changed = Signal()
+        self.version = 0
+        """Rises whenever anyone's grants may have changed."""
+        self._oidc: OidcVerifier | None = None
+        self._kessel: KesselGrants | None = None
+        if settings.oidc:
+            from agents.auth import oidc
+
+            self._oidc = oidc.OidcVerifier(settings.oidc)
+        if settings.kessel:
+            try:
+                from agents.auth import kessel
+            except ImportError:
+                message = '[kessel] needs the kessel extra: install with ".[kessel]"'
+                raise TailwatchError("invalid_parameter", message) from None
+            self._kessel = kessel.KesselGrants(
+                settings.kessel, settings.revocation_delay / 1000, self.note_change
+            )
+
+    async def run(self) -> None:
+        try:
+            await (self._kessel.run() if self._kessel else asyncio.Event().wait())
+        finally:
+            if self._oidc:
+                await self._oidc.close()
+
+    def replace_policy(self, policy: Policy) -> None:
+        self.policy = policy
+        self.note_change()
+
+    def note_change(self) -> None:
+        self.version += 1
+        self.changed.fire()
+
+    async def authenticate(self, token: str) -> Identity:
+        digest = "sha256:" + sha256(token.encode(errors="surrogateescape")).hexdigest()
+        if self.policy and digest in self.policy.tokens:
+            return Identity(self.policy.tokens[digest], digest=digest)
+        if self._oidc is None:
+            raise TailwatchError("permission_denied", "the token is not known")
+        principal, expires_at = await self._oidc.verify(token)
+        return Identity(principal, expires_at)
+
+    def still_holds(self, identity: Identity) -> bool:
+        if identity.digest is None:
+            return wall_clock() < (identity.expires_at or 0)
+        return self.policy is not None and self.policy.tokens.get(identity.digest) == identity.principal
+
+    def current(self, principal: str | None) -> Grants | None:
+        """None while unknown, when nothing may be delivered. Without a principal there is no policy."""
+        if principal is None or (self.policy and self.policy.sees_everything(principal)):
+            return EVERYTHING
+        if self._kessel:
+            return self._kessel.current(principal)
+        return (
+            self.policy.grants(principal) if self.policy and principal in self.policy.principals else NOTHING
+        )
+
+    async def resolve(self, principal: str) -> Grants:
+        if self._kessel:
+            return self.current(principal) or await self._kessel.resolve(principal)
+        if self.policy is None or principal not in self.policy.principals:
+            raise TailwatchError("permission_denied", "the policy does not list this principal")
+        return self.policy.grants(principal)

@@ -1,0 +1,95 @@
+"""Take up edits to the policy and the configuration without a restart. A broken edit changes nothing."""
+
+import asyncio
+import logging
+from pathlib import Path
+
+from agents.config.policy import Policy
+from agents.config.settings import Settings
+from agents.config.subscriptions import check_all
+from agents.host.node import Node
+from agents.sinks.registry import make_sinks
+from pipeline.errors import TailwatchError
+
+RELOADED = ("subscriptions", "sinks", "keyring", "quotas")
+_LOOK_SECONDS = 0.25
+log = logging.getLogger(__name__)
+
+
+class _Watched:
+    """A change counts once the file has stayed the same for one look, so a half-written one is not read."""
+
+    def __init__(self, path: Path | None) -> None:
+        self._path = path
+        self._seen: object = self._look()
+        self._read: object = None  # it may have changed between its first reading and this
+
+    def has_changed(self) -> bool:
+        before, self._seen = self._seen, self._look()
+        changed = self._seen == before != self._read
+        if changed:
+            self._read = self._seen
+        return changed
+
+    def _look(self) -> object:
+        if self._path is None:
+            return None
+        try:
+            status = self._path.stat()
+        except OSError as error:
+            return error.errno
+        return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+async def follow_files(node: Node, config: Path | None) -> None:
+    policy_file, config_file = _Watched(node.settings.policy), _Watched(config)
+    config_is_broken = False
+    while True:
+        await asyncio.sleep(_LOOK_SECONDS)
+        new_policy = policy_file.has_changed() and await _reload_policy(node)
+        # The configuration may have named a principal that the policy has only now.
+        if config and (config_file.has_changed() or (new_policy and config_is_broken)):
+            config_is_broken = not await _reload_config(node, config)
+
+
+async def _reload_policy(node: Node) -> bool:
+    assert node.settings.policy is not None
+    try:
+        policy = await asyncio.to_thread(Policy.load, node.settings.policy)
+    except TailwatchError as error:
+        log.error("keeping the old policy: %s", error.message)
+        return False
+    if node.access.policy and policy.hash == node.access.policy.hash:
+        return False
+    node.access.replace_policy(policy)
+    log.info("reloaded the policy, whose hash is now %s", policy.hash)
+    return True
+
+
+async def _reload_config(node: Node, path: Path) -> bool:
+    old = node.settings
+    try:
+        edited = await asyncio.to_thread(Settings.load, path)
+        if edited == old:
+            return True
+        settings = old.model_copy(update={name: getattr(edited, name) for name in RELOADED})
+        checked = await asyncio.to_thread(check_all, settings, node.access.policy, True)
+        changed = {name: sink for name, sink in settings.sinks.items() if old.sinks.get(name) != sink}
+        if old.kafka is None and edited.kafka is not None:
+            raise TailwatchError("invalid_parameter", "adding [kafka] needs a restart")
+    except TailwatchError as error:
+        log.error("keeping the old configuration: %s", error.message)
+        return False
+    former = node.sinks
+    kept = {name: sink for name, sink in former.items() if name in settings.sinks and name not in changed}
+    node.sinks = kept | make_sinks(settings.model_copy(update={"sinks": changed}))
+    node.settings, node.configured = settings, [each.definition for each in checked]
+    node.access.note_change()
+    log.info("reloaded the configuration, with %d subscriptions", len(checked))
+    if waiting := [
+        name for name in Settings.model_fields if getattr(edited, name) != getattr(settings, name)
+    ]:
+        log.warning("the change to %s takes effect at the next start", ", ".join(waiting))
+    for name in former.keys() - kept.keys():
+        await former[name].close()
+    return True

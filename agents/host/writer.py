@@ -1,0 +1,31 @@
+"""The one way to add to the log, held by whoever is the sequencer."""
+
+import asyncio
+import os
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from agents.clock import wall_clock
+from agents.host.node import Node
+from pipeline.sequencer import Counts, Draft
+
+
+class LogWriter(ABC):
+    def __init__(self, node: Node) -> None:
+        self.node = node
+        self._settings = node.settings.for_sequencer()
+        self._one_at_a_time = asyncio.Lock()
+
+    @asynccontextmanager
+    async def drafting(self, counts: Counts | None = None) -> AsyncIterator[Draft]:
+        """What is drafted is durable, and in the replica, when the block ends."""
+        async with self._one_at_a_time:
+            draft = Draft(self.node.replica, self._settings, wall_clock(), counts)
+            draft.key = draft.key or os.urandom(32)
+            yield draft
+            if not draft.is_empty:
+                await self.commit(draft)
+
+    @abstractmethod
+    async def commit(self, draft: Draft) -> None: ...

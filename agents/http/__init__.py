@@ -1,0 +1,1 @@
+"""The HTTP API, which is the same on both hosts."""

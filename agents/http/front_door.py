@@ -1,0 +1,90 @@
+"""Around every route: authentication, grants, rate limits, and the audit of refusals."""
+
+import asyncio
+from collections import Counter
+
+from aiohttp import web
+
+from agents.audit.trail import AuditRecord
+from agents.auth.access import Identity
+from agents.clock import wall_clock
+from agents.http.call import Call, Shared
+from agents.http.errors import Refusal, error_response, status_of
+from agents.http.table import Route
+from agents.http.throttle import Rates
+from pipeline.errors import TailwatchError
+from pipeline.times import format_time
+
+_FAILED_LOGINS_PER_SECOND = 20
+_FLOOD_SECONDS = 1
+
+
+class _Flood(Refusal):
+    def __init__(self) -> None:
+        super().__init__(429, "resource_limit", "too many requests; slow down")
+
+
+class FrontDoor:
+    def __init__(self, shared: Shared) -> None:
+        self._shared, self._host = shared, shared.host
+        self._principals, self._strangers = Rates(), Rates()
+        self._floods: Counter[tuple[str, str | None, str | None]] = Counter()
+
+    async def handle(self, route: Route, request: web.Request) -> web.StreamResponse:
+        policy = self._host.node.access.policy
+        record = AuditRecord(
+            format_time(wall_clock()),
+            route.operation,
+            request.remote,
+            policy_hash=policy.hash if policy else None,
+        )
+        try:
+            return await route.handle(await self._admit(request, record))
+        except _Flood as error:
+            self._count_flood(record)
+            return error_response(error)
+        except TailwatchError as error:
+            record.outcome, record.status = error.code, status_of(error)
+            # A refusal is answered even if it cannot be audited, and without waiting long to find that out.
+            await asyncio.wait([self._host.audit.note(record)], timeout=1)
+            return error_response(error)
+
+    async def _admit(self, request: web.Request, record: AuditRecord) -> Call:
+        node = self._host.node
+        identity = await self._authenticate(request)
+        record.actor = identity.principal
+        if not self._principals.admit(identity.principal, node.settings.quotas.requests_per_second):
+            raise _Flood
+        if reason := self._host.unready():
+            raise TailwatchError("index_unavailable", f"not ready: {reason}")
+        grants = await node.access.resolve(identity.principal)
+        record.grants_hash = grants.digest().hex()
+        return Call(request, self._shared, identity, grants, record)
+
+    async def _authenticate(self, request: web.Request) -> Identity:
+        scheme, _, token = request.headers.get("Authorization", "").partition(" ")
+        try:
+            if scheme.lower() != "bearer" or not token.strip():
+                raise TailwatchError("permission_denied", "send a token: Authorization: Bearer TOKEN")
+            return await self._host.node.access.authenticate(token.strip())
+        except TailwatchError as error:
+            # Only failures count, so a stranger's flood cannot lock out others behind the same proxy.
+            if not self._strangers.admit(request.remote or "", _FAILED_LOGINS_PER_SECOND):
+                raise _Flood from None
+            raise (
+                Refusal(401, error.code, error.message) if error.code == "permission_denied" else error
+            ) from None
+
+    def _count_flood(self, record: AuditRecord) -> None:
+        if not self._floods:
+            asyncio.get_running_loop().call_later(_FLOOD_SECONDS, self._audit_floods)
+        self._floods[record.operation, record.address, record.actor] += 1
+
+    def _audit_floods(self) -> None:
+        floods, self._floods = self._floods, Counter()
+        for caller, count in floods.items():
+            self._host.audit.note(
+                AuditRecord(
+                    format_time(wall_clock()), *caller, outcome="resource_limit", status=429, count=count
+                )
+            )

@@ -1,0 +1,95 @@
+"""The OpenAPI document."""
+
+from functools import cache
+from typing import Any
+
+from pydantic.json_schema import models_json_schema
+
+from agents.http import models
+from agents.http.models import Body, Json
+from agents.http.routes.capabilities import VERSION
+from agents.http.table import ROUTES, Route
+
+_STREAM = (
+    "Server-sent events: `delivery` (its data is a Delivery), `caught_up` (once, at the watermark), "
+    "`keepalive`, and `error` (an Error, which ends the stream). Each `id` is a cursor."
+)
+_TEXT = {"type": "string"}
+
+
+@cache
+def document() -> Json:
+    used: set[type[Body]] = {
+        models.Error,
+        models.Status,
+        *(model for route in ROUTES for model in (route.takes, route.gives) if model),
+    }
+    _, schemas = models_json_schema(
+        [(model, "validation") for model in sorted(used, key=lambda model: model.__name__)],
+        ref_template="#/components/schemas/{model}",
+    )
+    paths: dict[str, Json] = {
+        "/healthz": _probe("Whether the process is alive"),
+        "/readyz": _probe("Whether it can serve"),
+    }
+    for route in ROUTES:
+        paths.setdefault(route.path, {})[route.method.lower()] = _operation(route)
+    return {
+        "openapi": "3.1.0",
+        "info": {"title": "Tailwatch", "version": VERSION},
+        "security": [{"bearer": []}],
+        "paths": paths,
+        "components": {
+            "schemas": schemas["$defs"],
+            "securitySchemes": {"bearer": {"type": "http", "scheme": "bearer"}},
+        },
+    }
+
+
+def _operation(route: Route) -> Json:
+    streams = route.gives is models.Delivery
+    answer: Json = {"description": _STREAM if streams else route.summary}
+    if route.gives:
+        answer["content"] = {"text/event-stream": {"schema": _TEXT}} if streams else _json(route.gives)
+    responses = {str(status): answer for status in route.statuses}
+    responses["4XX"] = {"description": "Refused, before any stream begins", "content": _json(models.Error)}
+    responses["503"] = {"description": "Not now; try again", "content": _json(models.Error)}
+    operation: Json = {"operationId": route.operation, "summary": route.summary, "responses": responses}
+    if parameters := _parameters(route, streams):
+        operation["parameters"] = parameters
+    if route.takes:
+        operation["requestBody"] = {"required": True, "content": _json(route.takes)}
+    elif route.method == "POST":
+        lines = {"text/plain": {"schema": _TEXT}, "application/x-ndjson": {"schema": _TEXT}}
+        operation["requestBody"] = {
+            "description": "Records, as `tailwatch query` reads them",
+            "content": lines,
+        }
+    return operation
+
+
+def _parameters(route: Route, streams: bool) -> list[Json]:
+    parameters: list[Json] = []
+    if "{name}" in route.path:
+        name = {"type": "string", "minLength": 1, "maxLength": 128}
+        parameters.append({"name": "name", "in": "path", "required": True, "schema": name})
+    if streams:
+        parameters.append(
+            {"name": "Last-Event-ID", "in": "header", "description": "A cursor", "schema": _TEXT}
+        )
+    if streams and route.method == "GET":
+        parameters.append({"name": "cursor", "in": "query", "schema": _TEXT})
+        parameters.append({"name": "start", "in": "query", "schema": {"enum": ["earliest", "now"]}})
+    return parameters
+
+
+def _probe(summary: str) -> Json:
+    responses = {
+        status: {"description": word, "content": _json(models.Status)}
+        for status, word in (("200", "Yes"), ("503", "No"))
+    }
+    return {"get": {"summary": summary, "security": [], "responses": responses}}
+
+
+def _json(model: type[Body]) -> dict[str, Any]:
+    return {"application/json": {"schema": {"$ref": f"#/components/schemas/{model.__name__}"}}}

@@ -1,0 +1,82 @@
+"""The query of a request, compiled under its principal's grants."""
+
+from hashlib import sha256
+from typing import Any, Literal, NamedTuple
+
+from agents.http.call import Call
+from agents.http.models import API_VERSION, Asking, Query
+from pipeline.access import NOTHING
+from pipeline.cursors import Cursors
+from pipeline.entries import JsonObject
+from pipeline.errors import TailwatchError
+from pipeline.language.compiler import compile_query
+from pipeline.language.explain import explain
+from pipeline.language.hashing import query_hash
+from pipeline.language.plan_json import Mode
+from pipeline.language.plan_json_parameters import compile_plan
+from pipeline.language.plan_json_reader import plan_from_json
+from pipeline.language.program import Program
+from pipeline.times import parse_time
+
+
+class Question(NamedTuple):
+    program: Program
+    mode: Mode
+    parameters: JsonObject
+    """Those that it uses, secret ones too."""
+    secret_names: frozenset[str]
+    hash: str
+
+    def cursors(self, call: Call) -> Cursors:
+        """The grants are bound apart, so that a reader whose grants changed can be given a fresh cursor."""
+        asked = query_hash(self.program, self.parameters, NOTHING, mode=self.mode) + call.principal
+        return Cursors(call.node.keyring, sha256(asked.encode()).digest(), call.grants.digest())
+
+    def explanation(self, call: Call) -> JsonObject:
+        explained = explain(self.program, self.parameters, call.grants, mode=self.mode)
+        return {"apiVersion": API_VERSION, **explained, "queryHash": self.hash}
+
+
+def prepare(call: Call, body: Asking, mode: Mode | None) -> Question:
+    """Without a mode, a plan's own is taken."""
+    if body.api_version != API_VERSION:
+        raise TailwatchError("unsupported_version", f"this server speaks apiVersion {API_VERSION}")
+    query = Query(sessionql=body.query) if isinstance(body.query, str) else body.query or Query()
+    if sum(part is not None for part in (query.sessionql, query.plan, body.plan)) != 1:
+        raise TailwatchError("invalid_parameter", "give exactly one of query.sessionql, query.plan and plan")
+    if both := body.parameters.keys() & body.secret_parameters.keys():
+        raise TailwatchError(
+            "invalid_parameter", f"${min(both)[:50]} is in both parameters and secretParameters"
+        )
+    given, limits = body.parameters | body.secret_parameters, call.node.settings.limits.for_queries()
+    options: dict[str, Any] = {
+        "sees_everything": call.grants.everything,
+        "limits": limits,
+        "secrets": body.secret_parameters.keys(),
+    }
+    if query.sessionql is not None:
+        mode = mode or "subscription"
+        program = compile_query(query.sessionql, given, one_off=mode == "batch", **options)
+    else:
+        plan, declared, own_mode = plan_from_json(body.plan if query.plan is None else query.plan, limits)
+        if mode == "subscription" != own_mode:
+            raise TailwatchError(
+                "unsupported_capability", 'to subscribe, the plan\'s mode must be "subscription"'
+            )
+        mode = mode or own_mode
+        program, given = compile_plan(plan, declared, given, one_off=mode == "batch", **options)
+    used = {name: given[name] for name in program.parameter_types}
+    secret_names = frozenset(used.keys() & body.secret_parameters.keys())
+    key = call.node.keyring.hash_key if secret_names else b""
+    call.record.query_hash = query_hash(program, used, call.grants, key, mode)
+    return Question(program, mode, used, secret_names, call.record.query_hash)
+
+
+def read_start(start: str) -> Literal["earliest", "now"] | int:
+    time = parse_time(start)
+    if time is not None:
+        return time
+    if start not in ("earliest", "now"):
+        message = 'start is "earliest", "now" or a timestamp such as 2026-05-14T15:30:00Z'
+        raise TailwatchError("invalid_parameter", message)
+    return "now" if start == "now" else "earliest"

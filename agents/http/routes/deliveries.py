@@ -1,0 +1,152 @@
+"""`GET /v1/subscriptions/{name}/deliveries`: a durable subscription's stream, from its delivery log."""
+
+import asyncio
+import time
+
+from aiohttp import web
+
+from agents.host.delivery_reader import DeliveryReader, Readable, with_cursor
+from agents.host.shard_runner import ShardRunner
+from agents.http.call import Call
+from agents.http.forwarding import forward, was_forwarded
+from agents.http.routes.subscriptions import find
+from agents.http.stream import Sendable, Source, Stream, given_cursor, grants_changed
+from pipeline.access import Grants
+from pipeline.cursors import DeliveryMark, delivery_cursors
+from pipeline.entries import Definition
+from pipeline.errors import TailwatchError
+from pipeline.shard import shard_of
+from tables.shard_store import Run
+
+_OWNER_SECONDS = 5
+_FAR_BEHIND = 1000
+
+
+async def deliveries(call: Call) -> web.StreamResponse:
+    definition, node = await find(call), call.node
+    start = call.request.query.get("start", "earliest")
+    if start not in ("earliest", "now"):
+        raise TailwatchError("invalid_parameter", 'start is "earliest" or "now"')
+    with call.shared.streams.hold(call.principal, node.settings.quotas.streams):
+        owner = await _owner(call, shard_of(definition.key, node.settings.shards))
+        if isinstance(owner, str):
+            return await forward(call, owner)
+        source = _StoredSource(call, owner, definition)
+        source.seek(given_cursor(call, call.request.query.get("cursor")), start)
+        await call.audit(source.watermark)
+        return await Stream(call, source).run()
+
+
+async def _owner(call: Call, shard: int) -> ShardRunner | str:
+    deadline = time.monotonic() + _OWNER_SECONDS
+    while time.monotonic() < deadline:
+        if runner := call.node.shards.get(shard):
+            return runner
+        if not was_forwarded(call) and (url := call.host.owner_of(shard)):
+            return url
+        await asyncio.sleep(0.05)
+    raise _moving()
+
+
+def _moving() -> TailwatchError:
+    return TailwatchError("unavailable", "the subscription is moving between workers")
+
+
+class _StoredSource(Source):
+    def __init__(self, call: Call, runner: ShardRunner, definition: Definition) -> None:
+        self.wakes = runner.delivered
+        self._runner, self._replica = runner, call.node.replica
+        self._key, self._incarnation, self._grants = definition.key, definition.incarnation, call.grants
+        self._cursors = delivery_cursors(
+            call.node.keyring, definition.key, call.principal, call.grants.digest()
+        )
+        self._principal = call.principal
+        self._watermark = self._replica.head.seq
+        self._replay_ends: int | None = None
+        self._sent = DeliveryMark(self._incarnation, 0)
+
+    def seek(self, cursor: str | None, start: str) -> None:
+        if cursor is None:
+            stored = self._runner.stored_seq(self._incarnation)
+            self._sent = self._earliest() if start == "earliest" else DeliveryMark(self._incarnation, stored)
+        else:
+            self._sent, same_grants = self._cursors.open(cursor, DeliveryMark)
+            if self._sent.incarnation != self._incarnation:
+                raise self._replaced()
+            if not same_grants:
+                raise grants_changed(self._cursors.seal(self._sent))
+        self._reader = DeliveryReader(
+            self._runner, self._incarnation, self._grants, self._sent.seq, self._sent.withheld_from
+        )
+        self._next_run()
+
+    @property
+    def has_work(self) -> bool:
+        self._check_still_there()
+        run = self._next_run()
+        return run is not None and not self._reader.must_wait(run)
+
+    @property
+    def is_far_behind(self) -> bool:
+        return self._runner.stored_seq(self._incarnation) - self._reader.sent > _FAR_BEHIND
+
+    @property
+    def caught_up(self) -> bool:
+        """Once the shard has reached the watermark, and all that it had delivered by then has been read."""
+        runner = self._runner
+        if self._replay_ends is None and self._replica.head.seq - runner.shard.unread >= self._watermark:
+            member = runner.up_to_date(self._key, self._incarnation)
+            self._replay_ends = member.channel.seq if member else None
+        return self._replay_ends is not None and self._reader.sent >= self._replay_ends
+
+    @property
+    def watermark(self) -> int:
+        return self._watermark
+
+    def step(self) -> Sendable | None:
+        run = self._next_run()
+        assert run is not None
+        in_replay = self._replay_ends is not None and self._reader.sent < self._replay_ends
+        return self._encode(self._reader.read(run, (self._replay_ends or 0) if in_replay else run.last_seq))
+
+    def cursor(self) -> str:
+        return self._cursors.seal(self._sent)
+
+    def fresh_cursor(self, grants: Grants) -> str:
+        return self._cursors.under(grants.digest()).seal(self._sent)
+
+    def _encode(self, readable: list[Readable]) -> Sendable:
+        for each in readable:
+            self._sent = DeliveryMark(self._incarnation, each.seq, each.withheld_from)
+            cursor = self.cursor()
+            yield with_cursor(each.delivery, cursor), cursor
+
+    def _next_run(self) -> Run | None:
+        reader = self._reader
+        if reader.sent >= self._runner.stored_seq(self._incarnation):
+            return None
+        run = reader.next_run()
+        if run is None or run.first_seq > reader.sent + 1:
+            message = "retention has removed deliveries that this needs"
+            raise TailwatchError("cursor_expired", message, cursor=self._cursors.seal(self._earliest()))
+        return run
+
+    def _earliest(self) -> DeliveryMark:
+        run = self._runner.store.run_after(self._incarnation, 0)
+        return DeliveryMark(
+            self._incarnation, run.first_seq - 1 if run else self._runner.stored_seq(self._incarnation)
+        )
+
+    def _check_still_there(self) -> None:
+        if self._runner.stopped:
+            raise _moving()
+        definition = self._replica.definitions.get(self._key)
+        if definition is None or definition.principal != self._principal:
+            raise TailwatchError("not_found", "the subscription has been removed")
+        if definition.incarnation != self._incarnation:
+            self._incarnation = definition.incarnation
+            raise self._replaced()
+
+    def _replaced(self) -> TailwatchError:
+        message = "the subscription has been changed or made again; go on from the cursor in this error"
+        return TailwatchError("cursor_mismatch", message, cursor=self._cursors.seal(self._earliest()))

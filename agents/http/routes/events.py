@@ -1,0 +1,34 @@
+"""`POST /v1/events`: append records to the embedded host."""
+
+from io import BytesIO
+
+from aiohttp import web
+from msgspec.structs import asdict
+
+from agents.embedded.host import EmbeddedHost
+from agents.embedded.loading import load
+from agents.files.stream import read_stream
+from agents.http.call import Call
+from agents.http.errors import json_response
+from pipeline.errors import TailwatchError
+
+_MAX_REJECTIONS = 100
+
+
+async def append_events(call: Call) -> web.StreamResponse:
+    if not call.grants.everything:
+        raise TailwatchError("permission_denied", "only a principal who sees everything may append events")
+    if not isinstance(call.host, EmbeddedHost):
+        raise TailwatchError(
+            "unsupported_capability", "a worker reads its events from Kafka; write them there"
+        )
+    body = await call.read(call.node.settings.http.max_events_body)
+    await call.audit(call.node.replica.head.seq)
+    rejections: list[dict[str, str]] = []
+
+    def note(place: str, cause: str) -> None:
+        if len(rejections) < _MAX_REJECTIONS:
+            rejections.append({"place": place, "cause": cause})
+
+    counts = await load(call.host, read_stream(BytesIO(body), "body"), note)
+    return json_response(asdict(counts) | ({"rejections": rejections} if rejections else {}))

@@ -1,0 +1,115 @@
+"""A principal's durable subscriptions. Those of others are as if they did not exist."""
+
+from uuid import uuid4
+
+from aiohttp import web
+
+from agents.http.call import Call
+from agents.http.errors import Refusal, json_response
+from agents.http.models import SubscriptionRequest
+from agents.http.question import prepare, read_start
+from pipeline.commands import Delete, Put
+from pipeline.entries import Definition, JsonObject, owned_key
+from pipeline.errors import TailwatchError
+from pipeline.language.printer import print_plan
+from pipeline.times import format_time
+
+_MAX_NAME = 128
+
+
+async def list_subscriptions(call: Call) -> web.StreamResponse:
+    await call.catch_up()
+    own = [each for each in call.node.replica.definitions.values() if each.principal == call.principal]
+    own.sort(key=lambda each: each.key)
+    return json_response({"subscriptions": [_describe(call, each) for each in own]})
+
+
+async def get_subscription(call: Call) -> web.StreamResponse:
+    return json_response(_describe(call, await find(call)))
+
+
+async def put_subscription(call: Call) -> web.StreamResponse:
+    name, node = _name(call), call.node
+    if not (len(name) <= _MAX_NAME and name.isprintable()):
+        raise TailwatchError("invalid_parameter", f"a name has 1 to {_MAX_NAME} printable characters")
+    body = await call.body(SubscriptionRequest)
+    question, start = prepare(call, body, "subscription"), read_start(body.start)
+    if forbidden := [sink for sink in body.sinks if sink not in usable_sinks(call)]:
+        raise TailwatchError("permission_denied", f"this principal has no sink {forbidden[0][:_MAX_NAME]!r}")
+    secrets = {name: question.parameters[name] for name in question.secret_names}
+    if secrets and not call.host.may_store_secrets:
+        raise TailwatchError(
+            "unsupported_capability", "secret parameters are stored only once [keyring] is configured"
+        )
+    await call.catch_up()
+    _refuse_if_configured(call, name)
+    definition = Definition(
+        name,
+        call.principal,
+        print_plan(question.program.plan),
+        {name: value for name, value in question.parameters.items() if name not in secrets},
+        start,
+        tuple(dict.fromkeys(body.sinks)),
+        call.grants,
+        configured=False,
+        sealed=node.keyring.seal_secrets(secrets, owned_key(call.principal, name)) if secrets else None,
+    )
+    await call.audit(node.replica.head.seq)
+    answer = await call.host.execute(Put(uuid4().hex, definition))
+    return json_response(_describe(call, definition), 201 if answer.created else 200)
+
+
+async def delete_subscription(call: Call) -> web.StreamResponse:
+    definition = await find(call)
+    _refuse_if_configured(call, definition.name)
+    await call.audit(call.node.replica.head.seq)
+    await call.host.execute(Delete(uuid4().hex, definition.key))
+    return web.Response(status=204)
+
+
+async def find(call: Call) -> Definition:
+    name = _name(call)
+    await call.catch_up()
+    definitions = call.node.replica.definitions
+    for key in (owned_key(call.principal, name), name):
+        if (found := definitions.get(key)) and found.principal == call.principal and found.name == name:
+            return found
+    raise TailwatchError("not_found", "there is no such subscription")
+
+
+def usable_sinks(call: Call) -> list[str]:
+    return [name for name, sink in call.node.settings.sinks.items() if call.principal in sink.principals]
+
+
+def _name(call: Call) -> str:
+    name = call.request.match_info["name"]
+    call.record.subscription = name[:_MAX_NAME].encode(errors="replace").decode()
+    return name
+
+
+def _refuse_if_configured(call: Call, name: str) -> None:
+    definitions = call.node.replica.definitions
+    configured = definitions.get(name)
+    if (
+        configured
+        and configured.principal == call.principal
+        and owned_key(call.principal, name) not in definitions
+    ):
+        raise Refusal(409, "permission_denied", "this subscription is in the configuration; change it there")
+
+
+def _describe(call: Call, definition: Definition) -> JsonObject:
+    try:
+        secret_names = sorted(call.node.unseal(definition)) if definition.sealed else []
+    except TailwatchError:
+        secret_names = []
+    return {
+        "name": definition.name,
+        "principal": definition.principal,
+        "origin": "configuration" if definition.configured else "api",
+        "query": {"sessionql": definition.query},
+        "parameters": definition.parameters,
+        "secretParameters": secret_names,
+        "start": format_time(definition.start) if isinstance(definition.start, int) else definition.start,
+        "sinks": definition.sinks,
+    }

@@ -1,0 +1,51 @@
+"""The topic by which any worker asks the sequencer to change a subscription."""
+
+import msgspec
+from aiokafka import TopicPartition
+
+from agents.clock import wall_clock
+from agents.config.kafka import Kafka
+from agents.host.base import COMMAND_SECONDS
+from agents.host.registrar import Registrar
+from agents.host.writer import LogWriter
+from agents.kafka.clients import Message, consumer, offsets
+from pipeline.commands import Command
+from tables.frames import Joiner, frames
+
+_encode = msgspec.json.Encoder().encode
+_decode = msgspec.json.Decoder(Command).decode
+# Its sender has long given up on one that is older, and may since have asked for something else.
+_STALE = 4 * COMMAND_SECONDS * 1000
+
+
+def as_messages(command: Command) -> list[Message]:
+    """Keyed by the command, since the frames of several senders may be interleaved."""
+    return [(command.id.encode(), frame, ()) for frame in frames(_encode(command))]
+
+
+class CommandReader:
+    def __init__(self, kafka: Kafka, topic: str, writer: LogWriter, registrar: Registrar) -> None:
+        self._kafka, self._partition = kafka, TopicPartition(topic, 0)
+        self._writer, self._registrar = writer, registrar
+
+    async def run(self) -> None:
+        partition, joiners = self._partition, dict[bytes, Joiner]()
+        async with consumer(self._kafka, partition) as client:
+            available = await offsets(client, partition)
+            stored = self._writer.node.replica.head.offsets.get(partition.topic, {}).get(0, 0)
+            client.seek(partition, stored if available.start <= stored <= available.stop else available.start)
+            while True:
+                records = (await client.getmany(timeout_ms=1000)).get(partition, ())
+                commands = []
+                for record in records:
+                    if packed := joiners.setdefault(record.key, Joiner(partition.topic)).add(record.value):
+                        del joiners[record.key]
+                        if record.timestamp > wall_clock() - _STALE:
+                            commands.append(_decode(packed))
+                if commands:
+                    await self._decide(commands, records[-1].offset + 1)
+
+    async def _decide(self, commands: list[Command], offset: int) -> None:
+        async with self._writer.drafting() as draft:
+            self._registrar.decide(draft, commands)
+            draft.read_up_to(self._partition.topic, 0, offset)

@@ -1,0 +1,41 @@
+"""Commit the sequencer's batches to Kafka."""
+
+import logging
+
+from agents.host.node import Node
+from agents.host.writer import LogWriter
+from agents.worker.dead_letters import dead_letter
+from agents.worker.topics import Topics
+from agents.worker.transactions import Transactions
+from pipeline.sequencer import Draft
+from tables.changelog import Changelog
+from tables.frames import frames
+from tables.replica import Append
+
+_REJECTS_LOGGED = 5
+log = logging.getLogger(__name__)
+
+
+class KafkaLogWriter(LogWriter):
+    """Log first: a batch is committed in Kafka before the local tables, or any reader, know of it."""
+
+    def __init__(self, node: Node, topics: Topics, transactions: Transactions) -> None:
+        super().__init__(node)
+        self._topics, self._transactions = topics, transactions
+        self._changelog = Changelog(topics.resources, node.replica.state_table)
+
+    async def commit(self, draft: Draft) -> None:
+        topics, append = self._topics, Append.of(draft.batch())
+        changes, notes = self._changelog.encode(append.state)
+        ends = await self._transactions.commit(
+            {
+                (topics.log, 0): [(None, frame, ()) for frame in frames(append.packed)],
+                (topics.resources, 0): [(key, value, ()) for key, value in changes],
+                (topics.dead_letters, 0): [dead_letter(reject) for reject in draft.rejects],
+            }
+        )
+        self.node.append(append._replace(state=[*append.state, *notes]), offset=ends[topics.log])
+        for record, cause in draft.rejects[:_REJECTS_LOGGED]:
+            log.warning("dead letter from %s:%s:%s: %s", record.topic, record.partition, record.offset, cause)
+        if (more := len(draft.rejects) - _REJECTS_LOGGED) > 0:
+            log.warning("and %d more dead letters, all in %s", more, topics.dead_letters)

@@ -1,0 +1,49 @@
+"""Requests to change the durable subscriptions. The sequencer decides them, one at a time."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+
+from msgspec import Struct
+
+from pipeline.entries import Answer, Definition
+from pipeline.sequencer import Draft
+
+
+class Put(Struct, tag="put"):
+    id: str
+    definition: Definition
+
+
+class Delete(Struct, tag="delete"):
+    id: str
+    key: str
+
+
+Command = Put | Delete
+
+
+def decide(draft: Draft, commands: Iterable[Command], current: Mapping[str, Definition], quota: int) -> None:
+    """A command's id is random, and so also serves to make a new incarnation."""
+    definitions = dict(current)
+    made = Counter(each.principal for each in definitions.values() if not each.configured)
+    for command in commands:
+        answer = Answer(command.id)
+        if isinstance(command, Delete):
+            if removed := definitions.pop(command.key, None):
+                made[removed.principal] -= 1
+                draft.unsubscribe(command.key)
+            else:
+                answer.code, answer.message = "not_found", "there is no such subscription"
+        else:
+            wanted = command.definition
+            existing = definitions.get(wanted.key)
+            if existing is None and made[wanted.principal] >= quota:
+                answer.code, answer.message = (
+                    "resource_limit",
+                    f"a principal may have {quota:,} subscriptions",
+                )
+            else:
+                answer.created = existing is None
+                made[wanted.principal] += answer.created
+                definitions[wanted.key] = draft.subscribe(wanted, existing, command.id.encode())
+        draft.answers.append(answer)

@@ -1,0 +1,167 @@
+"""One page of a one-off query, at a fixed position of the log.
+
+Each row has a key that gives its place, and a page is the first rows after the last page's. Nothing is kept
+between pages, so any worker can serve the next.
+"""
+
+from collections.abc import Callable, Generator, Iterator
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+
+from pipeline.access import Grants
+from pipeline.cursors import KEY_PREFIX_BYTES, FeedMark, PageMark
+from pipeline.engine import Engine
+from pipeline.entries import Definition, Event, JsonObject
+from pipeline.errors import TailwatchError
+from pipeline.feed import Feed, expired, starting_at
+from pipeline.language.program import Program
+from pipeline.log import Log
+from pipeline.operators.panes import Panes
+from pipeline.operators.view import HeldView
+from pipeline.ordering import int_from_key, int_key
+from pipeline.state import Space, State
+from pipeline.subscription import Channel, Outbox, Subscription, as_seen_by
+
+Rows = Iterator[list[tuple[bytes, Any]]]
+"""Keyed rows, a bounded amount of work at a time."""
+
+
+class Page(NamedTuple):
+    rows: list[JsonObject]
+    following: PageMark | None
+    warnings: list[dict[str, str]]
+
+
+class OneOff:
+    def __init__(
+        self, log: Log, state: State, prefix: bytes, program: Program, grants: Grants, mark: PageMark
+    ) -> None:
+        self._log, self._state, self._prefix = log, state, prefix
+        self._program, self._grants, self._mark = program, grants, mark
+        self._workspaces = None if grants.everything else grants.workspaces
+        self._warnings: dict[str, str] = {}
+
+    def page(self, size: int) -> Generator[None, None, Page]:
+        """Yields between shares of the work."""
+        program, mark = self._program, self._mark
+        delivered = program.shape in ("window", "pattern")  # their own operators sort, limit and project
+        left = size + 1 if delivered or program.limit is None else program.limit - mark.served
+        wanted = mark.ties + min(size + 1, left)
+        sort_key = None if delivered else program.sort_key
+        best: list[tuple[bytes, Any]] = []
+        for rows in self._delivered() if delivered else self._rows(seek=sort_key is None):
+            keyed = [(sort_key(row) + key, row) for key, row in rows] if sort_key else rows
+            best += (pair for pair in keyed if pair[0] >= mark.after)
+            if len(best) >= wanted and sort_key is None:
+                break
+            if len(best) > 2 * wanted:
+                best = sorted(best, key=itemgetter(0))[:wanted]
+            yield
+        best = sorted(best, key=itemgetter(0))[:wanted]
+        served = best[: mark.ties + size]
+        project: Callable[[Any], JsonObject] = (lambda row: row) if delivered else program.project
+        following = self._mark_after(served, size) if len(best) > len(served) else None
+        warnings = [{"code": code, "message": message} for code, message in self._warnings.items()]
+        return Page([project(row) for _, row in served[mark.ties :]], following, warnings)
+
+    def _mark_after(self, served: list[tuple[bytes, Any]], size: int) -> PageMark:
+        after = served[-1][0][:KEY_PREFIX_BYTES]
+        ties = sum(key >= after for key, _ in served)
+        if ties > self._program.limits.state_entries:
+            raise TailwatchError(
+                "resource_limit", "too many rows have sort keys that begin alike to page through"
+            )
+        return replace(self._mark, served=self._mark.served + size, after=after, ties=ties)
+
+    def _rows(self, seek: bool) -> Rows:
+        """In the order of their keys. With `seek`, those before this page may be passed over."""
+        if self._program.summary:
+            return self._summaries()
+        return self._held() if self._program.hold else self._source(self._mark.after if seek else b"")
+
+    def _source(self, after: bytes) -> Rows:
+        where = self._program.where
+        for rows in self._events(after) if self._program.plan.source == "events" else self._resources(after):
+            yield [pair for pair in rows if where(pair[1]) is True] if where else rows
+
+    def _events(self, after: bytes) -> Rows:
+        position = int_from_key(after) - 1 if after else self._mark.began
+        while position < self._mark.as_of:
+            self._check_retained(position)
+            entries = self._log.read_in(position, self._mark.as_of, self._workspaces)
+            position = entries[-1].seq
+            seen = (as_seen_by(self._grants, entry) for entry in entries if type(entry) is Event)
+            yield [(int_key(event.seq), event) for event in seen if event]
+
+    def _resources(self, after: bytes) -> Rows:
+        page: bytes | None = after
+        while page is not None:
+            self._check_retained(self._mark.as_of)
+            resources, page = self._log.snapshot(self._mark.as_of, page)
+            yield [
+                (each.key(), each) for each in resources if self._grants.allow(each.workspace_id, each.type)
+            ]
+
+    def _summaries(self) -> Rows:
+        program = self._program
+        assert program.summary is not None
+        panes = Panes(program.summary, Space(self._state, self._prefix, program.limits.state_entries))
+        for rows in self._source(b""):
+            for _, row in rows:
+                panes.add(0, row)
+            yield []
+        groups = panes.summaries(0, 1) or ([] if program.summary.keys else [panes.of_nothing()])
+        passing = [row for row in groups if program.having is None or program.having(row) is True]
+        yield [(int_key(number), row) for number, row in enumerate(passing)]
+
+    def _held(self) -> Rows:
+        """Those that pass, less those that a subscription would still be holding back."""
+        log, as_of = self._log, self._mark.as_of
+        self._check_retained(as_of)
+        start = starting_at(log, max(self._mark.began, log.floor), b"")
+        clock = log.read(as_of - 1)[0].stamp if as_of > start.position else start.clock
+        feed = Feed(log, self._state, self._prefix, self._program, self._grants, _at(start, as_of, clock))
+        while not feed.is_prepared or feed.subscription.stopped:
+            feed.step()
+            yield []
+        view = feed.subscription.operator
+        assert isinstance(view, HeldView)
+        for rows in self._source(self._mark.after):
+            yield [pair for pair in rows if not view.is_waiting(pair[1])]
+
+    def _delivered(self) -> Rows:
+        outbox = Outbox()
+        channel = Channel(Definition("", None, "", {}, "now", (), self._grants), outbox)
+        engine = Engine(outbox, self._mark.began)
+        engine.add(Subscription(channel, self._program, self._state, self._prefix))
+        while engine.position < self._mark.as_of:
+            self._check_retained(engine.position)
+            engine.apply(self._log.read_in(engine.position, self._mark.as_of, self._workspaces))
+            yield self._take(outbox)
+        engine.end()
+        yield self._take(outbox)
+
+    def _take(self, outbox: Outbox) -> list[tuple[bytes, Any]]:
+        rows = []
+        for _, delivery in outbox.take():
+            if delivery.kind == "notice":
+                raise TailwatchError("resource_limit", delivery.message or "")
+            if delivery.kind == "late":
+                self._warnings["late"] = (
+                    "some events came too late to be counted; a longer grace takes them in"
+                )
+                continue
+            if delivery.partial:
+                self._warnings["partial"] = "the last windows were still open at the snapshot"
+            rows.append((int_key(delivery.seq), delivery.row))
+        return rows
+
+    def _check_retained(self, position: int) -> None:
+        if position < self._log.floor:
+            raise expired()
+
+
+def _at(start: FeedMark, position: int, clock: int) -> FeedMark:
+    return replace(start, position=position, clock=clock, in_snapshot=False)

@@ -1,0 +1,67 @@
+"""Check stored deliveries once more as they go out, so that a backlog cannot outlast a revocation."""
+
+from hashlib import blake2b
+from typing import Any
+
+import msgspec
+
+from pipeline.access import Grants
+from pipeline.deliveries import Delivery, Shown
+
+_VIEW_KINDS = ("enter", "update", "leave")
+_encode = msgspec.json.Encoder().encode
+_decode = msgspec.json.Decoder(Delivery).decode
+
+
+class Recheck:
+    """One reader's view of one subscription, under the principal's grants as they are now."""
+
+    def __init__(self, grants: Grants) -> None:
+        self.grants = grants
+        self._unseen: dict[bytes, str] = {}
+        """The keys of a view whose latest row was withheld, each with the kind that was withheld first."""
+
+    def passed(
+        self, kind: str, delivery: bytes, shown: Shown | None, made_under: Grants | None
+    ) -> bytes | None:
+        """What may be sent of a delivery, if anything. `made_under` is None if these grants cover those."""
+        if kind == "notice":
+            return delivery if made_under is None else self._encode(_decode(delivery))
+        allowed = made_under is None or self._allows(shown, made_under)
+        if kind not in _VIEW_KINDS or (allowed and not self._unseen):
+            return delivery if allowed else None
+        decoded = _decode(delivery)
+        key = _encode(decoded.key)
+        if kind != "leave" and not allowed:
+            self._unseen.setdefault(key, kind)
+            return None
+        unseen = self._unseen.pop(key, None)
+        if kind != "leave":
+            return delivery
+        # A leave repeats the last row, so it may say only as much as this reader was told.
+        if unseen == "enter":
+            return None
+        if unseen == "update":
+            decoded.row = None
+        return self._encode(decoded)
+
+    def _encode(self, delivery: Delivery) -> bytes:
+        if not self.grants.everything:
+            delivery.global_seq = None
+        return _encode(delivery)
+
+    def _allows(self, shown: Shown | None, made_under: Grants) -> bool:
+        """What was made for a principal who saw everything carries globalSeq, which counts hidden events."""
+        if shown is None or made_under.everything:
+            return False
+        return all(self.grants.allow(workspace, kind) for workspace, kind in shown)
+
+
+def withheld_notice(last_withheld: bytes) -> bytes:
+    """Stands in for a stretch of withheld deliveries, under the seq of the last of them."""
+    last: Any = _decode(last_withheld)
+    identity = blake2b(last.delivery_id.encode(), digest_size=16, person=b"withheld").hexdigest()
+    message = "the principal's grants have shrunk, so deliveries up to this seq were withheld"
+    notice = Delivery(identity, last.seq, None, last.phase, "notice", code="withheld", message=message)
+    notice.subscription = last.subscription
+    return _encode(notice)

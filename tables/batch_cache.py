@@ -1,0 +1,66 @@
+"""Decoded batches of the log, kept in memory for all their readers to share."""
+
+from bisect import bisect_left, bisect_right, insort
+from collections import deque
+from collections.abc import Collection, Sequence
+from functools import cached_property
+
+from pipeline.entries import Entry, Event
+
+_CACHE_BYTES = 8 * 1024 * 1024
+_BATCH_OVERHEAD = 1024
+
+
+class DecodedBatch:
+    def __init__(self, entries: list[Entry], size: int) -> None:
+        self.entries = entries
+        self.size = size
+
+    def between(self, start: int, stop: int, workspaces: Collection[str] | None) -> Sequence[Entry]:
+        """Of this slice of the entries, the events that were in one of the workspaces before or after."""
+        if workspaces is None:
+            return self.entries[start:stop]
+        index = self._by_workspace
+        fewer, more = (workspaces, index) if len(workspaces) < len(index) else (index, workspaces)
+        found: set[int] = set()
+        for workspace in fewer:
+            if workspace in more:
+                places = index[workspace]
+                found.update(places[bisect_left(places, start) : bisect_left(places, stop)])
+        return [self.entries[place] for place in sorted(found)]
+
+    @cached_property
+    def _by_workspace(self) -> dict[str, list[int]]:
+        index: dict[str, list[int]] = {}
+        for place, entry in enumerate(self.entries):
+            if type(entry) is Event:
+                for side in (entry.resource, entry.previous):
+                    if side and side.workspace_id is not None:
+                        index.setdefault(side.workspace_id, []).append(place)
+        return index
+
+
+class BatchCache:
+    """It drops the batch that was added first. The latest stays, however large."""
+
+    def __init__(self) -> None:
+        self._by_first_seq: dict[int, DecodedBatch] = {}
+        self._in_log_order: list[int] = []
+        self._in_order_added: deque[int] = deque()
+        self._bytes = 0
+
+    def find(self, seq: int) -> DecodedBatch | None:
+        at = bisect_right(self._in_log_order, seq)
+        batch = self._by_first_seq[self._in_log_order[at - 1]] if at else None
+        return batch if batch and seq <= batch.entries[-1].seq else None
+
+    def add(self, batch: DecodedBatch) -> None:
+        self._bytes += batch.size + _BATCH_OVERHEAD
+        while self._in_order_added and self._bytes > _CACHE_BYTES:
+            oldest = self._in_order_added.popleft()
+            del self._in_log_order[bisect_left(self._in_log_order, oldest)]
+            self._bytes -= self._by_first_seq.pop(oldest).size + _BATCH_OVERHEAD
+        first = batch.entries[0].seq
+        self._by_first_seq[first] = batch
+        insort(self._in_log_order, first)
+        self._in_order_added.append(first)
