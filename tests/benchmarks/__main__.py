@@ -1,0 +1,53 @@
+"""python -m tests.benchmarks [throughput|memory]"""
+
+import argparse
+import signal
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from tests.benchmarks import memory, report, throughput
+from tests.benchmarks.checking import BenchmarkError
+from tests.benchmarks.contenders import CONTENDERS
+from tests.support.broker import BrokerUnavailableError
+
+
+def at_least_1000(text):
+    if int(text) < 1000:
+        raise argparse.ArgumentTypeError("must be at least 1000")
+    return int(text)
+
+
+def parse_arguments():
+    parser = argparse.ArgumentParser(
+        prog="python -m tests.benchmarks", formatter_class=argparse.ArgumentDefaultsHelpFormatter
+    )
+    add, names = parser.add_argument, [contender.name for contender in CONTENDERS]
+    count = {"type": at_least_1000, "metavar": "N"}
+    add("scenario", nargs="?", choices=["throughput", "memory"], default="throughput", help="what to measure")
+    add("--events", **count, default=200_000, help="throughput: records to generate")
+    add("--faust-events", **count, default=50_000, help="throughput: how many of them plain Faust reads")
+    add("--only", nargs="+", choices=names, default=names, help="throughput: whom to run")
+    add("--resources", **count, nargs="+", default=[100_000, 1_000_000], help="memory: inventory sizes")
+    return parser.parse_args()
+
+
+def main():
+    arguments = parse_arguments()
+    if sys.platform != "linux":
+        sys.exit("the benchmark reads /proc, so it needs Linux")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that no process or topic is left behind
+    report.describe_machine()
+    try:
+        with TemporaryDirectory(prefix="tailwatch-benchmark-") as folder:
+            if arguments.scenario == "memory":
+                memory.run(Path(folder), arguments.resources)
+            else:
+                chosen = [contender for contender in CONTENDERS if contender.name in arguments.only]
+                throughput.run(Path(folder), chosen, arguments.events, arguments.faust_events)
+    except (BenchmarkError, BrokerUnavailableError) as error:
+        sys.exit(f"the benchmark failed: {error}")
+
+
+if __name__ == "__main__":
+    main()

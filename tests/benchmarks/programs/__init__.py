@@ -1,0 +1,1 @@
+"""What runs in the measured processes. They import nothing else of the benchmark."""

@@ -1,0 +1,66 @@
+"""The filter as an ordinary Faust agent, with one table read and one write for each event.
+
+Arguments: NAME BROKERS TOPIC PARTITIONS DATA_DIR
+"""
+
+import asyncio
+import sys
+
+import faust
+import msgspec
+import uvloop
+from faust.serializers import codecs
+from faust.utils.json import on_default
+
+
+class FastJson(codecs.Codec):
+    """Stands in for orjson, which Faust's `fast` extra brings and this project does not install."""
+
+    def _loads(self, text):
+        return msgspec.json.decode(text)
+
+    def _dumps(self, value):
+        return msgspec.json.encode(value, enc_hook=on_default)
+
+
+def make_app(name, brokers, topic, partitions, data_dir):
+    codecs.register("json", FastJson())
+    app = faust.App(
+        name,
+        broker=[f"kafka://{address}" for address in brokers.split(",")],
+        store="rocksdb://",
+        datadir=data_dir,
+        key_serializer="json",
+        web_enabled=False,
+        # Without these, the changelog goes out in tiny requests, which cost a third of the speed.
+        producer_linger=0.02,
+        producer_max_batch_size=512 * 1024,
+        topic_disable_leader=True,
+    )
+    outbox = app.topic(topic)
+    alerts = app.topic(f"{name}-alerts")
+    resources = app.Table("resources", partitions=int(partitions), options={"driver": "rocksdict"})
+
+    @app.agent(outbox)
+    async def falling_behind(stream):
+        async for event in stream.events():
+            host, envelope = event.key["payload"], event.value["payload"]
+            previous = resources.get(host)
+            if not envelope:
+                if previous:
+                    del resources[host]
+                continue
+            resources[host] = resource = envelope["data"]
+            before = previous and previous["resource_data"].get("pending_updates")
+            after = resource["resource_data"].get("pending_updates")
+            if before is not None and after is not None and before < 10 <= after:
+                row = {"event": event.headers["id"].decode(), "host": host, "pending": after}
+                await alerts.send(value={"data": {"subscription": "falling-behind", "row": row}})
+
+    return app
+
+
+if __name__ == "__main__":
+    asyncio.set_event_loop(uvloop.new_event_loop())
+    # At a quieter level Faust shows a spinner, and turns on debug records for every event to drive it.
+    faust.Worker(make_app(*sys.argv[1:]), loglevel="info").execute_from_commandline()

@@ -1,0 +1,46 @@
+"""Tiny runs that keep the benchmark working. They assert nothing about time."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.benchmarks.checking import BenchmarkError, check_rows
+from tests.benchmarks.contenders import CONTENDERS
+from tests.support.broker import ADDRESS_VARIABLE
+from tests.support.processes import environment
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the benchmark reads /proc")
+
+
+def benchmark(*arguments, **variables):
+    done = subprocess.run(
+        [sys.executable, "-m", "tests.benchmarks", *arguments],
+        cwd=Path(__file__).parents[2],
+        env=environment(**variables),
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+    assert "Every answer is right." in done.stdout
+    return done.stdout
+
+
+@pytest.mark.kafka
+def test_every_contender_gives_the_right_answers(broker):
+    printed = benchmark("--events", "2000", **{ADDRESS_VARIABLE: broker.address})
+    for contender in CONTENDERS:
+        assert printed.count(f"| {contender.name} ") == len(contender.workloads)
+
+
+def test_the_memory_scenario_gives_the_right_answers():
+    assert "Start-up" in benchmark("memory", "--resources", "2000")
+
+
+@pytest.mark.parametrize(
+    ("found", "fault"), [([1], "1 missing"), ([1, 2, 2], "1 unexpected"), ([1, 3], "missing.*unexpected")]
+)
+def test_a_wrong_answer_fails(found, fault):
+    with pytest.raises(BenchmarkError, match=fault):
+        check_rows("a contender", [{"n": 1}, {"n": 2}], [{"n": n} for n in found])
