@@ -31,7 +31,7 @@ BATCH_BYTES = 16 * 1024 * 1024
 _CAUGHT_UP = 5 * SECOND
 
 
-class Sighting(NamedTuple):
+class Sighting(Struct, gc=False):
     """When an event id was accepted, and as which event of the log, counted from 1."""
 
     seq: int
@@ -82,6 +82,15 @@ def id_hash(event_id: str, is_session: bool) -> bytes:
     return blake2b(event_id.encode(), digest_size=16, person=b"session" if is_session else b"").digest()
 
 
+EventKeys = list[tuple[Event, bytes, bytes]]
+"""Each event of a batch, with its resource's key and the hash of its id."""
+
+
+def event_keys(batch: Batch) -> EventKeys:
+    events = (entry for entry in batch.entries if type(entry) is Event)
+    return [(each, each.resource.key(), id_hash(each.id, each.resource.is_session)) for each in events]
+
+
 class Draft:
     """The next batch of the log. It changes nothing, so a host that cannot store it just drops it."""
 
@@ -90,6 +99,7 @@ class Draft:
     ) -> None:
         head = inventory.head
         self.rejects: list[Reject] = []
+        self.keys: EventKeys = []
         self.answers: list[Answer] = []
         self.counts = counts or Counts()
         self.key = head.key
@@ -214,19 +224,19 @@ class Draft:
         self._resources[key] = (None, 0) if operation == "deleted" else (resource, size)
 
         event_type = report.type or (resource.type and f"{TYPE_PREFIX}{resource.type}.{operation}")
-        self._entries.append(
-            Event(
-                self._seq,
-                self._clock,
-                report.event_id,
-                event_type,
-                operation,
-                report.time,
-                resource,
-                previous,
-                report.session,
-            )
+        event = Event(
+            self._seq,
+            self._clock,
+            report.event_id,
+            event_type,
+            operation,
+            report.time,
+            resource,
+            previous,
+            report.session,
         )
+        self._entries.append(event)
+        self.keys.append((event, key, identity))
         return True
 
     def _remembers(self, seen: Sighting) -> bool:

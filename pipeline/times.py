@@ -24,12 +24,13 @@ def parse_time(text: str) -> int | None:
     """The time in an RFC 3339 string, cut to milliseconds, else None."""
     if not _RFC_3339(text):
         return None
-    if text[17] == "6" and text[18] == "0":  # a leap second, which datetime cannot hold
-        text = f"{text[:17]}59{text[19:]}"
     try:
-        time = (datetime.fromisoformat(text.upper()) - _EPOCH) // _MILLISECOND
+        since = datetime.fromisoformat(text) - _EPOCH
     except ValueError:
-        return None
+        leap_second = text[17:19] == "60"  # which datetime cannot hold
+        plainer = f"{text[:17]}59{text[19:]}" if leap_second else text.upper()
+        return None if plainer == text else parse_time(plainer)
+    time = since.days * DAY + since.seconds * SECOND + since.microseconds // 1000
     return time if EARLIEST <= time <= LATEST else None
 
 

@@ -4,8 +4,8 @@ import struct
 
 import msgspec
 
-from pipeline.entries import Batch, Definition, Event, Head, Resource, Subscribe, Unsubscribe
-from pipeline.sequencer import Sighting, id_hash
+from pipeline.entries import Batch, Head, Resource, Subscribe, Unsubscribe
+from pipeline.sequencer import EventKeys, Sighting
 from tables.database import Database, Writes
 
 STATE, IDS = "state", "ids"
@@ -41,23 +41,24 @@ class InventoryTables:
         return None if stored is None else Sighting(*_SIGHTING.unpack(stored))
 
 
-def state_writes(batch: Batch) -> Writes:
+def state_writes(batch: Batch, keys: EventKeys) -> Writes:
     """Each key once, with the head last, so that a reader of the changelog who has the head has the rest."""
-    latest: dict[bytes, Resource | Definition | None] = {}
-    for entry in batch.entries:
-        if type(entry) is Event:
-            latest[RESOURCES + entry.resource.key()] = entry.after()
-        elif type(entry) is Subscribe:
-            latest[DEFINITIONS + entry.definition.key.encode()] = entry.definition
+    latest = {key: event for event, key, _ in keys}
+    writes = {
+        RESOURCES + key: None if event.operation == "deleted" else _encode(event.resource)
+        for key, event in latest.items()
+    }
+    for entry in batch.entries if len(keys) < len(batch.entries) else ():
+        if type(entry) is Subscribe:
+            writes[DEFINITIONS + entry.definition.key.encode()] = _encode(entry.definition)
         elif type(entry) is Unsubscribe:
-            latest[DEFINITIONS + entry.key.encode()] = None
-    writes = [(key, None if value is None else _encode(value)) for key, value in latest.items()]
-    return [*writes, (HEAD, _encode(batch.head))]
+            writes[DEFINITIONS + entry.key.encode()] = None
+    return [*writes.items(), (HEAD, _encode(batch.head))]
 
 
-def id_writes(batch: Batch) -> Writes:
-    events = [entry for entry in batch.entries if type(entry) is Event]
+def id_writes(batch: Batch, keys: EventKeys) -> Writes:
+    first, pack = batch.head.events - len(keys) + 1, _SIGHTING.pack
     return [
-        (id_hash(event.id, event.resource.is_session), _SIGHTING.pack(event.seq, event.stamp, ordinal))
-        for ordinal, event in enumerate(events, batch.head.events - len(events) + 1)
+        (hashed, pack(event.seq, event.stamp, ordinal))
+        for ordinal, (event, _, hashed) in enumerate(keys, first)
     ]

@@ -10,7 +10,7 @@ import msgspec
 
 from pipeline.entries import Batch, Definition, Entry, Event, Resource, Subscribe, Tick, Unsubscribe
 from pipeline.ordering import int_from_key, int_key, prefix_end
-from pipeline.sequencer import id_hash
+from pipeline.sequencer import EventKeys, event_keys
 from tables.batch_cache import BatchCache, DecodedBatch
 from tables.database import Database, Durability, Writes
 from tables.inventory import (
@@ -45,10 +45,12 @@ class Append(NamedTuple):
     batch: Batch
     packed: bytes
     state: Writes
+    keys: EventKeys
 
     @classmethod
-    def of(cls, batch: Batch, packed: bytes | None = None) -> "Append":
-        return cls(batch, packed or _encode(batch), state_writes(batch))
+    def of(cls, batch: Batch, packed: bytes | None = None, keys: EventKeys | None = None) -> "Append":
+        keys = event_keys(batch) if keys is None else keys
+        return cls(batch, packed or _encode(batch), state_writes(batch, keys), keys)
 
 
 class Replica(InventoryTables):
@@ -80,7 +82,7 @@ class Replica(InventoryTables):
         batch = append.batch
         self._database.write({STATE: append.state, **self._index_writes(append, marks)})
         self.head = batch.head
-        for entry in batch.entries:
+        for entry in batch.entries if len(append.keys) < len(batch.entries) else ():
             if type(entry) is Subscribe:
                 self.definitions[entry.definition.key] = entry.definition
             elif type(entry) is Unsubscribe:
@@ -99,7 +101,7 @@ class Replica(InventoryTables):
         self._database.write({STATE: writes})
 
     def backfill(self, batch: Batch, packed: bytes) -> None:
-        self._database.write(self._index_writes(Append(batch, packed, ()), {}))
+        self._database.write(self._index_writes(Append(batch, packed, (), event_keys(batch)), {}))
 
     def settle(self, **marks: int) -> None:
         self.reload()
@@ -187,12 +189,10 @@ class Replica(InventoryTables):
         for key, last, *_ in self._batch_ends():
             if last > position or floor - self.floor > _TRIM_ENTRIES:
                 break
-            for event in decode_batch(self._log.get(int_key(last)) or b"").entries:
-                if isinstance(event, Event):
-                    writes[_HISTORY].append((_history_key(event), None))
-                    identity = id_hash(event.id, event.resource.is_session)
-                    if (seen := self.sighting(identity)) and seen.seq == event.seq:
-                        writes[IDS].append((identity, None))
+            for event, resource, hashed in event_keys(decode_batch(self._log.get(int_key(last)) or b"")):
+                writes[_HISTORY].append((resource + int_key(event.seq), None))
+                if (seen := self.sighting(hashed)) and seen.seq == event.seq:
+                    writes[IDS].append((hashed, None))
             writes[_LOG].append((int_key(last), None))
             writes[_META].append((key, None))
             floor = last
@@ -214,9 +214,9 @@ class Replica(InventoryTables):
         last = int_key(batch.head.seq)
         self._written += len(append.packed)
         return {
-            IDS: id_writes(batch),
+            IDS: id_writes(batch, append.keys),
             _LOG: [(last, append.packed)],
-            _HISTORY: [(_history_key(entry), b"") for entry in batch.entries if type(entry) is Event],
+            _HISTORY: [(key + int_key(event.seq), b"") for event, key, _ in append.keys],
             _META: [
                 (
                     _TIMES + int_key(batch.head.clock) + last,
@@ -241,10 +241,6 @@ class Replica(InventoryTables):
             batch = DecodedBatch(decode_batch(packed).entries, len(packed))
             self._older.add(batch)
         return batch
-
-
-def _history_key(event: Event) -> bytes:
-    return event.resource.key() + int_key(event.seq)
 
 
 def _mark_writes(marks: dict[str, int]) -> Writes:

@@ -4,6 +4,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from pipeline.entries import Batch
+from pipeline.sequencer import EventKeys
 from tables.cached_state import CachedState
 from tables.database import Database
 from tables.inventory import IDS, STATE, InventoryTables, id_writes, state_writes
@@ -18,9 +19,11 @@ class Scratch(InventoryTables):
         self.state = CachedState(self._database[_OPERATORS])
         super().__init__(self._database)
 
-    def append(self, batch: Batch) -> None:
+    def append(self, batch: Batch, keys: EventKeys) -> None:
         spilled = self.state.drain() if self.state.is_full else ()
-        self._database.write({STATE: state_writes(batch), IDS: id_writes(batch), _OPERATORS: spilled})
+        self._database.write(
+            {STATE: state_writes(batch, keys), IDS: id_writes(batch, keys), _OPERATORS: spilled}
+        )
         self.head = batch.head
 
     def close(self) -> None:

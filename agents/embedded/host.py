@@ -30,7 +30,7 @@ _TICK_SECONDS = 1
 
 class _LocalWriter(LogWriter):
     async def commit(self, draft: Draft) -> None:
-        self.node.append(Append.of(draft.batch()), shards=self.node.settings.shards)
+        self.node.append(Append.of(draft.batch(), keys=draft.keys), shards=self.node.settings.shards)
 
 
 class EmbeddedHost(Host):

@@ -98,7 +98,8 @@ async def send_all(
     """Returns, once all are acknowledged, the offset after the last message sent to each topic."""
 
     async def send(topic: str, partition: int, queue: Sequence[Message]) -> int:
-        codec = DefaultRecordBatch.CODEC_LZ4 if topic in compressed else DefaultRecordBatch.CODEC_NONE
+        # aiokafka runs LZ4 at level 9, which takes five times as long.
+        codec = DefaultRecordBatch.CODEC_ZSTD if topic in compressed else DefaultRecordBatch.CODEC_NONE
         batches = [BatchBuilder(min(batch_bytes, BATCH_BYTES), codec, is_transactional=transactional)]
         for key, value, headers in queue:
             while batches[-1].append(timestamp=None, key=key, value=value, headers=list(headers)) is None:

@@ -25,7 +25,7 @@ class KafkaLogWriter(LogWriter):
         self._changelog = Changelog(topics.resources, node.replica.state_table)
 
     async def commit(self, draft: Draft) -> None:
-        topics, append = self._topics, Append.of(draft.batch())
+        topics, append = self._topics, Append.of(draft.batch(), keys=draft.keys)
         changes, notes = self._changelog.encode(append.state)
         ends = await self._transactions.commit(
             {

@@ -4,7 +4,7 @@ from typing import Literal
 
 import msgspec
 
-from pipeline.decoding.kessel import decode_kessel, record_timestamp
+from pipeline.decoding.kessel import decode_kessel, read_envelope, record_timestamp, usual_envelope
 from pipeline.decoding.records import (
     MAX_NESTING,
     MAX_RECORD_BYTES,
@@ -32,6 +32,8 @@ def decode(record: Record, kind: SourceKind = "either") -> Report | None:
     if len(value) > MAX_RECORD_BYTES:
         raise UnreadableError(f"the value has {len(value):,} bytes; the limit is 8 MiB")
     try:
+        if kind != "sessions" and (envelope := usual_envelope(value)):
+            return decode_kessel(record, envelope)
         json, is_session = unwrap_value(value)
         if json is None:
             return None
@@ -41,7 +43,7 @@ def decode(record: Record, kind: SourceKind = "either") -> Report | None:
             raise UnreadableError(
                 "an agent-session event on a Kessel topic; list its topic in session_topics"
             )
-        return decode_session(record, json) if is_session else decode_kessel(record, json)
+        return decode_session(record, json) if is_session else decode_kessel(record, read_envelope(json))
     except msgspec.ValidationError as error:
         raise UnreadableError(f"a field cannot be read: {str(error)[:300]}") from None
     except (msgspec.DecodeError, UnicodeError) as error:

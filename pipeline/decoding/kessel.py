@@ -4,9 +4,10 @@ import re
 from typing import Any, Literal
 
 import msgspec
-from msgspec import Struct
+from msgspec import UNSET, Raw, Struct
+from msgspec.structs import asdict
 
-from pipeline.decoding.records import Record, Report, UnreadableError, excerpt
+from pipeline.decoding.records import MAX_NESTING, Record, Report, UnreadableError, excerpt
 from pipeline.decoding.wrapping import unwrap_text
 from pipeline.entries import JsonObject, Operation, Resource
 from pipeline.times import EARLIEST, LATEST, parse_time
@@ -44,10 +45,10 @@ class _Metadata(Struct, gc=False):
 
 
 class _Reporter(Struct, gc=False):
-    reporter_type: _Id = None
-    reporter_instance_id: _Id = None
+    type: _Id = msgspec.field(default=None, name="reporter_type")
+    instance_id: _Id = msgspec.field(default=None, name="reporter_instance_id")
     local_resource_id: _Id = None
-    reporter_version: _Id | float = None
+    version: _Id | float = msgspec.field(default=None, name="reporter_version")
     api_href: str | None = None
     console_href: str | None = None
 
@@ -58,7 +59,7 @@ class _Data(Struct, gc=False):
     resource_data: JsonObject | _Blank = None
 
 
-class _Envelope(Struct, gc=False):
+class Envelope(Struct, gc=False):
     id: _Id = None
     type: str | None = None
     time: str | None = None
@@ -66,16 +67,35 @@ class _Envelope(Struct, gc=False):
     data: _Data | _Blank = None
     ts_ms: Any = None  # a heartbeat's
     reporter_resource_key: Any = None  # a tuple's
+    schemaVersion: Any = UNSET  # an agent-session event's
 
 
-_read_envelope = msgspec.json.Decoder(_Envelope).decode
+class _Usual(Struct, gc=False, forbid_unknown_fields=True):
+    schema: Raw
+    payload: Envelope
+
+
+read_envelope = msgspec.json.Decoder(Envelope).decode
+_read_usual = msgspec.json.Decoder(_Usual).decode
+_CLASSIFIED: dict[tuple[str | None, bytes | None], tuple[str | None, Operation]] = {}
 _NO_DATA = _Data()
 _NO_METADATA = _Metadata()
 
 
-def decode_kessel(record: Record, json: bytes) -> Report | None:
+def usual_envelope(value: bytes) -> Envelope | None:
+    """In one pass, from the form that Debezium writes. None for anything that needs a closer look."""
+    start = value.find(b',"payload":{')
+    if start < 0 or value.count(b"{", start) + value.count(b"[", start) > MAX_NESTING:
+        return None
+    try:
+        envelope = _read_usual(value).payload
+    except (msgspec.DecodeError, UnicodeError):
+        return None
+    return envelope if envelope.type and envelope.schemaVersion is UNSET else None
+
+
+def decode_kessel(record: Record, envelope: Envelope) -> Report | None:
     """None for a heartbeat, a tuple or a relationship."""
-    envelope = _read_envelope(json)
     event_type = envelope.type or None
     if event_type is None:
         if envelope.ts_ms is not None or envelope.reporter_resource_key is not None:
@@ -84,9 +104,8 @@ def decode_kessel(record: Record, json: bytes) -> Report | None:
         return None
 
     headers = dict(record.headers)
-    resource_type, operation = _classify(
-        event_type, unwrap_text(headers.get("operation"), "operation header")
-    )
+    header = headers.get("operation")
+    resource_type, operation = _CLASSIFIED.get((event_type, header)) or _classify_and_note(event_type, header)
     data = envelope.data or _NO_DATA
     metadata = data.metadata or _NO_METADATA
     resource_id = (
@@ -118,6 +137,14 @@ def record_timestamp(record: Record) -> int | None:
     return timestamp if timestamp is not None and 0 <= timestamp <= LATEST else None
 
 
+def _classify_and_note(event_type: str | None, header: bytes | None) -> tuple[str | None, Operation]:
+    """A stream has few pairs of type and header, so each is worked out once."""
+    found = _classify(event_type, unwrap_text(header, "operation header"))
+    if len(_CLASSIFIED) < 1000 and len(event_type or "") + len(header or b"") < 500:
+        _CLASSIFIED[event_type, header] = found
+    return found
+
+
 def _classify(event_type: str | None, header: str | None) -> tuple[str | None, Operation]:
     resource_type, name = None, header
     if event_type is not None:
@@ -145,24 +172,16 @@ def _fill_state(resource: Resource, metadata: _Metadata, data: _Data) -> None:
     elif isinstance(labels, dict):
         resource.labels = labels
     if reporter := data.reporter_data:
-        resource.reporter = {
-            "type": _scalar_text(reporter.reporter_type),
-            "instance_id": _scalar_text(reporter.reporter_instance_id),
-            "local_resource_id": _scalar_text(reporter.local_resource_id),
-            "version": _scalar_text(reporter.reporter_version),
-            "api_href": reporter.api_href,
-            "console_href": reporter.console_href,
-        }
+        fields = resource.reporter = asdict(reporter)
+        for name, value in fields.items():
+            if value is not None and type(value) is not str:
+                fields[name] = str(value)
     if isinstance(data.resource_data, dict):
         resource.data = data.resource_data
 
 
 def _text(value: _Id) -> str | None:
-    return None if value is None or value == "" else str(value)
-
-
-def _scalar_text(value: _Id | float) -> str | None:
-    return None if value is None else str(value)
+    return (value or None) if type(value) is str else None if value is None else str(value)
 
 
 def _time(text: str | None, field: str) -> int | None:

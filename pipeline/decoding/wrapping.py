@@ -59,6 +59,8 @@ def unwrap_text(raw: bytes | None, what: str) -> str | None:
         text = raw.decode()
     except UnicodeError:
         raise UnreadableError(f"the {what} is not UTF-8 text") from None
+    if text[0] not in '"{\0S':
+        return text
     if text[0] == "\0" or text.startswith("Struct{"):
         raise UnreadableError(f"the {what} is Avro or Struct{{...}} text, not a string")
     for _ in range(_MAX_LAYERS):

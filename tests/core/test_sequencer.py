@@ -28,7 +28,7 @@ def sequence(request, tables):
         for some in [records] if request.param == "one batch" else [[record] for record in records]:
             draft = Draft(tables, SequencerSettings(**settings), WALL, counts)
             assert draft.add(some) == len(some)
-            tables.append(draft.batch())
+            tables.append(draft.batch(), draft.keys)
             entries += draft.batch().entries
         return entries, counts
 
@@ -131,7 +131,7 @@ def test_a_batch_is_cut_by_the_bytes_of_its_resources(tables):
     while records:
         draft = Draft(tables, SequencerSettings(), WALL)
         records = records[draft.add(records) :]
-        tables.append(draft.batch())
+        tables.append(draft.batch(), draft.keys)
         sizes.append((draft.counts.records, tables.head.seq))
 
     assert sizes == [(3, 3), (3, 6), (2, 8)]
