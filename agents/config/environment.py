@@ -15,6 +15,7 @@ from agents.config.document import models_in
 from agents.config.kinds import switch
 
 PREFIX = "TAILWATCH_"
+_FOR_CLIENTS = "TAILWATCH_TOKEN"
 log = logging.getLogger(__name__)
 
 
@@ -22,6 +23,8 @@ def override(
     model: type[BaseModel], document: dict[str, Any], variables: Mapping[str, str]
 ) -> dict[str, Any]:
     for name, text in sorted(variables.items()):
+        if name == _FOR_CLIENTS:
+            continue
         if name.startswith(PREFIX) and not _set([model], document, _spelling(name[len(PREFIX) :]), text):
             # Not an error: Kubernetes adds variables such as TAILWATCH_PORT for a service of that name.
             log.warning("the variable %s names no setting, and is ignored", name)

@@ -1,0 +1,161 @@
+"""`tailwatch subscribe`: print a server's stream."""
+
+import signal
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple, cast
+
+from agents.cli.cursor_file import CursorFile
+from agents.cli.errors import FAILED, REFUSED, fail, printable, reader_left
+from agents.cli.options import refusal
+from agents.cli.output import Output
+from agents.client import ApiError, CaughtUp, Client, Delivery, Stream
+from agents.client.transport import Token
+from pipeline.errors import Code, TailwatchError
+
+_RETRY_SECONDS = 10
+_MOST_UNSAVED = 1000
+
+
+class Wanted(NamedTuple):
+    query: str | None
+    parameters: dict[str, Any]
+    secrets: dict[str, Any]
+    name: str | None
+    start: str | None
+    cursor: str | None
+    follow: bool
+
+
+class _Signals:
+    """A signal ends the run, but not between printing and saving the cursor. A second one ends it at once."""
+
+    def __init__(self) -> None:
+        self._is_held, self._status = False, 0
+        for name in ("SIGINT", "SIGTERM", "SIGHUP"):
+            if (number := getattr(signal, name, None)) and signal.getsignal(number) != signal.SIG_IGN:
+                signal.signal(number, self._receive)
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        self._is_held = True
+        yield
+        self._is_held = False
+        if self._status:
+            raise SystemExit(self._status)
+
+    def _receive(self, number: int, _: object) -> None:
+        signal.signal(number, signal.SIG_DFL)
+        self._status = 128 + number
+        if not self._is_held:
+            raise SystemExit(self._status)
+
+
+class _Printer:
+    """The cursor is saved only after what it stands for is out, so a crash can repeat but never skip."""
+
+    def __init__(self, cursor_file: CursorFile | None, as_json: bool) -> None:
+        self._cursor_file, self._as_json = cursor_file, as_json
+        self._output, self._signals = Output(as_json), _Signals()
+        self._unprinted: list[Delivery] = []
+        self._unsaved: str | None = None
+        self._trouble: str | None = None
+
+    def print_all(self, stream: Stream, follow: bool) -> None:
+        try:
+            for event in stream.events():
+                if self._trouble:
+                    self._trouble = None
+                    self._output.complain("connected")
+                self._unsaved = stream.cursor
+                if isinstance(event, Delivery):
+                    self._unprinted.append(event)
+                if stream.is_drained or isinstance(event, CaughtUp) or len(self._unprinted) >= _MOST_UNSAVED:
+                    self._flush()
+                if isinstance(event, CaughtUp) and follow and not self._as_json:
+                    self._output.complain("caught up; waiting for more")
+        except ApiError:
+            self._flush()
+            raise
+
+    def note_retry(self, error: ApiError) -> None:
+        self._flush()
+        if self._trouble != error.code:
+            self._trouble = error.code
+            self._output.complain(f"{error}; trying again")
+
+    def _flush(self) -> None:
+        with self._signals.held():
+            self._output.deliver(self._unprinted)
+            self._output.flush()
+            if self._cursor_file and self._unsaved:
+                self._cursor_file.save(self._unsaved)
+            self._unprinted, self._unsaved = [], None
+
+
+def run_subscribe(
+    urls: Sequence[str],
+    token: Token,
+    ca_file: Path | None,
+    wanted: Wanted,
+    cursor_path: Path | None,
+    as_json: bool,
+) -> int:
+    cursor_file = CursorFile(cursor_path) if cursor_path else None
+    if cursor_file and wanted.cursor is None:
+        wanted = wanted._replace(cursor=cursor_file.cursor)
+    printer, stream = _Printer(cursor_file, as_json), None
+    try:
+        client = Client(urls, token, ca_file=ca_file, retry_for=_RETRY_SECONDS, on_retry=printer.note_retry)
+        with _open(client, wanted) as stream:
+            printer.print_all(stream, wanted.follow)
+    except BrokenPipeError:
+        return reader_left()
+    except OSError as error:
+        fail(TailwatchError("resource_limit", f"the run failed: {error}"), FAILED, as_json)
+    except ApiError as error:
+        if error.cursor and not as_json:
+            print(f"to go on: --cursor {printable(error.cursor)}", file=sys.stderr)
+        failed = error.retryable or error.code in ("unavailable", "internal_error")
+        status = FAILED if failed or (stream and stream.has_begun) else REFUSED
+        fail(_as_own(error, wanted.query), status, as_json)
+    return 0
+
+
+def _open(client: Client, wanted: Wanted) -> Stream:
+    query, parameters, secrets, name, start, cursor, follow = wanted
+    if name is None:
+        assert query is not None
+        return client.subscribe(
+            query,
+            parameters,
+            secret_parameters=secrets,
+            start=start or "earliest",
+            cursor=cursor,
+            follow=follow,
+        )
+    if query is not None:
+        # Running the same command again must neither restart the subscription nor take its sinks away.
+        existing = next((each for each in client.list_subscriptions() if each.name == name), None)
+        start, sinks = (start or existing.start, existing.sinks) if existing else (start or "earliest", [])
+        client.put_subscription(name, query, parameters, secret_parameters=secrets, start=start, sinks=sinks)
+        return client.deliveries(name, cursor=cursor, follow=follow)
+    if parameters or secrets:
+        raise refusal("parameters need --query or --query-file")
+    if start not in (None, "earliest", "now"):
+        raise refusal("with --name and no query, --start is earliest or now")
+    return client.deliveries(
+        name, start="now" if start == "now" else "earliest", cursor=cursor, follow=follow
+    )
+
+
+def _as_own(error: ApiError, query: str | None) -> TailwatchError:
+    own = TailwatchError(cast(Code, error.code), error.message, cursor=error.cursor)
+    own.retryable = error.retryable
+    if error.span and query is not None:
+        line, column, length = error.span
+        start = sum(len(each) + 1 for each in query.split("\n")[: line - 1]) + column - 1
+        own.query, own.place = query, (start, start + length)
+    return own

@@ -1,0 +1,21 @@
+"""A synchronous client for the HTTP API."""
+
+from agents.client.client import Client
+from agents.client.errors import ApiError
+from agents.client.results import Appended, Capabilities, Explanation, Page, Subscription
+from agents.client.stream import CaughtUp, Keepalive, Stream
+from pipeline.deliveries import Delivery
+
+__all__ = [
+    "ApiError",
+    "Appended",
+    "Capabilities",
+    "CaughtUp",
+    "Client",
+    "Delivery",
+    "Explanation",
+    "Keepalive",
+    "Page",
+    "Stream",
+    "Subscription",
+]

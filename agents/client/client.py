@@ -1,0 +1,197 @@
+"""A method for each route."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import datetime, timedelta
+from types import NoneType
+from typing import Any, Literal, TypeVar
+from urllib.parse import quote, urlencode
+
+import msgspec
+
+from agents.client.connection import Request
+from agents.client.errors import ApiError
+from agents.client.results import Appended, Capabilities, Explanation, Json, Page, Subscription, Subscriptions
+from agents.client.stream import Stream
+from agents.client.transport import OnRetry, Token, Transport
+
+T = TypeVar("T")
+Query = str | Mapping[str, Any]
+"""SessionQL, or a JSON plan."""
+Parameters = Mapping[str, Any] | None
+
+
+class Client:
+    """Threads may share one. It holds no connection between calls."""
+
+    def __init__(
+        self,
+        url: str | Sequence[str],
+        token: Token,
+        *,
+        ca_file: str | os.PathLike[str] | None = None,
+        timeout: float = 120,
+        retry_for: float = 30,
+        on_retry: OnRetry | None = None,
+    ) -> None:
+        """A callable `token` is asked before each request. Times are in seconds.
+
+        A retryable failure is tried again, at the next URL, for `retry_for`; by a stream that has begun and
+        follows the tail, for ever.
+        """
+        urls = [url] if isinstance(url, str) else url
+        self._transport = Transport(urls, token, ca_file, timeout, retry_for, on_retry)
+
+    def subscribe(
+        self,
+        query: Query,
+        parameters: Parameters = None,
+        *,
+        secret_parameters: Parameters = None,
+        start: str | datetime = "earliest",
+        cursor: str | None = None,
+        wait: float | None = None,
+        follow: bool = True,
+        silence: float | None = None,
+    ) -> Stream:
+        """Replay, then tail. It reconnects after `silence`, by default three missed keep-alives."""
+        body = _asking(query, parameters, secret_parameters, wait) | {"start": start}
+
+        def request(cursor: str | None) -> Request:
+            return Request("POST", "/v1/subscribe", _encode(body | {"cursor": cursor}))
+
+        return Stream(self._transport, request, cursor, follow, silence)
+
+    def deliveries(
+        self,
+        name: str,
+        *,
+        start: Literal["earliest", "now"] = "earliest",
+        cursor: str | None = None,
+        follow: bool = True,
+        silence: float | None = None,
+    ) -> Stream:
+        """A durable subscription's stream."""
+
+        def request(cursor: str | None) -> Request:
+            place = {"start": start} if cursor is None else {"cursor": cursor}
+            return Request("GET", f"{_path_of(name)}/deliveries?{urlencode(place, errors='replace')}")
+
+        return Stream(self._transport, request, cursor, follow, silence)
+
+    def query(
+        self,
+        query: Query,
+        parameters: Parameters = None,
+        *,
+        secret_parameters: Parameters = None,
+        page_size: int = 100,
+        wait: float | None = None,
+    ) -> Iterator[Json]:
+        """The rows of all pages, which are fetched as they are needed."""
+        for page in self.pages(
+            query, parameters, secret_parameters=secret_parameters, page_size=page_size, wait=wait
+        ):
+            yield from page.rows
+
+    def pages(
+        self,
+        query: Query,
+        parameters: Parameters = None,
+        *,
+        secret_parameters: Parameters = None,
+        page_size: int = 100,
+        wait: float | None = None,
+        cursor: str | None = None,
+    ) -> Iterator[Page]:
+        """With `wait`, the worker may take that long to reach the end of the log first."""
+        body = _asking(query, parameters, secret_parameters, wait)
+        while True:
+            page = self.call(
+                "POST", "/v1/query", Page, body | {"page": {"size": page_size, "cursor": cursor}}
+            )
+            yield page
+            if (cursor := page.next_cursor) is None:
+                return
+
+    def explain(
+        self,
+        query: Query,
+        parameters: Parameters = None,
+        *,
+        secret_parameters: Parameters = None,
+        mode: Literal["subscription", "batch"] | None = None,
+    ) -> Explanation:
+        body = _asking(query, parameters, secret_parameters) | {"mode": mode}
+        return self.call("POST", "/v1/explain", Explanation, body)
+
+    def put_subscription(
+        self,
+        name: str,
+        query: Query,
+        parameters: Parameters = None,
+        *,
+        secret_parameters: Parameters = None,
+        start: str | datetime = "now",
+        sinks: Sequence[str] = (),
+    ) -> Subscription:
+        body = _asking(query, parameters, secret_parameters) | {"start": start, "sinks": sinks}
+        return self.call("PUT", _path_of(name), Subscription, body)
+
+    def get_subscription(self, name: str) -> Subscription:
+        return self.call("GET", _path_of(name), Subscription)
+
+    def list_subscriptions(self) -> list[Subscription]:
+        return self.call("GET", "/v1/subscriptions", Subscriptions).subscriptions
+
+    def delete_subscription(self, name: str) -> None:
+        self.call("DELETE", _path_of(name), NoneType, repeatable=False)
+
+    def append(self, events: bytes | Iterable[Mapping[str, Any]]) -> Appended:
+        """Events or dumped records, or the bytes of a file that `tailwatch query` could read."""
+        body = events if isinstance(events, bytes) else b"".join(_encode(each) + b"\n" for each in events)
+        request = Request("POST", "/v1/events", body, "application/x-ndjson")
+        return self._transport.call(request, Appended, repeatable=False)
+
+    def capabilities(self) -> Capabilities:
+        return self.call("GET", "/v1/capabilities", Capabilities)
+
+    def call(
+        self, method: str, path: str, gives: type[T], body: Json | None = None, *, repeatable: bool = True
+    ) -> T:
+        """Any JSON route. Unless it is `repeatable`, it is not sent again once it may have taken effect."""
+        request = Request(method, path, None if body is None else _encode(body))
+        return self._transport.call(request, gives, repeatable)
+
+
+def _asking(query: Query, parameters: Parameters, secrets: Parameters, wait: float | None = None) -> Json:
+    return {
+        "query": {"sessionql": query} if isinstance(query, str) else {"plan": dict(query)},
+        "parameters": _bindings(parameters),
+        "secretParameters": _bindings(secrets),
+        "freshness": None if wait is None else {"kind": "wait", "timeoutMs": round(wait * 1000)},
+    }
+
+
+def _bindings(parameters: Parameters) -> Json:
+    return {name: _binding(value) for name, value in (parameters or {}).items()}
+
+
+def _binding(value: Any) -> Any:
+    if isinstance(value, timedelta):
+        return {"duration": f"{value // timedelta(milliseconds=1)}ms"}
+    return {"timestamp": value} if isinstance(value, datetime) else value
+
+
+def _path_of(name: str) -> str:
+    if not name:
+        raise ApiError("invalid_parameter", "a subscription's name may not be empty")
+    return f"/v1/subscriptions/{quote(name, safe='')}"
+
+
+def _encode(value: Any) -> bytes:
+    try:
+        return msgspec.json.encode(value)
+    except (TypeError, UnicodeError) as error:
+        cause = error if isinstance(error, TypeError) else "some text is not Unicode"
+        raise ApiError("invalid_parameter", f"the request cannot be written as JSON: {cause}") from None
