@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from hashlib import blake2b
 from typing import NamedTuple, Protocol
 
+import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -24,11 +25,12 @@ from pipeline.entries import (
 )
 from pipeline.times import DAY, SECOND, believable
 
-BATCH_BYTES = 16 * 1024 * 1024
+BATCH_BYTES = 4 * 1024 * 1024
 """A batch is cut once its resources weigh this much. A small record can stand for a large resource."""
 
 
 _CAUGHT_UP = 5 * SECOND
+_encode = msgspec.json.Encoder().encode
 
 
 class Sighting(Struct, gc=False):
@@ -45,8 +47,8 @@ class Inventory(Protocol):
     @property
     def head(self) -> Head: ...
 
-    def resource(self, key: bytes) -> tuple[Resource | None, int]:
-        """A live resource, and its size in bytes."""
+    def resource(self, key: bytes) -> tuple[Resource | None, bytes]:
+        """A live resource, and its JSON."""
 
     def sighting(self, id_hash: bytes) -> Sighting | None: ...
 
@@ -82,13 +84,25 @@ def id_hash(event_id: str, is_session: bool) -> bytes:
     return blake2b(event_id.encode(), digest_size=16, person=b"session" if is_session else b"").digest()
 
 
-EventKeys = list[tuple[Event, bytes, bytes]]
-"""Each event of a batch, with its resource's key and the hash of its id."""
+class Accepted(Struct, gc=False):
+    """An event, with what storing it needs, so that each of these is worked out only once."""
+
+    event: Event
+    key: bytes
+    id_hash: bytes
+    resource: bytes
+    previous: bytes = b""
+    """Known only to the sequencer."""
 
 
-def event_keys(batch: Batch) -> EventKeys:
+def accepted_in(batch: Batch) -> list[Accepted]:
     events = (entry for entry in batch.entries if type(entry) is Event)
-    return [(each, each.resource.key(), id_hash(each.id, each.resource.is_session)) for each in events]
+    return [
+        Accepted(
+            each, each.resource.key(), id_hash(each.id, each.resource.is_session), _encode(each.resource)
+        )
+        for each in events
+    ]
 
 
 class Draft:
@@ -99,7 +113,7 @@ class Draft:
     ) -> None:
         head = inventory.head
         self.rejects: list[Reject] = []
-        self.keys: EventKeys = []
+        self.accepted: list[Accepted] = []
         self.answers: list[Answer] = []
         self.counts = counts or Counts()
         self.key = head.key
@@ -109,7 +123,7 @@ class Draft:
         self._seq, self._clock, self._events = head.seq, head.clock, head.events
         self._offsets = {topic: dict(offsets) for topic, offsets in head.offsets.items()}
         self._entries: list[Entry] = []
-        self._resources: dict[bytes, tuple[Resource | None, int]] = {}
+        self._resources: dict[bytes, tuple[Resource | None, bytes]] = {}
         self._sightings: dict[bytes, Sighting] = {}
         self._bytes = 0
 
@@ -212,16 +226,16 @@ class Draft:
         self._sightings[identity] = Sighting(self._seq, self._clock, self._events)
 
         key, operation = resource.key(), report.operation
-        previous, size = self._resources.get(key) or self._inventory.resource(key)
-        size = max(size, len(record.value or b""))
-        self._bytes += 2 * size
+        previous, before = self._resources.get(key) or self._inventory.resource(key)
         if operation == "deleted":
             resource = previous or resource
         elif previous is not None:
             _keep_unreported(resource, previous)
         elif resource.is_session:
             operation, resource.workspace_id = "created", resource.workspace_id or source.workspace
-        self._resources[key] = (None, 0) if operation == "deleted" else (resource, size)
+        after = _encode(resource)
+        self._bytes += len(before) + len(after) + (len(record.value or b"") if report.session else 0)
+        self._resources[key] = (None, b"") if operation == "deleted" else (resource, after)
 
         event_type = report.type or (resource.type and f"{TYPE_PREFIX}{resource.type}.{operation}")
         event = Event(
@@ -236,7 +250,7 @@ class Draft:
             report.session,
         )
         self._entries.append(event)
-        self.keys.append((event, key, identity))
+        self.accepted.append(Accepted(event, key, identity, after, before))
         return True
 
     def _remembers(self, seen: Sighting) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, Literal
 
@@ -46,6 +47,7 @@ def _write_options(durability: Durability) -> Any:
     options: Any = rocksdict.WriteOptions()  # its stubs declare the properties as methods
     options.sync = durability == "machine"
     options.disable_wal = durability == "scratch"
+    options.memtable_insert_hint_per_batch = True
     return options
 
 
@@ -111,7 +113,9 @@ class Database:
         batch = rocksdict.WriteBatch(raw_mode=True)
         for name, items in writes.items():
             batch.set_default_column_family(self._handles[name])
-            for key, value in items:
+            for key, value in sorted(
+                items, key=itemgetter(0)
+            ):  # the sort is stable, and spares the memtable seeks
                 if value is None:
                     del batch[key]
                 else:

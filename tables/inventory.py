@@ -5,7 +5,7 @@ import struct
 import msgspec
 
 from pipeline.entries import Batch, Head, Resource, Subscribe, Unsubscribe
-from pipeline.sequencer import EventKeys, Sighting
+from pipeline.sequencer import Accepted, Sighting
 from tables.database import Database, Writes
 
 STATE, IDS = "state", "ids"
@@ -32,23 +32,21 @@ class InventoryTables:
         stored = self.state_table.get(HEAD)
         return msgspec.json.decode(stored, type=Head) if stored else Head()
 
-    def resource(self, key: bytes) -> tuple[Resource | None, int]:
+    def resource(self, key: bytes) -> tuple[Resource | None, bytes]:
         stored = self.state_table.get(RESOURCES + key)
-        return (None, 0) if stored is None else (decode_resource(stored), len(stored))
+        return (None, b"") if stored is None else (decode_resource(stored), stored)
 
     def sighting(self, id_hash: bytes) -> Sighting | None:
         stored = self._ids.get(id_hash)
         return None if stored is None else Sighting(*_SIGHTING.unpack(stored))
 
 
-def state_writes(batch: Batch, keys: EventKeys) -> Writes:
+def state_writes(batch: Batch, events: list[Accepted]) -> Writes:
     """Each key once, with the head last, so that a reader of the changelog who has the head has the rest."""
-    latest = {key: event for event, key, _ in keys}
     writes = {
-        RESOURCES + key: None if event.operation == "deleted" else _encode(event.resource)
-        for key, event in latest.items()
+        RESOURCES + each.key: None if each.event.operation == "deleted" else each.resource for each in events
     }
-    for entry in batch.entries if len(keys) < len(batch.entries) else ():
+    for entry in batch.entries if len(events) < len(batch.entries) else ():
         if type(entry) is Subscribe:
             writes[DEFINITIONS + entry.definition.key.encode()] = _encode(entry.definition)
         elif type(entry) is Unsubscribe:
@@ -56,9 +54,8 @@ def state_writes(batch: Batch, keys: EventKeys) -> Writes:
     return [*writes.items(), (HEAD, _encode(batch.head))]
 
 
-def id_writes(batch: Batch, keys: EventKeys) -> Writes:
-    first, pack = batch.head.events - len(keys) + 1, _SIGHTING.pack
+def id_writes(batch: Batch, events: list[Accepted]) -> Writes:
+    first, pack = batch.head.events - len(events) + 1, _SIGHTING.pack
     return [
-        (hashed, pack(event.seq, event.stamp, ordinal))
-        for ordinal, (event, _, hashed) in enumerate(keys, first)
+        (each.id_hash, pack(each.event.seq, each.event.stamp, nth)) for nth, each in enumerate(events, first)
     ]

@@ -4,14 +4,14 @@ from collections.abc import Collection, Iterator, Sequence
 from heapq import merge
 from itertools import groupby, islice
 from pathlib import Path
-from typing import NamedTuple
 
 import msgspec
 
-from pipeline.entries import Batch, Definition, Entry, Event, Resource, Subscribe, Tick, Unsubscribe
+from pipeline.entries import Definition, Entry, Event, Resource, Subscribe, Tick, Unsubscribe
 from pipeline.ordering import int_from_key, int_key, prefix_end
-from pipeline.sequencer import EventKeys, event_keys
+from pipeline.sequencer import accepted_in
 from tables.batch_cache import BatchCache, DecodedBatch
+from tables.batches import Append, decode_batch, unpacked_size
 from tables.database import Database, Durability, Writes
 from tables.inventory import (
     DEFINITIONS,
@@ -21,7 +21,6 @@ from tables.inventory import (
     InventoryTables,
     decode_resource,
     id_writes,
-    state_writes,
 )
 
 _LOG, _HISTORY, _META = "log", "history", "meta"
@@ -34,23 +33,6 @@ _READ_ENTRIES = 500
 _READ_BYTES = 8 * 1024 * 1024
 _SNAPSHOT_PAGE = 1000
 _TRIM_ENTRIES = 5000
-
-_encode = msgspec.json.Encoder().encode
-decode_batch = msgspec.json.Decoder(Batch).decode
-
-
-class Append(NamedTuple):
-    """A batch in the forms in which it is stored."""
-
-    batch: Batch
-    packed: bytes
-    state: Writes
-    keys: EventKeys
-
-    @classmethod
-    def of(cls, batch: Batch, packed: bytes | None = None, keys: EventKeys | None = None) -> "Append":
-        keys = event_keys(batch) if keys is None else keys
-        return cls(batch, packed or _encode(batch), state_writes(batch, keys), keys)
 
 
 class Replica(InventoryTables):
@@ -82,13 +64,13 @@ class Replica(InventoryTables):
         batch = append.batch
         self._database.write({STATE: append.state, **self._index_writes(append, marks)})
         self.head = batch.head
-        for entry in batch.entries if len(append.keys) < len(batch.entries) else ():
+        for entry in batch.entries if len(append.events) < len(batch.entries) else ():
             if type(entry) is Subscribe:
                 self.definitions[entry.definition.key] = entry.definition
             elif type(entry) is Unsubscribe:
                 self.definitions.pop(entry.key, None)
         if batch.entries:
-            self._recent.add(DecodedBatch(batch.entries, len(append.packed)))
+            self._recent.add(DecodedBatch(batch.entries, unpacked_size(append.packed)))
 
     # Filling an empty replica: clear, restore the state, backfill the entries up to its head, settle.
 
@@ -100,8 +82,8 @@ class Replica(InventoryTables):
     def restore(self, writes: Writes) -> None:
         self._database.write({STATE: writes})
 
-    def backfill(self, batch: Batch, packed: bytes) -> None:
-        self._database.write(self._index_writes(Append(batch, packed, (), event_keys(batch)), {}))
+    def backfill(self, append: Append) -> None:
+        self._database.write(self._index_writes(append, {}))
 
     def settle(self, **marks: int) -> None:
         self.reload()
@@ -189,10 +171,10 @@ class Replica(InventoryTables):
         for key, last, *_ in self._batch_ends():
             if last > position or floor - self.floor > _TRIM_ENTRIES:
                 break
-            for event, resource, hashed in event_keys(decode_batch(self._log.get(int_key(last)) or b"")):
-                writes[_HISTORY].append((resource + int_key(event.seq), None))
-                if (seen := self.sighting(hashed)) and seen.seq == event.seq:
-                    writes[IDS].append((hashed, None))
+            for each in accepted_in(decode_batch(self._log.get(int_key(last)) or b"")):
+                writes[_HISTORY].append((each.key + int_key(each.event.seq), None))
+                if (seen := self.sighting(each.id_hash)) and seen.seq == each.event.seq:
+                    writes[IDS].append((each.id_hash, None))
             writes[_LOG].append((int_key(last), None))
             writes[_META].append((key, None))
             floor = last
@@ -214,9 +196,9 @@ class Replica(InventoryTables):
         last = int_key(batch.head.seq)
         self._written += len(append.packed)
         return {
-            IDS: id_writes(batch, append.keys),
+            IDS: id_writes(batch, append.events),
             _LOG: [(last, append.packed)],
-            _HISTORY: [(key + int_key(event.seq), b"") for event, key, _ in append.keys],
+            _HISTORY: [(each.key + int_key(each.event.seq), b"") for each in append.events],
             _META: [
                 (
                     _TIMES + int_key(batch.head.clock) + last,
@@ -238,7 +220,7 @@ class Replica(InventoryTables):
         if batch is None:
             assert seq > self.floor, "a reader must check the floor first"
             _, packed = next(self._log.scan(int_key(seq)))
-            batch = DecodedBatch(decode_batch(packed).entries, len(packed))
+            batch = DecodedBatch(decode_batch(packed).entries, unpacked_size(packed))
             self._older.add(batch)
         return batch
 

@@ -4,7 +4,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from pipeline.entries import Batch
-from pipeline.sequencer import EventKeys
+from pipeline.sequencer import Accepted
 from tables.cached_state import CachedState
 from tables.database import Database
 from tables.inventory import IDS, STATE, InventoryTables, id_writes, state_writes
@@ -19,10 +19,10 @@ class Scratch(InventoryTables):
         self.state = CachedState(self._database[_OPERATORS])
         super().__init__(self._database)
 
-    def append(self, batch: Batch, keys: EventKeys) -> None:
+    def append(self, batch: Batch, events: list[Accepted]) -> None:
         spilled = self.state.drain() if self.state.is_full else ()
         self._database.write(
-            {STATE: state_writes(batch, keys), IDS: id_writes(batch, keys), _OPERATORS: spilled}
+            {STATE: state_writes(batch, events), IDS: id_writes(batch, events), _OPERATORS: spilled}
         )
         self.head = batch.head
 

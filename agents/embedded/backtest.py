@@ -70,7 +70,7 @@ class Backtest:
         for at in range(0, len(batch.entries), _ENTRIES_AT_ONCE):
             self._engine.apply(batch.entries[at : at + _ENTRIES_AT_ONCE])
             yield self._take()
-        self._tables.append(batch, draft.keys)
+        self._tables.append(batch, draft.accepted)
 
     def _take(self) -> Step:
         return Step([delivery for _, delivery in self._outbox.take()])

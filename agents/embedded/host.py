@@ -19,9 +19,9 @@ from pipeline.commands import Command
 from pipeline.decoding.records import Record
 from pipeline.entries import Definition
 from pipeline.sequencer import Counts, Draft, Reject
+from tables.batches import Append
 from tables.database import Durability
 from tables.formats import StorageError
-from tables.replica import Append
 
 # How far the sequencer may run ahead of the shards, so that what they read is still in memory.
 _LEAD_ENTRIES = 4000
@@ -30,7 +30,7 @@ _TICK_SECONDS = 1
 
 class _LocalWriter(LogWriter):
     async def commit(self, draft: Draft) -> None:
-        self.node.append(Append.of(draft.batch(), keys=draft.keys), shards=self.node.settings.shards)
+        self.node.append(Append.of(draft.batch(), draft.accepted), shards=self.node.settings.shards)
 
 
 class EmbeddedHost(Host):

@@ -11,8 +11,9 @@ from agents.host.signals import Signal
 from agents.sinks.base import Sink
 from pipeline.entries import Answer, Definition, JsonObject
 from pipeline.keyring import Keyring
+from tables.batches import Append
 from tables.database import Durability
-from tables.replica import Append, Replica
+from tables.replica import Replica
 from tables.shard_store import ShardStore
 from tables.spill import Spill
 

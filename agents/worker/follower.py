@@ -12,11 +12,10 @@ from agents.host.node import Node
 from agents.host.signals import backoff
 from agents.kafka.clients import PASSING_FAULTS, consumer, offsets, read_range
 from agents.worker.topics import Topics
-from pipeline.entries import Batch
+from tables.batches import Append
 from tables.changelog import Changelog
 from tables.formats import StorageError
 from tables.frames import Joiner
-from tables.replica import Append, decode_batch
 
 log = logging.getLogger(__name__)
 
@@ -95,16 +94,15 @@ class Follower:
             self._append(self._batches(joiner, records))
         self.is_filled, self._read_to = True, available.stop
 
-    def _append(self, batches: Iterable[tuple[Batch, bytes, int]]) -> None:
-        for batch, packed, offset in batches:
-            head = self._replica.head
+    def _append(self, batches: Iterable[tuple[Append, int]]) -> None:
+        for append, offset in batches:
+            batch, head = append.batch, self._replica.head
             if head.log not in (0, batch.head.log):
                 raise self._other_log()
             if batch.head.batch != head.batch + 1:
                 raise StorageError(
                     f"{self._topics.log} has batch {batch.head.batch} where {head.batch + 1} should be"
                 )
-            append = Append.of(batch, packed)
             # The notes tell this worker which items are split, should it come to write the changelog.
             _, notes = Changelog(self._topics.resources, self._replica.state_table).encode(append.state)
             self._node.append(append._replace(state=[*append.state, *notes]), offset=offset)
@@ -130,21 +128,19 @@ class Follower:
         available, joiner = await offsets(client, self._partition), Joiner(self._topics.log)
         reached, seen = available.start, last
         async for records in read_range(client, self._partition, available):
-            for batch, packed, offset in self._batches(joiner, records):
-                if batch.head.batch > last:
+            for append, offset in self._batches(joiner, records):
+                if append.batch.head.batch > last:
                     return reached
-                self._replica.backfill(batch, packed)
-                reached, seen = offset, batch.head.batch
+                self._replica.backfill(append)
+                reached, seen = offset, append.batch.head.batch
         if seen < last:
             raise TimeoutError("the log is not yet readable as far as the changelog")
         return reached
 
-    def _batches(
-        self, joiner: Joiner, records: Iterable[ConsumerRecord]
-    ) -> Iterator[tuple[Batch, bytes, int]]:
+    def _batches(self, joiner: Joiner, records: Iterable[ConsumerRecord]) -> Iterator[tuple[Append, int]]:
         for record in records:
             if packed := joiner.add(record.value):
-                yield decode_batch(packed), packed, record.offset + 1
+                yield Append.unpacked(packed), record.offset + 1
 
     def _other_log(self) -> StorageError:
         return StorageError(

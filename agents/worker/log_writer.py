@@ -8,9 +8,9 @@ from agents.worker.dead_letters import dead_letter
 from agents.worker.topics import Topics
 from agents.worker.transactions import Transactions
 from pipeline.sequencer import Draft
+from tables.batches import Append
 from tables.changelog import Changelog
 from tables.frames import frames
-from tables.replica import Append
 
 _REJECTS_LOGGED = 5
 log = logging.getLogger(__name__)
@@ -25,7 +25,7 @@ class KafkaLogWriter(LogWriter):
         self._changelog = Changelog(topics.resources, node.replica.state_table)
 
     async def commit(self, draft: Draft) -> None:
-        topics, append = self._topics, Append.of(draft.batch(), keys=draft.keys)
+        topics, append = self._topics, Append.of(draft.batch(), draft.accepted)
         changes, notes = self._changelog.encode(append.state)
         ends = await self._transactions.commit(
             {

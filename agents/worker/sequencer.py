@@ -41,7 +41,7 @@ class SequencerDuty(Duty):
         kafka, topics = self._kafka, self._topics
         async with (
             self._follower.writing,
-            fence(kafka, self.name, (topics.log, topics.resources)) as transactions,
+            fence(kafka, self.name, (topics.resources,)) as transactions,
         ):
             await self._follower.catch_up()
             writer = KafkaLogWriter(self._node, topics, transactions)

@@ -133,7 +133,7 @@ class SourceReader:
 
         def head(number: int) -> tuple[int, int]:
             timestamp = ready[number].records[0].timestamp
-            return (timestamp if believable(timestamp, wall) else -1), number
+            return (timestamp if timestamp <= wall or believable(timestamp, wall) else -1), number
 
         heads = sorted(map(head, range(len(ready))))
         while heads:

@@ -1,4 +1,4 @@
-"""python -m tests.benchmarks [throughput|memory]"""
+"""python -m tests.benchmarks [throughput|memory|streams]"""
 
 import argparse
 import signal
@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from tests.benchmarks import memory, report, throughput
+from tests.benchmarks import memory, report, streams, throughput
 from tests.benchmarks.checking import BenchmarkError
 from tests.benchmarks.contenders import CONTENDERS
 from tests.support.broker import BrokerUnavailableError
@@ -24,11 +24,18 @@ def parse_arguments():
     )
     add, names = parser.add_argument, [contender.name for contender in CONTENDERS]
     count = {"type": at_least_1000, "metavar": "N"}
-    add("scenario", nargs="?", choices=["throughput", "memory"], default="throughput", help="what to measure")
+    add(
+        "scenario",
+        nargs="?",
+        choices=["throughput", "memory", "streams"],
+        default="throughput",
+        help="what to measure",
+    )
     add("--events", **count, default=200_000, help="throughput: records to generate")
     add("--faust-events", **count, default=50_000, help="throughput: how many of them plain Faust reads")
     add("--only", nargs="+", choices=names, default=names, help="throughput: whom to run")
     add("--resources", **count, nargs="+", default=[100_000, 1_000_000], help="memory: inventory sizes")
+    add("--streams", type=int, default=1000, metavar="N", help="streams: how many to hold open")
     return parser.parse_args()
 
 
@@ -42,6 +49,8 @@ def main():
         with TemporaryDirectory(prefix="tailwatch-benchmark-") as folder:
             if arguments.scenario == "memory":
                 memory.run(Path(folder), arguments.resources)
+            elif arguments.scenario == "streams":
+                streams.run(Path(folder), arguments.streams, arguments.events // 2, seconds=20)
             else:
                 chosen = [contender for contender in CONTENDERS if contender.name in arguments.only]
                 throughput.run(Path(folder), chosen, arguments.events, arguments.faust_events)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.benchmarks import streams
 from tests.benchmarks.checking import BenchmarkError, check_rows
 from tests.benchmarks.contenders import CONTENDERS
 from tests.support.broker import ADDRESS_VARIABLE
@@ -44,3 +45,10 @@ def test_the_memory_scenario_gives_the_right_answers():
 def test_a_wrong_answer_fails(found, fault):
     with pytest.raises(BenchmarkError, match=fault):
         check_rows("a contender", [{"n": 1}, {"n": 2}], [{"n": n} for n in found])
+
+
+@pytest.mark.kafka
+def test_the_streams_scenario_runs_and_checks_its_answers(broker, tmp_path, monkeypatch, capsys):
+    monkeypatch.setenv("TEST_KAFKA_BROKERS", broker.address)
+    streams.run(tmp_path, streams=20, history=1000, seconds=1)
+    assert capsys.readouterr().out.count(f" {streams.EVENTS_A_SECOND * streams.STREAMS_EACH:,} |") == 3

@@ -7,14 +7,15 @@ from tempfile import TemporaryDirectory
 
 from tests.benchmarks import report
 from tests.benchmarks.cluster import Cluster
-from tests.benchmarks.contenders import PLAIN_FAUST
+from tests.benchmarks.contenders import FAUSTS
 from tests.benchmarks.contenders.base import Trial
 from tests.benchmarks.dataset import make_dataset
 from tests.benchmarks.measure import WARM_UP_SHARE, measure
 from tests.benchmarks.records import PARTITIONS, WORKSPACES, start_time
 from tests.support.broker import running_broker
 
-_HEADINGS = ["contender", "work", "alerts", "events/s", "vs Faust", "events/CPU s", "vs Faust", "peak MiB"]
+_RATIOS = ["vs plain", "vs tuned"]
+_HEADINGS = ["contender", "work", "alerts", "events/s", *_RATIOS, "events/CPU s", *_RATIOS, "peak MiB"]
 
 
 def run(folder, contenders, events, faust_events):
@@ -29,15 +30,15 @@ def run(folder, contenders, events, faust_events):
             return dataset
 
         for contender in contenders:
-            dataset = dataset_of(min(events, faust_events) if contender is PLAIN_FAUST else events)
+            dataset = dataset_of(min(events, faust_events) if contender in FAUSTS else events)
             for workload in contender.workloads:
                 report.progress(f"running {contender.name}: {workload.name}")
                 with TemporaryDirectory(dir=folder) as own:
                     measured = measure(contender, Trial(workload, dataset, cluster, Path(own)))
                 results.append((contender, workload, measured))
     _print_results(results)
-    if PLAIN_FAUST in contenders and faust_events < events:
-        print(f"{PLAIN_FAUST.name} reads only the first {faust_events:,} records.")
+    if any(peer in contenders for peer in FAUSTS) and faust_events < events:
+        print(f"Faust reads only the first {faust_events:,} records.")
 
 
 def _describe(dataset):
@@ -51,15 +52,14 @@ def _describe(dataset):
 
 
 def _print_results(results):
-    peer = next((_rates(each) for contender, _, each in results if contender is PLAIN_FAUST), (None, None))
+    rates = {contender.name: _rates(each) for contender, _, each in results}
+    peers = [rates.get(peer.name, (None, None)) for peer in FAUSTS]
     rows = []
     for contender, workload, measured in results:
         cells = [contender.name, workload.name, f"{measured.alerts:,}"]
-        for rate, peer_rate in zip(_rates(measured), peer, strict=True):
-            cells += [
-                f"{rate:,.0f}" if rate else "-",
-                f"{rate / peer_rate:.1f}×" if rate and peer_rate else "-",
-            ]
+        for rate, *peer_rates in zip(_rates(measured), *peers, strict=True):
+            cells.append(f"{rate:,.0f}" if rate else "-")
+            cells += [f"{rate / peer:.1f}×" if rate and peer else "-" for peer in peer_rates]
         rows.append([*cells, report.mebibytes(measured.peak_bytes)])
     report.table(_HEADINGS, rows, text_columns=2)
     print(

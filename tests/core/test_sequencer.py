@@ -5,7 +5,7 @@ import pytest
 from msgspec.structs import replace
 
 from pipeline.decoding.records import PlainRecord
-from pipeline.sequencer import Counts, Draft, SequencerSettings, Source
+from pipeline.sequencer import BATCH_BYTES, Counts, Draft, SequencerSettings, Source
 from pipeline.times import DAY, MINUTE
 from tables.scratch import Scratch
 from tests.support.records import change, delete, padded
@@ -28,7 +28,7 @@ def sequence(request, tables):
         for some in [records] if request.param == "one batch" else [[record] for record in records]:
             draft = Draft(tables, SequencerSettings(**settings), WALL, counts)
             assert draft.add(some) == len(some)
-            tables.append(draft.batch(), draft.keys)
+            tables.append(draft.batch(), draft.accepted)
             entries += draft.batch().entries
         return entries, counts
 
@@ -126,12 +126,12 @@ def test_a_session_shares_neither_state_nor_ids_with_a_resource(sequence):
 
 def test_a_batch_is_cut_by_the_bytes_of_its_resources(tables):
     """The small records stand for the large resource, which each entry holds twice."""
-    records = [padded("r", 3 * 1024 * 1024), *(change("r") for _ in range(7))]
+    records = [padded("r", BATCH_BYTES * 22 // 100), *(change("r") for _ in range(7))]
     sizes = []
     while records:
         draft = Draft(tables, SequencerSettings(), WALL)
         records = records[draft.add(records) :]
-        tables.append(draft.batch(), draft.keys)
+        tables.append(draft.batch(), draft.accepted)
         sizes.append((draft.counts.records, tables.head.seq))
 
     assert sizes == [(3, 3), (3, 6), (2, 8)]

@@ -3,16 +3,13 @@
 import json
 from random import Random
 
-import msgspec
-
 from pipeline.decoding.decoder import record_time
 from pipeline.decoding.records import PlainRecord
-from pipeline.entries import Batch
 from pipeline.language.compiler import compile_query
 from pipeline.sequencer import Draft, SequencerSettings
 from pipeline.times import LATEST
+from tables.batches import Append, decode_batch
 from tables.inventory import decode_resource
-from tables.replica import Append
 from tables.state_codec import decode_state, encode_state
 from tests.properties.in_memory import EmptyInventory, MemoryHost, define
 from tests.properties.queries import Query
@@ -78,8 +75,8 @@ def outcome(record):
     if draft.counts.skipped:
         return "skip"
     batch = draft.batch()
-    append = Append.of(batch)
-    assert msgspec.json.decode(append.packed, type=Batch) == batch
+    append = Append.of(batch, draft.accepted)
+    assert decode_batch(append.packed) == batch
     stored = append.state[0][1]
     assert (stored and decode_resource(stored)) == batch.entries[0].after()
     _query(batch.entries)

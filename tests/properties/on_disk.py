@@ -8,8 +8,9 @@ from pipeline.language.limits import DEFAULT_LIMITS
 from pipeline.sequencer import Draft, SequencerSettings
 from pipeline.shard import Shard
 from pipeline.times import LATEST
+from tables.batches import Append
 from tables.cached_state import CACHE_ENTRIES, CachedState
-from tables.replica import Append, Replica
+from tables.replica import Replica
 from tables.shard_store import ShardStore
 from tests.properties.in_memory import add_to
 

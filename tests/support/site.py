@@ -30,10 +30,10 @@ class Site:
 
     command = "serve"
 
-    def __init__(self, folder, *, top="", http="", more="", tls=None):
+    def __init__(self, folder, *, top="", http="", more="", keepalive="200ms", tls=None):
         self.folder, self._tls = folder, tls
         self.config, self.policy = folder / "tailwatch.toml", folder / "policy.toml"
-        self.services, self.urls = [], []
+        self.services, self.urls, self._keepalive = [], [], keepalive
         self._top, self._http, self._logs = top, http, 0
         self.set_grants()
         self.configure(more)
@@ -46,7 +46,7 @@ class Site:
             {self._top}
             [http]
             listen = "127.0.0.1:0"
-            keepalive = "200ms"
+            keepalive = "{self._keepalive}"
             {self._http}
             [sinks.file]
             type = "file"

@@ -1,5 +1,5 @@
 from pipeline.sequencer import Draft, SequencerSettings
-from tables.replica import Append
+from tables.batches import Append
 
 
 def append(replica, *records):

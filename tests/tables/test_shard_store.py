@@ -6,7 +6,7 @@ from pipeline.language.limits import DEFAULT_LIMITS
 from pipeline.sequencer import Draft, SequencerSettings
 from pipeline.shard import Shard
 from pipeline.subscription import Channel, Outbox
-from tables.replica import Append
+from tables.batches import Append
 from tests.support.records import change
 from tests.tables.logs import append
 

@@ -6,7 +6,12 @@ from tests.benchmarks.contenders import plain_faust, tailwatch
 from tests.benchmarks.contenders.base import Contender
 from tests.benchmarks.workloads import FILTER_ALONE, WITH_WINDOWS
 
-PLAIN_FAUST = Contender("plain-faust", plain_faust.start, [FILTER_ALONE], drops_redeliveries=False)
+FAUSTS = [
+    Contender(
+        f"{manner}-faust", partial(plain_faust.start, manner=manner), [FILTER_ALONE], drops_redeliveries=False
+    )
+    for manner in ("plain", "tuned")
+]
 
 CONTENDERS = [
     Contender("worker", tailwatch.start_worker, [FILTER_ALONE, WITH_WINDOWS]),
@@ -17,5 +22,5 @@ CONTENDERS = [
     Contender(
         "query-file", tailwatch.start_query, [FILTER_ALONE], ends_by_itself=True, timed_from_launch=True
     ),
-    PLAIN_FAUST,
+    *FAUSTS,
 ]

@@ -9,11 +9,11 @@ from tests.benchmarks.records import PARTITIONS
 
 
 @contextmanager
-def start(trial):
+def start(trial, manner):
     cluster, name = trial.cluster, trial.cluster.unique_name("faust")
     cluster.create(f"{name}-resources-changelog", PARTITIONS, cleanup_policy="compact")
     program = [sys.executable, "-m", "tests.benchmarks.programs.plain_faust"]
-    command = [*program, name, cluster.address, trial.dataset.topic, PARTITIONS, trial.folder / "var"]
+    command = [*program, manner, name, cluster.address, trial.dataset.topic, PARTITIONS, trial.folder / "var"]
     with (
         closing(TopicAlerts(cluster, f"{name}-alerts")) as alerts,
         closing(Process(command, trial.folder)) as process,

@@ -1,6 +1,6 @@
 """The filter as an ordinary Faust agent, with one table read and one write for each event.
 
-Arguments: NAME BROKERS TOPIC PARTITIONS DATA_DIR
+Arguments: plain|tuned NAME BROKERS TOPIC PARTITIONS DATA_DIR
 """
 
 import asyncio
@@ -23,8 +23,13 @@ class FastJson(codecs.Codec):
         return msgspec.json.encode(value, enc_hook=on_default)
 
 
-def make_app(name, brokers, topic, partitions, data_dir):
-    codecs.register("json", FastJson())
+def make_app(manner, name, brokers, topic, partitions, data_dir):
+    tuning = {}
+    if manner == "tuned":
+        asyncio.set_event_loop(uvloop.new_event_loop())
+        codecs.register("json", FastJson())
+        # Without these, the changelog goes out in tiny requests, which cost a third of the speed.
+        tuning = {"producer_linger": 0.02, "producer_max_batch_size": 512 * 1024}
     app = faust.App(
         name,
         broker=[f"kafka://{address}" for address in brokers.split(",")],
@@ -32,10 +37,8 @@ def make_app(name, brokers, topic, partitions, data_dir):
         datadir=data_dir,
         key_serializer="json",
         web_enabled=False,
-        # Without these, the changelog goes out in tiny requests, which cost a third of the speed.
-        producer_linger=0.02,
-        producer_max_batch_size=512 * 1024,
         topic_disable_leader=True,
+        **tuning,
     )
     outbox = app.topic(topic)
     alerts = app.topic(f"{name}-alerts")
@@ -61,6 +64,5 @@ def make_app(name, brokers, topic, partitions, data_dir):
 
 
 if __name__ == "__main__":
-    asyncio.set_event_loop(uvloop.new_event_loop())
     # At a quieter level Faust shows a spinner, and turns on debug records for every event to drive it.
     faust.Worker(make_app(*sys.argv[1:]), loglevel="info").execute_from_commandline()

@@ -1,0 +1,70 @@
+"""A batch of the log, as Kafka and the replica hold it: the size of its JSON, then that JSON under zstd."""
+
+from typing import Any, NamedTuple
+
+import cramjam
+import msgspec
+from msgspec import Raw
+
+from pipeline.entries import Batch, Event
+from pipeline.sequencer import Accepted, accepted_in
+from tables.database import Writes
+from tables.inventory import state_writes
+
+_SIZE_BYTES = 8
+_encode = msgspec.json.Encoder().encode
+_decode = msgspec.json.Decoder(Batch).decode
+
+
+class Append(NamedTuple):
+    """A batch in the forms in which it is stored."""
+
+    batch: Batch
+    packed: bytes
+    state: Writes
+    events: list[Accepted]
+
+    @classmethod
+    def of(cls, batch: Batch, events: list[Accepted] | None = None) -> "Append":
+        """Given the events of the batch's draft, no resource is encoded a second time."""
+        entries: list[Any] = batch.entries
+        if events is None:
+            events = accepted_in(batch)
+        else:
+            stored = map(_as_stored, events)
+            entries = [next(stored) if type(entry) is Event else entry for entry in entries]
+        json = _encode(Batch(batch.head, batch.written_at, entries, batch.answers))
+        packed = len(json).to_bytes(_SIZE_BYTES) + bytes(cramjam.zstd.compress(json, 1))
+        return cls(batch, packed, state_writes(batch, events), events)
+
+    @classmethod
+    def unpacked(cls, packed: bytes) -> "Append":
+        batch = decode_batch(packed)
+        events = accepted_in(batch)
+        return cls(batch, packed, state_writes(batch, events), events)
+
+
+def decode_batch(packed: bytes) -> Batch:
+    return _decode(cramjam.zstd.decompress(memoryview(packed)[_SIZE_BYTES:], unpacked_size(packed)))
+
+
+def unpacked_size(packed: bytes) -> int:
+    return int.from_bytes(packed[:_SIZE_BYTES])
+
+
+def _as_stored(accepted: Accepted) -> tuple[Any, ...]:
+    """What encoding the Event would write, field for field."""
+    event = accepted.event
+    resource, previous = Raw(accepted.resource), Raw(accepted.previous) if accepted.previous else None
+    return (
+        "event",
+        event.seq,
+        event.stamp,
+        event.id,
+        event.type,
+        event.operation,
+        event.time,
+        resource,
+        previous,
+        event.session,
+    )
