@@ -42,6 +42,7 @@ class OneOff:
         self._program, self._grants, self._mark = program, grants, mark
         self._workspaces = None if grants.everything else grants.workspaces
         self._warnings: dict[str, str] = {}
+        self._room = 0
 
     def page(self, size: int) -> Generator[None, None, Page]:
         """Yields between shares of the work."""
@@ -51,7 +52,7 @@ class OneOff:
         wanted = mark.ties + min(size + 1, left)
         sort_key = None if delivered else program.sort_key
         best: list[tuple[bytes, Any]] = []
-        for rows in self._delivered() if delivered else self._rows(seek=sort_key is None):
+        for rows in self._delivered(wanted) if delivered else self._rows(seek=sort_key is None):
             keyed = [(sort_key(row) + key, row) for key, row in rows] if sort_key else rows
             best += (pair for pair in keyed if pair[0] >= mark.after)
             if len(best) >= wanted and sort_key is None:
@@ -120,8 +121,11 @@ class OneOff:
         """Those that pass, less those that a subscription would still be holding back."""
         log, as_of = self._log, self._mark.as_of
         self._check_retained(as_of)
-        start = starting_at(log, max(self._mark.began, log.floor), b"")
+        # Waiting counts from where the first page began. If that is gone, the feed knows whether it matters.
+        start = replace(starting_at(log, max(self._mark.began, log.floor), b""), began=self._mark.began)
         clock = log.read(as_of - 1)[0].stamp if as_of > start.position else start.clock
+        if start.began < as_of == start.position:
+            raise expired()
         feed = Feed(log, self._state, self._prefix, self._program, self._grants, _at(start, as_of, clock))
         while not feed.is_prepared or feed.subscription.stopped:
             feed.step()
@@ -131,7 +135,8 @@ class OneOff:
         for rows in self._source(self._mark.after):
             yield [pair for pair in rows if not view.is_waiting(pair[1])]
 
-    def _delivered(self) -> Rows:
+    def _delivered(self, wanted: int) -> Rows:
+        self._room = wanted
         outbox = Outbox()
         channel = Channel(Definition("", None, "", {}, "now", (), self._grants), outbox)
         engine = Engine(outbox, self._mark.began)
@@ -144,8 +149,11 @@ class OneOff:
         yield self._take(outbox)
 
     def _take(self, outbox: Outbox) -> list[tuple[bytes, Any]]:
+        """No further than the page needs: where a share of the work ends depends on hidden events."""
         rows = []
         for _, delivery in outbox.take():
+            if not self._room:
+                break
             if delivery.kind == "notice":
                 raise TailwatchError("resource_limit", delivery.message or "")
             if delivery.kind == "late":
@@ -156,6 +164,7 @@ class OneOff:
             if delivery.partial:
                 self._warnings["partial"] = "the last windows were still open at the snapshot"
             rows.append((int_key(delivery.seq), delivery.row))
+            self._room -= rows[-1][0] >= self._mark.after
         return rows
 
     def _check_retained(self, position: int) -> None:
