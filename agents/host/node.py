@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from agents.auth.access import Access
 from agents.config.settings import Settings
 from agents.config.subscriptions import load_policy
+from agents.host.listeners import Listeners
 from agents.host.signals import Signal
 from agents.sinks.base import Sink
 from pipeline.entries import Answer, Definition, JsonObject
@@ -30,6 +31,7 @@ class Node:
         self.replica = Replica(settings.data_dir / "replica", durability)
         self.spill = Spill(settings.data_dir / "spill")
         self.log_grew = Signal()
+        self.listeners = Listeners()
         self.shards: dict[int, ShardRunner] = {}
         self.awaited: dict[str, asyncio.Future[Answer]] = {}
         """The commands sent from here that the sequencer has yet to answer."""
@@ -60,6 +62,7 @@ class Node:
     def append(self, append: Append, **marks: int) -> None:
         self.replica.append(append, **marks)
         self.log_grew.fire()
+        self.listeners.wake(append.batch)
         for answer in append.batch.answers:
             if (waiter := self.awaited.get(answer.command)) and not waiter.done():
                 waiter.set_result(answer)

@@ -84,7 +84,7 @@ class Server:
         """Streams just end. Their readers resume by cursor, here or on another worker."""
         if not self._shared.stopping:
             self._shared.stopping = True
-            self._host.node.log_grew.fire()
+            self._host.node.listeners.wake_all()
             await self._runner.cleanup()
 
     @property

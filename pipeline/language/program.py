@@ -72,3 +72,7 @@ class Program(Struct):
     sort_key: Key | None = None
     limit: int | None = None
     hold: int | None = None
+
+    @property
+    def has_timers(self) -> bool:
+        return bool(self.windowing or self.pattern or self.hold)

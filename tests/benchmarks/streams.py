@@ -1,4 +1,4 @@
-"""Many open streams on one worker, first alone, then beside readers that have stalled, then beside long replays."""
+"""Many open streams on one worker: alone, beside readers that have stalled, and beside long replays."""
 
 import asyncio
 import json
@@ -36,7 +36,8 @@ class Reader(asyncio.Protocol):
 
     def __init__(self, principal, query, start, stalls=False):
         body = json.dumps({"query": query, "start": start})
-        head = f"POST /v1/subscribe HTTP/1.0\r\nAuthorization: Bearer {principal}-token\r\nContent-Length: {len(body)}"
+        head = f"POST /v1/subscribe HTTP/1.0\r\nAuthorization: Bearer {principal}-token\r\n"
+        head += f"Content-Length: {len(body)}"
         self._request, self._stalls, self._rest = f"{head}\r\n\r\n{body}".encode(), stalls, b""
         self.caught_up, self.deliveries, self.arrivals = False, 0, []
 

@@ -32,7 +32,7 @@ class EmptyInventory:
     head = Head()
 
     def resource(self, key):
-        return None, 0
+        return None, b""
 
     def sighting(self, id_hash):
         return None

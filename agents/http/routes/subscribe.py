@@ -6,6 +6,7 @@ from hashlib import blake2b
 from aiohttp import web
 
 from agents.clock import wall_clock
+from agents.host.signals import Signal
 from agents.http.call import Call
 from agents.http.errors import encode
 from agents.http.models import SubscribeRequest
@@ -29,10 +30,11 @@ async def subscribe(call: Call) -> web.StreamResponse:
     with (
         call.shared.streams.hold(call.principal, call.node.settings.quotas.streams),
         call.node.spill.lend() as loan,
+        call.node.listeners.listening(call.grants, question.program.has_timers) as wakes,
     ):
         await call.freshen(body.freshness)
         mark = await places.resume(cursor) if cursor is not None else places.begin(start)
-        source = _FeedSource(call, question, places, mark, loan)
+        source = _FeedSource(call, question, places, mark, loan, wakes)
         await call.audit(source.watermark)
         return await Stream(call, source).run()
 
@@ -91,8 +93,10 @@ class _Places:
 
 
 class _FeedSource(Source):
-    def __init__(self, call: Call, question: Question, places: _Places, mark: FeedMark, loan: Loan) -> None:
-        self.wakes = call.node.log_grew
+    def __init__(
+        self, call: Call, question: Question, places: _Places, mark: FeedMark, loan: Loan, wakes: Signal
+    ) -> None:
+        self.wakes = wakes
         self._places, self._loan = places, loan
         self._taken_from = mark
         """A place before every delivery that has not been sent."""

@@ -1,0 +1,52 @@
+"""Wake only the streams that a batch concerns, so that a thousand idle ones cost nothing for each."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from agents.host.signals import Signal
+from pipeline.access import Grants
+from pipeline.entries import Batch, Event
+
+_EVERY_BATCH, _TICKS = 0, 1
+
+
+class Listeners:
+    """It is only a hint: a stream that is not woken looks for itself within a second."""
+
+    def __init__(self) -> None:
+        self._signals: dict[str | int | None, set[Signal]] = {}
+
+    @contextmanager
+    def listening(self, grants: Grants, has_timers: bool) -> Iterator[Signal]:
+        signal = Signal()
+        topics: list[str | int] = [_EVERY_BATCH] if grants.everything else [*grants.workspaces]
+        topics += [_TICKS] * has_timers
+        for topic in topics:
+            self._signals.setdefault(topic, set()).add(signal)
+        try:
+            yield signal
+        finally:
+            for topic in topics:
+                self._signals[topic].discard(signal)
+                if not self._signals[topic]:
+                    del self._signals[topic]
+
+    def wake(self, batch: Batch) -> None:
+        if not self._signals:
+            return
+        topics: set[str | int | None] = {_EVERY_BATCH}
+        for entry in batch.entries:
+            if type(entry) is Event:
+                topics.add(entry.resource.workspace_id)
+                if entry.previous:
+                    topics.add(entry.previous.workspace_id)
+            else:
+                topics.add(_TICKS)
+        for topic in topics:
+            for signal in self._signals.get(topic, ()):
+                signal.fire()
+
+    def wake_all(self) -> None:
+        for signals in self._signals.values():
+            for signal in signals:
+                signal.fire()
