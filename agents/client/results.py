@@ -73,7 +73,7 @@ class Appended(Result):
     duplicates: int
     skipped: int
     rejected: int
-    rejections: list[Rejection] = []  # noqa: RUF012  msgspec copies it
+    rejections: list[Rejection] = []
 
 
 class Capabilities(Result):
