@@ -193,7 +193,7 @@ class Shard:
             self._place(member, stage)
         elif not isinstance(operator, EventOperator):
             self._load(member, here, clock, former)
-        elif operator.horizon == 0:
+        elif member.subscription.program.shape == "filter":
             self._place(member, "front")
         else:
             needed = self._log.position_at(0 if operator.horizon is None else clock - operator.horizon)
