@@ -16,8 +16,8 @@ _decode = msgspec.json.Decoder(Delivery).decode
 class Recheck:
     """One reader's view of one subscription, under the principal's grants as they are now."""
 
-    def __init__(self, grants: Grants) -> None:
-        self.grants = grants
+    def __init__(self, grants: Grants, joined_late: bool = False) -> None:
+        self.grants, self._joined_late = grants, joined_late
         self._unseen: dict[bytes, str] = {}
         """The keys of a view whose latest row was withheld, each with the kind that was withheld first."""
 
@@ -28,7 +28,9 @@ class Recheck:
         if kind == "notice":
             return delivery if made_under is None else self._encode(_decode(delivery))
         allowed = made_under is None or self._allows(shown, made_under)
-        if kind not in _VIEW_KINDS or (allowed and not self._unseen):
+        # A reader that joined late may never have had the row that it now loses.
+        in_doubt = self._joined_late and kind == "leave" and not (allowed and self._sees(shown or ()))
+        if kind not in _VIEW_KINDS or (allowed and not self._unseen and not in_doubt):
             return delivery if allowed else None
         decoded = _decode(delivery)
         key = _encode(decoded.key)
@@ -41,7 +43,7 @@ class Recheck:
         # A leave repeats the last row, so it may say only as much as this reader was told.
         if unseen == "enter":
             return None
-        if unseen == "update":
+        if unseen == "update" or in_doubt:
             decoded.row = None
         return self._encode(decoded)
 
@@ -54,6 +56,9 @@ class Recheck:
         """What was made for a principal who saw everything carries globalSeq, which counts hidden events."""
         if shown is None or made_under.everything:
             return False
+        return self._sees(shown)
+
+    def _sees(self, shown: Shown) -> bool:
         return all(self.grants.allow(workspace, kind) for workspace, kind in shown)
 
 

@@ -24,11 +24,17 @@ def with_cursor(delivery: bytes, cursor: str) -> bytes:
 
 class DeliveryReader:
     def __init__(
-        self, runner: "ShardRunner", incarnation: str, grants: Grants, sent: int, withheld_from: int | None
+        self,
+        runner: "ShardRunner",
+        incarnation: str,
+        grants: Grants,
+        sent: int,
+        withheld_from: int | None,
+        joined_late: bool = False,
     ) -> None:
         self.grants, self.sent, self.withheld_from = grants, sent, withheld_from
         self._runner, self._incarnation = runner, incarnation
-        self._recheck = Recheck(grants)
+        self._recheck = Recheck(grants, joined_late)
         self._covered: tuple[bytes, Grants | None] = grants.digest(), None
         if withheld_from is not None:
             self._recall(withheld_from)

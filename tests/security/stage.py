@@ -1,0 +1,156 @@
+"""An embedded host and its HTTP server in this process, with the clock and the nonces in the test's hands."""
+
+import json
+import sys
+from contextlib import asynccontextmanager
+from itertools import groupby
+from types import SimpleNamespace
+
+import aiohttp
+
+from agents import clock
+from agents.config.settings import Settings
+from agents.embedded.host import EmbeddedHost
+from agents.http.server import Server
+from agents.http.table import ROUTES
+from agents.sinks.registry import make_sinks
+from tests.api.conftest import KEYRING
+from tests.properties import streams
+from tests.properties.naive.log import Change
+from tests.support.processes import PATIENCE_SECONDS, json_lines
+from tests.support.site import policy_text
+
+_ROUTES = {route.operation: route for route in ROUTES}
+_CURSORS = ("cursor", "nextCursor")
+_PATIENCE = aiohttp.ClientTimeout(total=PATIENCE_SECONDS)
+_wall = SimpleNamespace(now=0)
+
+
+def take_control(monkeypatch):
+    real = clock.wall_clock
+    for name, module in list(sys.modules.items()):
+        if name.startswith("agents.") and getattr(module, "wall_clock", None) is real:
+            monkeypatch.setattr(module, "wall_clock", lambda: _wall.now)
+    monkeypatch.setattr("agents.http.routes.subscribe.os", SimpleNamespace(urandom=bytes))
+    monkeypatch.setattr("agents.http.routes.subscriptions.uuid4", lambda: SimpleNamespace(hex="nonce"))
+    monkeypatch.setattr("os.fsync", lambda _: None)
+    # Where a share of the work ends depends on hidden events, so there must be many such ends.
+    monkeypatch.setattr("tables.replica._SNAPSHOT_PAGE", 3)
+    monkeypatch.setattr("tables.replica._READ_ENTRIES", 16)
+
+
+class World:
+    def __init__(self, host, url, session):
+        self.host, self.url, self.session = host, url, session
+
+    def reader(self, principal):
+        return Reader(self, principal)
+
+    async def play(self, steps, wall):
+        _wall.now = wall
+        for is_change, group in groupby(steps, lambda step: isinstance(step, Change)):
+            if is_change:
+                assert not await self.host.ingest([streams.record_of(change) for change in group])
+                continue
+            for step in group:
+                await (self.host.tick(step) if isinstance(step, int) else step(self))
+        await self.host.settle()
+
+
+class Reader:
+    """A principal's client. `received` has all that it was ever told, with each cursor as its length."""
+
+    def __init__(self, world, principal):
+        self.received, self.operations = [], set()
+        self._world, self._headers = world, {"Authorization": f"Bearer {principal}-token"}
+
+    async def ask(self, operation, body=None, name="", **query):
+        async with await self.open(operation, body, name, **query) as response:
+            return await self._whole(response)
+
+    async def replay(self, operation, body=None, name="", **query):
+        async with await self.open(operation, body, name, **query) as response:
+            return await self.read(response)
+
+    async def open(self, operation, body=None, name="", **query):
+        route = _ROUTES[operation]
+        url = self._world.url + route.path.format(name=name)
+        response = await self._world.session.request(
+            route.method, url, json=body, params=query, headers=self._headers
+        )
+        assert response.status != 500
+        self.operations.add(operation)
+        headers = {name: value for name, value in response.headers.items() if name != "Date"}
+        self.received.append([operation, name, _masked(body), response.status, headers])
+        return response
+
+    async def read(self, response, count=None):
+        """So many events, or all up to the seam. Each is (name, data)."""
+        if response.status != 200:
+            await self._whole(response)
+            return []
+        events = []
+        while len(events) != count:
+            lines = (await response.content.readuntil(b"\n\n")).decode().strip().split("\n")
+            fields = dict(line.split(": ", 1) for line in lines)
+            events.append((fields["event"], json.loads(fields["data"])))
+            self.received.append([fields["event"], len(fields.get("id", "")), _masked(events[-1][1])])
+            if fields["event"] != "delivery":
+                break
+        return events
+
+    async def _whole(self, response):
+        text = await response.read()
+        body = json.loads(text) if text else None
+        self.received.append(_masked(body))
+        return body
+
+
+@asynccontextmanager
+async def running_world(folder, case):
+    folder.mkdir()
+    grants = ", ".join(
+        f'{{ workspace = "{name}"{f", types = {json.dumps(types)}" if types else ""} }}'
+        for name, types in case.grants.items()
+    )
+    principals = {
+        "alice": f"grants = [{grants}]",
+        "neighbour": 'grants = [{ workspace = "vault" }, { workspace = "prod" }]',
+        "ops": "all = true",
+    }
+    (folder / "policy.toml").write_text(policy_text(principals))
+    (folder / "tailwatch.toml").write_text(
+        f"""
+        policy = "policy.toml"
+        shards = 1
+        http = {{ listen = "127.0.0.1:0", keepalive = "1h" }}
+        limits.state_entries = {case.state_entries}
+        quotas = {{ subscriptions = {len(case.queries) + 1}, requests_per_second = 100000 }}
+        sinks.file = {{ type = "file", path = "alerts.jsonl", principals = ["alice"], late = true }}
+        {KEYRING}
+        """
+    )
+    _wall.now = streams.START
+    settings = Settings.read(folder / "tailwatch.toml")
+    host = EmbeddedHost(settings, make_sinks(settings), "process")
+    server = Server(host)
+    async with host.running([]), aiohttp.ClientSession(read_bufsize=2**22, timeout=_PATIENCE) as session:
+        host._live = True  # ready, without the ticks that going live brings
+        await server.start()
+        try:
+            yield World(host, server.url, session)
+        finally:
+            await server.stop()
+
+
+def sunk(folder):
+    """A sink keeps order within each subscription, and not between them."""
+    path = folder / "alerts.jsonl"
+    lines = json_lines(path.read_bytes()) if path.exists() else []
+    return [_masked(line) for line in sorted(lines, key=lambda line: line["subscription"])]
+
+
+def _masked(value):
+    if not isinstance(value, dict):
+        return value
+    return {key: len(each) if key in _CURSORS and each else _masked(each) for key, each in value.items()}

@@ -1,0 +1,103 @@
+"""Kessel as the authorizer, from its contract server to streams and sinks."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.security.test_changes import EVENTS, ending, ids
+from tests.support.api import asking
+from tests.support.kessel import KesselServer
+from tests.support.records import change
+
+DELAY = 'revocation_delay = "2s"'
+CONFIGURED = f"""
+[subscriptions.all]
+principal = "alice"
+query = "{EVENTS}"
+start = "earliest"
+sinks = ["file"]
+"""
+
+
+@pytest.fixture
+def kessel():
+    with KesselServer() as server:
+        server.grant("alice", "prod")
+        yield server
+
+
+@pytest.fixture
+def pool():
+    threads = ThreadPoolExecutor(2)
+    yield threads
+    threads.shutdown(wait=False)
+
+
+def sunk(site):
+    return ids(each for each in site.alerts() if each["kind"] == "row")
+
+
+def is_refused(site, number=0):
+    answer = site.api("alice", number).request("POST", "/v1/query", asking(EVENTS))
+    return answer.status != 200 and answer.error == (503, "unavailable")
+
+
+def collect(stream, received):
+    for _ in range(2):
+        received += stream.take(1)
+    return received
+
+
+def started(make, kessel):
+    site = make(top=DELAY, more=kessel.toml() + CONFIGURED)
+    site.set_grants(alice="", bob="")
+    return site.start()
+
+
+def test_an_outage_pauses_delivery_and_loses_nothing(make_site, kessel, pool):
+    site = started(make_site, kessel)
+    alice = site.api("alice")
+    site.send(change("before"), change("cluster", kind="k8s_cluster"), change("other", workspace="staging"))
+    site.until(lambda: sunk(site) == ["before"])
+    with alice.subscribe(EVENTS) as ad_hoc, alice.deliveries("all") as durable:
+        assert ids(ad_hoc.replay()) == ids(durable.replay()) == ["before"]
+        received = [[], []]
+        readers = [pool.submit(collect, *each) for each in zip((ad_hoc, durable), received, strict=True)]
+        kessel.stop()
+        for number in range(len(site.urls)):
+            site.until(lambda n=number: is_refused(site, n))
+        site.send(change("during"))
+
+        with site.api("ops").subscribe(EVENTS) as unaffected:
+            assert "during" in ids(unaffected.replay())
+            for _ in range(4):
+                unaffected.until("keepalive")
+        assert sunk(site) == ["before"]
+        assert received == [[], []]
+
+        kessel.start()
+        site.send(change("after"))
+        assert [ids(reader.result()) for reader in readers] == [["during", "after"]] * 2
+        site.until(lambda: sunk(site) == ["before", "during", "after"])
+
+        kessel.revoke("alice")
+        assert ending(ad_hoc)[1]["code"] == ending(durable)[1]["code"] == "cursor_mismatch"
+    site.until(lambda: site.alerts()[-1].get("code") == "grants_changed")
+    site.send(change("revoked"))
+    assert alice.query(EVENTS)["rows"] == []
+    assert sunk(site) == ["before", "during", "after"]
+
+
+def test_a_start_during_an_outage_and_more_than_a_page_of_workspaces(serve, kessel):
+    workspaces = [f"w{number:04}" for number in range(2100)]
+    kessel.grant("alice", *workspaces)
+    kessel.stop()
+    site = started(serve, kessel)
+    edges = [workspaces[at] for at in (0, 998, 999, 1000, 1999, 2099)]
+    site.send(*(change(name, workspace=name) for name in [*edges, "w2100"]))
+    assert is_refused(site)
+    assert site.alerts() == []
+
+    kessel.start()
+    site.until(lambda: sunk(site) == edges)
+    assert [row["id"] for row in site.api("alice").query(EVENTS)["rows"]] == edges

@@ -1,0 +1,127 @@
+"""Nothing that a principal receives depends on what is hidden from it."""
+
+import asyncio
+import inspect
+import json
+import textwrap
+from itertools import zip_longest
+
+import pytest
+
+from agents.http.routes import query
+from agents.http.table import ROUTES
+from pipeline.access import Grants
+from pipeline.one_off import OneOff
+from pipeline.subscription import Channel, Subscription, as_seen_by
+from tests.properties import streams
+from tests.properties.examples import examples
+from tests.properties.naive.log import Change
+from tests.security import stage, worlds
+from tests.security.probes import PROBES
+
+EXAMPLES = 6
+MUTATIONS = {
+    "previous": (as_seen_by, "replace(event, previous=None)", "event"),
+    "type": (Grants.allow, "types is None or resource_type in types", "True"),
+    "globalSeq": (Channel.emit, "outbox.seq if definition.grants.everything else None", "outbox.seq"),
+    "query-snapshot": (OneOff._resources, "self._grants.allow(each.workspace_id, each.type)", "True"),
+    "view-snapshot": (
+        Subscription.load,
+        "self._member(resource, self.grants)",
+        "resource if type(self.operator) is View else self._member(resource, self.grants)",
+    ),
+    "asOfSeq": (query.query, "mark.as_of if call.grants.everything else None", "mark.as_of"),
+    "watermarks": (query.query, "question) if call.grants.everything else None", "question)"),
+}
+
+
+@pytest.fixture(autouse=True)
+def _control(monkeypatch):
+    stage.take_control(monkeypatch)
+
+
+async def observe(folder, case, history):
+    """All that alice receives, as lines."""
+    async with stage.running_world(folder, case) as world:
+        readers = {operation: world.reader("alice") for operation in PROBES}
+        probes = [PROBES[operation](reader, case) for operation, reader in readers.items()]
+        wall = 0
+        for act, steps in zip(case.acts, history, strict=True):
+            wall = max(wall, *map(_time_of, act))
+            await world.play(steps, wall)
+            for probe in probes:
+                await anext(probe, None)
+        await world.host.settle()
+    assert all(operation in reader.operations for operation, reader in readers.items())
+    received = [each for reader in readers.values() for each in reader.received]
+    return [json.dumps(each) for each in received + stage.sunk(folder)]
+
+
+def _time_of(step):
+    return step if isinstance(step, int) else getattr(step, "change", step).arrival
+
+
+def first_leak(folder):
+    for number, rng in enumerate(examples("noninterference", EXAMPLES)):
+        case = worlds.random_case(rng)
+        seen = (
+            asyncio.run(observe(folder / f"{number}-{at}", case, worlds.history(rng, case, disguise)))
+            for at, disguise in enumerate([worlds.as_it_was, *worlds.DISGUISES])
+        )
+        truth = next(seen)
+        for disguise, lines in zip(worlds.DISGUISES, seen, strict=True):
+            for at, (one, other) in enumerate(zip_longest(truth, lines)):
+                if one != other:
+                    before = "\n".join(line[:600] for line in truth[max(at - 3, 0) : at])
+                    return f"example {number}, {disguise.__name__}, after\n{before}\n\n{one}\n!=\n{other}"
+    return None
+
+
+def test_every_route_has_a_probe():
+    assert set(PROBES) == {route.operation for route in ROUTES}
+
+
+def test_hidden_things_change_nothing_that_a_principal_receives(tmp_path):
+    if leak := first_leak(tmp_path):
+        pytest.fail(leak, pytrace=False)
+
+
+@pytest.mark.parametrize("name", MUTATIONS)
+def test_it_notices_when_a_check_is_removed(name, tmp_path, monkeypatch):
+    function, check, without = MUTATIONS[name]
+    source, made = textwrap.dedent(inspect.getsource(function)), {}
+    assert source.count(check) == 1, "the check has been reworded; reword its mutation"
+    exec(source.replace(check, without), function.__globals__, made)
+    monkeypatch.setattr(function, "__code__", made[function.__name__].__code__)
+    assert first_leak(tmp_path)
+
+
+def _alone(folder, state_entries, steps, ask):
+    async def run():
+        case = worlds.Case({"prod": None}, state_entries, [], [], 0, 1)
+        async with stage.running_world(folder, case) as world:
+            await world.play(steps, streams.START + 60_000)
+            return await ask(world.reader("alice"))
+
+    return asyncio.run(run())
+
+
+def _change(name, second, workspace="prod", late=0):
+    time, reported = streams.START + 1000 * second, {"id": name, "type": "host", "workspace_id": workspace}
+    return Change(name, "updated", time - 1000 * late, time, reported)
+
+
+@pytest.mark.parametrize("hidden", [0, 40])
+def test_a_pages_warnings_come_from_no_further_than_its_rows(tmp_path, hidden):
+    between = [_change(f"h{number}", 4, "vault") for number in range(hidden)]
+    steps = [_change("a", 0), _change("b", 2), _change("c", 4), *between, _change("d", 4, late=30)]
+    body = {"query": "from events | window 1s grace 0s | summarize count() as n", "page": {"size": 1}}
+    assert _alone(tmp_path / "world", 100, steps, lambda alice: alice.ask("query", body))["warnings"] == []
+
+
+@pytest.mark.parametrize("hidden", [0, 1])
+def test_a_stream_that_stops_does_not_tell_whether_the_log_goes_on(tmp_path, hidden):
+    steps = [*(_change(name, 0) for name in "abc"), *[_change("h", 0, "vault")] * hidden]
+    body = {"query": "from events | window 1m | group by resource.id | summarize count() as n"}
+    events = _alone(tmp_path / "world", 2, steps, lambda alice: alice.replay("subscribe", body))
+    assert [name for name, _ in events] == ["error"]
