@@ -10,12 +10,14 @@ from msgspec import Struct
 from pipeline.errors import TailwatchError
 
 
-class Grants(Struct, frozen=True, dict=True):
+class Grants(Struct, frozen=True, dict=True, omit_defaults=True):
     """What one principal may see, with the workspace tree already resolved."""
 
     everything: bool = False
     workspaces: dict[str, frozenset[str] | None] = {}
     """The visible types in each workspace; None for every type."""
+    namespaces: frozenset[str] = frozenset()
+    """Of the insights that it may read, where "*" is all."""
 
     def allow(self, workspace: str | None, resource_type: str | None) -> bool:
         if self.everything:
@@ -28,6 +30,8 @@ class Grants(Struct, frozen=True, dict=True):
     def covers(self, other: "Grants") -> bool:
         if self.everything or other.everything:
             return self.everything
+        if not (other.namespaces <= self.namespaces or "*" in self.namespaces):
+            return False
         for workspace, types in other.workspaces.items():
             held = self.workspaces.get(workspace, frozenset())
             if held is not None and (types is None or not types <= held):
@@ -46,6 +50,23 @@ EVERYTHING = Grants(everything=True)
 NOTHING = Grants()
 
 
+def union(all_grants: Iterable[Grants]) -> Grants:
+    workspaces: dict[str, frozenset[str] | None] = {}
+    namespaces: frozenset[str] = frozenset()
+    for grants in all_grants:
+        if grants.everything:
+            return EVERYTHING
+        namespaces |= grants.namespaces
+        for workspace, types in grants.workspaces.items():
+            _widen(workspaces, workspace, types)
+    return Grants(False, workspaces, namespaces)
+
+
+def _widen(visible: dict[str, frozenset[str] | None], workspace: str, types: frozenset[str] | None) -> None:
+    held = visible.get(workspace, frozenset())
+    visible[workspace] = None if types is None or held is None else held | types
+
+
 class WorkspaceTree:
     def __init__(self, parents: Mapping[str, str]) -> None:
         _refuse_cycles(parents)
@@ -61,8 +82,7 @@ class WorkspaceTree:
             pending = [root]
             while pending:
                 workspace = pending.pop()
-                held = visible.get(workspace, frozenset())
-                visible[workspace] = None if types is None or held is None else held | types
+                _widen(visible, workspace, types)
                 pending += self._children.get(workspace, ())
         return Grants(workspaces=visible)
 

@@ -1,11 +1,14 @@
-"""Requests to change the durable subscriptions. The sequencer decides them, one at a time."""
+"""Requests to change the durable subscriptions or the insights. The sequencer decides them, one at a time."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
 from msgspec import Struct
 
 from pipeline.entries import Answer, Definition
+from pipeline.errors import TailwatchError
+from pipeline.insights.ledger import InsightCommand, Ledger
+from pipeline.log import Log
 from pipeline.sequencer import Draft
 
 
@@ -19,16 +22,21 @@ class Delete(Struct, tag="delete"):
     key: str
 
 
-Command = Put | Delete
+Command = Put | Delete | InsightCommand
 
 
-def decide(draft: Draft, commands: Iterable[Command], current: Mapping[str, Definition], quota: int) -> None:
+def decide(draft: Draft, commands: Iterable[Command], log: Log, quota: int) -> None:
     """A command's id is random, and so also serves to make a new incarnation."""
-    definitions = dict(current)
+    definitions, ledger = dict(log.definitions), Ledger(log, draft)
     made = Counter(each.principal for each in definitions.values() if not each.configured)
     for command in commands:
         answer = Answer(command.id)
-        if isinstance(command, Delete):
+        if not isinstance(command, Put | Delete):
+            try:
+                answer.revision = ledger.decide(command)
+            except TailwatchError as error:
+                answer.code, answer.message = error.code, error.message
+        elif isinstance(command, Delete):
             if removed := definitions.pop(command.key, None):
                 made[removed.principal] -= 1
                 draft.unsubscribe(command.key)

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from pipeline.access import EVERYTHING, Grants, union
 from pipeline.entries import JsonObject, Resource
 
 Kind = Literal["row", "late", "enter", "update", "leave", "ranking", "notice"]
@@ -14,6 +15,16 @@ Shown = Sequence[tuple[str | None, str | None]]
 
 def shown_by(*resources: Resource | None) -> Shown:
     return [(resource.workspace_id, resource.type) for resource in resources if resource]
+
+
+def sight_of(shown: Shown) -> Grants:
+    """The least grants that allow all of these."""
+    return union(
+        EVERYTHING
+        if workspace is None
+        else Grants(workspaces={workspace: None if kind is None else frozenset({kind})})
+        for workspace, kind in shown
+    )
 
 
 class Delivery(Struct, rename="camel", omit_defaults=True, gc=False):

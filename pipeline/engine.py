@@ -4,14 +4,15 @@ from collections.abc import Iterable
 from heapq import heappop, heappush
 from itertools import count
 
-from pipeline.entries import Entry, Event
+from pipeline.entries import Entry, Event, Revised
 from pipeline.index import Index
+from pipeline.insights.revisions import InsightEvent, Insights
 from pipeline.state import StateLimitError
 from pipeline.subscription import Outbox, Subscription
 
 
 class Engine:
-    def __init__(self, outbox: Outbox, position: int = 0) -> None:
+    def __init__(self, outbox: Outbox, position: int = 0, insights: Insights | None = None) -> None:
         self.position = position
         """The seq of the last entry applied."""
         self.touched: set[Subscription] = set()
@@ -21,17 +22,25 @@ class Engine:
         self._outbox = outbox
         self._events = Index()
         self._views = Index()
+        self._insights = insights
+        self._of_insights: dict[Subscription, None] = {}
         self._alarms: list[tuple[int, int, Subscription]] = []
         self._turns = count()
 
     def add(self, subscription: Subscription) -> None:
         self.members[subscription] = None
-        (self._views if subscription.is_view else self._events).add(subscription)
+        if subscription.program.plan.source == "insights":
+            self._of_insights[subscription] = None
+        else:
+            (self._views if subscription.is_view else self._events).add(subscription)
         self._schedule(subscription)
 
     def remove(self, subscription: Subscription) -> None:
         del self.members[subscription]
-        (self._views if subscription.is_view else self._events).remove(subscription)
+        if subscription in self._of_insights:
+            del self._of_insights[subscription]
+        else:
+            (self._views if subscription.is_view else self._events).remove(subscription)
 
     def apply(self, entries: Iterable[Entry]) -> None:
         """Each entry first moves the clock, which fires what is due, and is then applied."""
@@ -42,6 +51,8 @@ class Engine:
             if alarms and alarms[0][0] <= entry.stamp:
                 self._ring(entry.stamp)
             if type(entry) is not Event:
+                if type(entry) is Revised and self._of_insights:
+                    self._apply_revision(entry)
                 continue
             found = events.candidates(entry.resource.workspace_id, entry)
             if views.size:
@@ -64,6 +75,18 @@ class Engine:
     def end(self) -> None:
         for subscription in self.members:
             subscription.operator.on_end()
+
+    def _apply_revision(self, entry: Revised) -> None:
+        """One that retention has removed from the insight stream is passed over."""
+        revision = self._insights.revision(entry.insight_id, entry.revision) if self._insights else None
+        for subscription in list(self._of_insights):
+            event = InsightEvent.of(revision, subscription.grants) if revision else None
+            try:
+                if event and subscription.offer(event):
+                    self.touched.add(subscription)
+                    self._schedule(subscription)
+            except StateLimitError as error:
+                self._stop(subscription, error)
 
     def _views_touched_by(self, event: Event) -> Iterable[Subscription]:
         found = self._views.candidates(event.resource.workspace_id, event.resource)

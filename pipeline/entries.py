@@ -111,7 +111,17 @@ class Unsubscribe(Struct, array_like=True, tag="unsubscribe", tag_field="entry")
     key: str
 
 
-Entry = Event | Tick | Subscribe | Unsubscribe
+class Revised(Struct, array_like=True, tag="revised", tag_field="entry"):
+    """An insight's text must be forgettable, so it stays out of the log."""
+
+    seq: int
+    stamp: int
+    insight_id: str
+    revision: int
+    hash: str
+
+
+Entry = Event | Tick | Subscribe | Unsubscribe | Revised
 
 
 class Head(Struct, frozen=True):
@@ -127,6 +137,8 @@ class Head(Struct, frozen=True):
     """The next offset to read, by source topic and partition."""
     key: bytes = b""
     """Made at the first start, for all workers to share if no keyring is configured."""
+    insights: int = 0
+    """The last batch that changed the insight stream."""
 
 
 class Answer(Struct, array_like=True):
@@ -136,6 +148,7 @@ class Answer(Struct, array_like=True):
     code: Code | None = None
     message: str = ""
     created: bool = False
+    revision: int = 0
 
 
 class Batch(Struct):

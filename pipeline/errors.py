@@ -17,6 +17,8 @@ Code = Literal[
     "cursor_mismatch",
     "cursor_expired",
     "not_found",
+    "invalid_insight",
+    "invalid_transition",
     "unavailable",
 ]
 _RETRYABLE = ("index_unavailable", "freshness_timeout", "unavailable")

@@ -14,7 +14,7 @@ from pipeline.engine import Engine
 from pipeline.entries import Definition
 from pipeline.errors import TailwatchError
 from pipeline.language.program import Program
-from pipeline.log import Log, clock_after
+from pipeline.log import Log, clock_after, places_to_read
 from pipeline.operators.base import EventOperator
 from pipeline.state import State
 from pipeline.subscription import Channel, Outbox, Subscription
@@ -43,8 +43,8 @@ class Feed:
         definition = Definition("", None, "", {}, "now", (), grants, mark.incarnation.hex())
         self._channel = Channel(definition, self._outbox, self.watermark)
         self.subscription = Subscription(self._channel, program, state, prefix)
-        self._workspaces = None if grants.everything else grants.workspaces
-        self._engine = Engine(self._outbox, self._rebuild_from())
+        self._workspaces = places_to_read(program.plan.source, grants)
+        self._engine = Engine(self._outbox, self._rebuild_from(), log.insights)
         self._preparing: Iterator[Marked] | None = self._prepare()
 
     @property

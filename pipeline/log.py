@@ -3,7 +3,12 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import Protocol
 
-from pipeline.entries import Definition, Entry, Head, Resource
+from pipeline.access import Grants
+from pipeline.entries import Definition, Entry, Event, Head, Resource
+from pipeline.insights.revisions import Insights
+
+INSIGHTS = "\0insights"
+"""Stands for the insight stream among the workspaces that `read_in` is asked for."""
 
 
 class Log(Protocol):
@@ -23,6 +28,12 @@ class Log(Protocol):
     @property
     def definitions(self) -> Mapping[str, Definition]:
         """The durable subscriptions as of the head, by key."""
+
+    @property
+    def insights(self) -> Insights: ...
+
+    def events_named(self, event_id: str) -> Sequence[Event]:
+        """The retained events with this id: one of Kessel's, one of an agent session, both or neither."""
 
     def read(self, position: int) -> Sequence[Entry]:
         """Some of the entries that follow. There are none only at the head."""
@@ -44,3 +55,7 @@ def clock_after(log: Log, position: int) -> int:
     """The clock from which a subscription that starts at this position counts."""
     following = log.read(position)
     return following[0].stamp if following else log.head.clock
+
+
+def places_to_read(source: str, grants: Grants) -> Collection[str] | None:
+    return (INSIGHTS,) if source == "insights" else None if grants.everything else grants.workspaces

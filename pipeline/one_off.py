@@ -5,6 +5,7 @@ between pages, so any worker can serve the next.
 """
 
 from collections.abc import Callable, Generator, Iterator
+from itertools import islice
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -16,14 +17,16 @@ from pipeline.engine import Engine
 from pipeline.entries import Definition, Event, JsonObject
 from pipeline.errors import TailwatchError
 from pipeline.feed import Feed, expired, starting_at
+from pipeline.insights.revisions import InsightEvent
 from pipeline.language.program import Program
-from pipeline.log import Log
+from pipeline.log import Log, places_to_read
 from pipeline.operators.panes import Panes
 from pipeline.operators.view import HeldView
 from pipeline.ordering import int_from_key, int_key
 from pipeline.state import Space, State
 from pipeline.subscription import Channel, Outbox, Subscription, as_seen_by
 
+_REVISIONS_AT_ONCE = 200
 Rows = Iterator[list[tuple[bytes, Any]]]
 """Keyed rows, a bounded amount of work at a time."""
 
@@ -40,7 +43,7 @@ class OneOff:
     ) -> None:
         self._log, self._state, self._prefix = log, state, prefix
         self._program, self._grants, self._mark = program, grants, mark
-        self._workspaces = None if grants.everything else grants.workspaces
+        self._workspaces = places_to_read(program.plan.source, grants)
         self._warnings: dict[str, str] = {}
         self._room = 0
 
@@ -84,7 +87,8 @@ class OneOff:
 
     def _source(self, after: bytes) -> Rows:
         where = self._program.where
-        for rows in self._events(after) if self._program.plan.source == "events" else self._resources(after):
+        sources = {"events": self._events, "resources": self._resources, "insights": self._insights}
+        for rows in sources[self._program.plan.source](after):
             yield [pair for pair in rows if where(pair[1]) is True] if where else rows
 
     def _events(self, after: bytes) -> Rows:
@@ -94,6 +98,16 @@ class OneOff:
             entries = self._log.read_in(position, self._mark.as_of, self._workspaces)
             position = entries[-1].seq
             seen = (as_seen_by(self._grants, entry) for entry in entries if type(entry) is Event)
+            yield [(int_key(event.seq), event) for event in seen if event]
+
+    def _insights(self, after: bytes) -> Rows:
+        """From their own stream, which keeps them for longer than the log does."""
+        position = int_from_key(after) - 1 if after else 0
+        while position < self._mark.as_of and (
+            some := list(islice(self._log.insights.after(position), _REVISIONS_AT_ONCE))
+        ):
+            position = some[-1].seq
+            seen = (InsightEvent.of(each, self._grants) for each in some if each.seq <= self._mark.as_of)
             yield [(int_key(event.seq), event) for event in seen if event]
 
     def _resources(self, after: bytes) -> Rows:
@@ -139,7 +153,7 @@ class OneOff:
         self._room = wanted
         outbox = Outbox()
         channel = Channel(Definition("", None, "", {}, "now", (), self._grants), outbox)
-        engine = Engine(outbox, self._mark.began)
+        engine = Engine(outbox, self._mark.began, self._log.insights)
         engine.add(Subscription(channel, self._program, self._state, self._prefix))
         while engine.position < self._mark.as_of:
             self._check_retained(engine.position)

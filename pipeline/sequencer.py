@@ -19,10 +19,12 @@ from pipeline.entries import (
     Event,
     Head,
     Resource,
+    Revised,
     Subscribe,
     Tick,
     Unsubscribe,
 )
+from pipeline.insights.revisions import Revision
 from pipeline.times import DAY, SECOND, believable
 
 BATCH_BYTES = 4 * 1024 * 1024
@@ -114,13 +116,15 @@ class Draft:
         head = inventory.head
         self.rejects: list[Reject] = []
         self.accepted: list[Accepted] = []
+        self.revisions: list[tuple[str, int, Revision | None]] = []
+        """For the insight stream, by id and number. None removes one."""
         self.answers: list[Answer] = []
         self.counts = counts or Counts()
         self.key = head.key
         self._inventory = inventory
         self._settings = settings
         self.wall = wall
-        self._seq, self._clock, self._events = head.seq, head.clock, head.events
+        self.seq, self.clock, self._events = head.seq, head.clock, head.events
         self._offsets = {topic: dict(offsets) for topic, offsets in head.offsets.items()}
         self._entries: list[Entry] = []
         self._resources: dict[bytes, tuple[Resource | None, bytes]] = {}
@@ -153,8 +157,8 @@ class Draft:
         self._offsets.setdefault(topic, {})[partition] = offset
 
     def tick(self, time: int) -> None:
-        self._clock = max(self._clock, time)
-        self._entries.append(Tick(self._next_seq(), self._clock))
+        self.clock = max(self.clock, time)
+        self._entries.append(Tick(self._next_seq(), self.clock))
 
     def configure(
         self, wanted: Iterable[Definition], current: Mapping[str, Definition], nonce: bytes
@@ -177,37 +181,35 @@ class Draft:
 
     def amend(self, definition: Definition, existing: Definition | None) -> None:
         if definition != existing:
-            self._entries.append(Subscribe(self._next_seq(), self._clock, definition))
+            self._entries.append(Subscribe(self._next_seq(), self.clock, definition))
+
+    def revise(self, revision: Revision, digest: str) -> None:
+        self.revisions.append((revision.id, revision.number, revision))
+        self._entries.append(Revised(self._next_seq(), self.clock, revision.id, revision.number, digest))
 
     def unsubscribe(self, key: str) -> None:
-        self._entries.append(Unsubscribe(self._next_seq(), self._clock, key))
+        self._entries.append(Unsubscribe(self._next_seq(), self.clock, key))
 
     @property
     def is_empty(self) -> bool:
         last = self._inventory.head
         moved = self._offsets != last.offsets or self.key != last.key
-        return not (self._entries or self.rejects or self.answers or moved)
+        return not (self._entries or self.rejects or self.answers or self.revisions or moved)
 
     def batch(self) -> Batch:
         last = self._inventory.head
-        head = Head(
-            last.log or self.wall,
-            last.batch + 1,
-            self._seq,
-            self._clock,
-            self._events,
-            self._offsets,
-            self.key,
-        )
+        number, log = last.batch + 1, last.log or self.wall
+        insights = number if self.revisions else last.insights
+        head = Head(log, number, self.seq, self.clock, self._events, self._offsets, self.key, insights)
         return Batch(head, self.wall, self._entries, self.answers)
 
     def _now(self) -> int:
         """When a subscription that starts now begins: at once, unless a backlog is still to be read."""
-        return self._clock if self.wall - self._clock <= _CAUGHT_UP else self.wall
+        return self.clock if self.wall - self.clock <= _CAUGHT_UP else self.wall
 
     def _next_seq(self) -> int:
-        self._seq += 1
-        return self._seq
+        self.seq += 1
+        return self.seq
 
     def _accept(self, report: Report, record: Record, source: Source) -> bool:
         resource = report.resource
@@ -219,11 +221,11 @@ class Draft:
         time = record_timestamp(record)
         if time is None:
             time = report.time
-        if time > self._clock and believable(time, self.wall):
-            self._clock = max(self._clock, min(time, self.wall))
-        self._seq += 1
+        if time > self.clock and believable(time, self.wall):
+            self.clock = max(self.clock, min(time, self.wall))
+        self.seq += 1
         self._events += 1
-        self._sightings[identity] = Sighting(self._seq, self._clock, self._events)
+        self._sightings[identity] = Sighting(self.seq, self.clock, self._events)
 
         key, operation = resource.key(), report.operation
         previous, before = self._resources.get(key) or self._inventory.resource(key)
@@ -239,8 +241,8 @@ class Draft:
 
         event_type = report.type or (resource.type and f"{TYPE_PREFIX}{resource.type}.{operation}")
         event = Event(
-            self._seq,
-            self._clock,
+            self.seq,
+            self.clock,
             report.event_id,
             event_type,
             operation,
@@ -257,7 +259,7 @@ class Draft:
         """Decided by the log alone, so it does not matter when old ids are swept from the disk."""
         settings = self._settings
         return (
-            self._clock - seen.stamp <= settings.duplicate_age
+            self.clock - seen.stamp <= settings.duplicate_age
             and self._events - seen.ordinal < settings.duplicate_count
         )
 

@@ -35,7 +35,7 @@ class Shard:
         self._log, self._state, self._limits = log, state, limits
         self._unseal = unseal
         self._outbox = Outbox()
-        self._front = Engine(self._outbox, state.get(_POSITION) or 0)
+        self._front = Engine(self._outbox, state.get(_POSITION) or 0, log.insights)
         self._behind: dict[int, Engine] = {}
         self._waiting: dict[Member, int] = {}
         self._next_start: int | None = None
@@ -275,7 +275,9 @@ class Shard:
         elif stage == "front":
             self._front.add(member.subscription)
         elif stage == "behind":
-            self._behind.setdefault(position, Engine(self._outbox, position)).add(member.subscription)
+            self._behind.setdefault(position, Engine(self._outbox, position, self._log.insights)).add(
+                member.subscription
+            )
 
     def _displace(self, member: Member) -> None:
         self._waiting.pop(member, None)

@@ -1,6 +1,6 @@
 """One running subscription: its principal's grants, then its `where`, then its operator."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from hashlib import blake2b
 from typing import Any
 
@@ -18,6 +18,9 @@ from pipeline.operators.top_n import TopN
 from pipeline.operators.view import HeldView, RankedView, View
 from pipeline.operators.window import Window
 from pipeline.state import Space, State, StateLimitError
+
+Origin = tuple[Grants, Shown | None, Sequence[str]]
+"""The grants that a delivery was made under, what it shows, and the ids of the events that caused it."""
 
 
 class Outbox:
@@ -41,8 +44,8 @@ class Channel:
         self.watermark = watermark
         """The last entry that is replay. None if all are."""
         self.seq = 0
-        self.origins: list[tuple[Grants, Shown | None]] | None = None
-        """If kept: for each delivery not yet stored, the grants that it was made under and what it shows."""
+        self.origins: list[Origin] | None = None
+        """If kept: one for each delivery that is not yet stored."""
         self.redefine(definition)
 
     def redefine(self, definition: Definition) -> None:
@@ -50,7 +53,12 @@ class Channel:
         self._id_hash = blake2b(definition.incarnation.encode() + definition.grants.digest(), digest_size=16)
 
     def emit(
-        self, kind: Kind, row: JsonObject | None = None, key: Any = None, shows: Shown | None = None
+        self,
+        kind: Kind,
+        row: JsonObject | None = None,
+        key: Any = None,
+        shows: Shown | None = None,
+        causes: Sequence[str] = (),
     ) -> Delivery:
         outbox, definition = self._outbox, self.definition
         self.seq += 1
@@ -67,7 +75,7 @@ class Channel:
         delivery.subscription = definition.name or None
         outbox.pending.append((self, delivery))
         if self.origins is not None:
-            self.origins.append((definition.grants, shows))
+            self.origins.append((definition.grants, shows or None, causes))
         return delivery
 
     def notify(self, code: str, message: str) -> None:
@@ -83,7 +91,7 @@ class Subscription:
         self.space = Space(
             state, prefix or state_prefix(channel.definition) + b".", program.limits.state_entries
         )
-        self.operator = _operator_for(program)(program, self.space, channel.emit)
+        self.operator = _operator_for(program)(program, self.space, self._emit)
         self.is_view = isinstance(self.operator, ViewOperator)
         self.stopped = False
         self._where = program.where
@@ -95,8 +103,13 @@ class Subscription:
     def on_event(self, event: Event) -> bool:
         """Returns whether the event reached the operator."""
         seen = event if self.grants.everything else as_seen_by(self.grants, event)
-        if seen is None or (self._where is not None and self._where(seen) is not True):
+        return seen is not None and self.offer(seen)
+
+    def offer(self, seen: Any) -> bool:
+        """An event or a revision, as the principal sees it."""
+        if self._where is not None and self._where(seen) is not True:
             return False
+        self.operator.causes = (seen.id,)
         self._on_event(seen)
         return True
 
@@ -104,11 +117,14 @@ class Subscription:
         old, new = self._member(event.previous, self.grants), self._member(event.after(), self.grants)
         if old is None and new is None:
             return False
+        resource = event.resource  # one that moves out of sight does so by an event that is hidden
+        self.operator.causes = (event.id,) if self.grants.allow(resource.workspace_id, resource.type) else ()
         self._on_change(old, new, event.stamp)
         return True
 
     def load(self, page: Iterable[Resource], former: Grants | None, stamp: int, last: bool) -> None:
         """Show a rebuilding view a page of a snapshot. It has seen what `former` grants allow."""
+        self.operator.causes = ()
         try:
             for resource in page:
                 old = self._member(resource, former) if former else None
@@ -125,6 +141,11 @@ class Subscription:
         self.space.clear()
         self.operator.due = None
         self.channel.notify(code, message)
+
+    def _emit(
+        self, kind: Kind, row: JsonObject | None = None, key: Any = None, shows: Shown | None = None
+    ) -> Delivery:
+        return self.channel.emit(kind, row, key, shows, self.operator.causes)
 
     def _member(self, resource: Resource | None, grants: Grants) -> Resource | None:
         if resource is None or not grants.allow(resource.workspace_id, resource.type):

@@ -5,7 +5,8 @@ from collections import deque
 from collections.abc import Collection, Sequence
 from functools import cached_property
 
-from pipeline.entries import Entry, Event
+from pipeline.entries import Entry, Event, Revised
+from pipeline.log import INSIGHTS
 
 _CACHE_BYTES = 8 * 1024 * 1024
 _BATCH_OVERHEAD = 1024
@@ -37,6 +38,8 @@ class DecodedBatch:
                 for side in (entry.resource, entry.previous):
                     if side and side.workspace_id is not None:
                         index.setdefault(side.workspace_id, []).append(place)
+            elif type(entry) is Revised:
+                index.setdefault(INSIGHTS, []).append(place)
         return index
 
 

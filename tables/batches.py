@@ -7,8 +7,9 @@ import msgspec
 from msgspec import Raw
 
 from pipeline.entries import Batch, Event
-from pipeline.sequencer import Accepted, accepted_in
+from pipeline.sequencer import Accepted, Draft, accepted_in
 from tables.database import Writes
+from tables.insights import revision_writes
 from tables.inventory import state_writes
 
 _SIZE_BYTES = 8
@@ -23,6 +24,8 @@ class Append(NamedTuple):
     packed: bytes
     state: Writes
     events: list[Accepted]
+    insights: Writes = ()
+    """Only the sequencer has them with the batch. Others read them from their own topic."""
 
     @classmethod
     def of(cls, batch: Batch, events: list[Accepted] | None = None) -> "Append":
@@ -36,6 +39,11 @@ class Append(NamedTuple):
         json = _encode(Batch(batch.head, batch.written_at, entries, batch.answers))
         packed = len(json).to_bytes(_SIZE_BYTES) + bytes(cramjam.zstd.compress(json, 1))
         return cls(batch, packed, state_writes(batch, events), events)
+
+    @classmethod
+    def drafted(cls, draft: Draft) -> "Append":
+        append = cls.of(draft.batch(), draft.accepted)
+        return append._replace(insights=revision_writes(draft.revisions, append.batch.head.batch))
 
     @classmethod
     def unpacked(cls, packed: bytes) -> "Append":

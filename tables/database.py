@@ -81,6 +81,14 @@ class Table:
             advance()
         cursor.status()  # a cursor also turns invalid on a read error
 
+    def flush(self) -> None:
+        self._family.flush()
+
+    def compact(self) -> None:
+        options: Any = rocksdict.CompactOptions()
+        options.set_bottommost_level_compaction(rocksdict.BottommostLevelCompaction.force())
+        self._family.compact_range(None, None, options)
+
     def close(self) -> None:
         self._family = None
 
@@ -129,6 +137,13 @@ class Database:
                 batch.delete_range(b"", last + b"\0", self._handles[name])
                 break
         self._commit(batch)
+
+    def purge(self, name: str) -> None:
+        """Leave nothing on disk of what was overwritten in a table. The write-ahead log is shared by all."""
+        for table in self._tables.values():
+            table.flush()
+        self._db.flush()
+        self._tables[name].compact()
 
     def delete_range(self, name: str, start: bytes, stop: bytes) -> None:
         batch = rocksdict.WriteBatch(raw_mode=True)

@@ -9,10 +9,11 @@ import msgspec
 
 from pipeline.entries import Definition, Entry, Event, Resource, Subscribe, Tick, Unsubscribe
 from pipeline.ordering import int_from_key, int_key, prefix_end
-from pipeline.sequencer import accepted_in
+from pipeline.sequencer import accepted_in, id_hash
 from tables.batch_cache import BatchCache, DecodedBatch
 from tables.batches import Append, decode_batch, unpacked_size
 from tables.database import Database, Durability, Writes
+from tables.insights import InsightTable
 from tables.inventory import (
     DEFINITIONS,
     IDS,
@@ -23,7 +24,7 @@ from tables.inventory import (
     id_writes,
 )
 
-_LOG, _HISTORY, _META = "log", "history", "meta"
+_LOG, _HISTORY, _META, _INSIGHTS = "log", "history", "meta", "insights"
 # log:      last seq            -> the batch
 # history:  resource key, seq   -> nothing
 # meta:     these keys, and under _TIMES: last stamp, last seq -> when written, and bytes so far
@@ -37,10 +38,11 @@ _TRIM_ENTRIES = 5000
 
 class Replica(InventoryTables):
     def __init__(self, path: Path, durability: Durability) -> None:
-        self._database = Database(path, (STATE, IDS, _LOG, _HISTORY, _META), durability)
+        self._database = Database(path, (STATE, IDS, _LOG, _HISTORY, _META, _INSIGHTS), durability)
         self._log, self._history, self._meta = (self._database[name] for name in (_LOG, _HISTORY, _META))
         # Apart, so that a long replay does not push out what all readers near the head share.
         self._recent, self._older = BatchCache(), BatchCache()
+        self.insights = InsightTable(self._database[_INSIGHTS])
         super().__init__(self._database)
 
     def reload(self) -> None:
@@ -62,7 +64,8 @@ class Replica(InventoryTables):
 
     def append(self, append: Append, **marks: int) -> None:
         batch = append.batch
-        self._database.write({STATE: append.state, **self._index_writes(append, marks)})
+        insights = self.insights.with_indexes(append.insights)
+        self._database.write({STATE: append.state, _INSIGHTS: insights, **self._index_writes(append, marks)})
         self.head = batch.head
         for entry in batch.entries if len(append.events) < len(batch.entries) else ():
             if type(entry) is Subscribe:
@@ -71,6 +74,15 @@ class Replica(InventoryTables):
                 self.definitions.pop(entry.key, None)
         if batch.entries:
             self._recent.add(DecodedBatch(batch.entries, unpacked_size(append.packed)))
+
+    def write_insights(self, writes: Writes, **marks: int) -> None:
+        self._database.write({_INSIGHTS: self.insights.with_indexes(writes), _META: _mark_writes(marks)})
+
+    def purge_insights(self) -> None:
+        """Rewrite the files that may hold the text of insights that were forgotten or have expired."""
+        if self.insights.has_dropped_text and self.insights.through:
+            self._database.purge(_INSIGHTS)
+        self.insights.has_dropped_text = False
 
     # Filling an empty replica: clear, restore the state, backfill the entries up to its head, settle.
 
@@ -119,6 +131,13 @@ class Replica(InventoryTables):
     def entry(self, seq: int) -> Entry:
         entries = self._batch_with(seq).entries
         return entries[seq - entries[0].seq]
+
+    def events_named(self, event_id: str) -> Sequence[Event]:
+        sightings = (self.sighting(id_hash(event_id, is_session)) for is_session in (False, True))
+        entries = (
+            self.entry(seen.seq) for seen in sightings if seen and self.floor < seen.seq <= self.head.seq
+        )
+        return [entry for entry in entries if isinstance(entry, Event)]
 
     def position_at(self, time: int) -> int:
         for key, _ in self._meta.scan(_TIMES + int_key(time), prefix_end(_TIMES)):

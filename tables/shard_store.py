@@ -12,7 +12,7 @@ from pipeline.access import Grants
 from pipeline.deliveries import Delivery, Shown
 from pipeline.entries import Definition
 from pipeline.ordering import int_from_key, int_key, prefix_end
-from pipeline.subscription import Channel
+from pipeline.subscription import Channel, Origin
 from tables.cached_state import CachedState
 from tables.database import Database, Durability, Writes
 from tables.state_codec import decode_state
@@ -43,6 +43,7 @@ class Run(Struct, array_like=True):
     grants: bytes
     """The digest of those that the deliveries were made under."""
     shown: list[Shown | None]
+    causes: list[Sequence[str]]
 
     @property
     def last_seq(self) -> int:
@@ -190,13 +191,13 @@ class ShardStore:
 def _runs(
     definition: Definition,
     deliveries: Sequence[Delivery],
-    origins: Sequence[tuple[Grants, Shown | None]],
+    origins: Sequence[Origin],
     wall: int,
 ) -> Iterator[tuple[Grants, Run]]:
     """A run ends where it is long enough, or the grants change."""
     for _, group in groupby(zip(deliveries, origins, strict=True), key=lambda pair: id(pair[1][0])):
         while some := list(islice(group, _RUN_DELIVERIES)):
-            first, (grants, _) = some[0]
+            first, (grants, *_) = some[0]
             yield (
                 grants,
                 Run(
@@ -209,7 +210,8 @@ def _runs(
                     definition.key,
                     definition.principal,
                     grants.digest(),
-                    [shown for _, (_, shown) in some],
+                    [shown for _, (_, shown, _) in some],
+                    [causes for _, (_, _, causes) in some],
                 ),
             )
 

@@ -22,6 +22,7 @@ class AuditRecord(Struct, rename="camel"):
     address: str | None
     actor: str | None = None
     subscription: str | None = None
+    insight: str | None = None
     query_hash: str | None = None
     policy_hash: str | None = None
     grants_hash: str | None = None

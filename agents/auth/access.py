@@ -5,7 +5,7 @@ from hashlib import sha256
 from typing import TYPE_CHECKING, NamedTuple
 
 from agents.clock import wall_clock
-from agents.config.policy import Policy
+from agents.config.policy import Policy, Principal
 from agents.config.settings import Settings
 from agents.host.signals import Signal
 from pipeline.access import EVERYTHING, NOTHING, Grants
@@ -32,6 +32,7 @@ class Access:
         self.changed = Signal()
         self.version = 0
         """Rises whenever anyone's grants may have changed."""
+        self._joined: dict[str, tuple[Grants, Grants]] = {}
         self._oidc: OidcVerifier | None = None
         self._kessel: KesselGrants | None = None
         if settings.oidc:
@@ -57,6 +58,7 @@ class Access:
 
     def replace_policy(self, policy: Policy) -> None:
         self.policy = policy
+        self._joined.clear()
         self.note_change()
 
     def note_change(self) -> None:
@@ -82,14 +84,29 @@ class Access:
         if principal is None or (self.policy and self.policy.sees_everything(principal)):
             return EVERYTHING
         if self._kessel:
-            return self._kessel.current(principal)
+            grants = self._kessel.current(principal)
+            return grants and self._with_namespaces(principal, grants)
         return (
             self.policy.grants(principal) if self.policy and principal in self.policy.principals else NOTHING
         )
 
     async def resolve(self, principal: str) -> Grants:
         if self._kessel:
-            return self.current(principal) or await self._kessel.resolve(principal)
+            return self.current(principal) or self._with_namespaces(
+                principal, await self._kessel.resolve(principal)
+            )
         if self.policy is None or principal not in self.policy.principals:
             raise TailwatchError("permission_denied", "the policy does not list this principal")
         return self.policy.grants(principal)
+
+    def listing(self, principal: str) -> Principal:
+        """What the policy file says of a principal, which alone gives rights to insights."""
+        return (self.policy and self.policy.principals.get(principal)) or Principal()
+
+    def _with_namespaces(self, principal: str, from_kessel: Grants) -> Grants:
+        """The same object while nothing changes, since callers compare by identity first."""
+        if self.policy is None or principal not in self.policy.principals:
+            return from_kessel
+        if principal not in self._joined or self._joined[principal][0] is not from_kessel:
+            self._joined[principal] = from_kessel, self.listing(principal).reading(from_kessel)
+        return self._joined[principal][1]

@@ -2,8 +2,9 @@
 
 from hashlib import sha256
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
+from msgspec.structs import replace
 from pydantic import AfterValidator, BeforeValidator, Field, StrictBool
 
 from agents.config.document import Table, read_toml, validate
@@ -38,7 +39,12 @@ class Principal(Table):
     all: StrictBool = False
     grants: list[Grant] = []
     tokens: Annotated[list[Annotated[str, AfterValidator(_token_digest)]], Listed] = []
+    actor: Literal["user", "agent", "system"] = "user"
+    """How its insights and reviews are signed."""
     insights: InsightRights = Field(default_factory=InsightRights)
+
+    def reading(self, grants: Grants) -> Grants:
+        return replace(grants, namespaces=frozenset(self.insights.read)) if self.insights.read else grants
 
 
 class PolicyFile(Table):
@@ -79,5 +85,7 @@ class Policy:
                 message = f"the policy has no principal {name!r}{did_you_mean(name, self.principals)}"
                 raise TailwatchError("permission_denied", message)
             listed = [(grant.workspace, grant.types) for grant in principal.grants]
-            self._resolved[name] = EVERYTHING if principal.all else self._tree.resolve(listed)
+            self._resolved[name] = (
+                EVERYTHING if principal.all else principal.reading(self._tree.resolve(listed))
+            )
         return self._resolved[name]

@@ -9,6 +9,7 @@ from pydantic import Field, model_validator
 from agents.config.document import Table, read_toml, validate
 from agents.config.environment import override
 from agents.config.http import Http, Keyring, Quotas
+from agents.config.insights import Insights
 from agents.config.kafka import Kafka
 from agents.config.kessel import Kessel
 from agents.config.kinds import (
@@ -22,7 +23,7 @@ from agents.config.kinds import (
     Start,
 )
 from agents.config.oidc import Oidc
-from agents.config.sinks import KafkaSinkSettings, SinkSettings
+from agents.config.sinks import InsightSinkSettings, KafkaSinkSettings, SinkSettings
 from pipeline.errors import did_you_mean
 from pipeline.language.limits import DEFAULT_LIMITS, Limits
 from pipeline.sequencer import SequencerSettings, Source
@@ -41,6 +42,8 @@ class Retention(Table):
     log_bytes: Size | None = None
     deliveries_bytes: Size | None = None
     """Over all shards."""
+    insights: Duration = _duration(365 * DAY)
+    """From an insight's last revision."""
     audit: Duration = _duration(90 * DAY)
     duplicates: Duration | None = None
     """How long an event id is remembered. By default, as long as the log that it is rebuilt from."""
@@ -104,6 +107,7 @@ class Settings(SubscriptionsFile):
     kessel: Kessel | None = None
     revocation_delay: Duration = _duration(30 * SECOND)
     """How long an answer from Kessel may be relied on."""
+    insights: Insights = Field(default_factory=Insights)
     keyring: Keyring | None = None
     quotas: Quotas = Field(default_factory=Quotas)
     retention: Retention = Field(default_factory=Retention)
@@ -136,6 +140,8 @@ class Settings(SubscriptionsFile):
                         f"subscriptions.{name}: there is no sink {sink!r}{did_you_mean(sink, self.sinks)}"
                     )
         for name, settings in self.sinks.items():
+            if isinstance(settings, InsightSinkSettings) and self.insights.refuses(settings.kind):
+                raise ValueError(f"sinks.{name} would propose a kind that is listed as sensitive")
             if isinstance(settings, KafkaSinkSettings):
                 if self.kafka is None:
                     raise ValueError(f"sinks.{name} writes to Kafka, so there must be a [kafka] table")

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from agents.config.document import Table
-from agents.config.kinds import Listed, LocalPath, Positive, Topic
+from agents.config.kinds import Listed, LocalPath, Name, Positive, Topic
 
 
 class _Sink(Table):
@@ -27,4 +27,20 @@ class FileSinkSettings(_Sink):
     path: LocalPath
 
 
-SinkSettings = Annotated[KafkaSinkSettings | FileSinkSettings, Field(discriminator="type")]
+class InsightSinkSettings(_Sink):
+    type: Literal["insight"]
+    namespace: Name
+    kind: Name
+    statement: str = "{subscription}: {row}"
+    subject_type: Name = "subscription"
+    subject_id: str = "{subscription}"
+    """Like `statement`, a template in which `{name}` is a key of the delivery's row."""
+    confidence: Annotated[float, Field(ge=0, le=1)] = 1.0
+    on: Annotated[list[Literal["row", "enter", "update", "leave", "ranking"]], Listed] = ["row", "enter"]
+    allow_insight_dependencies: bool = False
+    """Whether a subscription `from insights` may use it."""
+
+
+SinkSettings = Annotated[
+    KafkaSinkSettings | FileSinkSettings | InsightSinkSettings, Field(discriminator="type")
+]

@@ -5,9 +5,11 @@ from typing import NamedTuple
 
 from agents.config.policy import Policy
 from agents.config.settings import Settings, SubscriptionSettings, SubscriptionsFile
+from agents.config.sinks import InsightSinkSettings
 from pipeline.access import EVERYTHING, NOTHING, Grants
 from pipeline.entries import Definition
 from pipeline.errors import TailwatchError
+from pipeline.insights.loops import refuse_loops
 from pipeline.language.compiler import compile_query
 from pipeline.language.limits import Limits
 from pipeline.language.printer import print_plan
@@ -24,15 +26,25 @@ def check_each(
 ) -> Iterator[Checked | TailwatchError]:
     """Without a policy, a backtest shows everything. A `strict` caller refuses to pass over a principal."""
     limits = file.limits.for_queries()
+    feeding = {}
     for name, settings in file.subscriptions.items():
         try:
             if isinstance(file, Settings) and file.kessel:
-                yield _check(name, settings, _grants_before_asking_kessel(settings.principal, policy), limits)
+                checked = _check(
+                    name, settings, _grants_before_asking_kessel(settings.principal, policy), limits
+                )
             else:
-                yield _check(name, settings, _grants(settings.principal, policy, strict), limits)
+                checked = _check(name, settings, _grants(settings.principal, policy, strict), limits)
+            if isinstance(file, Settings):
+                feeding[name] = checked.program, _namespaces_written(checked, file)
+            yield checked
         except TailwatchError as error:
             error.message = f"subscription {name}: {error.message}"
             yield error
+    try:
+        refuse_loops(feeding)
+    except TailwatchError as error:
+        yield error
 
 
 def check_all(file: SubscriptionsFile, policy: Policy | None, strict: bool) -> list[Checked]:
@@ -67,6 +79,18 @@ def _grants_before_asking_kessel(principal: str | None, policy: Policy | None) -
     if principal is None:
         raise TailwatchError("permission_denied", "Kessel is the authorizer, so it needs a principal")
     return EVERYTHING if policy and policy.sees_everything(principal) else NOTHING
+
+
+def _namespaces_written(checked: Checked, settings: Settings) -> list[str]:
+    sinks = {name: settings.sinks[name] for name in checked.definition.sinks}
+    of_insights = {name: sink for name, sink in sinks.items() if isinstance(sink, InsightSinkSettings)}
+    for name, sink in of_insights.items():
+        if checked.program.plan.source == "insights" and not sink.allow_insight_dependencies:
+            message = (
+                f"it makes insights from insights, so sinks.{name} must say allow_insight_dependencies = true"
+            )
+            raise TailwatchError("invalid_insight", message)
+    return [sink.namespace for sink in of_insights.values()]
 
 
 def _check(name: str, settings: SubscriptionSettings, grants: Grants, limits: Limits) -> Checked:

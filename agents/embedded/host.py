@@ -30,7 +30,7 @@ _TICK_SECONDS = 1
 
 class _LocalWriter(LogWriter):
     async def commit(self, draft: Draft) -> None:
-        self.node.append(Append.of(draft.batch(), draft.accepted), shards=self.node.settings.shards)
+        self.node.append(Append.drafted(draft), shards=self.node.settings.shards)
 
 
 class EmbeddedHost(Host):
@@ -38,6 +38,7 @@ class EmbeddedHost(Host):
         self, settings: Settings, sinks: Mapping[str, Sink], durability: Durability = "machine"
     ) -> None:
         self.node = Node(settings, sinks, durability)
+        self.use_sinks(sinks)
         self.audit = FileAudit(settings.data_dir / "audit", settings.retention.audit)
         self._writer = _LocalWriter(self.node)
         self._registrar = Registrar(self._writer)
@@ -59,7 +60,7 @@ class EmbeddedHost(Host):
                 chores = (
                     node.access.run(),
                     self._registrar.run(),
-                    follow_files(node, config),
+                    follow_files(self, config),
                     Retention(node).run(),
                 )
                 tasks = [group.create_task(chore) for chore in chores]
@@ -112,9 +113,9 @@ class EmbeddedHost(Host):
     async def catch_up(self) -> None:
         """The replica is the log."""
 
-    async def submit(self, command: Command) -> None:
+    async def submit(self, commands: Sequence[Command]) -> None:
         async with self._writer.drafting() as draft:
-            self._registrar.decide(draft, [command])
+            self._registrar.decide(draft, commands)
 
     def _check_shards(self) -> None:
         settings, made_with = self.node.settings, self.node.replica.mark("shards")

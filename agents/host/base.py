@@ -2,9 +2,12 @@
 
 import asyncio
 from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
 
 from agents.audit.trail import AuditTrail
 from agents.host.node import Node
+from agents.sinks.base import Sink
+from agents.sinks.insight import InsightSink
 from pipeline.commands import Command
 from pipeline.entries import Answer
 from pipeline.errors import TailwatchError
@@ -25,8 +28,8 @@ class Host(ABC):
         """Wait until the replica has all that is in the log now."""
 
     @abstractmethod
-    async def submit(self, command: Command) -> None:
-        """Hand a command to the sequencer."""
+    async def submit(self, commands: Sequence[Command]) -> None:
+        """Hand commands to the sequencer."""
 
     def owner_of(self, shard: int) -> str | None:
         """The URL of the other worker that runs a shard."""
@@ -36,18 +39,29 @@ class Host(ABC):
     def may_store_secrets(self) -> bool:
         return True
 
+    def use_sinks(self, sinks: Mapping[str, Sink]) -> None:
+        self.node.sinks = sinks
+        for sink in sinks.values():
+            if isinstance(sink, InsightSink):
+                sink.host = self
+
     async def execute(self, command: Command) -> Answer:
-        answered = self.node.awaited[command.id] = asyncio.get_running_loop().create_future()
-        try:
-            async with asyncio.timeout(COMMAND_SECONDS):
-                await self.submit(command)
-                answer: Answer = await answered
-        except TimeoutError:
-            raise TailwatchError(
-                "unavailable", "the sequencer did not answer; the change may yet be made"
-            ) from None
-        finally:
-            del self.node.awaited[command.id]
+        (answer,) = await self.execute_all([command])
         if answer.code:
             raise TailwatchError(answer.code, answer.message)
         return answer
+
+    async def execute_all(self, commands: Sequence[Command]) -> list[Answer]:
+        """They are decided in order. The answers come once this replica holds what they did."""
+        awaited = self.node.awaited
+        awaited |= {command.id: asyncio.get_running_loop().create_future() for command in commands}
+        try:
+            async with asyncio.timeout(COMMAND_SECONDS):
+                await self.submit(commands)
+                return [await awaited[command.id] for command in commands]
+        except TimeoutError:
+            message = "the sequencer did not answer; the change may yet be made"
+            raise TailwatchError("unavailable", message) from None
+        finally:
+            for command in commands:
+                del awaited[command.id]

@@ -7,7 +7,7 @@ from agents.host.signals import Signal
 from pipeline.access import Grants
 from pipeline.entries import Batch, Event
 
-_EVERY_BATCH, _TICKS = 0, 1
+_EVERY_BATCH, _OTHER_ENTRIES = 0, 1
 
 
 class Listeners:
@@ -17,10 +17,11 @@ class Listeners:
         self._signals: dict[str | int | None, set[Signal]] = {}
 
     @contextmanager
-    def listening(self, grants: Grants, has_timers: bool) -> Iterator[Signal]:
+    def listening(self, grants: Grants, other_entries: bool) -> Iterator[Signal]:
+        """`other_entries` are those that are no events: ticks and revisions."""
         signal = Signal()
         topics: list[str | int] = [_EVERY_BATCH] if grants.everything else [*grants.workspaces]
-        topics += [_TICKS] * has_timers
+        topics += [_OTHER_ENTRIES] * other_entries
         for topic in topics:
             self._signals.setdefault(topic, set()).add(signal)
         try:
@@ -41,7 +42,7 @@ class Listeners:
                 if entry.previous:
                     topics.add(entry.previous.workspace_id)
             else:
-                topics.add(_TICKS)
+                topics.add(_OTHER_ENTRIES)
         for topic in topics:
             for signal in self._signals.get(topic, ()):
                 signal.fire()

@@ -1,8 +1,12 @@
 """What one process holds: its replica of the log, the shards that it runs, and who may see what."""
 
 import asyncio
+import hmac
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
+from uuid import UUID
+
+import msgspec
 
 from agents.auth.access import Access
 from agents.config.settings import Settings
@@ -55,6 +59,11 @@ class Node:
     def generation(self) -> str:
         """Of the replica's indexes. It changes when they are filled again."""
         return str(self.replica.mark("generation") or 1)
+
+    def insight_id(self, whose: str, key: str) -> str:
+        """The same for the same key, and beyond guessing: a clash would tell of a hidden insight."""
+        digest = hmac.digest(self.replica.head.key, msgspec.json.encode([whose, key]), "sha256")
+        return str(UUID(bytes=digest[:16], version=4))
 
     def unseal(self, definition: Definition) -> JsonObject:
         return self.keyring.open_secrets(definition)

@@ -6,21 +6,26 @@ Only the sequencer runs this, so workers whose files differ during a rollout do 
 import os
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import islice
 
 from msgspec.structs import replace
 
+from agents.config.sinks import InsightSinkSettings
 from agents.host.writer import LogWriter
 from pipeline.commands import Command, Put, decide
 from pipeline.entries import Definition
 from pipeline.errors import TailwatchError
 from pipeline.sequencer import Draft
+from pipeline.times import format_time
 
 _LOOK_SECONDS = 1
+_EXPIRED_AT_ONCE = 1000
 
 
 class Registrar:
     def __init__(self, writer: LogWriter) -> None:
         self._writer, self._node = writer, writer.node
+        self._insights_checked_to = 0
         self._reconciled: int | None = None
 
     async def run(self) -> None:
@@ -33,6 +38,7 @@ class Registrar:
                 each.principal for each in (*self._node.replica.definitions.values(), *self._node.configured)
             }:
                 access.current(principal)  # so that Kessel keeps being asked about them
+            await self._expire_insights()
             await access.changed.wait(_LOOK_SECONDS)
 
     async def reconcile(self) -> None:
@@ -50,7 +56,19 @@ class Registrar:
         for command in commands:
             if isinstance(command, Put):
                 command.definition = self._granted(command.definition) or command.definition
-        decide(draft, commands, node.replica.definitions, node.settings.quotas.subscriptions)
+        decide(draft, commands, node.replica, node.settings.quotas.subscriptions)
+
+    async def _expire_insights(self) -> None:
+        """An insight goes whole, once its last revision is older than the retention."""
+        replica = self._node.replica
+        async with self._writer.drafting() as draft:
+            oldest_kept = format_time(max(0, draft.wall - self._node.settings.retention.insights))
+            for revision in islice(replica.insights.after(self._insights_checked_to), _EXPIRED_AT_ONCE):
+                if revision.insight["createdAt"] >= oldest_kept:
+                    break
+                self._insights_checked_to = revision.seq
+                if replica.insights.revision(revision.id, revision.number + 1) is None:
+                    draft.revisions += [(revision.id, number + 1, None) for number in range(revision.number)]
 
     def _granted(self, definition: Definition) -> Definition | None:
         """None while the authorizer has no answer."""
@@ -66,6 +84,8 @@ class Registrar:
             for name in definition.sinks
             if name not in declared or definition.principal in declared[name].principals
         )
+        if definition.query.startswith("from insights"):  # an edit may have made one of them an insight sink
+            sinks = (name for name in sinks if not isinstance(declared.get(name), InsightSinkSettings))
         if sealed:
             with suppress(TailwatchError):  # its shard says so, if the key is really gone
                 sealed = node.keyring.seal_secrets(node.unseal(definition), definition.key)

@@ -7,11 +7,12 @@ from pathlib import Path
 from agents.config.policy import Policy
 from agents.config.settings import Settings
 from agents.config.subscriptions import check_all
+from agents.host.base import Host
 from agents.host.node import Node
 from agents.sinks.registry import make_sinks
 from pipeline.errors import TailwatchError
 
-RELOADED = ("subscriptions", "sinks", "keyring", "quotas")
+RELOADED = ("subscriptions", "sinks", "keyring", "quotas", "insights")
 _LOOK_SECONDS = 0.25
 log = logging.getLogger(__name__)
 
@@ -41,7 +42,8 @@ class _Watched:
         return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
-async def follow_files(node: Node, config: Path | None) -> None:
+async def follow_files(host: Host, config: Path | None) -> None:
+    node = host.node
     policy_file, config_file = _Watched(node.settings.policy), _Watched(config)
     config_is_broken = False
     while True:
@@ -49,7 +51,7 @@ async def follow_files(node: Node, config: Path | None) -> None:
         new_policy = policy_file.has_changed() and await _reload_policy(node)
         # The configuration may have named a principal that the policy has only now.
         if config and (config_file.has_changed() or (new_policy and config_is_broken)):
-            config_is_broken = not await _reload_config(node, config)
+            config_is_broken = not await _reload_config(host, config)
 
 
 async def _reload_policy(node: Node) -> bool:
@@ -66,7 +68,8 @@ async def _reload_policy(node: Node) -> bool:
     return True
 
 
-async def _reload_config(node: Node, path: Path) -> bool:
+async def _reload_config(host: Host, path: Path) -> bool:
+    node = host.node
     old = node.settings
     try:
         edited = await asyncio.to_thread(Settings.load, path)
@@ -82,7 +85,7 @@ async def _reload_config(node: Node, path: Path) -> bool:
         return False
     former = node.sinks
     kept = {name: sink for name, sink in former.items() if name in settings.sinks and name not in changed}
-    node.sinks = kept | make_sinks(settings.model_copy(update={"sinks": changed}))
+    host.use_sinks(kept | make_sinks(settings.model_copy(update={"sinks": changed})))
     node.settings, node.configured = settings, [each.definition for each in checked]
     node.access.note_change()
     log.info("reloaded the configuration, with %d subscriptions", len(checked))

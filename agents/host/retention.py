@@ -30,6 +30,7 @@ class Retention:
         """Age is judged by the log clock, so an event id is never dropped before it has expired."""
         node = self._node
         replica, kept, runners = node.replica, node.settings.retention, node.shards.values()
+        replica.purge_insights()
         replica.expire(replica.head.clock - kept.log, kept.log_bytes)
         if not self._earliest or self._earliest[-1][1] != replica.earliest:
             self._earliest.append((now, replica.earliest))

@@ -14,10 +14,10 @@ from agents.http.errors import Refusal
 from agents.http.models import Body, Freshness
 from agents.http.throttle import Slots
 from pipeline.access import Grants
-from pipeline.errors import TailwatchError, did_you_mean
+from pipeline.errors import Code, TailwatchError, did_you_mean
 
 B = TypeVar("B", bound=Body)
-INDEXES = ("log", "resources")
+INDEXES = ("log", "resources", "insights")
 _BODY_SECONDS = 60
 _CATCH_UP_MS = 5000
 
@@ -72,7 +72,7 @@ class Call:
             ) from None
         return bytes(body)
 
-    async def body(self, model: type[B]) -> B:
+    async def body(self, model: type[B], code: Code = "invalid_parameter") -> B:
         """No message quotes a value, which may be secret."""
         text = await self.read(self.node.settings.http.max_body)
         try:
@@ -87,11 +87,11 @@ class Call:
         where = ".".join(str(part)[:50] for part in fault["loc"] if part != "Query") or "the body"
         if fault["type"] == "extra_forbidden":
             known = [field.alias or name for name, field in model.model_fields.items()]
-            raise TailwatchError("invalid_parameter", f"unknown key {where}{did_you_mean(where, known)}")
+            raise TailwatchError(code, f"unknown key {where}{did_you_mean(where, known)}")
         message = (
             "should be an object" if fault["type"] == "model_type" else fault["msg"].removeprefix("Input ")
         )
-        raise TailwatchError("invalid_parameter", f"{where}: {message}")
+        raise TailwatchError(code, f"{where}: {message}")
 
     async def freshen(self, freshness: Freshness | None) -> None:
         if freshness and freshness.kind == "wait":

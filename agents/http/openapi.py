@@ -7,6 +7,7 @@ from pydantic.json_schema import models_json_schema
 
 from agents.http import models
 from agents.http.models import Body, Json
+from agents.http.routes import context
 from agents.http.routes.capabilities import VERSION
 from agents.http.table import ROUTES, Route
 
@@ -73,6 +74,14 @@ def _parameters(route: Route, streams: bool) -> list[Json]:
     if "{name}" in route.path:
         name = {"type": "string", "minLength": 1, "maxLength": 128}
         parameters.append({"name": "name", "in": "path", "required": True, "schema": name})
+    if "{id}" in route.path:
+        parameters.append(
+            {"name": "id", "in": "path", "required": True, "schema": _TEXT | {"format": "uuid"}}
+        )
+    if route.operation == "insights.append":
+        parameters.append({"name": "Idempotency-Key", "in": "header", "schema": _TEXT})
+    if route.operation == "context":
+        parameters += [{"name": name, "in": "query", "schema": _TEXT} for name in context.PARAMETERS]
     if streams:
         parameters.append(
             {"name": "Last-Event-ID", "in": "header", "description": "A cursor", "schema": _TEXT}

@@ -5,10 +5,19 @@ from typing import NamedTuple
 
 from aiohttp import web
 
-from agents.http import models
+from agents.http import insight_models, models
 from agents.http.call import Call
 from agents.http.models import Body
-from agents.http.routes import capabilities, deliveries, events, query, subscribe, subscriptions
+from agents.http.routes import (
+    capabilities,
+    context,
+    deliveries,
+    events,
+    insights,
+    query,
+    subscribe,
+    subscriptions,
+)
 
 
 class Route(NamedTuple):
@@ -25,7 +34,62 @@ class Route(NamedTuple):
 
 
 _ONE = "/v1/subscriptions/{name}"
+_INSIGHT = "/v1/insights/{id}"
+_INSIGHT_ROUTES = (
+    Route(
+        "insights.append",
+        "POST",
+        "/v1/insights",
+        insights.propose,
+        "Propose an insight, or a correction",
+        insight_models.Proposal,
+        insight_models.Insight,
+        (201,),
+    ),
+    Route(
+        "insights.history",
+        "GET",
+        _INSIGHT,
+        insights.history,
+        "Every revision of an insight",
+        gives=insight_models.History,
+    ),
+    Route(
+        "insights.forget",
+        "DELETE",
+        _INSIGHT,
+        insights.forget,
+        "Append a tombstone, and remove the text",
+        gives=insight_models.Insight,
+    ),
+    Route(
+        "insights.transition",
+        "POST",
+        f"{_INSIGHT}/transitions",
+        insights.transition,
+        "Confirm, reject or supersede an insight",
+        insight_models.TransitionRequest,
+        insight_models.Insight,
+    ),
+    Route(
+        "insights.evidence",
+        "GET",
+        f"{_INSIGHT}/evidence",
+        insights.evidence,
+        "The events behind an insight",
+        gives=insight_models.Evidence,
+    ),
+    Route(
+        "context",
+        "GET",
+        "/v1/context",
+        context.context,
+        "The latest revisions; only confirmed ones by default",
+        gives=insight_models.Context,
+    ),
+)
 ROUTES = (
+    *_INSIGHT_ROUTES,
     Route(
         "subscribe",
         "POST",

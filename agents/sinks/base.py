@@ -3,6 +3,19 @@
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
+from pipeline.access import Grants
+
+
+class Origin(NamedTuple):
+    """What a delivery was made from."""
+
+    key: str
+    incarnation: str
+    grants: Grants
+    causes: Sequence[str]
+    needs: Grants
+    """What another principal would have to see for the delivery to tell it nothing hidden."""
+
 
 class Outgoing(NamedTuple):
     subscription: str
@@ -11,6 +24,8 @@ class Outgoing(NamedTuple):
     delivery: bytes
     """As JSON."""
     principal: str | None = None
+    origin: Origin | None = None
+    """Only for a sink that makes insights."""
 
 
 class Sink(Protocol):

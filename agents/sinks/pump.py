@@ -7,8 +7,11 @@ from typing import TYPE_CHECKING
 from agents.host.delivery_reader import DeliveryReader, with_cursor
 from agents.host.node import Node
 from agents.host.signals import Signal, backoff
-from agents.sinks.base import Outgoing
+from agents.sinks.base import Origin, Outgoing
+from agents.sinks.insight import InsightSink
+from pipeline.access import Grants
 from pipeline.cursors import DeliveryMark, delivery_cursors
+from pipeline.deliveries import sight_of
 from tables.shard_store import Owed, Run
 
 if TYPE_CHECKING:
@@ -97,6 +100,8 @@ class Pump:
         return None if reader.must_wait(run) else self._outgoing(run, reader, owed.last)
 
     def _outgoing(self, run: Run, reader: DeliveryReader, last: int) -> list[Outgoing]:
+        makes_insights = isinstance(self._node.sinks[self._name], InsightSink)
+        made_under = self._runner.store.grants(run.grants) if makes_insights else None
         cursors = delivery_cursors(self._node.keyring, run.key, run.principal, run.grants)
         return [
             Outgoing(
@@ -107,6 +112,13 @@ class Pump:
                     each.delivery, cursors.seal(DeliveryMark(run.incarnation, each.seq, each.withheld_from))
                 ),
                 run.principal,
+                _origin(run, each.seq - run.first_seq, made_under) if made_under else None,
             )
             for each in reader.read(run, last)
         ]
+
+
+def _origin(run: Run, at: int, grants: Grants) -> Origin:
+    """An aggregate rests on more events than its sample, so it is for those who see all that it could."""
+    shown = run.shown[at]
+    return Origin(run.key, run.incarnation, grants, run.causes[at], sight_of(shown) if shown else grants)

@@ -66,7 +66,7 @@ class Follower:
                 if reached != self._replica.mark("offset"):  # at first, or after a spell as the sequencer
                     await self._catch_up(client)
                     client.seek(self._partition, self._replica.mark("offset"))
-                self._append(
+                await self._append(
                     self._batches(joiner, (await client.getmany(timeout_ms=100)).get(self._partition, ()))
                 )
                 reached = self._replica.mark("offset") or 0
@@ -91,10 +91,10 @@ class Follower:
             return await self._catch_up(client)
         joiner = Joiner(self._topics.log)
         async for records in read_range(client, self._partition, range(offset, available.stop)):
-            self._append(self._batches(joiner, records))
+            await self._append(self._batches(joiner, records))
         self.is_filled, self._read_to = True, available.stop
 
-    def _append(self, batches: Iterable[tuple[Append, int]]) -> None:
+    async def _append(self, batches: Iterable[tuple[Append, int]]) -> None:
         for append, offset in batches:
             batch, head = append.batch, self._replica.head
             if head.log not in (0, batch.head.log):
@@ -103,9 +103,27 @@ class Follower:
                 raise StorageError(
                     f"{self._topics.log} has batch {batch.head.batch} where {head.batch + 1} should be"
                 )
+            await self._read_insights(batch.head.insights)
             # The notes tell this worker which items are split, should it come to write the changelog.
             _, notes = Changelog(self._topics.resources, self._replica.state_table).encode(append.state)
             self._node.append(append._replace(state=[*append.state, *notes]), offset=offset)
+
+    async def _read_insights(self, through: int) -> None:
+        """An entry names a revision, whose text was committed with it to another topic."""
+        replica, partition = self._replica, TopicPartition(self._topics.insights, 0)
+        if replica.insights.through >= through:
+            return
+        async with consumer(self._kafka, partition) as client:
+            changelog = Changelog(partition.topic, replica.insights.table)
+            while replica.insights.through < through:
+                available = await offsets(client, partition)
+                unread = range(max(replica.mark("insights") or 0, available.start), available.stop)
+                async for records in read_range(client, partition, unread):
+                    writes = changelog.decode((record.key, record.value) for record in records)
+                    marks = {"insights": records[-1].offset + 1} if changelog.is_between_items else {}
+                    replica.write_insights(writes, **marks)
+                if replica.insights.through < through:
+                    await asyncio.sleep(0.02)
 
     async def _fill(self, client: AIOKafkaConsumer) -> None:
         """The resources from their changelog, then the retained entries up to the head that it ends with."""
@@ -117,6 +135,7 @@ class Follower:
             async for records in read_range(changes, partition, await offsets(changes, partition)):
                 replica.restore(changelog.decode((record.key, record.value) for record in records))
         restored = replica.stored_head()
+        await self._read_insights(restored.insights)
         reached = await self._backfill(client, restored.batch)
         replica.settle(offset=reached, generation=wall_clock() if restored.batch else 1)
         self._node.log_grew.fire()

@@ -23,18 +23,23 @@ class KafkaLogWriter(LogWriter):
         super().__init__(node)
         self._topics, self._transactions = topics, transactions
         self._changelog = Changelog(topics.resources, node.replica.state_table)
+        self._insights = Changelog(topics.insights, node.replica.insights.table)
 
     async def commit(self, draft: Draft) -> None:
-        topics, append = self._topics, Append.of(draft.batch(), draft.accepted)
+        topics, append = self._topics, Append.drafted(draft)
         changes, notes = self._changelog.encode(append.state)
+        revisions, insight_notes = self._insights.encode(append.insights)
         ends = await self._transactions.commit(
             {
                 (topics.log, 0): [(None, frame, ()) for frame in frames(append.packed)],
                 (topics.resources, 0): [(key, value, ()) for key, value in changes],
+                (topics.insights, 0): [(key, value, ()) for key, value in revisions],
                 (topics.dead_letters, 0): [dead_letter(reject) for reject in draft.rejects],
             }
         )
-        self.node.append(append._replace(state=[*append.state, *notes]), offset=ends[topics.log])
+        marks = {"offset": ends[topics.log]} | ({"insights": ends[topics.insights]} if revisions else {})
+        noted = append._replace(state=[*append.state, *notes], insights=[*append.insights, *insight_notes])
+        self.node.append(noted, **marks)
         for record, cause in draft.rejects[:_REJECTS_LOGGED]:
             log.warning("dead letter from %s:%s:%s: %s", record.topic, record.partition, record.offset, cause)
         if (more := len(draft.rejects) - _REJECTS_LOGGED) > 0:

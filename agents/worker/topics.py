@@ -18,6 +18,8 @@ _COMPACTED = {
     "min.compaction.lag.ms": str(HOUR),
     "segment.bytes": str(128 * 1024 * 1024),
 }
+# So that the text of a forgotten insight is compacted away within a day, however quiet the topic.
+_FORGETFUL = {"max.compaction.lag.ms": str(DAY)}
 log = logging.getLogger(__name__)
 
 
@@ -31,6 +33,7 @@ class Topics:
         self.deliveries = f"{prefix}.deliveries"
         self.dead_letters = f"{prefix}.dead-letters"
         self.commands = f"{prefix}.commands"
+        self.insights = f"{prefix}.insights"
         self.audit = f"{prefix}.audit"
         self.owners = f"{prefix}.owners"
         """Empty. Whoever Faust gives partition 0 is the sequencer, and partition n + 1 stands for shard n."""
@@ -42,6 +45,7 @@ class Topics:
             TopicSpec(self.commands, 1, _kept_for(HOUR)),
             TopicSpec(self.audit, 1, _kept_for(retention.audit)),
             TopicSpec(self.resources, 1, _COMPACTED),
+            TopicSpec(self.insights, 1, _COMPACTED | _FORGETFUL),
             TopicSpec(self.state, shards, _COMPACTED),
             TopicSpec(self.deliveries, shards, _kept_for(retention.deliveries, share)),
         ]
@@ -66,7 +70,12 @@ class Topics:
 
 
 def _kept_for(duration: int, size: int | None = None) -> dict[str, str]:
-    return {"cleanup.policy": "delete", "retention.ms": str(duration), "retention.bytes": str(size or -1)}
+    return {
+        "cleanup.policy": "delete",
+        "retention.ms": str(duration),
+        "retention.bytes": str(size or -1),
+        "segment.ms": str(max(HOUR, min(duration, DAY))),
+    }
 
 
 def _check_settings(spec: TopicSpec, actual: dict[str, str]) -> None:

@@ -44,6 +44,7 @@ class Worker(Host):
     def __init__(self, settings: Settings, kafka: Kafka, configured: Sequence[Definition]) -> None:
         self.node = node = Node(settings, make_sinks(settings), "process")
         node.configured = configured
+        self.use_sinks(node.sinks)
         self._kafka, self._topics = kafka, Topics(settings)
         self._sender = Sender(kafka)
         self.audit = TopicAudit(self._sender, self._topics.audit)
@@ -76,9 +77,11 @@ class Worker(Host):
         with _needing_kafka():
             await self._follower.wait_for_end()
 
-    async def submit(self, command: Command) -> None:
+    async def submit(self, commands: Sequence[Command]) -> None:
         with _needing_kafka():
-            await self._sender.send({(self._topics.commands, 0): as_messages(command)})
+            await self._sender.send(
+                {(self._topics.commands, 0): [each for command in commands for each in as_messages(command)]}
+            )
 
     def owner_of(self, shard: int) -> str | None:
         if self._app is None or self._duties[shard + 1].is_ours():
@@ -124,7 +127,7 @@ class Worker(Host):
             raise app.crash_reason or ConnectionError("Faust has stopped")
 
         node = self.node
-        chores = (node.access.run(), follow_files(node, config), Retention(node).run(_FIRST_TRIM_SECONDS))
+        chores = (node.access.run(), follow_files(self, config), Retention(node).run(_FIRST_TRIM_SECONDS))
         tasks = [asyncio.create_task(job) for job in (run_faust(), self._follower.run(), *chores)]
         try:
             done, _ = await asyncio.wait([failure, *tasks], return_when=asyncio.FIRST_COMPLETED)

@@ -9,7 +9,7 @@ from pipeline.errors import TailwatchError
 from pipeline.language import plan
 from pipeline.language.aggregates import compile_aggregate, scalars
 from pipeline.language.expressions import ExpressionCompiler, Scope, all_of
-from pipeline.language.fields import EVENT_FIELDS, event_row, view_row
+from pipeline.language.fields import view_row
 from pipeline.language.limits import DEFAULT_LIMITS, Limits
 from pipeline.language.parameters import Parameters
 from pipeline.language.parser import parse
@@ -27,7 +27,7 @@ from pipeline.language.scopes import (
 )
 from pipeline.language.secrets import keeping_secret
 from pipeline.language.shapes import shape_of
-from pipeline.language.terms import best_term
+from pipeline.language.terms import all_terms, best_of
 from pipeline.language.typed import (
     DURATION,
     NUMBER,
@@ -72,9 +72,11 @@ class _Compiler:
         self._parameters = parameters
         self._limits = limits
         self._regexes = Regexes()
-        self._events = EventScope(sees_everything)
-        on_events = query.source == "events"
-        self._program = Program(query, shape_of(query, one_off), limits, event_row if on_events else view_row)
+        self._events = EventScope(sees_everything, query.source)
+        on_events = query.source != "resources"
+        self._program = Program(
+            query, shape_of(query, one_off), limits, self._events.row if on_events else view_row
+        )
         self._expressions = self._within(self._events if on_events else ResourceScope())
         self._groups: Sequence[Column] = ()
         self._projected: Sequence[Column] = ()
@@ -86,7 +88,8 @@ class _Compiler:
         first = [stage.condition for stage in takewhile(_is_where, stages) if isinstance(stage, plan.Where)]
         if first:
             program.where = all_of([self._expressions.condition(node) for node in first]).evaluate
-            program.term = best_term(first, self._expressions)
+            program.terms = all_terms(first, self._expressions)
+            program.term = best_of(program.terms)
         having = []
         for stage in stages[len(first) :]:
             if isinstance(stage, plan.Where):
@@ -166,7 +169,10 @@ class _Compiler:
             raise TailwatchError(
                 "resource_limit", f"a pattern has at most {self._limits.steps} steps", stage.place
             )
-        partition = [self._expressions.compile(key).evaluate for key in stage.partition]
+        keys = stage.partition
+        if self._program.plan.source == "insights" and keys == plan.DEFAULT_PARTITION:
+            keys = (plan.Field(("insight", "insightId")),)
+        partition = [self._expressions.compile(key).evaluate for key in keys]
         captures, names = Captures(len(stage.steps)), dict[str, int]()
         steps: list[PatternStep] = []
         silence = None
@@ -178,7 +184,7 @@ class _Compiler:
                 break
             condition = expressions.condition(step.condition).evaluate
             if step.name is not None:
-                if step.name in names or (step.name,) in EVENT_FIELDS:
+                if step.name in names or (step.name,) in self._events.fields:
                     message = f"the name {step.name} is taken; give this step another"
                     raise TailwatchError("type_error", message, step.place)
                 names[step.name] = len(steps)

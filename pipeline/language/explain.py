@@ -16,10 +16,10 @@ from pipeline.language.plan_json import Mode, plan_to_json
 from pipeline.language.printer import print_expression, print_path, print_plan, print_stage
 from pipeline.language.program import Program
 from pipeline.language.scopes import EventScope, ResourceScope
-from pipeline.language.terms import best_term
+from pipeline.language.terms import all_terms, best_of
 from pipeline.times import format_duration
 
-_ROW_TYPES = {"events": "event", "resources": "resource"}
+_ROW_TYPES = {"events": "event", "resources": "resource", "insights": "insight"}
 
 
 class _Work(NamedTuple):
@@ -96,6 +96,8 @@ def _names(columns: Sequence[plan.Column]) -> list[str]:
 
 def _source(program: Program, grants: Grants) -> _Work:
     notes = []
+    if program.plan.source == "insights":
+        return _Work(["insights"], ["only revisions that the principal may read reach the query"])
     if program.plan.source == "resources":
         notes.append("reads a snapshot of the live resources when it starts, then follows their events")
     if grants.everything:
@@ -108,6 +110,8 @@ def _filters(program: Program, parameters: Mapping[str, Any], grants: Grants) ->
     """The `where` stages that come first. The engine joins them, and indexes one equality of them all."""
     stages = takewhile(lambda stage: isinstance(stage, plan.Where), program.plan.stages)
     conditions = [stage.condition for stage in stages if isinstance(stage, plan.Where)]
+    if program.plan.source == "insights":
+        return [_Work([], ["tried on every visible revision"]) for _ in conditions]
     term = program.term
     if term is None:
         note = 'tried on every visible event; adding `and FIELD = "text"` would let the index narrow them'
@@ -118,7 +122,7 @@ def _filters(program: Program, parameters: Mapping[str, Any], grants: Grants) ->
         return [_Work([], [note]) for _ in conditions]
     scope = EventScope(grants.everything) if program.plan.source == "events" else ResourceScope()
     compiler = ExpressionCompiler(scope, Parameters(parameters))
-    offered = [best_term([condition], compiler) for condition in conditions]
+    offered = [best_of(all_terms([condition], compiler)) for condition in conditions]
     chosen = [found and (found.path, found.values) for found in offered].index((term.path, term.values))
     works = [_Work([], [f"tried on the events that the index on {path} finds"])] * len(conditions)
     sides = ", before or after the event" * (program.plan.source == "resources")

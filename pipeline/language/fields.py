@@ -17,6 +17,8 @@ OPEN_PATHS: tuple[Path, ...] = (
     ("previous", "labels"),
     ("previous", "data"),
     ("payload",),
+    ("insight", "evidenceEventIds"),
+    ("insight", "dependsOn"),
 )
 _REPORTER_FIELDS = ("type", "instance_id", "local_resource_id", "version", "api_href", "console_href")
 

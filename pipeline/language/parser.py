@@ -17,8 +17,8 @@ from pipeline.language.tokens import PUNCTUATION, RESERVED, scan
 from pipeline.times import UNITS
 
 STAGES = ("where", "project", "window", "group by", "summarize", "sort by", "limit", "for", "match")
-SOURCES = ("events", "resources")
-OTHER_SOURCES = frozenset("sessions turns messages tools approvals artifacts chunks lineage insights".split())
+SOURCES = ("events", "resources", "insights")
+OTHER_SOURCES = frozenset("sessions turns messages tools approvals artifacts chunks lineage".split())
 
 _SOFT_KEYWORDS = frozenset(
     "from where project window every grace group by summarize sort asc desc limit for match partition".split()

@@ -332,7 +332,7 @@ class QueryPlan(_Object):
 
     ir_version: VersionText
     asp: Asp
-    source: typing.Literal["events", "resources"]
+    source: typing.Literal["events", "resources", "insights"]
     stages: list[Stage]
     parameters: list[Declaration]
     mode: Mode

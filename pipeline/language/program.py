@@ -63,7 +63,9 @@ class Program(Struct):
     project: Callable[[Any], JsonObject]
     parameter_types: dict[str, str] = {}
     where: Evaluate | None = None
+    terms: list[Term] = []
     term: Term | None = None
+    """The one of `terms` that it is indexed by."""
     windowing: Windowing | None = None
     summary: Summary | None = None
     pattern: Pattern | None = None

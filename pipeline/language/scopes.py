@@ -1,15 +1,16 @@
 """Which fields exist at each point of a query, and how a row there holds them."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from operator import itemgetter
 from typing import Any
 
 from msgspec.structs import replace
 
-from pipeline.entries import Event
+from pipeline.entries import Event, JsonObject
 from pipeline.errors import TailwatchError, did_you_mean
 from pipeline.language.expressions import Scope
 from pipeline.language.fields import EVENT_FIELDS, RESOURCE_FIELDS, below, event_row, find
+from pipeline.language.insight_fields import INSIGHT_FIELDS, insight_row
 from pipeline.language.nearest import nearest_field
 from pipeline.language.plan import Field, Path
 from pipeline.language.printer import print_path
@@ -18,16 +19,22 @@ from pipeline.values import same_json
 
 
 class EventScope:
-    """A row is an Event."""
+    """A row is an Event or, from insights, an InsightEvent."""
 
-    def __init__(self, sees_everything: bool) -> None:
+    def __init__(self, sees_everything: bool, source: str = "events") -> None:
         self._sees_everything = sees_everything
+        self.row: Callable[[Any], JsonObject]
+        self.fields, self.row = (
+            (INSIGHT_FIELDS, insight_row) if source == "insights" else (EVENT_FIELDS, event_row)
+        )
 
     def field(self, node: Field) -> Typed:
-        found = find(EVENT_FIELDS, node.path)
+        found = find(self.fields, node.path)
         if found is None:
-            raise _unknown(node, _suggest(node.path, EVENT_FIELDS))
-        if node.path == ("globalSeq",) and not self._sees_everything:
+            if node.path[0] == "insight" and self.fields is EVENT_FIELDS:
+                raise _unknown(node, " in from events: an insight is never an event; write from insights")
+            raise _unknown(node, _suggest(node.path, self.fields))
+        if node.path in (("globalSeq",), ("insight", "globalSeq")) and not self._sees_everything:
             message = (
                 "globalSeq is only for principals who see everything: its gaps would count hidden events"
             )
@@ -139,8 +146,8 @@ class PatternScope:
     def field(self, node: Field) -> Typed:
         step, inner = self._split(node)
         if not inner.path:
-            return self._read(step, (), Typed(event_row, OBJECT))
-        if find(EVENT_FIELDS, inner.path) is None:
+            return self._read(step, (), Typed(self._events.row, OBJECT))
+        if find(self._events.fields, inner.path) is None:
             raise _unknown(node, self._advise(node.path, inner.path))
         return self._read(step, inner.path, self._events.field(inner))
 
@@ -150,9 +157,9 @@ class PatternScope:
 
     def _advise(self, path: Path, inner: Path) -> str:
         if inner != path:
-            return _suggest(inner, EVENT_FIELDS, step=path[:1])
-        if find(EVENT_FIELDS, path[1:]) is None or path[0] == "previous":
-            return _suggest(path, EVENT_FIELDS)
+            return _suggest(inner, self._events.fields, step=path[:1])
+        if find(self._events.fields, path[1:]) is None or path[0] == "previous":
+            return _suggest(path, self._events.fields)
         meant = path[1:]
         if self._last is not None and self._names:
             hint = did_you_mean(print_path(path), [print_path((name, *meant)) for name in self._names], 0)
@@ -185,6 +192,9 @@ def _suggest(path: Path, known: Collection[Path], step: Path = ()) -> str:
     word = str(path[0]).lower() if len(path) == 1 and not step else None
     if word in ("true", "false", "null"):
         return f"; keywords are lower case: write {word}"
+    if known is INSIGHT_FIELDS:
+        under_insight = print_path(path if path[0] == "insight" else ("insight", *path))
+        return did_you_mean(under_insight, map(print_path, known), 0)
     nearest = nearest_field(path, known)
     advice = f"; did you mean {print_path((*step, *nearest))[:200]}?"
     if word is not None and (nearest not in known or nearest[-1] != word):

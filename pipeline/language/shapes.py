@@ -33,6 +33,7 @@ _ONE_OFF_SHAPES: dict[str, dict[Shape, str]] = {
     "events": _ANY_SOURCE | {"window": f"window {_GROUPED}{_SORTED}", "pattern": "match (where )*"},
     "resources": _ANY_SOURCE | {"view": "for "},
 }
+_KINDS = {"events": "events", "insights": "events", "resources": "resources"}
 _ORDER = ("match", "for", "window", "group", "summarize", "sort", "limit")
 _WORDS = {"group": "group by", "sort": "sort by"}
 
@@ -41,7 +42,7 @@ def shape_of(query: Plan, one_off: bool = False) -> Shape:
     _check_project(query.stages, (plan.Sort, plan.Limit) if one_off else (plan.Sort,))
     stages = [stage for stage in query.stages if not isinstance(stage, plan.Project)]
     order = "".join(f"{stage.op} " for stage in stages)
-    for shape, pattern in (_ONE_OFF_SHAPES if one_off else _SHAPES)[query.source].items():
+    for shape, pattern in (_ONE_OFF_SHAPES if one_off else _SHAPES)[_KINDS[query.source]].items():
         if re.fullmatch(f"(where )*{pattern}", order):
             return shape
     stage, advice = _advise(query.source, stages, one_off)
@@ -61,7 +62,7 @@ def _check_project(stages: Sequence[Stage], may_follow: tuple[type[Stage], ...])
 
 def _advise(source: str, stages: Sequence[Stage], one_off: bool) -> tuple[Stage, str]:
     by_op = {stage.op: stage for stage in reversed(stages)}
-    events = source == "events"
+    events = source != "resources"
     # The stage at fault, whether it is, and what would make the query legal.
     faults = (
         ("for", events, "for holds resources back: write from resources"),

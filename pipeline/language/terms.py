@@ -16,8 +16,11 @@ _BROAD: dict[plan.Path, int] = {
 }
 
 
-def best_term(conditions: Sequence[Expression], compiler: ExpressionCompiler) -> Term | None:
-    terms = [term for condition in conditions for term in _terms(condition, compiler)]
+def all_terms(conditions: Sequence[Expression], compiler: ExpressionCompiler) -> list[Term]:
+    return [term for condition in conditions for term in _terms(condition, compiler)]
+
+
+def best_of(terms: Sequence[Term]) -> Term | None:
     return min(terms, key=lambda term: (_BROAD.get(term.path, 0), len(term.values)), default=None)
 
 

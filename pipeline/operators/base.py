@@ -1,6 +1,7 @@
 """What all operators have in common."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Any, Protocol
 
 from pipeline.deliveries import Delivery, Kind, Shown, shown_by
@@ -26,6 +27,8 @@ class Operator(ABC):  # noqa: B024  its two kinds are abstract
         self.emit = emit
         self.due: int | None = None
         """No earlier clock than this gives it anything to do."""
+        self.causes: Sequence[str] = ()
+        """The ids of the events behind what it delivers next: the one in hand, unless it says otherwise."""
         self.rebuilding = False
         """While set, state is being filled from a snapshot or from history that was already delivered."""
 

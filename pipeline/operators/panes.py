@@ -1,6 +1,6 @@
 """Grouped aggregates of rows that only arrive, kept in numbered panes that can be merged. The keys are:
 
-pane, group                      -> the group's key values, and a partial result for each aggregate
+pane, group                      -> the group's key values, a partial result for each aggregate, and a sample
 pane, group, aggregate, value    -> the value, and how often it came (distinct counts and percentiles)
 """
 
@@ -13,6 +13,8 @@ from pipeline.ordering import int_from_key, int_key, order_key
 from pipeline.state import Space, walk
 from pipeline.values import Value
 
+SAMPLE = 5
+"""How many ids of a group's first events are kept, as evidence."""
 _LAST_KEY = b"\xff"
 Tallies = dict[bytes, list[Any]]
 
@@ -50,6 +52,7 @@ class _Group(NamedTuple):
     keys: list[Value]
     partials: list[Any]
     tallies: dict[int, Tallies]
+    sample: list[str]
 
 
 class Panes:
@@ -69,9 +72,11 @@ class Panes:
         key = int_key(pane) + b"".join(map(order_key, values))
         group = space.get(key)
         if group is None:
-            group = [values, [partial.start() for partial in self._partials]]
+            group = [values, [partial.start() for partial in self._partials], []]
             space.add(key, group)
-        partials = group[1]
+        _, partials, sample = group
+        if len(sample) < SAMPLE:
+            sample.append(row.id)
         for slot, get, add in self._inputs:
             value = get(row)
             if value is None:
@@ -90,12 +95,14 @@ class Panes:
             self.space.put(key, [tally[0], tally[1] + 1])
 
     def summaries(self, start: int, end: int) -> list[list[Value]]:
-        """For each group in these panes, by key: its key values, then its aggregates."""
+        """For each group in these panes, by key: its key values, its aggregates, and a sample of ids."""
         groups = self._merge(start, end)
-        return [[*groups[key].keys, *self._results(groups[key])] for key in sorted(groups)]
+        return [
+            [*groups[key].keys, *self._results(groups[key]), groups[key].sample] for key in sorted(groups)
+        ]
 
     def of_nothing(self) -> list[Value]:
-        return self._results(_Group([], [partial.start() for partial in self._partials], {}))
+        return self._results(_Group([], [partial.start() for partial in self._partials], {}, []))
 
     def drop(self, start: int, end: int) -> None:
         for key, _ in walk(self.space, int_key(start), int_key(end)):
@@ -117,8 +124,9 @@ class Panes:
             group_key = key
             group = groups.get(key[8:])
             if group is None:
-                groups[key[8:]] = _Group(stored[0], list(stored[1]), {})
+                groups[key[8:]] = _Group(stored[0], list(stored[1]), {}, list(stored[2]))
             else:
+                group.sample.extend(stored[2][: SAMPLE - len(group.sample)])
                 for slot, partial in enumerate(self._partials):
                     group.partials[slot] = partial.merge(group.partials[slot], stored[1][slot])
         return groups

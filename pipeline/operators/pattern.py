@@ -15,7 +15,7 @@ from pipeline.values import Value
 
 _PARTITIONS = b"p"
 Taken = list[list[Value]]
-"""What each step so far has kept of its event."""
+"""What each step so far has kept of its event, and then the event's id."""
 
 
 class Pattern(EventOperator):
@@ -89,7 +89,7 @@ class Pattern(EventOperator):
 
     def _take(self, taken: Taken, event: Event) -> Taken | None:
         """Fill the next step. None if that completes the match."""
-        taken = [*taken, [get(event) for get in self._steps[len(taken)].captures]]
+        taken = [*taken, [*(get(event) for get in self._steps[len(taken)].captures), event.id]]
         if len(taken) < len(self._steps) or self._pattern.silence:
             return taken
         self._match(taken)
@@ -99,7 +99,9 @@ class Pattern(EventOperator):
         row: Any = (taken, None)
         having = self.program.having
         if not self.rebuilding and (having is None or having(row) is True):
+            causes, self.causes = self.causes, [kept[-1] for kept in taken]
             self.emit("row", self.program.project(row))
+            self.causes = causes
 
     def _store(self, partition: bytes, attempts: list[bytes]) -> None:
         if attempts:

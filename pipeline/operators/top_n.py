@@ -32,4 +32,5 @@ class TopN(EventOperator):
 
     def end_rebuild(self) -> None:
         super().end_rebuild()
+        self.causes = ()
         self._ranking.release()

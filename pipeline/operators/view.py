@@ -48,7 +48,9 @@ class HeldView(View):
         if old is None:
             deadline = stamp + self.program.hold
             timer = timer_key(deadline, int_key(self._turn()))
-            space.add(timer, [waiting, resource.id, self.program.project(resource), shown_by(resource)])
+            space.add(
+                timer, [waiting, resource.id, self.program.project(resource), shown_by(resource), self.causes]
+            )
             space.put(waiting, timer)
             self.wake_at(deadline)
         elif (timer := space.get(waiting)) is None:
@@ -57,10 +59,13 @@ class HeldView(View):
             space.remove(timer)
             space.delete(waiting)
         else:
-            space.put(timer, [waiting, new.id, self.program.project(new), shown_by(new)])
+            space.put(
+                timer, [waiting, new.id, self.program.project(new), shown_by(new), space.get(timer)[-1]]
+            )
 
     def on_clock(self, clock: int) -> None:
-        for timer, (waiting, resource_id, row, shows) in expired(self, clock):
+        for timer, (waiting, resource_id, row, shows, causes) in expired(self, clock):
+            self.causes = causes
             self.space.remove(timer)
             self.space.delete(waiting)
             self.emit("enter", row, resource_id, shows)

@@ -58,6 +58,7 @@ class Window(EventOperator):
         start = end - self._size
         if not self.rebuilding:
             for row in self._rows(start, end):
+                self.causes = row[-1]
                 self.emit("row", self.program.project(row)).partial = partial
         following = start + self._step
         self._panes.drop(start, following)

@@ -79,7 +79,7 @@ async def _run(call: Call, work: Generator[None, None, Page], loan: Loan) -> Pag
 
 
 def _watermarks(call: Call, question: Question) -> list[dict[str, object]]:
-    used = "log" if question.program.plan.source == "events" else "resources"
+    used = question.program.plan.source.replace("events", "log")
     generation, built = call.node.generation, call.node.replica.head.seq
     return [
         {"index": index, "generation": generation, "builtThroughSeq": built, "used": index == used}

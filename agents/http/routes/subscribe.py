@@ -30,7 +30,9 @@ async def subscribe(call: Call) -> web.StreamResponse:
     with (
         call.shared.streams.hold(call.principal, call.node.settings.quotas.streams),
         call.node.spill.lend() as loan,
-        call.node.listeners.listening(call.grants, question.program.has_timers) as wakes,
+        call.node.listeners.listening(
+            call.grants, question.program.has_timers or question.program.plan.source == "insights"
+        ) as wakes,
     ):
         await call.freshen(body.freshness)
         mark = await places.resume(cursor) if cursor is not None else places.begin(start)

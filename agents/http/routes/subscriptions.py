@@ -4,6 +4,7 @@ from uuid import uuid4
 
 from aiohttp import web
 
+from agents.config.sinks import InsightSinkSettings
 from agents.http.call import Call
 from agents.http.errors import Refusal, json_response
 from agents.http.models import SubscriptionRequest
@@ -36,6 +37,13 @@ async def put_subscription(call: Call) -> web.StreamResponse:
     question, start = prepare(call, body, "subscription"), read_start(body.start)
     if forbidden := [sink for sink in body.sinks if sink not in usable_sinks(call)]:
         raise TailwatchError("permission_denied", f"this principal has no sink {forbidden[0][:_MAX_NAME]!r}")
+    sinks = (node.settings.sinks[sink] for sink in body.sinks)
+    if question.program.plan.source == "insights" and any(
+        isinstance(sink, InsightSinkSettings) for sink in sinks
+    ):
+        # Whether it would close a loop depends on other principals' subscriptions, which are hidden.
+        message = "insights could go round in a loop; only the configuration may make insights from insights"
+        raise TailwatchError("invalid_insight", message)
     secrets = {name: question.parameters[name] for name in question.secret_names}
     if secrets and not call.host.may_store_secrets:
         raise TailwatchError(

@@ -1,0 +1,14 @@
+"""The `[insights]` table."""
+
+from typing import Annotated
+
+from agents.config.document import Table
+from agents.config.kinds import Listed
+
+
+class Insights(Table):
+    sensitive_kinds: Annotated[list[str], Listed] = []
+    """Refused, whoever proposes them."""
+
+    def refuses(self, kind: str) -> bool:
+        return kind.strip().casefold() in {each.strip().casefold() for each in self.sensitive_kinds}

@@ -1,0 +1,97 @@
+"""`GET /v1/context`: for an agent, the latest revisions; confirmed ones, unless it asks for more."""
+
+import os
+from collections.abc import Iterator
+from heapq import merge
+from itertools import islice
+
+from aiohttp import web
+
+from agents.http.call import Call
+from agents.http.errors import encode, json_response
+from pipeline.cursors import SALT_BYTES, Cursors, PageMark
+from pipeline.errors import TailwatchError, did_you_mean
+from pipeline.insights.revisions import TRANSITIONS, Revision
+
+FILTERS = ("namespace", "kind", "subjectType", "subjectId", "evidenceEventId")
+PARAMETERS = (*FILTERS, "status", "limit", "cursor")
+_MAX_LIMIT = 1000
+_REVISIONS_A_TURN = 200
+
+
+async def context(call: Call) -> web.StreamResponse:
+    filters, statuses, limit = _read_parameters(call)
+    await call.catch_up()
+    cursors = Cursors(
+        call.node.keyring, encode(["context", call.principal, filters, statuses]), call.grants.digest()
+    )
+    as_of, before = await _place(call, cursors)
+    found: list[Revision] = []
+    insights = call.node.replica.insights
+    while len(found) <= limit and (
+        some := list(islice(_candidates(call, before, filters, statuses), _REVISIONS_A_TURN))
+    ):
+        before = some[-1].seq
+        wanted = (each for each in some if each.status in statuses and _passes(each, filters))
+        found += (
+            each for each in wanted if call.grants.covers(each.needs) and insights.is_latest(each, as_of)
+        )
+        await call.shared.take_turn()
+    await call.audit(as_of)
+    call.confirm_access()
+    following = PageMark(found[limit - 1].seq, as_of) if len(found) > limit else None
+    return json_response(
+        {
+            "insights": [each.masked(call.grants) for each in found[:limit]],
+            "nextCursor": following and cursors.seal(following, os.urandom(SALT_BYTES)),
+        }
+    )
+
+
+def _read_parameters(call: Call) -> tuple[dict[str, str], list[str], int]:
+    given = call.request.query
+    for name in given.keys() - set(PARAMETERS):
+        raise TailwatchError(
+            "invalid_parameter", f"unknown parameter {name[:50]!r}{did_you_mean(name, PARAMETERS)}"
+        )
+    statuses = {
+        status.strip() for listed in given.getall("status", ["confirmed"]) for status in listed.split(",")
+    }
+    if not statuses <= {*TRANSITIONS, "all"}:
+        raise TailwatchError("invalid_parameter", f"status is a list of {', '.join(TRANSITIONS)}, or all")
+    limit = given.get("limit", str(_MAX_LIMIT))
+    if not (limit.isascii() and limit.isdigit() and len(limit) < 5 and 0 < int(limit) <= _MAX_LIMIT):
+        raise TailwatchError("invalid_parameter", f"limit is a whole number from 1 to {_MAX_LIMIT:,}")
+    filters = {name: given[name].encode(errors="replace").decode() for name in FILTERS if name in given}
+    return filters, sorted(TRANSITIONS if "all" in statuses else statuses), int(limit)
+
+
+async def _place(call: Call, cursors: Cursors) -> tuple[int, int]:
+    """The snapshot, and the seq before which this page begins."""
+    cursor, head = call.request.query.get("cursor"), call.node.replica.head.seq
+    if cursor is None:
+        return head, head + 1
+    mark, same_grants = cursors.open(cursor, PageMark)
+    if not same_grants:
+        raise TailwatchError(
+            "cursor_mismatch", "the principal's grants have changed; begin at the first page"
+        )
+    await call.reach(mark.as_of)
+    return mark.as_of, mark.began
+
+
+def _candidates(call: Call, before: int, filters: dict[str, str], statuses: list[str]) -> Iterator[Revision]:
+    insights = call.node.replica.insights
+    if "evidenceEventId" in filters:
+        return insights.before(before, "evidence", filters["evidenceEventId"])
+    if "subjectType" in filters and "subjectId" in filters:
+        return insights.before(before, "subject", filters["subjectType"], filters["subjectId"])
+    by_status = (insights.before(before, "status", status) for status in statuses)
+    return merge(*by_status, key=lambda revision: -revision.seq)
+
+
+def _passes(revision: Revision, filters: dict[str, str]) -> bool:
+    insight = revision.insight
+    subject = insight["subject"] or {}
+    actual = {**insight, "subjectType": subject.get("type"), "subjectId": subject.get("id")}
+    return all(actual[name] == wanted for name, wanted in filters.items() if name != "evidenceEventId")

@@ -1,0 +1,202 @@
+"""The sequencer's decisions on insights. It takes them one at a time, so of racing reviewers one wins."""
+
+from collections.abc import Sequence
+from hashlib import sha256
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from pipeline.access import Grants, union
+from pipeline.deliveries import shown_by, sight_of
+from pipeline.entries import Event, JsonObject
+from pipeline.errors import TailwatchError
+from pipeline.insights.revisions import FORGOTTEN, TRANSITIONS, Revision
+from pipeline.log import Log
+from pipeline.sequencer import Draft
+from pipeline.times import format_time
+
+MAX_ANCESTORS = 1000
+_INHERITED_EVIDENCE = 10
+
+
+class Author(Struct):
+    actor: JsonObject
+    grants: Grants
+    writes: frozenset[str]
+    reviews: frozenset[str]
+    """Namespaces, where "*" is all."""
+
+
+class Propose(Struct, tag="propose"):
+    id: str
+    author: Author
+    insight_id: str
+    proposal: JsonObject
+    """Its form is already checked."""
+    also_needs: Grants | None = None
+    """For a statement that was made from more events than its evidence names."""
+
+
+class Transition(Struct, tag="transition"):
+    id: str
+    author: Author
+    insight_id: str
+    status: str
+    expected_revision: int
+    reason: str | None
+
+
+class Forget(Struct, tag="forget"):
+    id: str
+    author: Author
+    insight_id: str
+
+
+InsightCommand = Propose | Transition | Forget
+
+
+def no_such_insight() -> TailwatchError:
+    return TailwatchError("not_found", "there is no such insight")
+
+
+def require_right(namespaces: frozenset[str], namespace: str, right: str) -> None:
+    if not namespaces & {namespace, "*"}:
+        raise TailwatchError(
+            "permission_denied", f"this needs the {right} right on the namespace {namespace!r}"
+        )
+
+
+class Ledger:
+    """A decision raises before it writes anything, or returns the number of the revision that it made."""
+
+    def __init__(self, log: Log, draft: Draft) -> None:
+        self._log, self._draft = log, draft
+        self._drafted: dict[str, list[Revision]] = {}
+
+    def decide(self, command: InsightCommand) -> int:
+        if isinstance(command, Propose):
+            return self._propose(command)
+        latest = self._visible(command.insight_id, command.author)
+        if latest is None:
+            raise no_such_insight()
+        require_right(command.author.reviews, latest.insight["namespace"], "review")
+        return (
+            self._forget(latest, command.author)
+            if isinstance(command, Forget)
+            else self._move(latest, command)
+        )
+
+    def _move(self, latest: Revision, command: Transition) -> int:
+        if command.expected_revision != latest.number:
+            message = f"the insight is at revision {latest.number}, and {latest.status}; read it again"
+            raise TailwatchError("invalid_transition", message)
+        _check_transition(latest, command.status)
+        return self._append_after(latest, command.author, command.status, command.reason)
+
+    def _forget(self, latest: Revision, author: Author) -> int:
+        if latest.status == FORGOTTEN:
+            return latest.number
+        history = self._drafted[latest.id] = [_without_text(each) for each in self._history(latest.id)]
+        self._draft.revisions += [(each.id, each.number, each) for each in history]
+        return self._append_after(history[-1], author, FORGOTTEN, None)
+
+    def _propose(self, command: Propose) -> int:
+        author, proposal = command.author, command.proposal
+        require_right(author.writes, proposal["namespace"], "write")
+        request = sha256(msgspec.json.encode(proposal, order="sorted")).hexdigest()
+        if earlier := self._history(command.insight_id):
+            if earlier[0].request not in (request, ""):
+                raise TailwatchError("invalid_insight", "this Idempotency-Key was used for another insight")
+            return 1
+        parents = [self._cited(name, author, "dependsOn") for name in proposal["dependsOn"]]
+        ancestors = list(dict.fromkeys(name for parent in parents for name in (parent.id, *parent.ancestors)))
+        if len(ancestors) > MAX_ANCESTORS:
+            raise TailwatchError(
+                "invalid_insight", f"an insight may rest on at most {MAX_ANCESTORS:,} others"
+            )
+        events = [self._evidence(event_id, author) for event_id in proposal["evidenceEventIds"]]
+        evidence = {event.id: event.seq for event in events} or _inherited(parents)
+        needs = [
+            Grants(namespaces=frozenset({proposal["namespace"]})),
+            sight_of(shown_by(*(event.resource for event in events))),
+        ]
+        needs += [*(parent.needs for parent in parents), *filter(None, [command.also_needs])]
+        old = self._corrected(proposal["supersedes"], author, ancestors) if proposal["supersedes"] else None
+
+        insight = {"insightVersion": "1.0", "insightId": command.insight_id, "revision": 0, **proposal}
+        insight["evidenceEventIds"] = list(evidence)
+        unborn = Revision(
+            insight, 0, union(needs), list(evidence.values()), ancestors, request, old.needs if old else None
+        )
+        self._append_after(unborn, author, "proposed", None)
+        if old:
+            self._append_after(old, author, "superseded", "corrected")
+        return 1
+
+    def _corrected(self, insight_id: str, author: Author, ancestors: Sequence[str]) -> Revision:
+        old = self._cited(insight_id, author, "supersedes")
+        require_right(author.writes, old.insight["namespace"], "write")
+        if old.id in ancestors:
+            raise TailwatchError(
+                "invalid_insight", "a correction may not depend on the insight that it supersedes"
+            )
+        _check_transition(old, "superseded")
+        return old
+
+    def _cited(self, insight_id: str, author: Author, field: str) -> Revision:
+        latest = self._visible(insight_id, author)
+        if latest is None or latest.status == FORGOTTEN:
+            raise TailwatchError("invalid_insight", f"{field}: there is no insight {insight_id!r}")
+        return latest
+
+    def _evidence(self, event_id: str, author: Author) -> Event:
+        for event in self._log.events_named(event_id):
+            if author.grants.allow(event.resource.workspace_id, event.resource.type):
+                return event
+        raise TailwatchError("invalid_insight", f"evidenceEventIds: there is no retained event {event_id!r}")
+
+    def _visible(self, insight_id: str, author: Author) -> Revision | None:
+        history = self._history(insight_id)
+        return history[-1] if history and author.grants.covers(history[-1].needs) else None
+
+    def _history(self, insight_id: str) -> list[Revision]:
+        return self._drafted.get(insight_id) or list(
+            self._log.insights.history(insight_id, self._log.head.seq)
+        )
+
+    def _append_after(self, last: Revision, author: Author, status: str, reason: str | None) -> int:
+        draft = self._draft
+        insight = last.insight | {
+            "revision": last.number + 1,
+            "status": status,
+            "reason": reason,
+            "actor": author.actor,
+            "globalSeq": draft.seq + 1,
+            "createdAt": format_time(draft.wall),
+        }
+        revision = replace(last, insight=insight, stamp=draft.clock)
+        self._drafted[last.id] = [*self._history(last.id), revision]
+        draft.revise(revision, sha256(msgspec.json.encode(insight, order="sorted")).hexdigest())
+        return revision.number
+
+
+def _check_transition(latest: Revision, status: str) -> None:
+    allowed = TRANSITIONS.get(latest.status, ())
+    if status not in allowed:
+        only = f"can become only {' or '.join(allowed)}" if allowed else "cannot change"
+        raise TailwatchError("invalid_transition", f"the insight is {latest.status}, and {only}")
+
+
+def _inherited(parents: Sequence[Revision]) -> dict[str, int]:
+    """What a sink proposes from other insights rests on their evidence."""
+    pairs = [
+        pair for each in parents for pair in zip(each.insight["evidenceEventIds"], each.evidence, strict=True)
+    ]
+    return dict(pairs[:_INHERITED_EVIDENCE])
+
+
+def _without_text(revision: Revision) -> Revision:
+    source = {"queryHash": revision.insight["sourceQuery"]["queryHash"]}
+    gone = {"statement": None, "subject": None, "reason": None, "sourceQuery": source}
+    return replace(revision, insight=revision.insight | gone, request="")

@@ -1,0 +1,36 @@
+"""Refuse subscriptions whose insight sinks would feed themselves or each other."""
+
+from collections.abc import Collection, Mapping
+from graphlib import CycleError, TopologicalSorter
+
+from pipeline.errors import TailwatchError
+from pipeline.language.program import Program
+
+_NAMESPACE = ("insight", "namespace")
+
+
+def refuse_loops(subscriptions: Mapping[str, tuple[Program, Collection[str]]]) -> None:
+    """Each is given by name, with the namespaces that its sinks write to."""
+    readers = {
+        name: pair for name, pair in subscriptions.items() if pair[0].plan.source == "insights" and pair[1]
+    }
+    fed_by = {
+        name: [
+            other
+            for other, (_, written) in readers.items()
+            if any(_may_read(program, each) for each in written)
+        ]
+        for name, (program, _) in readers.items()
+    }
+    try:
+        TopologicalSorter(fed_by).prepare()
+    except CycleError as error:
+        raise TailwatchError(
+            "invalid_insight",
+            f"insights would go round in a loop: {' -> '.join(error.args[1])}; "
+            'have each read only other namespaces, with where insight.namespace = "..."',
+        ) from None
+
+
+def _may_read(program: Program, namespace: str) -> bool:
+    return not any(term.path == _NAMESPACE and namespace not in term.values for term in program.terms)
