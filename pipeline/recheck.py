@@ -21,6 +21,11 @@ class Recheck:
         self._unseen: dict[bytes, str] = {}
         """The keys of a view whose latest row was withheld, each with the kind that was withheld first."""
 
+    @property
+    def remembers(self) -> bool:
+        """Whether what was withheld so far bears on what follows."""
+        return bool(self._unseen)
+
     def passed(
         self, kind: str, delivery: bytes, shown: Shown | None, made_under: Grants | None
     ) -> bytes | None:

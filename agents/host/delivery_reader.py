@@ -22,6 +22,10 @@ def with_cursor(delivery: bytes, cursor: str) -> bytes:
     return b'%b,"cursor":"%b"}' % (delivery[:-1], cursor.encode())
 
 
+def _as_notice(last_withheld: Readable) -> Readable:
+    return last_withheld._replace(delivery=withheld_notice(last_withheld.delivery))
+
+
 class DeliveryReader:
     def __init__(
         self,
@@ -51,24 +55,24 @@ class DeliveryReader:
 
     def read(self, run: Run, last: int) -> list[Readable]:
         readable: list[Readable] = []
-        withheld: tuple[int, bytes] | None = None
+        withheld: Readable | None = None
         made_under = self._made_under(run)
         for seq in range(max(self.sent + 1, run.first_seq), min(run.last_seq, last) + 1):
             at = seq - run.first_seq
             stored = bytes(run.deliveries[at])
             passed = self._recheck.passed(run.kinds[at], stored, run.shown[at], made_under)
             self.sent = seq
+            # Forgotten as soon as it can be: under yet other grants, it would be recalled wrongly.
+            self.withheld_from = (self.withheld_from or seq) if self._recheck.remembers else None
             if passed is None:
-                withheld, self.withheld_from = (seq, stored), self.withheld_from or seq
+                withheld = Readable(seq, "notice", stored, self.withheld_from)
                 continue
             if withheld:
-                readable.append(
-                    Readable(withheld[0], "notice", withheld_notice(withheld[1]), self.withheld_from)
-                )
+                readable.append(_as_notice(withheld))
                 withheld = None
             readable.append(Readable(seq, run.kinds[at], passed, self.withheld_from))
         if withheld:
-            readable.append(Readable(withheld[0], "notice", withheld_notice(withheld[1]), self.withheld_from))
+            readable.append(_as_notice(withheld))
         return readable
 
     def _recall(self, withheld_from: int) -> None:

@@ -148,6 +148,16 @@ def test_a_backlog_cannot_outlast_a_revocation(serve, restarts):
             with site.api("alice").deliveries(name, f"?cursor={delivery['cursor']}") as stream:
                 assert rows(stream.replay()) == rows(whole[at + 1 :])
 
+    # What was withheld once must not cost the leaves of a later revocation.
+    with site.api("alice").deliveries("view") as stream:
+        stream.replay()
+        site.set_grants(alice="")
+        cursor = ending(stream)[1]["cursor"]
+    leaves = [("leave", {"id": name, "n": None}) for name in ("kept", "last")]
+    with site.api("alice").deliveries("view", f"?cursor={cursor}") as stream:
+        assert rows(stream.take(2)) == leaves[:1]
+    site.until(lambda: rows(sunk("view"))[-2:] == leaves)
+
 
 def test_a_reader_that_joined_late_is_not_shown_the_rows_that_it_loses(serve):
     site = serve().start()
