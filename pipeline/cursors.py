@@ -1,5 +1,6 @@
 """Places in a stream or a result, sealed so that they tell nothing and cannot be altered or moved."""
 
+from collections.abc import Callable
 from typing import ClassVar, TypeVar
 
 import msgspec
@@ -40,6 +41,8 @@ class DeliveryMark(Mark, frozen=True):
     incarnation: str
     seq: int
     withheld_from: int | None = None
+    joined_late: bool = False
+    """Whether the reader began after the first delivery."""
 
 
 class PageMark(Mark, frozen=True):
@@ -61,7 +64,8 @@ M = TypeVar("M", bound=Mark)
 class Cursors:
     """Seals places for one principal's one question, under its present grants."""
 
-    def __init__(self, keyring: Keyring, asked: bytes, grants_digest: bytes) -> None:
+    def __init__(self, keyring: Callable[[], Keyring], asked: bytes, grants_digest: bytes) -> None:
+        """The keyring is asked for each time, since a stream may outlive a key."""
         self._keyring, self._asked = keyring, asked
         self._grants = grants_digest[:_GRANTS_BYTES]
 
@@ -72,11 +76,11 @@ class Cursors:
         """With a random salt, nobody can tell from two cursors whether the log moved between them."""
         packed = _encode(mark)
         plain = self._grants + salt + bytes([len(packed)]) + packed
-        return self._keyring.seal(plain.ljust(mark.padded_to, b"\0"), self._context(type(mark)))
+        return self._keyring().seal(plain.ljust(mark.padded_to, b"\0"), self._context(type(mark)))
 
     def open(self, cursor: str, kind: type[M]) -> tuple[M, bool]:
         """The place, and whether the grants are still those that it was sealed under."""
-        plain = self._keyring.open(cursor, self._context(kind))
+        plain = self._keyring().open(cursor, self._context(kind))
         if plain is None:
             newer = ", or is from a newer Tailwatch" if version_of(cursor) > VERSION else ""
             message = (
@@ -93,5 +97,7 @@ class Cursors:
 _PURPOSES: dict[type[Mark], bytes] = {FeedMark: b"feed ", DeliveryMark: b"deliveries ", PageMark: b"page "}
 
 
-def delivery_cursors(keyring: Keyring, key: str, principal: str | None, grants_digest: bytes) -> Cursors:
+def delivery_cursors(
+    keyring: Callable[[], Keyring], key: str, principal: str | None, grants_digest: bytes
+) -> Cursors:
     return Cursors(keyring, _encode([key, principal]), grants_digest)

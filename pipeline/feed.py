@@ -49,7 +49,9 @@ class Feed:
 
     @property
     def caught_up(self) -> bool:
-        return self._preparing is None and self._engine.position >= self.watermark
+        """Never once it has stopped, which would tell whether hidden entries follow the last visible."""
+        at_the_end = self._preparing is None and self._engine.position >= self.watermark
+        return at_the_end and not self.subscription.stopped
 
     @property
     def is_prepared(self) -> bool:
@@ -84,7 +86,8 @@ class Feed:
         )
         if mark.position < log.floor:
             raise expired()
-        if horizon == 0 or mark.position == mark.began:
+        # A pattern with no horizon still joins the events of one instant.
+        if (horizon == 0 and self.subscription.program.shape != "pattern") or mark.position == mark.began:
             return mark.position
         needed = log.floor if horizon is None else log.position_at(mark.clock - horizon)
         if needed == log.floor and mark.began < log.floor:
@@ -124,9 +127,12 @@ class Feed:
         engine, pending = self._engine, self._outbox
         position, clock = self.mark.position, self.mark.clock
         for entry in self._log.read_in(engine.position, goal, self._workspaces):
-            seq = self._channel.seq
+            seq, due = self._channel.seq, self.subscription.operator.due
             engine.apply((entry,))
             if pending.pending:
+                if due is None or due > entry.stamp:
+                    # What the read left out changed nothing, so the cursor need not expire with it.
+                    position, clock = entry.seq - 1, entry.stamp
                 self._move(position, clock, seq)
                 marked += self._mark_each(self._take())
                 if self.subscription.stopped:

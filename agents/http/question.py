@@ -30,7 +30,7 @@ class Question(NamedTuple):
     def cursors(self, call: Call) -> Cursors:
         """The grants are bound apart, so that a reader whose grants changed can be given a fresh cursor."""
         asked = query_hash(self.program, self.parameters, NOTHING, mode=self.mode) + call.principal
-        return Cursors(call.node.keyring, sha256(asked.encode()).digest(), call.grants.digest())
+        return Cursors(lambda: call.node.keyring, sha256(asked.encode()).digest(), call.grants.digest())
 
     def explanation(self, call: Call) -> JsonObject:
         explained = explain(self.program, self.parameters, call.grants, mode=self.mode)

@@ -97,7 +97,7 @@ class Pump:
         return None if reader.must_wait(run) else self._outgoing(run, reader, owed.last)
 
     def _outgoing(self, run: Run, reader: DeliveryReader, last: int) -> list[Outgoing]:
-        cursors = delivery_cursors(self._node.keyring, run.key, run.principal, run.grants)
+        cursors = delivery_cursors(lambda: self._node.keyring, run.key, run.principal, run.grants)
         return [
             Outgoing(
                 run.subscription,

@@ -31,6 +31,12 @@ QUERIES = {
 KINDS = ("ad-hoc", "durable")
 
 
+@pytest.fixture(autouse=True)
+def _short_pauses(monkeypatch):
+    monkeypatch.setattr("agents.client.backoff._FIRST_SECONDS", 0.02)
+    monkeypatch.setattr("agents.client.backoff._LONGEST_SECONDS", 0.3)
+
+
 def open_stream(client, kind, shape, **options):
     return (
         client.subscribe(QUERIES[shape], **options)

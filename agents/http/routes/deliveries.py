@@ -58,7 +58,7 @@ class _StoredSource(Source):
         self._runner, self._replica = runner, call.node.replica
         self._key, self._incarnation, self._grants = definition.key, definition.incarnation, call.grants
         self._cursors = delivery_cursors(
-            call.node.keyring, definition.key, call.principal, call.grants.digest()
+            lambda: call.node.keyring, definition.key, call.principal, call.grants.digest()
         )
         self._principal = call.principal
         self._watermark = self._replica.head.seq
@@ -68,7 +68,7 @@ class _StoredSource(Source):
     def seek(self, cursor: str | None, start: str) -> None:
         if cursor is None:
             stored = self._runner.stored_seq(self._incarnation)
-            self._sent = self._earliest() if start == "earliest" else DeliveryMark(self._incarnation, stored)
+            self._sent = self._earliest() if start == "earliest" else self._joining_at(stored)
         else:
             self._sent, same_grants = self._cursors.open(cursor, DeliveryMark)
             if self._sent.incarnation != self._incarnation:
@@ -76,7 +76,12 @@ class _StoredSource(Source):
             if not same_grants:
                 raise grants_changed(self._cursors.seal(self._sent))
         self._reader = DeliveryReader(
-            self._runner, self._incarnation, self._grants, self._sent.seq, self._sent.withheld_from
+            self._runner,
+            self._incarnation,
+            self._grants,
+            self._sent.seq,
+            self._sent.withheld_from,
+            self._sent.joined_late,
         )
         self._next_run()
 
@@ -117,7 +122,7 @@ class _StoredSource(Source):
 
     def _encode(self, readable: list[Readable]) -> Sendable:
         for each in readable:
-            self._sent = DeliveryMark(self._incarnation, each.seq, each.withheld_from)
+            self._sent = DeliveryMark(self._incarnation, each.seq, each.withheld_from, self._sent.joined_late)
             cursor = self.cursor()
             yield with_cursor(each.delivery, cursor), cursor
 
@@ -133,9 +138,10 @@ class _StoredSource(Source):
 
     def _earliest(self) -> DeliveryMark:
         run = self._runner.store.run_after(self._incarnation, 0)
-        return DeliveryMark(
-            self._incarnation, run.first_seq - 1 if run else self._runner.stored_seq(self._incarnation)
-        )
+        return self._joining_at(run.first_seq - 1 if run else self._runner.stored_seq(self._incarnation))
+
+    def _joining_at(self, seq: int) -> DeliveryMark:
+        return DeliveryMark(self._incarnation, seq, joined_late=seq > 0)
 
     def _check_still_there(self) -> None:
         if self._runner.stopped:
