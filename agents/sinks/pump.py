@@ -102,7 +102,7 @@ class Pump:
     def _outgoing(self, run: Run, reader: DeliveryReader, last: int) -> list[Outgoing]:
         makes_insights = isinstance(self._node.sinks[self._name], InsightSink)
         made_under = self._runner.store.grants(run.grants) if makes_insights else None
-        cursors = delivery_cursors(self._node.keyring, run.key, run.principal, run.grants)
+        cursors = delivery_cursors(lambda: self._node.keyring, run.key, run.principal, run.grants)
         return [
             Outgoing(
                 run.subscription,

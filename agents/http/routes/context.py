@@ -23,7 +23,9 @@ async def context(call: Call) -> web.StreamResponse:
     filters, statuses, limit = _read_parameters(call)
     await call.catch_up()
     cursors = Cursors(
-        call.node.keyring, encode(["context", call.principal, filters, statuses]), call.grants.digest()
+        lambda: call.node.keyring,
+        encode(["context", call.principal, filters, statuses]),
+        call.grants.digest(),
     )
     as_of, before = await _place(call, cursors)
     found: list[Revision] = []
