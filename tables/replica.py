@@ -139,6 +139,12 @@ class Replica(InventoryTables):
         )
         return [entry for entry in entries if isinstance(entry, Event)]
 
+    def events_of(self, key: bytes, position: int, count: int) -> list[Event]:
+        """Some of a resource's retained events, from this position back."""
+        keys = self._history.scan(key + int_key(self.earliest + 1), key + int_key(position + 1), reverse=True)
+        entries = (self.entry(int_from_key(each[-8:])) for each, _ in islice(keys, count))
+        return [entry for entry in entries if type(entry) is Event]
+
     def position_at(self, time: int) -> int:
         for key, _ in self._meta.scan(_TIMES + int_key(time), prefix_end(_TIMES)):
             entries = self._batch_with(int_from_key(key[-8:])).entries

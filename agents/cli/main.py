@@ -11,7 +11,7 @@ from typing import Annotated
 
 import typer
 
-from agents.cli import options
+from agents.cli import options, resume
 from agents.cli.errors import FAILED, REFUSED, fail
 from agents.cli.options import AsPrincipal, ConfigFile, Params, PolicyFile, QueryFile, QueryText, refusal
 from pipeline.errors import TailwatchError
@@ -24,6 +24,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+app.add_typer(resume.app, name="resume")
 
 
 class RowFormat(StrEnum):

@@ -4,6 +4,7 @@ from agents.client.client import Client
 from agents.client.errors import ApiError
 from agents.client.results import Appended, Capabilities, Explanation, Page, Subscription
 from agents.client.stream import CaughtUp, Keepalive, Stream
+from agents.resume.descriptor import Descriptor
 from pipeline.deliveries import Delivery
 
 __all__ = [
@@ -13,6 +14,7 @@ __all__ = [
     "CaughtUp",
     "Client",
     "Delivery",
+    "Descriptor",
     "Explanation",
     "Keepalive",
     "Page",

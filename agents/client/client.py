@@ -14,6 +14,7 @@ from agents.client.errors import ApiError
 from agents.client.results import Appended, Capabilities, Explanation, Json, Page, Subscription, Subscriptions
 from agents.client.stream import Stream
 from agents.client.transport import OnRetry, Token, Transport
+from agents.resume.descriptor import Descriptor
 
 T = TypeVar("T")
 Query = str | Mapping[str, Any]
@@ -152,6 +153,11 @@ class Client:
         body = events if isinstance(events, bytes) else b"".join(_encode(each) + b"\n" for each in events)
         request = Request("POST", "/v1/events", body, "application/x-ndjson")
         return self._transport.call(request, Appended, repeatable=False)
+
+    def describe_resume(self, session_id: str, event_id: str | None = None) -> Descriptor:
+        """As the server's machine has it. `agents.resume.native.checked` looks on this one."""
+        body = {"sessionId": session_id, "match": None if event_id is None else {"eventId": event_id}}
+        return self.call("POST", "/v1/resume/describe", Descriptor, body)
 
     def capabilities(self) -> Capabilities:
         return self.call("GET", "/v1/capabilities", Capabilities)

@@ -23,6 +23,7 @@ from agents.config.kinds import (
     Start,
 )
 from agents.config.oidc import Oidc
+from agents.config.resume import Resume
 from agents.config.sinks import InsightSinkSettings, KafkaSinkSettings, SinkSettings
 from pipeline.errors import did_you_mean
 from pipeline.language.limits import DEFAULT_LIMITS, Limits
@@ -111,6 +112,7 @@ class Settings(SubscriptionsFile):
     keyring: Keyring | None = None
     quotas: Quotas = Field(default_factory=Quotas)
     retention: Retention = Field(default_factory=Retention)
+    resume: Resume = Field(default_factory=Resume)
     sinks: dict[Name, SinkSettings] = {}
 
     @classmethod

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from aiohttp import web
 
-from agents.http import insight_models, models
+from agents.http import insight_models, models, resume_models
 from agents.http.call import Call
 from agents.http.models import Body
 from agents.http.routes import (
@@ -15,6 +15,7 @@ from agents.http.routes import (
     events,
     insights,
     query,
+    resume,
     subscribe,
     subscriptions,
 )
@@ -166,6 +167,15 @@ ROUTES = (
         events.append_events,
         "Append records; serve only, and only for a principal who sees everything",
         gives=models.Appended,
+    ),
+    Route(
+        "resume.describe",
+        "POST",
+        "/v1/resume/describe",
+        resume.describe,
+        "What can be done with an agent session, and by which command",
+        resume_models.ResumeRequest,
+        resume_models.ResumeDescriptor,
     ),
     Route(
         "capabilities",
