@@ -44,8 +44,12 @@ class DiskHost:
         """Start an empty log. Clearing RocksDB is much quicker than opening it."""
         self.replica.clear()
         self.store.clear()
+        self.resume({}, pace, limits)
+
+    def resume(self, deliveries, pace=STEADY, limits=DEFAULT_LIMITS):
+        """Go on from what is on disk."""
         self.replica.pace, self._limits = pace, limits
-        self.deliveries = {}
+        self.deliveries = deliveries
         self.restart()
 
     def restart(self):
