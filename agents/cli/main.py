@@ -11,7 +11,7 @@ from typing import Annotated
 
 import typer
 
-from agents.cli import options, resume
+from agents.cli import insights, mcp, options, resume
 from agents.cli.errors import FAILED, REFUSED, fail
 from agents.cli.options import AsPrincipal, ConfigFile, Params, PolicyFile, QueryFile, QueryText, refusal
 from pipeline.errors import TailwatchError
@@ -24,6 +24,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+app.add_typer(insights.app, name="insights")
 app.add_typer(resume.app, name="resume")
 
 
@@ -253,6 +254,9 @@ def generate(
     first = None if start is None else options.time_flag("--start", start)
     shape = {"partitions": partitions, "resources": resources, "workspaces": workspaces, "broken": broken}
     run_generate(Destination(output, brokers, config, topic), events, rate, first, seed, shape)
+
+
+app.command()(mcp.mcp)
 
 
 def _wants_json() -> bool:

@@ -24,6 +24,12 @@ PolicyFile = Annotated[
 ]
 AsPrincipal = Annotated[str | None, typer.Option("--as", metavar="PRINCIPAL", help="Run as this principal.")]
 ConfigFile = Annotated[Path, typer.Option("--config", "-c", metavar="FILE", help="The configuration.")]
+Urls = Annotated[list[str], typer.Option("--url", metavar="URL", help="The server. Repeat it to fail over.")]
+TokenText = Annotated[str | None, typer.Option(metavar="TEXT", help="By default, $TAILWATCH_TOKEN.")]
+TokenFile = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Read the token from here, for each request.")
+]
+CaFile = Annotated[Path | None, typer.Option(metavar="FILE", help="Trust only these, for TLS.")]
 
 
 def refusal(message: str) -> TailwatchError:

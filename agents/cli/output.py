@@ -29,7 +29,7 @@ class JsonLinesPrinter:
         self._encode_lines = msgspec.json.Encoder().encode_lines
         self._on_terminal = on_terminal
 
-    def write(self, deliveries: Iterable[Delivery]) -> None:
+    def write(self, deliveries: Iterable[msgspec.Struct]) -> None:
         lines = self._encode_lines(deliveries)
         if self._on_terminal and not lines.isascii():
             # JSON leaves the C1 controls and the marks that reverse text as they are.

@@ -2,6 +2,7 @@
 
 from agents.client.client import Client
 from agents.client.errors import ApiError
+from agents.client.insight_types import Exhibit, Insight, Proposal
 from agents.client.results import Appended, Capabilities, Explanation, Page, Subscription
 from agents.client.stream import CaughtUp, Keepalive, Stream
 from agents.resume.descriptor import Descriptor
@@ -15,9 +16,12 @@ __all__ = [
     "Client",
     "Delivery",
     "Descriptor",
+    "Exhibit",
     "Explanation",
+    "Insight",
     "Keepalive",
     "Page",
+    "Proposal",
     "Stream",
     "Subscription",
 ]

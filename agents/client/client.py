@@ -7,10 +7,9 @@ from types import NoneType
 from typing import Any, Literal, TypeVar
 from urllib.parse import quote, urlencode
 
-import msgspec
-
-from agents.client.connection import Request
+from agents.client.connection import Request, encode
 from agents.client.errors import ApiError
+from agents.client.insights import Insights
 from agents.client.results import Appended, Capabilities, Explanation, Json, Page, Subscription, Subscriptions
 from agents.client.stream import Stream
 from agents.client.transport import OnRetry, Token, Transport
@@ -42,6 +41,7 @@ class Client:
         """
         urls = [url] if isinstance(url, str) else url
         self._transport = Transport(urls, token, ca_file, timeout, retry_for, on_retry)
+        self.insights = Insights(self._transport)
 
     def subscribe(
         self,
@@ -59,7 +59,7 @@ class Client:
         body = _asking(query, parameters, secret_parameters, wait) | {"start": start}
 
         def request(cursor: str | None) -> Request:
-            return Request("POST", "/v1/subscribe", _encode(body | {"cursor": cursor}))
+            return Request("POST", "/v1/subscribe", encode(body | {"cursor": cursor}))
 
         return Stream(self._transport, request, cursor, follow, silence)
 
@@ -150,7 +150,7 @@ class Client:
 
     def append(self, events: bytes | Iterable[Mapping[str, Any]]) -> Appended:
         """Events or dumped records, or the bytes of a file that `tailwatch query` could read."""
-        body = events if isinstance(events, bytes) else b"".join(_encode(each) + b"\n" for each in events)
+        body = events if isinstance(events, bytes) else b"".join(encode(each) + b"\n" for each in events)
         request = Request("POST", "/v1/events", body, "application/x-ndjson")
         return self._transport.call(request, Appended, repeatable=False)
 
@@ -166,7 +166,7 @@ class Client:
         self, method: str, path: str, gives: type[T], body: Json | None = None, *, repeatable: bool = True
     ) -> T:
         """Any JSON route. Unless it is `repeatable`, it is not sent again once it may have taken effect."""
-        request = Request(method, path, None if body is None else _encode(body))
+        request = Request(method, path, None if body is None else encode(body))
         return self._transport.call(request, gives, repeatable)
 
 
@@ -193,11 +193,3 @@ def _path_of(name: str) -> str:
     if not name:
         raise ApiError("invalid_parameter", "a subscription's name may not be empty")
     return f"/v1/subscriptions/{quote(name, safe='')}"
-
-
-def _encode(value: Any) -> bytes:
-    try:
-        return msgspec.json.encode(value)
-    except (TypeError, UnicodeError) as error:
-        cause = error if isinstance(error, TypeError) else "some text is not Unicode"
-        raise ApiError("invalid_parameter", f"the request cannot be written as JSON: {cause}") from None

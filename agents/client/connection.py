@@ -5,8 +5,10 @@ import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import quote, urlsplit
+
+import msgspec
 
 from agents.client.errors import ApiError, foreign, read_error, unreachable
 
@@ -44,6 +46,15 @@ class Request(NamedTuple):
     path: str
     body: bytes | None = None
     content_type: str = "application/json"
+    idempotency_key: str | None = None
+
+
+def encode(value: Any) -> bytes:
+    try:
+        return msgspec.json.encode(value)
+    except (TypeError, UnicodeError) as error:
+        cause = error if isinstance(error, TypeError) else "some text is not Unicode"
+        raise ApiError("invalid_parameter", f"the request cannot be written as JSON: {cause}") from None
 
 
 class Connection:
@@ -66,6 +77,8 @@ class Connection:
         headers = {"Authorization": f"Bearer {token}"}
         if request.body is not None:
             headers["Content-Type"] = request.content_type
+        if request.idempotency_key is not None:
+            headers["Idempotency-Key"] = request.idempotency_key
         with self._failures():
             # A body that is too large is refused before all of it has been sent.
             with suppress(BrokenPipeError, ConnectionResetError):

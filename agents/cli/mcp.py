@@ -1,0 +1,28 @@
+"""`tailwatch mcp`."""
+
+from agents.cli.options import CaFile, TokenFile, TokenText, Urls, refusal
+
+_RETRY_SECONDS = 5
+
+
+def mcp(url: Urls, token: TokenText = None, token_file: TokenFile = None, ca_file: CaFile = None) -> None:
+    """Give an agent context, one-off queries and a way to propose insights: MCP over stdio.
+
+    Example: tailwatch mcp --url http://127.0.0.1:8470 --token-file agent.token
+    """
+    from agents.cli.credentials import token_from
+    from agents.client import ApiError, Client
+
+    try:
+        from agents.mcp.server import make_server
+    except ImportError as error:
+        if (error.name or "").partition(".")[0] != "mcp":
+            raise
+        raise refusal(
+            "this needs version 2 of the MCP SDK: install the extra tailwatch[mcp], or uv sync --extra mcp"
+        ) from None
+    try:
+        client = Client(url, token_from(token, token_file), ca_file=ca_file, retry_for=_RETRY_SECONDS)
+    except ApiError as error:
+        raise refusal(error.message) from None
+    make_server(client).run("stdio")

@@ -1,0 +1,173 @@
+"""`tailwatch mcp`, through the SDK's own client."""
+
+import asyncio
+import json
+import subprocess
+import sys
+from contextlib import closing
+from hashlib import sha256
+from uuid import uuid4
+
+import pytest
+from mcp import Client, StdioServerParameters
+from mcp.client.stdio import stdio_client
+
+from agents.mcp.answers import MAX_BYTES
+from agents.mcp.guide import EXAMPLES
+from agents.mcp.server import make_server
+from tests.support.insight_site import RIGHTS, client_of, new_event, proposal
+from tests.support.processes import TAILWATCH, tailwatch
+from tests.support.records import change, delete
+from tests.support.site import Site
+
+SINK = """
+[sinks.review]
+type = "insight"
+namespace = "security"
+kind = "deletion"
+statement = "{host} was deleted"
+[subscriptions.deletions]
+principal = "alice"
+query = 'from events | where event.operation = "deleted" | project resource.id as host'
+start = "earliest"
+sinks = ["review"]
+"""
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    with closing(Site(tmp_path_factory.mktemp("site"), more=SINK)) as site:
+        site.set_grants(**RIGHTS)
+        yield site.start()
+
+
+def over_stdio(site, principal):
+    flags, variables = ["mcp", "--url", site.urls[0]], {"TAILWATCH_TOKEN": f"{principal}-token"}
+    command = StdioServerParameters(command=TAILWATCH, args=flags, env=variables)
+    return Client(stdio_client(command, errlog=sys.__stderr__))
+
+
+def in_process(site, principal):
+    return Client(make_server(client_of(site, principal)))
+
+
+async def answer(agent, tool, **arguments):
+    result = await agent.call_tool(tool, arguments)
+    assert not result.is_error, result.content
+    assert json.loads(result.content[0].text) == result.structured_content
+    return result.structured_content
+
+
+async def refusal(agent, tool, **arguments):
+    result = await agent.call_tool(tool, arguments)
+    assert result.is_error
+    return result.content[0].text
+
+
+def test_the_whole_loop(site):
+    reviewer = client_of(site, "alice").insights
+    site.send(change("db-1"), delete("db-1"))
+    [from_sink] = site.until(lambda: list(reviewer.context(kind="deletion", status="proposed")))
+    query = 'from events | where resource.id = "db-1" | project eventId'
+
+    async def talk():
+        async with over_stdio(site, "agent") as agent, over_stdio(site, "bob") as other:
+            names = {tool.name for tool in (await agent.list_tools()).tools}
+            assert names == {"context", "query", "insight_history", "insight_evidence", "propose_insight"}
+            page = await answer(agent, "query", query=query)
+            events = [row["eventId"] for row in page["rows"]]
+            insight = proposal("short-life", *events, sourceQuery={"queryHash": page["queryHash"]})
+            insight["producer"]["model"] = {"provider": "p", "model": "m"}
+            made = await answer(agent, "propose_insight", insight=insight, prompt="Look.")
+            assert made == await answer(agent, "propose_insight", insight=insight, prompt="Look.")
+            assert made["actor"] == {"type": "agent", "id": "agent"}
+            assert made["producer"]["promptHash"] == sha256(b"Look.").hexdigest()
+            assert (await answer(agent, "context"))["insights"] == []
+
+            ids = [from_sink.insight_id, made["insightId"]]
+            for each in ids:
+                reviewer.transition(each, "confirmed", expected_revision=1)
+            known = (await answer(agent, "context"))["insights"]
+            assert [each["statement"] for each in known] == [insight["statement"], "db-1 was deleted"]
+            evidence = (await answer(agent, "insight_evidence", insight_id=ids[1]))["evidence"]
+            assert [each["event"]["event"]["operation"] for each in evidence] == ["updated", "deleted"]
+            history = (await answer(agent, "insight_history", insight_id=ids[0]))["revisions"]
+            assert [each["actor"]["type"] for each in history] == ["system", "user"]
+
+            assert (await answer(other, "context", status=["proposed", "confirmed"]))["insights"] == []
+            for text in (query, "from insights"):
+                assert (await answer(other, "query", query=text))["rows"] == []
+            for tool in ("insight_history", "insight_evidence"):
+                [same] = {await refusal(other, tool, insight_id=each) for each in [*ids, str(uuid4())]}
+                assert "not_found" in same
+            assert "invalid_insight" in await refusal(other, "propose_insight", insight=insight, prompt="")
+
+    asyncio.run(talk())
+
+
+def test_refusals_are_tool_errors_that_say_what_to_change(site):
+    good = proposal("refused", new_event(site))
+    faults = {
+        "permission_denied": {"namespace": "other"},
+        "no retained event 'e0'": {"evidenceEventIds": ["e0"]},
+        "sourceQuery.queryHash": {"sourceQuery": {}},
+        "supersedes": {"supersedes": str(uuid4())},
+        "status": {"status": "confirmed"},
+    }
+
+    async def talk():
+        async with in_process(site, "agent") as agent, in_process(site, "nobody") as stranger:
+            text = await refusal(agent, "query", query='from events\n| where resorce.id = "a"')
+            assert "did you mean resource.id?\nAt line 2, column 9: resorce.id" in text
+            assert "limit" in await refusal(agent, "query", query="from events", limit=101)
+            assert "without" in await refusal(agent, "context", cursor="stale")
+            for said, changed in faults.items():
+                assert said in await refusal(agent, "propose_insight", insight=good | changed)
+            assert (await answer(agent, "context", kind="refused", status=["proposed"]))["insights"] == []
+            assert "permission_denied" in await refusal(stranger, "context")
+
+    asyncio.run(talk())
+
+
+def test_answers_are_bounded_and_skip_nothing(site):
+    events = [new_event(site, {"size": "big", "text": "x" * (MAX_BYTES // 4)}) for _ in range(7)]
+    huge = new_event(site, {"size": "huge", "text": "x" * MAX_BYTES})
+    query = "from events | where resource.data.size = $size"
+
+    async def follow(agent, tool, items, place, **arguments):
+        page = await answer(agent, tool, **arguments)
+        assert len(json.dumps(page)) < MAX_BYTES
+        following = page[f"next{place.title()}"]
+        rest = following and await follow(agent, tool, items, place, **arguments | {place: following})
+        return page[items] + (rest or [])
+
+    async def talk():
+        async with in_process(site, "agent") as agent:
+            rows = await follow(agent, "query", "rows", "cursor", query=query, parameters={"size": "big"})
+            assert [row["eventId"] for row in rows] == events
+            assert "Project fewer" in await refusal(agent, "query", query=query, parameters={"size": "huge"})
+            made = await answer(agent, "propose_insight", insight=proposal("big", *events, huge))
+            found = await follow(
+                agent, "insight_evidence", "evidence", "offset", insight_id=made["insightId"]
+            )
+            assert [each["status"] for each in found] == ["available"] * 7 + ["too_large"]
+
+    asyncio.run(talk())
+
+
+@pytest.mark.parametrize("example", EXAMPLES)
+def test_the_guides_examples_run(site, example):
+    list(client_of(site, "agent").query(example, {"type": "host"}))
+
+
+def test_it_ends_with_stdin_and_refuses_a_faulty_url(site):
+    done = tailwatch("mcp", "--url", site.urls[0], "--token", "agent-token")
+    assert (done.returncode, done.stdout, done.stderr) == (0, b"", b"")
+    assert tailwatch("mcp", "--url", "nonsense", "--token", "agent-token").returncode == 2
+
+
+def test_without_the_extra_it_says_what_to_install(site):
+    code = "import sys; sys.modules['mcp'] = None; from agents.cli.main import main; main()"
+    done = subprocess.run([sys.executable, "-c", code, "mcp", "--url", site.urls[0]], capture_output=True)
+    assert (done.returncode, done.stdout) == (2, b"")
+    assert b"tailwatch[mcp]" in done.stderr
