@@ -43,9 +43,15 @@ class Engine:
             (self._views if subscription.is_view else self._events).remove(subscription)
 
     def apply(self, entries: Iterable[Entry]) -> None:
-        """Each entry first moves the clock, which fires what is due, and is then applied."""
+        """Each entry first moves the clock, which fires what is due, and is then applied.
+
+        It stops early once the outbox is full; `position` tells how far it got.
+        """
         outbox, alarms, events, views = self._outbox, self._alarms, self._events, self._views
+        pending = outbox.pending
         for entry in entries:
+            if pending and outbox.is_full:
+                return
             self.position = outbox.seq = entry.seq
             outbox.stamp = entry.stamp
             if alarms and alarms[0][0] <= entry.stamp:

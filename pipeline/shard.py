@@ -34,13 +34,15 @@ class Shard:
         self._number, self._shards = number, shards
         self._log, self._state, self._limits = log, state, limits
         self._unseal = unseal
-        self._outbox = Outbox()
+        self._outbox = Outbox(bounded=True)
         self._front = Engine(self._outbox, state.get(_POSITION) or 0, log.insights)
         self._behind: dict[int, Engine] = {}
         self._waiting: dict[Member, int] = {}
         self._next_start: int | None = None
         self._loading: dict[Member, None] = {}
         self._changed: set[Member] = set()
+        # Those behind go at twice the front's pace, so that they arrive.
+        self._parts = [self._step_all_behind, self._step_front, self._step_loading, self._step_all_behind]
         self._outbox.seq = self._front.position
         for member in Member.load_all(state, self._outbox):
             self.members[member.definition.key] = member
@@ -66,16 +68,20 @@ class Shard:
     def has_deliveries(self) -> bool:
         return bool(self._outbox.pending)
 
+    @property
+    def is_full(self) -> bool:
+        """It makes no more progress until a checkpoint has taken its deliveries."""
+        return self._outbox.is_full
+
     def step(self) -> None:
         """Do a bounded share of the work that there is."""
         if self.position < self._log.floor:
             self._bridge_gap()
-        self._step_front()
-        if self._loading:
-            self._step_loading()
-        for _ in range(2):  # twice the front's pace, so that they arrive
-            for position in sorted(self._behind, reverse=True):
-                self._step_behind(self._behind.pop(position))
+        # They take turns to go first, since the first may fill the outbox.
+        self._parts.append(self._parts.pop(0))
+        for part in self._parts:
+            if not self.is_full:
+                part()
 
     def checkpoint(self) -> dict[Channel, list[Delivery]]:
         """Put every position into the state, and give up the deliveries that go with them."""
@@ -96,6 +102,8 @@ class Shard:
         for at, entry in enumerate(entries):
             if self._next_start is not None and entry.stamp >= self._next_start:
                 front.apply(entries[applied:at])
+                if front.position < entry.seq - 1:
+                    return
                 applied = at
                 self._begin_waiting(entry.stamp)
             if type(entry) is Subscribe:
@@ -107,7 +115,7 @@ class Shard:
             if shard_of(key, self._shards) == self._number:
                 waits = definition is not None and self._must_wait_for(definition)
                 front.apply(entries[applied : at if waits else at + 1])
-                if waits:
+                if front.position < entry.seq:
                     return
                 applied = at + 1
                 self._define(key, definition, entry.stamp)
@@ -203,6 +211,8 @@ class Shard:
 
     def _step_loading(self) -> None:
         """One page of a snapshot, for all who are waiting for that same page. They then go to the back."""
+        if not self._loading:
+            return
         first = next(iter(self._loading)).progress
         position, start = first.position, first.page
         resources, following = self._log.snapshot(position, start)
@@ -215,6 +225,10 @@ class Shard:
             subscription.load(resources, progress.former, progress.stamp, last=following is None)
             progress.page, progress.former = (following, progress.former) if following else (b"", None)
             self._place(member, "loading" if following else "behind", position)
+
+    def _step_all_behind(self) -> None:
+        for position in sorted(self._behind, reverse=True):
+            self._step_behind(self._behind.pop(position))
 
     def _step_behind(self, engine: Engine) -> None:
         members = self._members_of(engine.members)

@@ -23,16 +23,33 @@ Origin = tuple[Grants, Shown | None, Sequence[str]]
 """The grants that a delivery was made under, what it shows, and the ids of the events that caused it."""
 
 
+_FULL_CELLS = 40_000
+_LEAST_CELLS = 4
+
+
 class Outbox:
     """Collects deliveries, and knows which entry is causing them."""
 
-    def __init__(self) -> None:
+    def __init__(self, bounded: bool = False) -> None:
         self.seq = 0
         self.stamp = 0
         self.pending: list[tuple[Channel, Delivery]] = []
+        self._bounded = bounded
+        self._weighed = self._cells = 0
+
+    @property
+    def is_full(self) -> bool:
+        """A bounded one makes its engines pause. One entry can give a ranking of a thousand wide rows."""
+        if self._bounded and self._weighed < len(self.pending):
+            for _, delivery in self.pending[self._weighed :]:
+                rows = delivery.rows or [delivery.row or {}]
+                self._cells += len(rows) * max(len(rows[0]), _LEAST_CELLS)
+            self._weighed = len(self.pending)
+        return self._cells >= _FULL_CELLS
 
     def take(self) -> list[tuple["Channel", Delivery]]:
         pending, self.pending = self.pending, []
+        self._weighed = self._cells = 0
         return pending
 
 

@@ -17,9 +17,6 @@ from pipeline.sequencer import Counts, Draft, Reject, SequencerSettings
 from pipeline.subscription import Channel, Outbox, Subscription
 from tables.scratch import Scratch
 
-# Deliveries are handed over at least this often, so that many subscriptions do not pile them up.
-_ENTRIES_AT_ONCE = 200
-
 
 class Step(NamedTuple):
     deliveries: list[Delivery]
@@ -33,7 +30,7 @@ class Backtest:
         self.counts = Counts()
         self._settings = settings
         self._tables = Scratch()
-        self._outbox = Outbox()
+        self._outbox = Outbox(bounded=True)
         self._engine = Engine(self._outbox)
         for definition, program in subscriptions:
             channel = Channel(replace(definition, incarnation=_incarnation(definition)), self._outbox)
@@ -67,8 +64,8 @@ class Backtest:
 
     def _apply(self, draft: Draft) -> Iterator[Step]:
         batch = draft.batch()
-        for at in range(0, len(batch.entries), _ENTRIES_AT_ONCE):
-            self._engine.apply(batch.entries[at : at + _ENTRIES_AT_ONCE])
+        while (left := batch.head.seq - self._engine.position) > 0:
+            self._engine.apply(batch.entries[-left:])
             yield self._take()
         self._tables.append(batch, draft.accepted)
 

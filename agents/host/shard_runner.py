@@ -54,7 +54,7 @@ class ShardRunner:
             async with asyncio.TaskGroup() as group:
                 self._pumping.append(group.create_task(self._start_pumps(group)))
                 yield
-                await self._drain()
+                await self.drain()
                 for task in self._pumping:
                     task.cancel()
             await self._checkpoint()
@@ -97,7 +97,7 @@ class ShardRunner:
 
     async def take_turn(self) -> None:
         shard, ends = self.shard, time.monotonic() + _TURN_SECONDS
-        while shard.has_work and not self.store.state.is_full and time.monotonic() < ends:
+        while shard.has_work and not (shard.is_full or self.store.state.is_full) and time.monotonic() < ends:
             shard.step()
             self._stepped = True
         if shard.has_deliveries or self.store.state.is_full or self._checkpoint_is_due():
@@ -137,7 +137,7 @@ class ShardRunner:
                 self._pumping.append(group.create_task(self._pumps[name].run()))
             await self._node.access.changed.wait()
 
-    async def _drain(self) -> None:
+    async def drain(self) -> None:
         deadline = time.monotonic() + _DRAIN_SECONDS
         for pump in list(self._pumps.values()):
             while pump.has_work and time.monotonic() < deadline:
