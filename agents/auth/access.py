@@ -24,6 +24,10 @@ class Identity(NamedTuple):
     """Of a token that the policy lists."""
 
 
+def digest_of(token: str) -> str:
+    return "sha256:" + sha256(token.encode(errors="surrogateescape")).hexdigest()
+
+
 class Access:
     """With Kessel as the authorizer, the policy file still lists tokens and those who see everything."""
 
@@ -66,7 +70,7 @@ class Access:
         self.changed.fire()
 
     async def authenticate(self, token: str) -> Identity:
-        digest = "sha256:" + sha256(token.encode(errors="surrogateescape")).hexdigest()
+        digest = digest_of(token)
         if self.policy and digest in self.policy.tokens:
             return Identity(self.policy.tokens[digest], digest=digest)
         if self._oidc is None:

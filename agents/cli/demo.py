@@ -1,16 +1,19 @@
 """`tailwatch demo`: the embedded host on generated traffic, with alerts for two principals."""
 
+import asyncio
 import json
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import islice
 from pathlib import Path
+from secrets import token_hex
 from tempfile import TemporaryDirectory
 
 from rich.console import Console
 from rich.text import Text
 
 from agents import demo
+from agents.auth.access import digest_of
 from agents.cli.errors import printable
 from agents.cli.service import run_until_stopped
 from agents.cli.table import Screen
@@ -18,8 +21,11 @@ from agents.clock import wall_clock
 from agents.config.policy import Policy
 from agents.config.settings import Settings
 from agents.config.subscriptions import configured_definitions
+from agents.demo.review import review_one
 from agents.embedded.host import EmbeddedHost
+from agents.http.server import Server
 from agents.sinks.base import Outgoing
+from agents.sinks.registry import make_sinks
 from agents.traffic.generator import Traffic
 from agents.traffic.pacing import paced
 from pipeline.sequencer import Counts
@@ -44,13 +50,14 @@ class _Screen:
         for each in outgoing:
             delivery, principal = json.loads(each.delivery), self._principals[each.subscription]
             self.alerts[principal] += 1
-            line = Text(f"{principal:<6}", f"bold {_COLOURS[principal]}")
-            line.append(f"{each.subscription.removeprefix(f'{principal}-'):<16}", "bold")
-            line.append(f"{each.kind:<8}", "dim")
-            line.append(
-                printable(" | ".join(map(_describe, delivery.get("rows") or [delivery.get("row", {})])))
-            )
-            self.console.print(line, soft_wrap=True)
+            details = " | ".join(map(_describe, delivery.get("rows") or [delivery.get("row", {})]))
+            self.show(principal, each.subscription.removeprefix(f"{principal}-"), each.kind, details)
+
+    def show(self, principal: str, name: str, kind: str, details: str) -> None:
+        line = Text(f"{principal:<6}", f"bold {_COLOURS[principal]}")
+        line.append(f"{name:<16}", "bold")
+        line.append(f"{kind:<10}", "dim")
+        self.console.print(line.append(printable(details)), soft_wrap=True)
 
     async def close(self) -> None:
         pass
@@ -75,15 +82,38 @@ def run_demo(events: int | None, seed: int) -> None:
 async def _play(settings: Settings, screen: _Screen, counts: Counts, events: int | None, seed: int) -> None:
     """A given number of records is played at once, as if they had just happened."""
     start = max(0, wall_clock() - (_HEAD_START if events is None else events * SECOND // _RATE))
-    host = EmbeddedHost(settings, {"screen": screen}, "scratch")
-    async with host.running(configured_definitions(settings)):
-        async for records in paced(
-            islice(Traffic(seed, start=start, rate=_RATE), events), live=events is None
-        ):
-            await host.ingest(records, counts)
-            if screen.console.exit_status:
-                break
-        await host.settle()
+    records = islice(Traffic(seed, start=start, rate=_RATE), events)
+    host = EmbeddedHost(settings, make_sinks(settings) | {"screen": screen}, "scratch")
+    server, tokens = Server(host), _hand_out_tokens(host)
+
+    async def review() -> None:
+        await review_one(
+            server.url, tokens, lambda who, *what: screen.show(who, "insight", *what), events is None
+        )
+
+    async with host.running(configured_definitions(settings)), asyncio.TaskGroup() as group:
+        await server.start()
+        host.open()
+        try:
+            reviewing = group.create_task(review()) if events is None else None
+            async for batch in paced(records, live=events is None):
+                await host.ingest(batch, counts)
+                if screen.console.exit_status:
+                    break
+            if reviewing:
+                reviewing.cancel()
+            else:
+                await host.drain()
+                await review()
+        finally:
+            await server.stop()
+
+
+def _hand_out_tokens(host: EmbeddedHost) -> dict[str, str]:
+    tokens, policy = {name: token_hex() for name in _COLOURS}, host.node.access.policy
+    assert policy is not None
+    policy.tokens |= {digest_of(token): name for name, token in tokens.items()}
+    return tokens
 
 
 def _introduce(console: Console, settings: Settings) -> None:
@@ -99,7 +129,9 @@ def _introduce(console: Console, settings: Settings) -> None:
         console.print(Text(f"\n  {name}", "bold"))
         for line in query.strip().splitlines():
             console.print(Text(f"    {line}", "dim"), soft_wrap=True)
-    console.print("\nPress Ctrl-C to stop.\n")
+    console.print(
+        "\nAlice's cluster-failed also proposes insights, and she reviews the first. Ctrl-C stops.\n"
+    )
 
 
 def _describe(row: Mapping[str, object]) -> str:

@@ -91,9 +91,13 @@ class EmbeddedHost(Host):
         async with self._writer.drafting() as draft:
             draft.tick(draft.wall if time is None else time)
 
+    def open(self) -> None:
+        """Begin to answer requests."""
+        self._live = True
+
     async def go_live(self) -> None:
         """With no backlog left to read, follow the wall clock until cancelled."""
-        self._live = True
+        self.open()
         while True:
             await self.tick()
             await asyncio.sleep(_TICK_SECONDS)
@@ -104,6 +108,12 @@ class EmbeddedHost(Host):
         for runner in list(self.node.shards.values()):
             while self._running and runner.shard.has_work and runner.shard.unread >= lead:
                 await asyncio.sleep(0)
+
+    async def drain(self) -> None:
+        """Wait until the shards are idle, and the sinks have had a moment to take what there is."""
+        await self.settle()
+        for runner in list(self.node.shards.values()):
+            await runner.drain()
 
     def unready(self) -> str | None:
         return (

@@ -9,7 +9,7 @@ HOSTS = ["serve", pytest.param("worker", marks=pytest.mark.kafka)]
 KEYRING = f'[[keyring.keys]]\nid = "first"\nsecret = "{"1" * 32}"\n'
 
 
-def _maker(request, host, folder, stack):
+def site_maker(request, host, folder, stack):
     def make(**options):
         if host == "serve":
             return stack.enter_context(closing(Site(folder, **options)))
@@ -23,14 +23,16 @@ def _maker(request, host, folder, stack):
 def make_site(request, tmp_path):
     """For a test that changes the policy or configuration, or restarts."""
     with ExitStack() as stack:
-        yield _maker(request, request.param, tmp_path, stack)
+        yield site_maker(request, request.param, tmp_path, stack)
 
 
 @pytest.fixture(scope="session", params=HOSTS)
 def site(request, tmp_path_factory):
     """Shared, so a test keeps to resources and names of its own."""
     with ExitStack() as stack:
-        site = _maker(request, request.param, tmp_path_factory.mktemp("site"), stack)(more=KEYRING).start()
+        site = site_maker(request, request.param, tmp_path_factory.mktemp("site"), stack)(
+            more=KEYRING
+        ).start()
         yield site
         assert not any("Traceback" in service.log for service in site.services)
 
@@ -38,7 +40,7 @@ def site(request, tmp_path_factory):
 @pytest.fixture
 def serve(tmp_path):
     with ExitStack() as stack:
-        yield _maker(None, "serve", tmp_path, stack)
+        yield site_maker(None, "serve", tmp_path, stack)
 
 
 @pytest.fixture

@@ -130,7 +130,7 @@ def test_every_query_and_refusal_is_audited(site, mine):
     ]
     for record in records[:3]:
         assert record["asOfSeq"] > 0
-        assert record["indexGenerations"].keys() == {"log", "resources"}
+        assert record["indexGenerations"].keys() == {"log", "resources", "insights"}
         assert len(record["policyHash"]) == 64
     assert "unknown-token" not in str(records)
 

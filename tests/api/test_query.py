@@ -63,6 +63,7 @@ def test_one_who_sees_everything_is_told_the_snapshot(site, mine):
     assert [(each["index"], each["used"]) for each in first["watermarks"]] == [
         ("log", True),
         ("resources", False),
+        ("insights", False),
     ]
     for principal, query in (("ops", EVENTS), ("alice", EVENTS)):
         body = asking(query, parameters={"test": mine}, page={"cursor": first["nextCursor"]})
@@ -86,11 +87,11 @@ def test_no_route_serves_data_without_a_token(site):
         for method in item
         if "/v1/" in path
     ]
-    assert len(routes) == 10
+    assert len(routes) == 17
     for method, path in routes:
         for token in (None, "alice-tokem"):
             answer = site.api(None, token=token).request(
-                method, path.replace("{name}", "x"), asking("from events")
+                method, path.format(name="x", id="x"), asking("from events")
             )
             assert (*answer.error, answer.headers["WWW-Authenticate"]) == (401, "permission_denied", "Bearer")
     capabilities = site.api("bob").ok("GET", "/v1/capabilities")
