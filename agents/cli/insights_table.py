@@ -20,7 +20,7 @@ def print_insights(insights: Iterable[Insight]) -> None:
 
 
 def print_evidence(exhibits: Iterable[Exhibit]) -> None:
-    _print(("event", "status", "time", "operation", "resource"), map(_exhibit_row, exhibits))
+    _print(("event", "resource"), map(_exhibit_row, exhibits))
 
 
 def _insight_row(insight: Insight) -> Sequence[_Cell]:
@@ -44,7 +44,7 @@ def _insight_row(insight: Insight) -> Sequence[_Cell]:
 def _exhibit_row(exhibit: Exhibit) -> Sequence[_Cell]:
     event, resource = ((exhibit.event or {}).get(part, {}) for part in ("event", "resource"))
     what = [resource.get(name) for name in ("type", "id", "workspace_id")]
-    return [exhibit.event_id], [exhibit.status], [event.get("time")], [event.get("operation")], what
+    return [exhibit.event_id, event.get("operation", exhibit.status), event.get("time")], what
 
 
 def _print(names: Sequence[str], rows: Iterable[Sequence[_Cell]]) -> None:
