@@ -22,10 +22,19 @@ class KafkaLogWriter(LogWriter):
     def __init__(self, node: Node, topics: Topics, transactions: Transactions) -> None:
         super().__init__(node)
         self._topics, self._transactions = topics, transactions
+        self._in_doubt = False
         self._changelog = Changelog(topics.resources, node.replica.state_table)
         self._insights = Changelog(topics.insights, node.replica.insights.table)
 
     async def commit(self, draft: Draft) -> None:
+        """After a failure Kafka may hold a batch that the replica lacks, and another would fork the log."""
+        if self._in_doubt:
+            raise ConnectionError("the last batch may or may not be in the log")
+        self._in_doubt = True
+        await self._commit(draft)
+        self._in_doubt = False
+
+    async def _commit(self, draft: Draft) -> None:
         topics, append = self._topics, Append.drafted(draft)
         changes, notes = self._changelog.encode(append.state)
         revisions, insight_notes = self._insights.encode(append.insights)
