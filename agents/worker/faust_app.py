@@ -7,6 +7,7 @@ import asyncio
 import logging
 import threading
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any, cast
 
 import faust
@@ -41,6 +42,7 @@ def make_app(
     owners_topic: str,
     duties: Sequence[Duty],
     url: str,
+    data_dir: Path,
     on_failure: Callable[[BaseException], None],
 ) -> faust.App:
     """Partition n of the topic stands for duties[n]."""
@@ -59,6 +61,7 @@ def make_app(
         topic_disable_leader=True,
         web_enabled=False,
         canonical_url=url,
+        datadir=data_dir / "faust",  # it stays empty, but Faust makes it, by default in the working directory
     )
     owners = app.topic(owners_topic, value_serializer="raw", acks=False)
 

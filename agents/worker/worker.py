@@ -118,7 +118,12 @@ class Worker(Host):
                 failure.set_exception(error)
 
         app = self._app = make_app(
-            self._kafka, self._topics.owners, self._duties, server.advertised_url, fail
+            self._kafka,
+            self._topics.owners,
+            self._duties,
+            server.advertised_url,
+            self.node.settings.data_dir,
+            fail,
         )
 
         async def run_faust() -> None:

@@ -44,6 +44,7 @@ class Service:
         with log_file.open("wb") as log:
             self.process = subprocess.Popen(
                 [TAILWATCH, *map(str, arguments)],
+                cwd=log_file.parent,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,

@@ -36,6 +36,7 @@ def test_the_alert_topic_holds_what_a_backtest_gives(deployment):
     for alert in alerts:
         assert (alert["globalSeq"] is None) == (EVERY_SHAPE[alert["subscription"]][0] != "ops")
     assert "Traceback" not in worker.log
+    assert [path.name for path in deployment.folder.iterdir() if path.is_dir()] == ["var"]
 
     record = deployment.topics.read(deployment.alert_topic)[0]
     event = from_structured_event(KafkaMessage(dict(record.headers), record.key, record.value))
