@@ -1,6 +1,7 @@
 """What a principal asks of each route. A probe starts after the first act, and `yield` waits for the next."""
 
 from pipeline.times import format_time
+from tests.security.plot import HIDDEN_EVENTS, HIDDEN_INSIGHTS, SEEN_INSIGHTS, move, proposal
 
 PROBES = {}
 _REFUSED = [
@@ -9,9 +10,24 @@ _REFUSED = [
     {"query": "from events | where globalSeq > 3"},
     {"query": "from events | sort by globalSeq | limit 2"},
     {"query": "from events | where resource.id = $missing"},
+    {"query": "from insights | where insight.globalSeq > 3"},
 ]
 _SECRET = {"query": "from events | where resource.id != $id", "secretParameters": {"id": "h2"}}
 _MOST_PAGES = 4
+_FOR_THE_SINK = [
+    'from events | where event.operation = "created"',
+    "from events | window 20s | summarize count() as n",
+    'from resources | where resource.data.status = "FAILED"',
+    "from insights",
+]
+_FILTERS = [
+    {},
+    {"status": "all"},
+    {"status": "superseded,proposed"},
+    {"namespace": "private"},
+    {"kind": "finding", "subjectType": "workspace", "subjectId": "lab"},
+    *({"evidenceEventId": name} for name in ("seen", *HIDDEN_EVENTS)),
+]
 
 
 def probe(operation):
@@ -128,3 +144,81 @@ async def events(reader, case):
 async def capabilities(reader, case):
     yield
     await reader.ask("capabilities")
+
+
+def _insight_ids(reader):
+    return [reader.world.insight_id(key) for key in (*HIDDEN_INSIGHTS, *SEEN_INSIGHTS)]
+
+
+@probe("insights.append")
+async def append(reader, case):
+    for key in ("mine", "mine", HIDDEN_INSIGHTS[0]):  # her keys are apart from others'
+        assert "insightId" in await reader.ask("insights.append", proposal(), key=key)
+    yield
+    bodies = [proposal(evidenceEventIds=["seen", name]) for name in (*HIDDEN_EVENTS, "e1", "e2", "e3")]
+    for cited in _insight_ids(reader):
+        bodies += [proposal(dependsOn=[cited]), proposal(supersedes=cited)]
+    for number, body in enumerate([*bodies, proposal(namespace="private")]):
+        await reader.ask("insights.append", body, key=f"k{number}")
+    yield
+    for number, text in enumerate(_FOR_THE_SINK):
+        await reader.sink({"query": text}, f"sunk{number}")
+    assert (await reader.ask("context", namespace="sunk", status="proposed"))["insights"]
+
+
+@probe("insights.transition")
+async def transition(reader, case):
+    yield
+    for name in [*_insight_ids(reader), reader.world.insight_id("mine", "alice")]:
+        for body in (move("confirmed"), move("superseded", 2)):
+            await reader.ask("insights.transition", body, name)
+
+
+@probe("insights.history")
+async def history(reader, case):
+    yield
+    for name in _insight_ids(reader):
+        await reader.ask("insights.history", name=name)
+
+
+@probe("insights.evidence")
+async def evidence(reader, case):
+    on_a_move = await reader.ask("insights.append", proposal(evidenceEventIds=["moved-2"]), key="moved")
+    yield
+    for name in [*_insight_ids(reader), on_a_move["insightId"]]:
+        await reader.ask("insights.evidence", name=name)
+
+
+@probe("context")
+async def context(reader, case):
+    yield
+    paged = {"status": "all", "limit": case.page_size}
+    answer = await reader.ask("context", **paged)
+    yield
+    for _ in range(_MOST_PAGES):
+        if cursor := answer["nextCursor"]:
+            answer = await reader.ask("context", **paged, cursor=cursor)
+    for filters in _FILTERS:
+        await reader.ask("context", **filters)
+
+
+@probe("insights.forget")
+async def forget(reader, case):
+    """After the other probes, since a stream that lagged would find the text gone."""
+    yield
+    yield
+    await reader.world.host.settle()
+    for name in _insight_ids(reader):
+        await reader.ask("insights.forget", name=name)
+    await reader.ask("query", {"query": "from insights"})
+
+
+@probe("resume.describe")
+async def describe(reader, case):
+    yield
+    assert "capabilities" in await reader.ask("resume.describe", {"sessionId": "open"})
+    for session in ("secret", "moved", "s1", "s2"):
+        await reader.ask("resume.describe", {"sessionId": session})
+    for session in ("open", "secret", "moved"):
+        for event in ("open-0", "secret-1", "moved-1", "moved-2"):
+            await reader.ask("resume.describe", {"sessionId": session, "match": {"eventId": event}})

@@ -1,5 +1,6 @@
 """An embedded host and its HTTP server in this process, with the clock and the nonces in the test's hands."""
 
+import asyncio
 import json
 import sys
 from contextlib import asynccontextmanager
@@ -23,6 +24,11 @@ from tests.support.site import policy_text
 _ROUTES = {route.operation: route for route in ROUTES}
 _CURSORS = ("cursor", "nextCursor")
 _PATIENCE = aiohttp.ClientTimeout(total=PATIENCE_SECONDS)
+_ALICES_RIGHTS = """
+insights.read = ["shared", "read-only", "sunk"]
+insights.write = ["shared"]
+insights.review = ["shared"]
+"""
 _wall = SimpleNamespace(now=0)
 
 
@@ -33,10 +39,13 @@ def take_control(monkeypatch):
             monkeypatch.setattr(module, "wall_clock", lambda: _wall.now)
     monkeypatch.setattr("agents.http.routes.subscribe.os", SimpleNamespace(urandom=bytes))
     monkeypatch.setattr("agents.http.routes.subscriptions.uuid4", lambda: SimpleNamespace(hex="nonce"))
+    monkeypatch.setattr("agents.host.writer.os", SimpleNamespace(urandom=bytes))  # insight ids use its key
     monkeypatch.setattr("os.fsync", lambda _: None)
     # Where a share of the work ends depends on hidden events, so there must be many such ends.
     monkeypatch.setattr("tables.replica._SNAPSHOT_PAGE", 3)
     monkeypatch.setattr("tables.replica._READ_ENTRIES", 16)
+    monkeypatch.setattr("pipeline.one_off._REVISIONS_AT_ONCE", 5)
+    monkeypatch.setattr("agents.http.routes.context._REVISIONS_A_TURN", 5)
 
 
 class World:
@@ -45,6 +54,16 @@ class World:
 
     def reader(self, principal):
         return Reader(self, principal)
+
+    def insight_id(self, key, principal="ops"):
+        """The id that goes with an Idempotency-Key, whether or not it has been used."""
+        return self.host.node.insight_id(f"principal {principal}", key)
+
+    async def drain(self, sink):
+        async with asyncio.timeout(PATIENCE_SECONDS):
+            stores = [runner.store for runner in self.host.node.shards.values()]
+            while any(owed.sent < owed.last for each in stores for owed in each.owed.get(sink, {}).values()):
+                await asyncio.sleep(0.001)
 
     async def play(self, steps, wall):
         _wall.now = wall
@@ -62,7 +81,7 @@ class Reader:
 
     def __init__(self, world, principal):
         self.received, self.operations = [], set()
-        self._world, self._headers = world, {"Authorization": f"Bearer {principal}-token"}
+        self.world, self._headers = world, {"Authorization": f"Bearer {principal}-token"}
 
     async def ask(self, operation, body=None, name="", **query):
         async with await self.open(operation, body, name, **query) as response:
@@ -72,12 +91,18 @@ class Reader:
         async with await self.open(operation, body, name, **query) as response:
             return await self.read(response)
 
-    async def open(self, operation, body=None, name="", **query):
+    async def sink(self, body, name):
+        """Have the insight sink take a query's deliveries so far, while nothing else writes."""
+        await self.ask("subscriptions.put", body | {"start": "earliest", "sinks": ["insight"]}, name)
+        await self.replay("subscriptions.deliveries", name=name)
+        await self.world.drain("insight")
+        await self.ask("subscriptions.delete", name=name)
+
+    async def open(self, operation, body=None, name="", key=None, **query):
         route = _ROUTES[operation]
-        url = self._world.url + route.path.format(name=name)
-        response = await self._world.session.request(
-            route.method, url, json=body, params=query, headers=self._headers
-        )
+        url = self.world.url + route.path.format(name=name, id=name)
+        sent = self._headers | ({"Idempotency-Key": key} if key else {})
+        response = await self.world.session.request(route.method, url, json=body, params=query, headers=sent)
         assert response.status != 500
         self.operations.add(operation)
         headers = {name: value for name, value in response.headers.items() if name != "Date"}
@@ -111,12 +136,12 @@ async def running_world(folder, case):
     folder.mkdir()
     grants = ", ".join(
         f'{{ workspace = "{name}"{f", types = {json.dumps(types)}" if types else ""} }}'
-        for name, types in case.grants.items()
+        for name, types in (case.grants | {"lab": ["host", "agent_session"]}).items()
     )
     principals = {
-        "alice": f"grants = [{grants}]",
-        "neighbour": 'grants = [{ workspace = "vault" }, { workspace = "prod" }]',
-        "ops": "all = true",
+        "alice": f"grants = [{grants}]\n{_ALICES_RIGHTS}",
+        "neighbour": 'grants = [{ workspace = "vault" }, { workspace = "prod" }, { workspace = "lab" }]',
+        "ops": 'all = true\ninsights = { write = ["*"], review = ["*"] }',
     }
     (folder / "policy.toml").write_text(policy_text(principals))
     (folder / "tailwatch.toml").write_text(
@@ -127,6 +152,10 @@ async def running_world(folder, case):
         limits.state_entries = {case.state_entries}
         quotas = {{ subscriptions = {len(case.queries) + 1}, requests_per_second = 100000 }}
         sinks.file = {{ type = "file", path = "alerts.jsonl", principals = ["alice"], late = true }}
+        sinks.insight.type = "insight"
+        sinks.insight.namespace = "sunk"
+        sinks.insight.kind = "alert"
+        sinks.insight.principals = ["alice", "neighbour"]
         {KEYRING}
         """
     )

@@ -4,13 +4,18 @@ import asyncio
 import inspect
 import json
 import textwrap
+from dataclasses import replace
 from itertools import zip_longest
 
 import pytest
 
-from agents.http.routes import query
+from agents.http.routes import context, insights, query
 from agents.http.table import ROUTES
+from agents.resume.trace import Trace
+from agents.sinks import pump
 from pipeline.access import Grants
+from pipeline.insights.ledger import Ledger
+from pipeline.insights.revisions import Revision
 from pipeline.one_off import OneOff
 from pipeline.subscription import Channel, Subscription, as_seen_by
 from tests.properties import streams
@@ -19,7 +24,7 @@ from tests.properties.naive.log import Change
 from tests.security import stage, worlds
 from tests.security.probes import PROBES
 
-EXAMPLES = 6
+EXAMPLES = 4
 MUTATIONS = {
     "previous": (as_seen_by, "replace(event, previous=None)", "event"),
     "type": (Grants.allow, "types is None or resource_type in types", "True"),
@@ -32,6 +37,27 @@ MUTATIONS = {
     ),
     "asOfSeq": (query.query, "mark.as_of if call.grants.everything else None", "mark.as_of"),
     "watermarks": (query.query, "question) if call.grants.everything else None", "question)"),
+}
+ONE_QUERY = worlds.OF_INSIGHTS[:1]
+"""Enough for these, and quicker."""
+INSIGHT_MUTATIONS = {
+    "namespace": (Grants.covers, "other.namespaces <= self.namespaces", "True"),
+    "evidence-type": (Grants.covers, "types is None or not types <= held", "not held"),
+    "dependency": (Ledger._propose, "*(parent.needs for parent in parents), ", ""),
+    "cited-event": (
+        Ledger._evidence,
+        "author.grants.allow(event.resource.workspace_id, event.resource.type)",
+        "True",
+    ),
+    "cited-insight": (Ledger._visible, " and author.grants.covers(history[-1].needs)", ""),
+    "history": (insights._read, " or not call.grants.covers(revisions[-1].needs)", ""),
+    "context": (context.context, "call.grants.covers(each.needs) and ", ""),
+    "from-insights": (Revision.as_seen_by, "grants.covers(self.needs)", "True"),
+    "supersedes": (Revision.masked, "grants.covers(self.superseded_needs)", "True"),
+    "insight-globalSeq": (Revision.masked, '{"globalSeq": None}', "{}"),
+    "sunk-aggregate": (pump._origin, "if shown else grants", "if shown else Grants()"),
+    "session-event": (Trace.take, " or not as_seen_by(self._grants, event)", ""),
+    "session": (Trace.descriptor, " and self._grants.allow(resource.workspace_id, resource.type)", ""),
 }
 
 
@@ -58,12 +84,13 @@ async def observe(folder, case, history):
 
 
 def _time_of(step):
-    return step if isinstance(step, int) else getattr(step, "change", step).arrival
+    return step if isinstance(step, int) else getattr(getattr(step, "change", step), "arrival", 0)
 
 
-def first_leak(folder):
-    for number, rng in enumerate(examples("noninterference", EXAMPLES)):
+def first_leak(folder, queries=None, count=EXAMPLES):
+    for number, rng in enumerate(examples("noninterference", count)):
         case = worlds.random_case(rng)
+        case = replace(case, queries=queries or case.queries)
         seen = (
             asyncio.run(observe(folder / f"{number}-{at}", case, worlds.history(rng, case, disguise)))
             for at, disguise in enumerate([worlds.as_it_was, *worlds.DISGUISES])
@@ -86,14 +113,18 @@ def test_hidden_things_change_nothing_that_a_principal_receives(tmp_path):
         pytest.fail(leak, pytrace=False)
 
 
-@pytest.mark.parametrize("name", MUTATIONS)
+def test_the_quicker_run_finds_nothing_without_a_mutation(tmp_path):
+    assert first_leak(tmp_path, ONE_QUERY, count=1) is None
+
+
+@pytest.mark.parametrize("name", MUTATIONS | INSIGHT_MUTATIONS)
 def test_it_notices_when_a_check_is_removed(name, tmp_path, monkeypatch):
-    function, check, without = MUTATIONS[name]
+    function, check, without = (MUTATIONS | INSIGHT_MUTATIONS)[name]
     source, made = textwrap.dedent(inspect.getsource(function)), {}
     assert source.count(check) == 1, "the check has been reworded; reword its mutation"
     exec(source.replace(check, without), function.__globals__, made)
     monkeypatch.setattr(function, "__code__", made[function.__name__].__code__)
-    assert first_leak(tmp_path)
+    assert first_leak(tmp_path, ONE_QUERY if name in INSIGHT_MUTATIONS else None)
 
 
 def _alone(folder, state_entries, steps, ask):

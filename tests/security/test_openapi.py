@@ -24,10 +24,13 @@ from agents.http.table import ROUTES
 from tests.api.conftest import KEYRING
 from tests.properties import streams
 from tests.properties.examples import examples, scaled
+from tests.properties.naive.log import Change
 from tests.properties.queries import SHAPES, random_query
-from tests.support.site import Site
+from tests.security.plot import move, opening, proposal
+from tests.support.site import GRANTS, Site
 
 CHECKS = [status_code_conformance, content_type_conformance, response_schema_conformance]
+_RIGHTS = 'insights = { read = ["*"], write = ["*"], review = ["*"] }'
 
 
 @pytest.fixture(scope="module")
@@ -35,6 +38,11 @@ def site(tmp_path_factory):
     more = KEYRING + "[quotas]\nrequests_per_second = 100000\nsubscriptions = 20\n"
     with closing(Site(tmp_path_factory.mktemp("site"), more=more)) as site:
         changes = [each for each in streams.random_stream(Random(0)) if not isinstance(each, int)]
+        changes += [each for each in opening(0) if isinstance(each, Change)]
+        site.set_grants(
+            alice=f'grants = [{{ workspace = "prod" }}, {{ workspace = "lab" }}]\n{_RIGHTS}',
+            ops=f"{GRANTS['ops']}\n{_RIGHTS}",
+        )
         site.start().send(*map(streams.record_of, changes))
         for principal in ("alice", "ops"):
             site.api(principal).put("known", "from resources", start="earliest")
@@ -86,7 +94,11 @@ def test_generated_requests(site, schema, route):
     def check(case, number):
         rng = Random(number)
         if route.takes and isinstance(case.body, dict) and rng.random() < 0.7:
-            _make_it_valid(rng, case.body)
+            _make_it_valid(rng, route.operation, case.body)
+        if "{id}" in route.path and rng.random() < 0.7:
+            case.path_parameters["id"] = site.api("ops").ok("POST", "/v1/insights", proposal())["insightId"]
+        if route.operation == "context" and rng.random() < 0.5:
+            case.query = {"status": "all", "limit": rng.choice([1, 1000])}
         if "{name}" in route.path and route.method == "GET" and rng.random() < 0.5:
             case.path_parameters["name"] = "known"
         headers = {"Authorization": f"Bearer {rng.choice(['alice', 'ops'])}-token"}
@@ -102,8 +114,21 @@ def test_generated_requests(site, schema, route):
     check()
 
 
-def _make_it_valid(rng, body):
-    """Generated text is never a query, so nothing behind the parser would be reached."""
+def _make_it_valid(rng, operation, body):
+    """Generated text is never a query or a known id, so nothing behind those checks would be reached."""
+    if operation == "insights.append":
+        body |= {"insightVersion": "1.0", "evidenceEventIds": ["seen"], "dependsOn": [], "supersedes": None}
+        body["producer"] = proposal()["producer"]
+    elif operation == "insights.transition":
+        body |= move(rng.choice(["confirmed", "rejected", "proposed"]), reason=body.get("reason"))
+    elif operation == "resume.describe":
+        body.pop("apiVersion", None)
+        body |= {"sessionId": "open", "match": rng.choice([None, {"eventId": "open-0"}])}
+    else:
+        _give_it_a_query(rng, body)
+
+
+def _give_it_a_query(rng, body):
     query = random_query(rng, rng.choice(SHAPES))
     for key in ["plan", "apiVersion", *(key for key in sorted(body) if rng.random() < 0.6)]:
         body.pop(key, None)

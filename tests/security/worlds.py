@@ -1,7 +1,8 @@
 """Histories that differ only in what one principal may not see.
 
 A history is a list of acts, and an act a list of steps: a time to tick at, a Change, or a coroutine function
-that is given the running world. To hide a new kind of thing, add a function to DISGUISES.
+that is given the running world. To hide a new kind of thing, add a function to DISGUISES, or a Secret
+to plot.py.
 """
 
 from dataclasses import dataclass, replace
@@ -10,6 +11,7 @@ from tests.properties import streams
 from tests.properties.naive.log import Change
 from tests.properties.naive.values import Time
 from tests.properties.queries import SHAPES, Query, random_query
+from tests.security.plot import Secret, opening
 
 ACTS = 3
 _FRANK = [
@@ -17,6 +19,12 @@ _FRANK = [
     Query("from events | project eventId, previous, changed(resource.data) as changed"),
     Query("from resources"),
     Query("from events | window 2s grace 0s | group by resource.id | summarize count() as n"),
+]
+OF_INSIGHTS = [
+    Query("from insights"),
+    Query("from insights | window 2s grace 0s | group by insight.status | summarize count() as n"),
+    Query("from insights | sort by insight.supersedes desc | limit 2"),
+    Query('from insights | match a: insight.revision = 1 next b: insight.status = "confirmed" within 1s'),
 ]
 
 
@@ -46,18 +54,22 @@ def random_case(rng):
     stream = streams.random_stream(rng, 75)
     steps = list(_classified(rng, stream, grants))
     cuts = [0, *sorted(rng.sample(range(10, len(steps)), ACTS - 1)), len(steps)]
-    acts = [steps[cuts[at] : cuts[at + 1]] for at in range(ACTS)]
+    acts = [opening(at) + steps[cuts[at] : cuts[at + 1]] for at in range(ACTS)]
     acts[-1].append(streams.after_everything(stream))
-    queries = _FRANK + [random_query(rng, shape) for shape in SHAPES]
+    queries = _FRANK + [random_query(rng, shape) for shape in SHAPES] + OF_INSIGHTS
     start = streams.START + rng.randrange(8000)
     return Case(grants, rng.choice([2, 4, 10_000]), queries, acts, start, rng.choice([1, 2, 5]))
 
 
 def as_it_was(rng, case, step):
+    if isinstance(step, Secret):
+        return [step.step]
     return [step.change if isinstance(step, Hidden) else step]
 
 
 def with_ticks(rng, case, step):
+    if isinstance(step, Secret):
+        return []
     if not isinstance(step, Hidden):
         return [step]
     return [step.change if step.moves_out else step.change.arrival]
@@ -65,6 +77,8 @@ def with_ticks(rng, case, step):
 
 def with_other_events(rng, case, step):
     """More or fewer, of the same resource or of others, and with the same clock."""
+    if isinstance(step, Secret):
+        return []
     if not isinstance(step, Hidden):
         at = step if isinstance(step, int) else 0
         return [step, *(_stranger(rng, case, at or streams.START - 9000) for _ in range(rng.randrange(3)))]
