@@ -27,6 +27,8 @@ MAX_STATEMENT = 16_384
 MAX_NAME = 256
 _COMMANDS_AT_ONCE = 200
 _FIELD = re.compile(r"\{([^{}]+)\}")
+_BY_READER = ("globalSeq", "supersedes")
+"""The fields that are null for some of those who may see their event or insight."""
 _decode = msgspec.json.Decoder(Delivery).decode
 log = logging.getLogger(__name__)
 
@@ -73,6 +75,8 @@ class InsightSink:
         delivery, of_insights = _decode(outgoing.delivery), program.plan.source == "insights"
         fields = {"subscription": outgoing.subscription, "kind": delivery.kind, "key": delivery.key}
         fields |= {"row": delivery.row or delivery.rows, **(delivery.row or {})}
+        if of_insights:
+            fields = _for_any_reader(fields)
         proposal = {
             "namespace": settings.namespace,
             "kind": settings.kind,
@@ -94,6 +98,8 @@ class InsightSink:
         needs = origin.needs if of_insights else replace(origin.needs, namespaces=frozenset())
         if of_insights and program.shape == "filter":
             needs = NOTHING
+        if any(name in definition.query for name in _BY_READER):
+            needs = origin.grants
         return Propose(uuid4().hex, author, insight_id, proposal, needs)
 
     def _compile(self, definition: Definition) -> tuple[Program, str]:
@@ -104,6 +110,17 @@ class InsightSink:
         return program, query_hash(
             program, parameters, definition.grants, node.keyring.hash_key if secrets else b""
         )
+
+
+def _for_any_reader(value: Any) -> Any:
+    """Once an insight has been written into a statement, it can no longer be masked for each reader."""
+    if isinstance(value, list):
+        return [_for_any_reader(each) for each in value]
+    if not isinstance(value, dict):
+        return value
+    if "insightVersion" in value:
+        return value | dict.fromkeys(_BY_READER)
+    return {key: _for_any_reader(each) for key, each in value.items()}
 
 
 def _fill(template: str, fields: dict[str, Any]) -> str:
