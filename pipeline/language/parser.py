@@ -80,7 +80,7 @@ def parse(text: str, limits: Limits = DEFAULT_LIMITS) -> Plan:
 
 def unknown_source(source: str, place: Place | None = None) -> TailwatchError:
     if source in OTHER_SOURCES:
-        message = f"the source {source} is not supported; write from events or from resources"
+        message = f"the source {source} is not supported; write from events, resources or insights"
         return TailwatchError("unsupported_capability", message, place)
     return TailwatchError(
         "parse_error", f"unknown source {source!r}{did_you_mean(source, SOURCES, 0)}", place
@@ -180,7 +180,7 @@ def _explain(token: Token, previous: Token, parser: InteractiveParser) -> Tailwa
     if word != word.lower() and word.lower() in RESERVED | _SOFT_KEYWORDS:
         message = f"keywords are lower case: write {word.lower()}"
     elif expected == {"FROM"}:
-        message = f"a query begins with from events or from resources, not {found}"
+        message = f"a query begins with from events, resources or insights, not {found}"
     elif advice := _ADVICE_AFTER.get((previous.type, word)) or ("PIPE" in expected and _ADVICE_AT.get(word)):
         message = advice
     elif previous == "distinct":

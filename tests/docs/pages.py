@@ -10,6 +10,7 @@ An answer is `nothing`, or `error CODE`, or one delivery a line, with indented l
 
 Queries run on docs/examples/events.jsonl. `--param`, `--policy`, `--as`, `--until` and `--events FILE` go
 on a `# with` line in the query, or after the word `answer`. Paths are from the root of the repository.
+An `answer --insights` is checked on a host that holds the insights of insights.py.
 
 After a query, a ```json block with an irVersion is its plan, and an ```explain block is its explanation.
 """
@@ -41,6 +42,7 @@ class Example:
     query: str
     flags: list[str] = field(default_factory=list)
     answer: str | None = None
+    needs_insights: bool = False
     plan: Any = None
     explanation: str | None = None
 
@@ -70,7 +72,8 @@ def examples_in(text: str, name: str) -> list[Example]:
         if language == "answer":
             assert unanswered, f"{place}: this answer has no query"
             example = unanswered.pop(0)
-            example.answer, example.flags = body.strip(), shlex.split(flags)
+            example.needs_insights = "--insights" in flags
+            example.answer, example.flags = body.strip(), shlex.split(flags.replace("--insights", ""))
         elif language == "explain":
             examples[-1].explanation = body
         elif language == "json" and '"irVersion"' in body:

@@ -8,6 +8,7 @@ from jsonschema import validate
 from agents.cli.explain import explain_text, print_explanation
 from agents.cli.options import grants_of, parameters
 from pipeline.errors import TailwatchError
+from tests.docs import insights
 from tests.docs.pages import deliveries_in, examples_in, pages
 from tests.language.running import ROOT, answers, backtest
 
@@ -26,12 +27,16 @@ def explanation_of(example):
 
 
 @each(EXAMPLES)
-def test_a_query_gives_its_answer(example):
+def test_a_query_gives_its_answer(example, tmp_path):
     assert example.answer, "this query has no answer; tests/docs/pages.py says how to write one"
     if example.answer.startswith("error "):
         with pytest.raises(TailwatchError) as refusal:
             backtest(example.query, **example.options())
         assert f"error {refusal.value.code}" == example.answer
+    elif example.needs_insights:
+        values = parameters(example.options()["params"])
+        deliveries = insights.deliveries_of(example.query, values, tmp_path / "host")
+        assert answers(deliveries) == answers(deliveries_in(example.answer))
     else:
         deliveries, counts = backtest(example.query, **example.options())
         assert answers(deliveries) == answers(deliveries_in(example.answer))

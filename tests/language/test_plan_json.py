@@ -198,7 +198,7 @@ AT = "$.stages[0].expression"
         ({"irVersion": "2.0", "anything": 1}, "unsupported_version", "$.irVersion"),
         (with_stages() | {"asp": {"eventSchema": "2.0"}}, "unsupported_version", "$.asp.eventSchema"),
         (with_stages() | {"source": "tools"}, "unsupported_capability", "$.source"),
-        (with_stages() | {"source": "insights"}, "unsupported_capability", "$.source"),
+        (with_stages() | {"source": "lineage"}, "unsupported_capability", "$.source"),
         (with_stages({"op": "search"}), "unsupported_capability", "$.stages[0].op"),
         (with_stages({"op": "traverse"}), "unsupported_capability", "$.stages[0].op"),
         (with_stages({"op": "limit", "count": 1}, {"op": "x"}), "unsupported_capability", "$.stages[1].op"),

@@ -144,7 +144,7 @@ def test_what_could_never_work(marked, advice):
 @pytest.mark.parametrize(
     ("marked", "advice"),
     [
-        ("from «insights»", "write from events or from resources"),
+        ("from «lineage»", "write from events, resources or insights"),
         ('from events | «search» text "a"', "matches"),
         (WHERE + "event.time > «now()» - 5m", "a window or for"),
         (WHERE + "«len(resource.id)» > 1", "did you mean length?"),
