@@ -46,6 +46,8 @@ def run_until_stopped(service: Callable[[], Coroutine[Any, Any, None]]) -> None:
             loop.add_signal_handler(number, stop)
         await asyncio.wait([task])
         if task.cancelled():
+            if not task.cancelling():
+                raise RuntimeError("a library cancelled the service, though nothing asked it to stop")
             log.info("stopped")
             return
         error = task.exception()

@@ -10,7 +10,7 @@ from aiokafka.conn import create_conn
 from aiokafka.errors import KafkaConnectionError, TopicAlreadyExistsError, for_code
 
 from agents.config.kafka import Kafka
-from agents.kafka.clients import connection
+from agents.kafka.clients import connection, stop_client
 from pipeline.errors import TailwatchError
 
 log = logging.getLogger(__name__)
@@ -31,13 +31,13 @@ class Admin:
         try:
             await self._client.start()
         except KafkaConnectionError:
-            await self._client.close()
+            await stop_client(self._client)
             await self._raise_the_cause()
             raise
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self._client.close()
+        await stop_client(self._client)
 
     async def partition_counts(self) -> dict[str, int]:
         """Of all topics, since asking for one by name makes some brokers create it."""

@@ -2,10 +2,11 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Collection, Mapping, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, ConsumerRecord, TopicPartition
+from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.errors import KafkaError
 from aiokafka.producer.message_accumulator import BatchBuilder
 from aiokafka.record.default_records import DefaultRecordBatch
@@ -22,8 +23,9 @@ Messages = Mapping[tuple[str, int], Sequence[Message]]
 """By topic and partition."""
 
 BATCH_BYTES = 900_000
-_STOP_SECONDS = 2
+_STOP_SECONDS = 0.2
 _MIB = 1024 * 1024
+_stopping: set[asyncio.Task[None]] = set()
 
 
 def connection(kafka: Kafka) -> dict[str, Any]:
@@ -123,17 +125,23 @@ async def send_all(
     return result
 
 
-async def stop_client(client: AIOKafkaConsumer | AIOKafkaProducer) -> None:
-    """Without its broker, a client may wait for ever to stop, or raise a CancelledError that is not ours."""
-    stopping = asyncio.create_task(client.stop())
+async def stop_client(client: AIOKafkaConsumer | AIOKafkaProducer | AIOKafkaAdminClient) -> None:
+    """It finishes in the background. Over TLS, or without its broker, a client can take long to stop, and
+    can raise a CancelledError that is not ours.
+    """
+    if isinstance(client, AIOKafkaProducer) and (sending := client._sender.sender_task):
+        sending.cancel()  # there is no public way to drop what a failure has left unsent
+    stopping = asyncio.create_task(_stop(client))
+    _stopping.add(stopping)
+    stopping.add_done_callback(_stopping.discard)
     await asyncio.wait([stopping], timeout=_STOP_SECONDS)
-    if stopping.done() and not stopping.cancelled() and stopping.exception() is None:
-        return
-    stopping.cancel()
-    # There is no public way to drop what is unsent, which would otherwise be retried in the background.
-    if isinstance(client, AIOKafkaProducer):
-        if sending := client._sender.sender_task:
-            sending.cancel()
-        await client.client.close()
-    else:
-        await client._client.close()
+
+
+async def _stop(client: AIOKafkaConsumer | AIOKafkaProducer | AIOKafkaAdminClient) -> None:
+    try:
+        async with asyncio.timeout(REQUEST_SECONDS):
+            await (client.close() if isinstance(client, AIOKafkaAdminClient) else client.stop())
+    except (Exception, asyncio.CancelledError):
+        connections = client.client if isinstance(client, AIOKafkaProducer) else client._client
+        with suppress(Exception, asyncio.CancelledError):
+            await asyncio.wait_for(connections.close(), _STOP_SECONDS)

@@ -3,6 +3,7 @@
 from contextlib import closing
 
 import pytest
+import trustme
 
 from tests.support.broker import LocalKafka
 from tests.support.records import change
@@ -66,7 +67,10 @@ def sasl(kafka, mechanism):
 @pytest.mark.parametrize("mechanism", ["PLAIN", "SCRAM-SHA-512"])
 def test_sasl_over_tls(secure_kafka, secured, mechanism):
     secured.configure(IDS, brokers=secure_kafka.secure_address, kafka=sasl(secure_kafka, mechanism))
-    assert secured.start(SECRET=secure_kafka.password).until(lambda: secured.rows("ids")) == [{"id": "a"}]
+    worker = secured.start(SECRET=secure_kafka.password)
+    assert worker.until(lambda: secured.rows("ids")) == [{"id": "a"}]
+    assert worker.stop() == 0
+    assert "Traceback" not in worker.log
 
 
 def test_a_client_certificate(secure_kafka, secured):
@@ -83,7 +87,10 @@ def test_a_client_certificate(secure_kafka, secured):
 def test_a_wrong_password_or_authority_is_named(secure_kafka, secured):
     secured.configure(IDS, brokers=secure_kafka.secure_address, kafka=sasl(secure_kafka, "PLAIN"))
     wrong_password = secured.start(SECRET="not-the-password")
-    untrusted = secured.start("other", SECRET=secure_kafka.password, TAILWATCH_KAFKA_TLS="true")
+    trustme.CA().cert_pem.write_to_path(secured.folder / "other-ca.pem")
+    untrusted = secured.start(
+        "other", SECRET=secure_kafka.password, TAILWATCH_KAFKA_TLS_CA_FILE="other-ca.pem"
+    )
     wrong_password.until_logged("Invalid username or password")
     untrusted.until_logged("CERTIFICATE_VERIFY_FAILED")
     assert "not-the-password" not in wrong_password.log
