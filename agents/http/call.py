@@ -12,7 +12,7 @@ from agents.auth.access import Identity
 from agents.host.base import Host
 from agents.http.errors import Refusal
 from agents.http.models import Body, Freshness
-from agents.http.throttle import Slots
+from agents.http.throttle import Slots, Turns
 from pipeline.access import Grants
 from pipeline.errors import Code, TailwatchError, did_you_mean
 
@@ -32,12 +32,7 @@ class Shared:
         self.stopping = False
         http = host.node.settings.http
         self.peer_tls = http.client_context() if http.cert_file else True
-        self._long_work = asyncio.Lock()
-
-    async def take_turn(self) -> None:
-        """All replays and one-off queries together get one step for each round of everything else."""
-        async with self._long_work:
-            await asyncio.sleep(0)
+        self.take_turn = Turns(lambda: host.node.replica.head.events).take
 
 
 class Call:
