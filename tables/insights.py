@@ -30,7 +30,7 @@ class InsightTable:
     def __init__(self, table: Table) -> None:
         self.table = table
         self.has_dropped_text = True
-        """Whether files on disk may still hold text that the table no longer does."""
+        """Whether files on disk may still hold the text of an insight that was forgotten."""
 
     @property
     def through(self) -> int:
@@ -65,7 +65,7 @@ class InsightTable:
             if key.startswith(_REVISIONS):
                 if old := self.table.get(key):
                     indexed |= dict.fromkeys(_index_keys(_decode(old)))
-                    self.has_dropped_text = True
+                    self.has_dropped_text |= value is not None  # what only expires can wait its turn
                 if value:
                     indexed |= dict.fromkeys(_index_keys(_decode(value)), key)
         return list(indexed.items())

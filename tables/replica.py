@@ -79,7 +79,7 @@ class Replica(InventoryTables):
         self._database.write({_INSIGHTS: self.insights.with_indexes(writes), _META: _mark_writes(marks)})
 
     def purge_insights(self) -> None:
-        """Rewrite the files that may hold the text of insights that were forgotten or have expired."""
+        """Rewrite the files that may hold the text of insights that were forgotten."""
         if self.insights.has_dropped_text and self.insights.through:
             self._database.purge(_INSIGHTS)
         self.insights.has_dropped_text = False

@@ -1,5 +1,6 @@
 """Find Java, and fetch Kafka's jars once."""
 
+import fcntl
 import hashlib
 import os
 import shutil
@@ -33,14 +34,12 @@ def kafka_jars() -> Path:
     if jars.is_dir():
         return jars
     cache.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix="partial-", dir=cache) as scratch:
-        downloaded = Path(scratch, "jars")
-        _download(downloaded)
-        try:
-            downloaded.rename(jars)
-        except OSError:
-            if not jars.is_dir():  # else another test run got there first
-                raise
+    with (cache / "download.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # Maven's local repository cannot take two downloads at once
+        if not jars.is_dir():
+            with tempfile.TemporaryDirectory(prefix="partial-", dir=cache) as scratch:
+                _download(Path(scratch, "jars"))
+                Path(scratch, "jars").rename(jars)
     return jars
 
 
