@@ -34,7 +34,7 @@ def kafka_jars() -> Path:
     if jars.is_dir():
         return jars
     cache.mkdir(parents=True, exist_ok=True)
-    with (cache / "download.lock").open("w") as lock:
+    with _POM.open() as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)  # Maven's local repository cannot take two downloads at once
         if not jars.is_dir():
             with tempfile.TemporaryDirectory(prefix="partial-", dir=cache) as scratch:
