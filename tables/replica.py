@@ -23,12 +23,13 @@ from tables.inventory import (
     decode_resource,
     id_writes,
 )
+from tables.marks import mark_writes, read_mark
 
 _LOG, _HISTORY, _META, _INSIGHTS = "log", "history", "meta", "insights"
 # log:      last seq            -> the batch
 # history:  resource key, seq   -> nothing
-# meta:     these keys, and under _TIMES: last stamp, last seq -> when written, and bytes so far
-_FLOOR, _TIMES, _MARKS = b"floor", b"t", b"m"
+# meta:     marks, _FLOOR, and under _TIMES: last stamp, last seq -> when written, and bytes so far
+_FLOOR, _TIMES = b"floor", b"t"
 
 _READ_ENTRIES = 500
 _READ_BYTES = 8 * 1024 * 1024
@@ -58,9 +59,7 @@ class Replica(InventoryTables):
         self._database.close()
 
     def mark(self, name: str) -> int | None:
-        """A number that the host stored with a write, such as its offset in a topic."""
-        stored = self._meta.get(_MARKS + name.encode())
-        return None if stored is None else int_from_key(stored)
+        return read_mark(self._meta, name)
 
     def append(self, append: Append, **marks: int) -> None:
         batch = append.batch
@@ -76,7 +75,7 @@ class Replica(InventoryTables):
             self._recent.add(DecodedBatch(batch.entries, unpacked_size(append.packed)))
 
     def write_insights(self, writes: Writes, **marks: int) -> None:
-        self._database.write({_INSIGHTS: self.insights.with_indexes(writes), _META: _mark_writes(marks)})
+        self._database.write({_INSIGHTS: self.insights.with_indexes(writes), _META: mark_writes(marks)})
 
     def purge_insights(self) -> None:
         """Rewrite the files that may hold the text of insights that were forgotten."""
@@ -102,7 +101,7 @@ class Replica(InventoryTables):
         floor = next(
             (decode_batch(packed).entries[0].seq - 1 for _, packed in self._log.scan(b"")), self.head.seq
         )
-        self._database.write({_META: [(_FLOOR, int_key(floor)), *_mark_writes(marks)]})
+        self._database.write({_META: [(_FLOOR, int_key(floor)), *mark_writes(marks)]})
         self.floor = self.earliest = floor
 
     def read(self, position: int) -> Sequence[Entry]:
@@ -217,7 +216,7 @@ class Replica(InventoryTables):
     def _index_writes(self, append: Append, marks: dict[str, int]) -> dict[str, Writes]:
         batch = append.batch
         if not batch.entries:
-            return {_META: _mark_writes(marks)}
+            return {_META: mark_writes(marks)}
         last = int_key(batch.head.seq)
         self._written += len(append.packed)
         return {
@@ -229,7 +228,7 @@ class Replica(InventoryTables):
                     _TIMES + int_key(batch.head.clock) + last,
                     int_key(batch.written_at) + int_key(self._written),
                 ),
-                *_mark_writes(marks),
+                *mark_writes(marks),
             ],
         }
 
@@ -248,7 +247,3 @@ class Replica(InventoryTables):
             batch = DecodedBatch(decode_batch(packed).entries, unpacked_size(packed))
             self._older.add(batch)
         return batch
-
-
-def _mark_writes(marks: dict[str, int]) -> Writes:
-    return [(_MARKS + name.encode(), int_key(value)) for name, value in marks.items()]

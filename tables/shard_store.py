@@ -15,6 +15,7 @@ from pipeline.ordering import int_from_key, int_key, prefix_end
 from pipeline.subscription import Channel, Origin
 from tables.cached_state import CachedState
 from tables.database import Database, Durability, Writes
+from tables.marks import mark_writes, read_mark
 from tables.state_codec import decode_state
 
 _STATE, _DELIVERIES, _META = "state", "deliveries", "meta"
@@ -22,7 +23,7 @@ _STATE, _DELIVERIES, _META = "state", "deliveries", "meta"
 # state:       the core's keys; _OWED: incarnation, sink -> Owed; _GRANTS: digest -> grants
 # deliveries:  incarnation, last seq -> Run
 # meta:        marks, and under _TIMES: when written, a delivery key -> its size
-_OWED, _GRANTS, _MARKS, _TIMES = b"w", b"g", b"m", b"t"
+_OWED, _GRANTS, _TIMES = b"w", b"g", b"t"
 
 _RUN_DELIVERIES = 500
 _TRIM_RUNS = 5000
@@ -140,9 +141,12 @@ class ShardStore:
         ]
         if packed:
             marks["bytes"] = (self.mark("bytes") or 0) + sum(len(value) for _, value, _ in packed)
-        meta += [(_MARKS + name.encode(), int_key(value)) for name, value in marks.items()]
         self._database.write(
-            {_STATE: state, _DELIVERIES: [(key, value) for key, value, _ in packed], _META: meta}
+            {
+                _STATE: state,
+                _DELIVERIES: [(key, value) for key, value, _ in packed],
+                _META: [*meta, *mark_writes(marks)],
+            }
         )
 
     def grants(self, digest: bytes) -> Grants | None:
@@ -150,8 +154,7 @@ class ShardStore:
         return None if stored is None else msgspec.json.decode(decode_state(stored), type=Grants)
 
     def mark(self, name: str) -> int | None:
-        stored = self._database[_META].get(_MARKS + name.encode())
-        return None if stored is None else int_from_key(stored)
+        return read_mark(self._database[_META], name)
 
     def run_after(self, incarnation: str, seq: int) -> Run | None:
         """The retained run that holds the next delivery, or the first one after that."""
@@ -177,7 +180,7 @@ class ShardStore:
             keys.append(key)
             size -= int_from_key(length)
         if keys:
-            meta = [*((key, None) for key in keys), (_MARKS + b"bytes", int_key(size))]
+            meta = [*((key, None) for key in keys), *mark_writes({"bytes": size})]
             self._database.write({_META: meta, _DELIVERIES: [(key[9:], None) for key in keys]})
         return bool(keys)
 

@@ -124,6 +124,11 @@ class Settings(SubscriptionsFile):
         """The file alone, whatever the environment says."""
         return validate(cls, read_toml(path, "configuration"), path)
 
+    @property
+    def delivery_bytes_per_shard(self) -> int | None:
+        total = self.retention.deliveries_bytes
+        return total and total // self.shards
+
     def for_sequencer(self) -> SequencerSettings:
         sources: dict[str | None, Source] = {}
         if kafka := self.kafka:

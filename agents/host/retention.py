@@ -38,7 +38,7 @@ class Retention:
         while len(self._earliest) > 1 and self._earliest[1][0] <= removable_at:
             self._earliest.popleft()
         since, position = self._earliest[0]
-        share = kept.deliveries_bytes and kept.deliveries_bytes // node.settings.shards
+        share = node.settings.delivery_bytes_per_shard
         trimmed = [runner.store.trim(replica.head.clock - kept.deliveries, share) for runner in runners]
         needed = min([position, *(runner.shard.position for runner in runners)])
         return (since <= removable_at and replica.trim(needed)) or any(trimmed)

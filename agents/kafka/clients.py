@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 from typing import Any
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, ConsumerRecord, TopicPartition
@@ -102,12 +103,13 @@ async def send_all(
     async def send(topic: str, partition: int, queue: Sequence[Message]) -> int:
         # aiokafka runs LZ4 at level 9, which takes five times as long.
         codec = DefaultRecordBatch.CODEC_ZSTD if topic in compressed else DefaultRecordBatch.CODEC_NONE
-        batches = [BatchBuilder(min(batch_bytes, BATCH_BYTES), codec, is_transactional=transactional)]
+        new_batch = partial(
+            BatchBuilder, min(batch_bytes, BATCH_BYTES), codec, is_transactional=transactional
+        )
+        batches = [new_batch()]
         for key, value, headers in queue:
             while batches[-1].append(timestamp=None, key=key, value=value, headers=list(headers)) is None:
-                batches.append(
-                    BatchBuilder(min(batch_bytes, BATCH_BYTES), codec, is_transactional=transactional)
-                )
+                batches.append(new_batch())
         for batch in batches:  # one at a time, so that none is written after one that failed
             batch.close()
             sent = await (await producer.send_batch(batch, topic, partition=partition))

@@ -38,7 +38,6 @@ class Topics:
         self.owners = f"{prefix}.owners"
         """Empty. Whoever Faust gives partition 0 is the sequencer, and partition n + 1 stands for shard n."""
         shards, retention = settings.shards, settings.retention
-        share = retention.deliveries_bytes and retention.deliveries_bytes // shards
         self._internal = [
             TopicSpec(self.owners, shards + 1, {}),
             TopicSpec(self.log, 1, _kept_for(retention.log, retention.log_bytes)),
@@ -47,7 +46,9 @@ class Topics:
             TopicSpec(self.resources, 1, _COMPACTED),
             TopicSpec(self.insights, 1, _COMPACTED | _FORGETFUL),
             TopicSpec(self.state, shards, _COMPACTED),
-            TopicSpec(self.deliveries, shards, _kept_for(retention.deliveries, share)),
+            TopicSpec(
+                self.deliveries, shards, _kept_for(retention.deliveries, settings.delivery_bytes_per_shard)
+            ),
         ]
         alerts = [
             alert_topic(sink) for sink in settings.sinks.values() if isinstance(sink, KafkaSinkSettings)
