@@ -75,8 +75,8 @@ decode_run = msgspec.json.Decoder(Run).decode
 
 class ShardStore:
     def __init__(self, path: Path, durability: Durability) -> None:
-        self._database = Database(path, (_STATE, _DELIVERIES, _META), durability)
-        self.state_table = self._database[_STATE]
+        self.database = Database(path, (_STATE, _DELIVERIES, _META), durability)
+        self.state_table = self.database[_STATE]
         self.reload()
 
     def reload(self) -> None:
@@ -141,7 +141,7 @@ class ShardStore:
         ]
         if packed:
             marks["bytes"] = (self.mark("bytes") or 0) + sum(len(value) for _, value, _ in packed)
-        self._database.write(
+        self.database.write(
             {
                 _STATE: state,
                 _DELIVERIES: [(key, value) for key, value, _ in packed],
@@ -154,12 +154,12 @@ class ShardStore:
         return None if stored is None else msgspec.json.decode(decode_state(stored), type=Grants)
 
     def mark(self, name: str) -> int | None:
-        return read_mark(self._database[_META], name)
+        return read_mark(self.database[_META], name)
 
     def run_after(self, incarnation: str, seq: int) -> Run | None:
         """The retained run that holds the next delivery, or the first one after that."""
         prefix = incarnation.encode()
-        for _, stored in self._database[_DELIVERIES].scan(prefix + int_key(seq + 1), prefix_end(prefix)):
+        for _, stored in self.database[_DELIVERIES].scan(prefix + int_key(seq + 1), prefix_end(prefix)):
             return decode_run(stored)
         return None
 
@@ -174,21 +174,21 @@ class ShardStore:
     def trim(self, written_before: int, max_bytes: int | None = None) -> bool:
         """Drop some deliveries that are too old, or that there is no room for. Returns whether any were."""
         keys, size = [], self.mark("bytes") or 0
-        for key, length in islice(self._database[_META].scan(_TIMES, prefix_end(_TIMES)), _TRIM_RUNS):
+        for key, length in islice(self.database[_META].scan(_TIMES, prefix_end(_TIMES)), _TRIM_RUNS):
             if int_from_key(key[1:9]) >= written_before and (max_bytes is None or size <= max_bytes):
                 break
             keys.append(key)
             size -= int_from_key(length)
         if keys:
             meta = [*((key, None) for key in keys), *mark_writes({"bytes": size})]
-            self._database.write({_META: meta, _DELIVERIES: [(key[9:], None) for key in keys]})
+            self.database.write({_META: meta, _DELIVERIES: [(key[9:], None) for key in keys]})
         return bool(keys)
 
     def clear(self) -> None:
-        self._database.clear()
+        self.database.clear()
 
     def close(self) -> None:
-        self._database.close()
+        self.database.close()
 
 
 def _runs(

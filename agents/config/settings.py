@@ -8,6 +8,7 @@ from pydantic import Field, model_validator
 
 from agents.config.document import Table, read_toml, validate
 from agents.config.environment import override
+from agents.config.heartbeat import HeartbeatSinkSettings
 from agents.config.http import Http, Keyring, Quotas
 from agents.config.insights import Insights
 from agents.config.kafka import Kafka
@@ -22,6 +23,7 @@ from agents.config.kinds import (
     Size,
     Start,
 )
+from agents.config.monitoring import Log, Metrics
 from agents.config.oidc import Oidc
 from agents.config.resume import Resume
 from agents.config.sinks import InsightSinkSettings, KafkaSinkSettings, SinkSettings
@@ -46,6 +48,7 @@ class Retention(Table):
     insights: Duration = _duration(365 * DAY)
     """From an insight's last revision."""
     audit: Duration = _duration(90 * DAY)
+    dead_letters: Duration = _duration(30 * DAY)
     duplicates: Duration | None = None
     """How long an event id is remembered. By default, as long as the log that it is rebuilt from."""
     duplicate_ids: Positive = _SEQUENCER.duplicate_count
@@ -102,7 +105,13 @@ class Settings(SubscriptionsFile):
     data_dir: LocalPath = Path("var")
     policy: LocalPath | None = None
     shards: Annotated[Positive, Field(le=256)] = 4
+    memory: Size = 1024**3
+    """What the whole process aims to stay within. Its caches are sized from this."""
+    session_workspace: str | None = None
+    """Of the agent sessions that name none."""
     kafka: Kafka | None = None
+    metrics: Metrics = Field(default_factory=Metrics)
+    log: Log = Field(default_factory=Log)
     http: Http = Field(default_factory=Http)
     oidc: Oidc | None = None
     kessel: Kessel | None = None
@@ -113,7 +122,7 @@ class Settings(SubscriptionsFile):
     quotas: Quotas = Field(default_factory=Quotas)
     retention: Retention = Field(default_factory=Retention)
     resume: Resume = Field(default_factory=Resume)
-    sinks: dict[Name, SinkSettings] = {}
+    sinks: dict[Name, Annotated[SinkSettings | HeartbeatSinkSettings, Field(discriminator="type")]] = {}
 
     @classmethod
     def load(cls, path: Path) -> "Settings":
@@ -125,6 +134,17 @@ class Settings(SubscriptionsFile):
         return validate(cls, read_toml(path, "configuration"), path)
 
     @property
+    def delivery_sinks(self) -> dict[str, SinkSettings]:
+        """Those that a subscription may name."""
+        return {
+            name: each for name, each in self.sinks.items() if not isinstance(each, HeartbeatSinkSettings)
+        }
+
+    @property
+    def heartbeat_sinks(self) -> dict[str, HeartbeatSinkSettings]:
+        return {name: each for name, each in self.sinks.items() if isinstance(each, HeartbeatSinkSettings)}
+
+    @property
     def delivery_bytes_per_shard(self) -> int | None:
         total = self.retention.deliveries_bytes
         return total and total // self.shards
@@ -133,15 +153,23 @@ class Settings(SubscriptionsFile):
         sources: dict[str | None, Source] = {}
         if kafka := self.kafka:
             sources |= dict.fromkeys(kafka.source_topics, Source("kessel"))
-            sources |= dict.fromkeys(kafka.session_topics, Source("sessions", kafka.session_workspace))
+            workspace = kafka.session_workspace or self.session_workspace
+            sources |= dict.fromkeys(kafka.session_topics, Source("sessions", workspace))
         return SequencerSettings(
-            self.retention.duplicates or self.retention.log, self.retention.duplicate_ids, sources
+            self.retention.duplicates or self.retention.log,
+            self.retention.duplicate_ids,
+            sources,
+            Source("either", self.session_workspace),
         )
 
     @model_validator(mode="after")
     def _sinks_exist(self) -> Self:
         for name, subscription in self.subscriptions.items():
             for sink in subscription.sinks:
+                if sink in self.heartbeat_sinks:
+                    raise ValueError(
+                        f"subscriptions.{name}: {sink!r} is a heartbeat, and takes no deliveries"
+                    )
                 if sink not in self.sinks:
                     raise ValueError(
                         f"subscriptions.{name}: there is no sink {sink!r}{did_you_mean(sink, self.sinks)}"

@@ -41,6 +41,4 @@ class InsightSinkSettings(_Sink):
     """Whether a subscription `from insights` may use it."""
 
 
-SinkSettings = Annotated[
-    KafkaSinkSettings | FileSinkSettings | InsightSinkSettings, Field(discriminator="type")
-]
+SinkSettings = KafkaSinkSettings | FileSinkSettings | InsightSinkSettings

@@ -2,6 +2,7 @@
 
 import asyncio
 import hmac
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 from uuid import UUID
@@ -14,6 +15,7 @@ from agents.config.subscriptions import load_policy
 from agents.host.listeners import Listeners
 from agents.host.signals import Signal
 from agents.sinks.base import Sink
+from agents.sinks.health import SinkCounts
 from pipeline.entries import Answer, Definition, JsonObject
 from pipeline.keyring import Keyring
 from tables.batches import Append
@@ -30,6 +32,7 @@ class Node:
     def __init__(self, settings: Settings, sinks: Mapping[str, Sink], durability: Durability) -> None:
         self.settings = settings
         self.sinks = sinks
+        self.sink_counts: defaultdict[str, SinkCounts] = defaultdict(SinkCounts)
         self.configured: Sequence[Definition] = ()
         self.access = Access(settings, load_policy(settings))
         self.replica = Replica(settings.data_dir / "replica", durability)

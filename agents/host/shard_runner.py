@@ -9,6 +9,7 @@ from contextlib import asynccontextmanager
 from agents.clock import wall_clock
 from agents.host.node import Node
 from agents.host.signals import Signal
+from agents.sinks.health import SinkHealth
 from agents.sinks.pump import Pump
 from pipeline.access import Grants
 from pipeline.member import Member
@@ -62,6 +63,9 @@ class ShardRunner:
             del self._node.shards[self._number]
             self.stopped = True
             self.delivered.fire()
+
+    def sink_health(self) -> dict[str, SinkHealth]:
+        return {name: pump.health() for name, pump in self._pumps.items()}
 
     def stored_seq(self, incarnation: str) -> int:
         """Of the last delivery that may be read."""

@@ -11,13 +11,13 @@ from agents.http.call import Call
 from agents.http.stream import HEADERS
 from pipeline.errors import TailwatchError
 
-_FORWARDED = "Tailwatch-Forwarded"
+FORWARDED = "Tailwatch-Forwarded"
 _CONNECT_SECONDS = 5
 log = logging.getLogger(__name__)
 
 
 def was_forwarded(call: Call) -> bool:
-    return _FORWARDED in call.request.headers
+    return FORWARDED in call.request.headers
 
 
 async def forward(call: Call, owner: str) -> web.StreamResponse:
@@ -28,7 +28,7 @@ async def forward(call: Call, owner: str) -> web.StreamResponse:
     timeout = aiohttp.ClientTimeout(
         sock_connect=_CONNECT_SECONDS, sock_read=_CONNECT_SECONDS + 3 * http.keepalive / 1000
     )
-    async with aiohttp.ClientSession(timeout=timeout, headers={**headers, _FORWARDED: "1"}) as session:
+    async with aiohttp.ClientSession(timeout=timeout, headers={**headers, FORWARDED: "1"}) as session:
         try:
             url = URL(owner + request.rel_url.raw_path_qs, encoded=True)
             answer = await session.get(url, ssl=call.shared.peer_tls, allow_redirects=False)

@@ -10,7 +10,7 @@ from agents.auth.access import Identity
 from agents.clock import wall_clock
 from agents.http.call import Call, Shared
 from agents.http.errors import Refusal, error_response, status_of
-from agents.http.table import Route
+from agents.http.route import Route
 from agents.http.throttle import Rates
 from pipeline.errors import TailwatchError
 from pipeline.times import format_time

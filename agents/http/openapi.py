@@ -7,9 +7,10 @@ from pydantic.json_schema import models_json_schema
 
 from agents.http import models
 from agents.http.models import Body, Json
+from agents.http.route import Route
 from agents.http.routes import context
 from agents.http.routes.capabilities import VERSION
-from agents.http.table import ROUTES, Route
+from agents.http.table import ROUTES
 
 _STREAM = (
     "Server-sent events: `delivery` (its data is a Delivery), `caught_up` (once, at the watermark), "

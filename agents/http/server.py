@@ -14,7 +14,8 @@ from agents.http.call import Shared
 from agents.http.errors import Refusal, error_response, json_response
 from agents.http.front_door import FrontDoor
 from agents.http.openapi import document
-from agents.http.table import ROUTES, Route
+from agents.http.route import Route
+from agents.http.table import ROUTES
 from pipeline.errors import TailwatchError
 
 _STOP_SECONDS = 1

@@ -1,38 +1,21 @@
 """Every route that needs a token. The server and the OpenAPI document are both made from this."""
 
-from collections.abc import Awaitable, Callable
-from typing import NamedTuple
-
-from aiohttp import web
-
 from agents.http import insight_models, models, resume_models
-from agents.http.call import Call
-from agents.http.models import Body
+from agents.http.route import Route
 from agents.http.routes import (
     capabilities,
     context,
     deliveries,
     events,
     insights,
+    parked,
     query,
+    recovery,
     resume,
+    status,
     subscribe,
     subscriptions,
 )
-
-
-class Route(NamedTuple):
-    operation: str
-    """Its name in the audit log."""
-    method: str
-    path: str
-    handle: Callable[[Call], Awaitable[web.StreamResponse]]
-    summary: str
-    takes: type[Body] | None = None
-    gives: type[Body] | None = None
-    """`Delivery` stands for a stream of server-sent events."""
-    statuses: tuple[int, ...] = (200,)
-
 
 _ONE = "/v1/subscriptions/{name}"
 _INSIGHT = "/v1/insights/{id}"
@@ -91,6 +74,9 @@ _INSIGHT_ROUTES = (
 )
 ROUTES = (
     *_INSIGHT_ROUTES,
+    *parked.ROUTES,
+    *recovery.ROUTES,
+    *status.ROUTES,
     Route(
         "subscribe",
         "POST",

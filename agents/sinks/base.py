@@ -28,6 +28,22 @@ class Outgoing(NamedTuple):
     """Only for a sink that makes insights."""
 
 
+class SinkError(Exception):
+    """Its text is shown to subscribers, so it holds no address or secret."""
+
+    def __init__(self, cause: str, retry_after: float = 0) -> None:
+        super().__init__(cause)
+        self.retry_after = retry_after
+
+
+class UnacceptableError(SinkError):
+    """The receiver will never take these, so they are parked at once."""
+
+
+class TooLargeError(UnacceptableError):
+    pass
+
+
 class Sink(Protocol):
     wants_late: bool
 

@@ -8,6 +8,7 @@ from agents.host.delivery_reader import DeliveryReader, with_cursor
 from agents.host.node import Node
 from agents.host.signals import Signal, backoff
 from agents.sinks.base import Origin, Outgoing
+from agents.sinks.health import SinkHealth
 from agents.sinks.insight import InsightSink
 from pipeline.access import Grants
 from pipeline.cursors import DeliveryMark, delivery_cursors
@@ -31,6 +32,10 @@ class Pump:
     @property
     def has_work(self) -> bool:
         return bool(self._runner.store.owed.get(self._name)) and self._name in self._node.sinks
+
+    def health(self) -> SinkHealth:
+        owed = self._runner.store.owed.get(self._name, {}).values()
+        return SinkHealth(sum(each.last - each.sent for each in owed))
 
     async def run(self) -> None:
         pauses = backoff(0.5, 30)

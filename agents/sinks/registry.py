@@ -8,7 +8,7 @@ from agents.sinks.insight import InsightSink
 
 
 def make_sinks(settings: Settings) -> dict[str, Sink]:
-    return {name: _make(name, sink, settings) for name, sink in settings.sinks.items()}
+    return {name: _make(name, sink, settings) for name, sink in settings.delivery_sinks.items()}
 
 
 def _make(name: str, sink: SinkSettings, settings: Settings) -> Sink:

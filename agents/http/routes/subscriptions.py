@@ -86,7 +86,9 @@ async def find(call: Call) -> Definition:
 
 
 def usable_sinks(call: Call) -> list[str]:
-    return [name for name, sink in call.node.settings.sinks.items() if call.principal in sink.principals]
+    return [
+        name for name, sink in call.node.settings.delivery_sinks.items() if call.principal in sink.principals
+    ]
 
 
 def _name(call: Call) -> str:

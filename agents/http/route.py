@@ -1,0 +1,22 @@
+"""A route that needs a token."""
+
+from collections.abc import Awaitable, Callable
+from typing import NamedTuple
+
+from aiohttp import web
+
+from agents.http.call import Call
+from agents.http.models import Body
+
+
+class Route(NamedTuple):
+    operation: str
+    """Its name in the audit log."""
+    method: str
+    path: str
+    handle: Callable[[Call], Awaitable[web.StreamResponse]]
+    summary: str
+    takes: type[Body] | None = None
+    gives: type[Body] | None = None
+    """`Delivery` stands for a stream of server-sent events."""
+    statuses: tuple[int, ...] = (200,)

@@ -1,0 +1,3 @@
+from agents.http.route import Route
+
+ROUTES: tuple[Route, ...] = ()
