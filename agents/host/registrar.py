@@ -78,7 +78,7 @@ class Registrar:
     def _kept_up(self, definition: Definition) -> Definition:
         """Without the sinks that its principal has lost, and with its secrets under the present key."""
         node, sealed = self._node, definition.sealed
-        declared = node.settings.sinks
+        declared = node.settings.delivery_sinks
         sinks = (
             name
             for name in definition.sinks

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
 
@@ -33,6 +34,8 @@ class ShardRunner:
             number, settings.shards, node.replica, store.state, settings.limits.for_queries(), node.unseal
         )
         self.stopped = False
+        self.delivery_counts: Counter[str] = Counter()
+        """By kind, since it began to run here."""
         self._stored = {
             member.definition.incarnation: member.progress.seq for member in self.shard.members.values()
         }
@@ -127,6 +130,7 @@ class ShardRunner:
             }
         for run in checkpoint.runs:
             self._stored[run.incarnation] = run.last_seq
+            self.delivery_counts.update(run.kinds)
             if "notice" in run.kinds:
                 notice = bytes(run.deliveries[run.kinds.index("notice")]).decode()
                 log.warning("subscription %r: %s", run.subscription, notice)
