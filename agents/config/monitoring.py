@@ -1,11 +1,23 @@
 """The `[metrics]` and `[log]` tables."""
 
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator
+
 from agents.config.document import Table
+from agents.config.kinds import Address, Duration
+
+_AnyCase = BeforeValidator(lambda word: word.lower() if isinstance(word, str) else word)
 
 
 class Metrics(Table):
-    pass
+    listen: Address | None = None
+    """Serves the metrics and the probes in plain HTTP, without a token."""
+    max_delay: Duration = "1m"  # type: ignore[assignment]
+    """How far the clock, a replica, a shard or a sink may be behind, and still count as well."""
 
 
 class Log(Table):
-    pass
+    format: Annotated[Literal["json", "text"] | None, _AnyCase] = None
+    """By default, text on a terminal."""
+    level: Annotated[Literal["debug", "info", "warning", "error"], _AnyCase] = "info"
