@@ -1,12 +1,19 @@
 """The `[kafka]` table."""
 
 import ssl
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
 from agents.config.document import Table
 from agents.config.kinds import Address, Duration, Listed, LocalPath, Positive, Secret, Topic, switch
+
+USUAL_REPLICAS = 3
+
+
+class Replication(NamedTuple):
+    replicas: int
+    in_sync: int
 
 
 class Tls(Table):
@@ -62,6 +69,9 @@ class Kafka(Table):
     prefix: Topic = "tailwatch"
     replication_factor: Positive | None = None
     """Of the topics that the worker creates. By default 3, or as many as there are brokers."""
+    min_insync_replicas: Positive | None = None
+    """By default 2 where there are three replicas or more, else 1."""
+    create_topics: bool = True
     session_timeout: Duration = "10s"  # type: ignore[assignment]
     tls: Annotated[Tls | None, BeforeValidator(_on_or_off)] = None
     sasl: Sasl | None = None
@@ -69,6 +79,18 @@ class Kafka(Table):
     @property
     def sources(self) -> list[str]:
         return list(dict.fromkeys([*self.source_topics, *self.session_topics]))
+
+    def replication(self, brokers: int = USUAL_REPLICAS) -> Replication:
+        """What a topic should have, in a cluster of this many brokers."""
+        replicas = self.replication_factor or max(min(USUAL_REPLICAS, brokers), self.min_insync_replicas or 1)
+        return Replication(replicas, self.min_insync_replicas or (2 if replicas > 2 else 1))
+
+    @model_validator(mode="after")
+    def _can_be_in_sync(self) -> Self:
+        replicas, in_sync = self.replication()
+        if in_sync > replicas:
+            raise ValueError("min_insync_replicas may not be more than replication_factor")
+        return self
 
     @model_validator(mode="after")
     def _has_sources(self) -> Self:

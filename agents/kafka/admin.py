@@ -1,18 +1,24 @@
 """Look at topics, and create them."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple, Self
 
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 from aiokafka.conn import create_conn
-from aiokafka.errors import KafkaConnectionError, TopicAlreadyExistsError, for_code
+from aiokafka.errors import (
+    KafkaConnectionError,
+    TopicAlreadyExistsError,
+    TopicAuthorizationFailedError,
+    for_code,
+)
 
-from agents.config.kafka import Kafka
+from agents.config.kafka import Kafka, Replication
 from agents.kafka.clients import connection, stop_client
 from pipeline.errors import TailwatchError
 
+_ADVICE = "`tailwatch topics --config FILE` prints the topics and ACLs to ask for"
 log = logging.getLogger(__name__)
 
 
@@ -20,6 +26,22 @@ class TopicSpec(NamedTuple):
     name: str
     partitions: int
     settings: Mapping[str, str]
+
+    def settings_with(self, replication: Replication) -> dict[str, str]:
+        return {
+            "min.insync.replicas": str(replication.in_sync),
+            # A replica that lacks committed records would, as leader, fork the log.
+            "unclean.leader.election.enable": "false",
+            **self.settings,
+        }
+
+
+class MissingTopicsError(ConnectionError):
+    """Worth trying again, since someone else may be about to create them."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        # Kafka does not list a topic to a user who may not describe it, so the two look alike.
+        super().__init__(f"these topics are missing, or not permitted: {', '.join(names)}; {_ADVICE}")
 
 
 class Admin:
@@ -44,6 +66,17 @@ class Admin:
         topics = await self._client.describe_topics()
         return {topic["topic"]: len(topic["partitions"]) for topic in topics if topic["partitions"]}
 
+    async def replica_counts(self) -> dict[str, int]:
+        """Of each topic's partition with the fewest."""
+        return {
+            topic["topic"]: min(len(partition["replicas"]) for partition in topic["partitions"])
+            for topic in await self._client.describe_topics()
+            if topic["partitions"]
+        }
+
+    async def wanted_replication(self) -> Replication:
+        return self._kafka.replication(len((await self._client.describe_cluster())["brokers"]))
+
     async def settings(self, topic: str) -> dict[str, str]:
         """Empty if the broker does not let us see them."""
         (response,) = await self._client.describe_configs([ConfigResource(ConfigResourceType.TOPIC, topic)])
@@ -54,12 +87,13 @@ class Admin:
         missing = {spec.name: spec for spec in specs if spec.name not in present}
         if not missing:
             return
-        replicas = self._kafka.replication_factor or min(
-            3, len((await self._client.describe_cluster())["brokers"])
-        )
-        safety = {"min.insync.replicas": str(2 if replicas > 2 else 1)}
+        if not self._kafka.create_topics:
+            raise MissingTopicsError(missing)
+        replication = await self.wanted_replication()
         topics = [
-            NewTopic(name, spec.partitions, replicas, topic_configs=safety | dict(spec.settings))
+            NewTopic(
+                name, spec.partitions, replication.replicas, topic_configs=spec.settings_with(replication)
+            )
             for name, spec in missing.items()
         ]
         for name, code, *details in (await self._client.create_topics(topics)).topic_errors:
@@ -70,6 +104,8 @@ class Admin:
                 if error.retriable:
                     raise error(name)
                 cause = details[0] if details and details[0] else error.__name__
+                if error is TopicAuthorizationFailedError:
+                    cause = f"it is not permitted; {_ADVICE}, and kafka.create_topics = false waits for them"
                 raise TailwatchError("invalid_parameter", f"Kafka would not create the topic {name}: {cause}")
 
     async def _raise_the_cause(self) -> None:

@@ -2,10 +2,13 @@
 
 import asyncio
 import logging
+import time
+from collections.abc import Iterator, Mapping
 
+from agents.config.kafka import Replication
 from agents.config.settings import Settings
 from agents.config.sinks import KafkaSinkSettings
-from agents.kafka.admin import Admin, TopicSpec
+from agents.kafka.admin import Admin, MissingTopicsError, TopicSpec
 from agents.sinks.kafka import alert_topic
 from pipeline.errors import TailwatchError
 from pipeline.times import DAY, HOUR
@@ -20,6 +23,7 @@ _COMPACTED = {
 }
 # So that the text of a forgotten insight is compacted away within a day, however quiet the topic.
 _FORGETFUL = {"max.compaction.lag.ms": str(DAY)}
+_APPEAR_SECONDS = 10
 log = logging.getLogger(__name__)
 
 
@@ -50,16 +54,16 @@ class Topics:
                 self.deliveries, shards, _kept_for(retention.deliveries, settings.delivery_bytes_per_shard)
             ),
         ]
-        alerts = [
+        dead_letters = TopicSpec(self.dead_letters, 1, _kept_for(retention.dead_letters))
+        alerts = (
             alert_topic(sink) for sink in settings.sinks.values() if isinstance(sink, KafkaSinkSettings)
-        ]
-        self._public = [TopicSpec(self.dead_letters, 1, _kept_for(30 * DAY)), *alerts]
+        )
+        self.alerts = list({spec.name: spec for spec in alerts}.values())
+        self.specs = [*self._internal, dead_letters, *self.alerts]
 
     async def prepare(self, admin: Admin) -> None:
-        specs = [*self._internal, *self._public]
-        await admin.create_missing(specs)
-        while not {spec.name for spec in specs} <= (counts := await admin.partition_counts()).keys():
-            await asyncio.sleep(0.1)
+        await admin.create_missing(self.specs)
+        counts = await self._partition_counts(admin)
         for spec in self._internal:
             if counts[spec.name] != spec.partitions:
                 raise TailwatchError(
@@ -67,7 +71,40 @@ class Topics:
                     f"{spec.name} has {counts[spec.name]} partitions, but {spec.partitions} are needed; "
                     "`shards` cannot change after the first start, unless `kafka.prefix` does too",
                 )
-            _check_settings(spec, await admin.settings(spec.name))
+        wanted, replicas = await admin.wanted_replication(), await admin.replica_counts()
+        for spec in self.specs:
+            actual = await admin.settings(spec.name)
+            _check_settings(spec, actual)
+            for risk in risks(wanted, replicas.get(spec.name, wanted.replicas), actual):
+                log.warning("%s %s", spec.name, risk)
+
+    async def _partition_counts(self, admin: Admin) -> dict[str, int]:
+        """A new topic takes a moment to be listed, and one that we may create but not describe never is."""
+        deadline = time.monotonic() + _APPEAR_SECONDS
+        while True:
+            counts = await admin.partition_counts()
+            missing = [spec.name for spec in self.specs if spec.name not in counts]
+            if not missing:
+                return counts
+            if time.monotonic() > deadline:
+                raise MissingTopicsError(missing)
+            await asyncio.sleep(0.1)
+
+
+def risks(wanted: Replication, replicas: int, actual: Mapping[str, str]) -> Iterator[str]:
+    """How a topic could lose what Kafka has acknowledged, or stop taking more."""
+    if replicas < wanted.replicas:
+        yield f"has a replication factor of only {replicas}; raise it to {wanted.replicas}"
+    if not actual:
+        yield "cannot be checked for safe settings; permit DescribeConfigs on it"
+        return
+    in_sync = int(actual.get("min.insync.replicas", wanted.in_sync))
+    if in_sync < wanted.in_sync:
+        yield f"could lose acknowledged records; raise its min.insync.replicas to {wanted.in_sync}"
+    elif in_sync > wanted.in_sync and in_sync >= replicas:
+        yield f"takes no writes while a broker restarts; lower its min.insync.replicas to {wanted.in_sync}"
+    if actual.get("unclean.leader.election.enable") == "true":
+        yield "could lose acknowledged records; set its unclean.leader.election.enable to false"
 
 
 def _kept_for(duration: int, size: int | None = None) -> dict[str, str]:

@@ -87,7 +87,7 @@ class LocalKafka:
     def start(self) -> None:
         """Returns when the broker takes requests."""
         assert self._process is None, "the broker is already running"
-        java = [find_java(), *_JAVA_OPTIONS, "-cp", str(kafka_jars() / "*")]
+        java = java_command()
         if not (self._directory / "data" / "meta.properties").exists():
             self._format_storage(java)
         with self.log_file.open("wb") as log:
@@ -213,6 +213,11 @@ class LocalKafka:
                     f"Kafka was not ready after {_START_SECONDS} s. Its log ends:\n{tail(log)}"
                 )
             time.sleep(0.05)
+
+
+def java_command() -> list[str]:
+    """Runs the class of Kafka's that is named next."""
+    return [find_java(), *_JAVA_OPTIONS, "-cp", str(kafka_jars() / "*")]
 
 
 def _free_addresses(count: int) -> list[str]:

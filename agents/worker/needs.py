@@ -1,0 +1,73 @@
+"""All that a worker needs of Kafka: its topics, and the least ACLs."""
+
+import os
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from agents.config.document import read_toml, validate
+from agents.config.environment import override
+from agents.config.kafka import Kafka
+from agents.config.settings import Settings
+from agents.kafka.admin import TopicSpec
+from agents.worker.topics import Topics
+from pipeline.errors import TailwatchError
+
+TENANT_WARNING = "The internal topics hold every tenant's data. Give nobody but the workers access to them."
+_TABLES_NEEDED = {"kafka", "shards", "retention", "sinks"}
+
+ResourceType = Literal["topic", "group", "transactionalId"]
+
+
+class Acl(NamedTuple):
+    type: ResourceType
+    name: str
+    operations: tuple[str, ...]
+
+
+class Needs:
+    def __init__(self, settings: Settings, kafka: Kafka, user: str | None) -> None:
+        topics = Topics(settings)
+        self.brokers = kafka.brokers
+        self.user = user
+        """As it logs in by SASL."""
+        self.replication = kafka.replication()
+        self.topics = [
+            TopicSpec(spec.name, spec.partitions, spec.settings_with(self.replication))
+            for spec in topics.specs
+        ]
+        self.alert_topics = {spec.name for spec in topics.alerts}
+        # Read and Write each imply Describe. DescribeConfigs lets the worker check a topic's settings.
+        one_way = {topics.owners: ("Read",)} | dict.fromkeys([topics.audit, *self.alert_topics], ("Write",))
+        duties = ["sequencer", *(f"shard-{number}" for number in range(settings.shards))]
+        self.acls = [
+            *(Acl("topic", name, ("Read",)) for name in kafka.sources),
+            *(
+                Acl("topic", spec.name, (*one_way.get(spec.name, ("Read", "Write")), "DescribeConfigs"))
+                for spec in self.topics
+            ),
+            *(Acl("group", f"{kafka.prefix}.{name}", ("Read",)) for name in ("workers", "sources")),
+            *(Acl("transactionalId", f"{kafka.prefix}.{duty}", ("Write",)) for duty in duties),
+        ]
+
+    @classmethod
+    def load(cls, path: Path) -> "Needs":
+        """Without the secrets, which whoever administers Kafka may not have."""
+        document = override(Settings, read_toml(path, "configuration"), os.environ)
+        for name in Settings.model_fields.keys() - _TABLES_NEEDED:
+            document.pop(name, None)
+        if isinstance(sinks := document.get("sinks"), dict):
+            document["sinks"] = {
+                name: sink
+                for name, sink in sinks.items()
+                if not isinstance(sink, dict) or sink.get("type", "kafka") == "kafka"
+            }
+        user = None
+        if isinstance(kafka := document.get("kafka"), dict):
+            kafka.pop("tls", None)
+            match kafka.pop("sasl", None):
+                case {"username": str(name)}:
+                    user = name
+        settings = validate(Settings, document, path)
+        if settings.kafka is None:
+            raise TailwatchError("invalid_parameter", f"{path} has no [kafka] table, so it needs no topics")
+        return cls(settings, settings.kafka, user)
