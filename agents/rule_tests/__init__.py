@@ -1,0 +1,1 @@
+"""Check subscriptions against sample events and expected deliveries."""
