@@ -7,8 +7,8 @@ from functools import cached_property
 
 from pipeline.entries import Entry, Event, Revised
 from pipeline.log import INSIGHTS
+from tables.memory import budget
 
-_CACHE_BYTES = 8 * 1024 * 1024
 _BATCH_OVERHEAD = 1024
 
 
@@ -50,7 +50,7 @@ class BatchCache:
         self._by_first_seq: dict[int, DecodedBatch] = {}
         self._in_log_order: list[int] = []
         self._in_order_added: deque[int] = deque()
-        self._bytes = 0
+        self._bytes, self._room = 0, budget().batch_cache
 
     def find(self, seq: int) -> DecodedBatch | None:
         at = bisect_right(self._in_log_order, seq)
@@ -59,7 +59,7 @@ class BatchCache:
 
     def add(self, batch: DecodedBatch) -> None:
         self._bytes += batch.size + _BATCH_OVERHEAD
-        while self._in_order_added and self._bytes > _CACHE_BYTES:
+        while self._in_order_added and self._bytes > self._room:
             oldest = self._in_order_added.popleft()
             del self._in_log_order[bisect_left(self._in_log_order, oldest)]
             self._bytes -= self._by_first_seq.pop(oldest).size + _BATCH_OVERHEAD

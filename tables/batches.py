@@ -26,6 +26,8 @@ class Append(NamedTuple):
     events: list[Accepted]
     insights: Writes = ()
     """Only the sequencer has them with the batch. Others read them from their own topic."""
+    letters: Writes = ()
+    """Only the embedded host stores its dead letters with the batch."""
 
     @classmethod
     def of(cls, batch: Batch, events: list[Accepted] | None = None) -> "Append":

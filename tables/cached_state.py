@@ -9,9 +9,14 @@ from typing import Any
 from sortedcontainers import SortedSet
 
 from tables.database import Table, Writes
+from tables.memory import DECODED_WEIGHT, budget
 from tables.state_codec import decode_state, encode_state
 
-CACHE_ENTRIES = 50_000
+CACHE_ENTRIES = 200_000
+"""However large the budget: to write more at once would hold up everything else."""
+_ENTRY_OVERHEAD = 300
+"""A key's object, and its places in the cache and the sets."""
+_SAMPLE_EVERY = 13
 _UNKNOWN = object()
 
 
@@ -21,6 +26,9 @@ class CachedState:
     def __init__(self, table: Table, cache_entries: int = CACHE_ENTRIES) -> None:
         self._table = table
         self._cache_entries = cache_entries
+        self.room = budget().shard_state
+        """In bytes."""
+        self._drained_bytes = self._new_bytes = self._weighed = 0
         self._cache: dict[bytes, Any] = {}
         """None for a key that is known to be absent."""
         self._dirty: set[bytes] = set()
@@ -30,7 +38,10 @@ class CachedState:
 
     @property
     def is_full(self) -> bool:
-        return len(self._cache) > self._cache_entries
+        if len(self._cache) > self._cache_entries:
+            return True
+        self._weigh_new_entries()
+        return self._drained_bytes + self._new_bytes > self.room
 
     def get(self, key: bytes) -> Any:
         value = self._cache.get(key, _UNKNOWN)
@@ -66,9 +77,22 @@ class CachedState:
         ]
         self._dirty, self._unsorted = set(), set()
         self._in_order.clear()
+        self._weigh_new_entries()
+        # A value may have grown since it was weighed, so it counts again. That only empties the cache sooner.
+        written = DECODED_WEIGHT * sum([len(value) for _, value in writes if value])
+        self._drained_bytes, self._new_bytes = self._drained_bytes + max(self._new_bytes, written), 0
         if self.is_full:
             cache.clear()
+            self._drained_bytes = self._weighed = 0
         return writes
+
+    def _weigh_new_entries(self) -> None:
+        """By a sample, and only when asked, so that `get` and `put` pay nothing."""
+        if new := len(self._cache) - self._weighed:
+            sample = islice(reversed(self._cache.items()), 0, new, _SAMPLE_EVERY)
+            sizes = [len(key) + DECODED_WEIGHT * len(encode_state(value)) for key, value in sample]
+            self._new_bytes += new * (_ENTRY_OVERHEAD + sum(sizes) // len(sizes))
+            self._weighed += new
 
     def _stored(self, start: bytes, stop: bytes, reverse: bool) -> Iterator[tuple[bytes, Any]]:
         for key, stored in self._table.scan(start, stop, reverse):

@@ -1,5 +1,6 @@
 """A RocksDB directory, as named tables of bytes that are written together or not at all."""
 
+import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from operator import itemgetter
@@ -9,33 +10,41 @@ from typing import Any, Literal
 import rocksdict
 
 from tables.formats import FORMAT, StorageError, check_format
+from tables.memory import MIB, Budget, budget
 
 Writes = Sequence[tuple[bytes, bytes | None]]
 """None deletes a key."""
 Durability = Literal["scratch", "process", "machine"]
 """What a write must outlive. With Kafka behind it, a worker needs no more than `process`."""
 
-_MIB = 1024 * 1024
 _FORMAT_KEY = b"format"
 
 
 @cache
-def _block_cache() -> rocksdict.Cache:
-    """One for the process, however many shards it owns."""
-    return rocksdict.Cache(64 * _MIB)
+def _shared_memory(within: Budget) -> tuple[rocksdict.Cache, rocksdict.WriteBufferManager]:
+    """One of each for the process, however many shards it owns."""
+    return rocksdict.Cache(within.block_cache), rocksdict.WriteBufferManager(within.memtables, False)
 
 
 def _options() -> rocksdict.Options:
+    block_cache, memtables = _shared_memory(budget())
     blocks = rocksdict.BlockBasedOptions()
-    blocks.set_block_cache(_block_cache())
+    blocks.set_block_cache(block_cache)
+    # Else indexes and filters grow with the data, outside any limit. In parts, a miss reads little.
+    blocks.set_cache_index_and_filter_blocks(True)
+    blocks.set_index_type(rocksdict.BlockBasedIndexType.two_level_index_search())
+    blocks.set_partition_filters(True)
+    blocks.set_pin_top_level_index_and_filter(True)
+    blocks.set_pin_l0_filter_and_index_blocks_in_cache(True)
     blocks.set_bloom_filter(10, False)
     options = rocksdict.Options(raw_mode=True)
     options.create_if_missing(True)
     options.create_missing_column_families(True)
     options.set_block_based_table_factory(blocks)
     options.set_compression_type(rocksdict.DBCompressionType.lz4())
-    options.set_write_buffer_size(16 * _MIB)
-    options.set_max_total_wal_size(128 * _MIB)
+    options.set_write_buffer_size(budget().memtable)
+    options.set_write_buffer_manager(memtables)
+    options.set_max_total_wal_size(128 * MIB)
     options.set_memtable_prefix_bloom_ratio(0.02)
     options.set_memtable_whole_key_filtering(True)
     options.set_keep_log_file_num(2)
@@ -81,14 +90,6 @@ class Table:
             advance()
         cursor.status()  # a cursor also turns invalid on a read error
 
-    def flush(self) -> None:
-        self._family.flush()
-
-    def compact(self) -> None:
-        options: Any = rocksdict.CompactOptions()
-        options.set_bottommost_level_compaction(rocksdict.BottommostLevelCompaction.force())
-        self._family.compact_range(None, None, options)
-
     def close(self) -> None:
         self._family = None
 
@@ -96,6 +97,7 @@ class Table:
 class Database:
     def __init__(self, path: Path, tables: Iterable[str], durability: Durability) -> None:
         self.path = path
+        self._upkeep, self._is_closed = threading.Lock(), False
         names = list(tables)
         try:
             path.mkdir(parents=True, exist_ok=True)
@@ -138,12 +140,30 @@ class Database:
                 break
         self._commit(batch)
 
+    def flush(self) -> None:
+        """Another thread may call this, and `purge`. RocksDB lets go of the GIL, and `close` waits."""
+        with self._upkeep:
+            for name in () if self._is_closed else (*self._tables, "default"):
+                try:
+                    self._db.get_column_family(name).flush()
+                except Exception as error:
+                    raise StorageError(f"cannot write to {self.path}: {error}") from None
+
     def purge(self, name: str) -> None:
         """Leave nothing on disk of what was overwritten in a table. The write-ahead log is shared by all."""
-        for table in self._tables.values():
-            table.flush()
-        self._db.flush()
-        self._tables[name].compact()
+        self.flush()
+        options: Any = rocksdict.CompactOptions()
+        options.set_bottommost_level_compaction(rocksdict.BottommostLevelCompaction.force())
+        with self._upkeep:
+            if not self._is_closed:
+                self._db.get_column_family(name).compact_range(None, None, options)
+
+    def checkpoint(self, path: Path) -> None:
+        """A copy as of now, of hard links where that can be."""
+        try:
+            rocksdict.Checkpoint(self._db).create_checkpoint(str(path))
+        except Exception as error:
+            raise StorageError(f"cannot make a checkpoint of {self.path}: {error}") from None
 
     def delete_range(self, name: str, start: bytes, stop: bytes) -> None:
         batch = rocksdict.WriteBatch(raw_mode=True)
@@ -151,6 +171,8 @@ class Database:
         self._commit(batch)
 
     def close(self) -> None:
+        with self._upkeep:
+            self._is_closed = True
         for table in self._tables.values():
             table.close()
         self._handles.clear()

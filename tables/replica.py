@@ -1,6 +1,7 @@
 """A local copy of the log, with the state that it leads to and the indexes over it."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import partial
 from heapq import merge
 from itertools import groupby, islice
 from pathlib import Path
@@ -13,6 +14,7 @@ from pipeline.sequencer import accepted_in, id_hash
 from tables.batch_cache import BatchCache, DecodedBatch
 from tables.batches import Append, decode_batch, unpacked_size
 from tables.database import Database, Durability, Writes
+from tables.dead_letters import LetterTable
 from tables.insights import InsightTable
 from tables.inventory import (
     DEFINITIONS,
@@ -24,12 +26,14 @@ from tables.inventory import (
     id_writes,
 )
 from tables.marks import mark_writes, read_mark
+from tables.restores import Restore
 
 _LOG, _HISTORY, _META, _INSIGHTS = "log", "history", "meta", "insights"
+_LETTERS = "dead_letters"
 # log:      last seq            -> the batch
 # history:  resource key, seq   -> nothing
-# meta:     marks, _FLOOR, and under _TIMES: last stamp, last seq -> when written, and bytes so far
-_FLOOR, _TIMES = b"floor", b"t"
+# meta:     marks, _FLOOR, _RESTORES, and under _TIMES: last stamp, last seq -> when written, and bytes so far
+_FLOOR, _RESTORES, _TIMES = b"floor", b"restores", b"t"
 
 _READ_ENTRIES = 500
 _READ_BYTES = 8 * 1024 * 1024
@@ -39,16 +43,19 @@ _TRIM_ENTRIES = 5000
 
 class Replica(InventoryTables):
     def __init__(self, path: Path, durability: Durability) -> None:
-        self._database = Database(path, (STATE, IDS, _LOG, _HISTORY, _META, _INSIGHTS), durability)
-        self._log, self._history, self._meta = (self._database[name] for name in (_LOG, _HISTORY, _META))
+        self.database = Database(path, (STATE, IDS, _LOG, _HISTORY, _META, _INSIGHTS, _LETTERS), durability)
+        self._log, self._history, self._meta = (self.database[name] for name in (_LOG, _HISTORY, _META))
         # Apart, so that a long replay does not push out what all readers near the head share.
         self._recent, self._older = BatchCache(), BatchCache()
-        self.insights = InsightTable(self._database[_INSIGHTS])
-        super().__init__(self._database)
+        self.insights = InsightTable(self.database[_INSIGHTS])
+        self.letters = LetterTable(self.database[_LETTERS])
+        """A worker leaves it empty: its dead letters are in a topic."""
+        super().__init__(self.database)
 
     def reload(self) -> None:
         super().reload()
         self.floor = self.earliest = int_from_key(self._meta.get(_FLOOR) or int_key(0))
+        self.restores = msgspec.json.decode(self._meta.get(_RESTORES) or b"[]", type=list[Restore])
         self._written = next((end for *_, end in self._batch_ends(reverse=True)), 0)
         stored = self.state_table.scan(DEFINITIONS, prefix_end(DEFINITIONS))
         self.definitions = {
@@ -56,15 +63,27 @@ class Replica(InventoryTables):
         }
 
     def close(self) -> None:
-        self._database.close()
+        self.database.close()
 
     def mark(self, name: str) -> int | None:
         return read_mark(self._meta, name)
 
+    def note_restore(self, restore: Restore) -> None:
+        self.restores.append(restore)
+        generation = mark_writes({"generation": (self.mark("generation") or 1) + 1})
+        self.database.write({_META: [(_RESTORES, msgspec.json.encode(self.restores)), *generation]})
+
     def append(self, append: Append, **marks: int) -> None:
         batch = append.batch
         insights = self.insights.with_indexes(append.insights)
-        self._database.write({STATE: append.state, _INSIGHTS: insights, **self._index_writes(append, marks)})
+        self.database.write(
+            {
+                STATE: append.state,
+                _INSIGHTS: insights,
+                _LETTERS: append.letters,
+                **self._index_writes(append, marks),
+            }
+        )
         self.head = batch.head
         for entry in batch.entries if len(append.events) < len(batch.entries) else ():
             if type(entry) is Subscribe:
@@ -75,33 +94,38 @@ class Replica(InventoryTables):
             self._recent.add(DecodedBatch(batch.entries, unpacked_size(append.packed)))
 
     def write_insights(self, writes: Writes, **marks: int) -> None:
-        self._database.write({_INSIGHTS: self.insights.with_indexes(writes), _META: mark_writes(marks)})
+        self.database.write({_INSIGHTS: self.insights.with_indexes(writes), _META: mark_writes(marks)})
 
-    def purge_insights(self) -> None:
-        """Rewrite the files that may hold the text of insights that were forgotten."""
-        if self.insights.has_dropped_text and self.insights.through:
-            self._database.purge(_INSIGHTS)
-        self.insights.has_dropped_text = False
+    def take_purge(self) -> Callable[[], None] | None:
+        """If files may hold the text of forgotten insights: the job of rewriting them, for any thread."""
+        is_due, self.insights.has_dropped_text = self.insights.has_dropped_text, False
+        return partial(self.database.purge, _INSIGHTS) if is_due and self.insights.through else None
+
+    def trim_letters(self, rejected_before: int) -> bool:
+        """Drop some of the dead letters that are too old. Returns whether any were."""
+        if removals := self.letters.removals(rejected_before):
+            self.database.write({_LETTERS: removals})
+        return bool(removals)
 
     # Filling an empty replica: clear, restore the state, backfill the entries up to its head, settle.
 
     def clear(self) -> None:
-        self._database.clear()
+        self.database.clear()
         self._recent, self._older = BatchCache(), BatchCache()
         self.reload()
 
     def restore(self, writes: Writes) -> None:
-        self._database.write({STATE: writes})
+        self.database.write({STATE: writes})
 
     def backfill(self, append: Append) -> None:
-        self._database.write(self._index_writes(append, {}))
+        self.database.write(self._index_writes(append, {}))
 
     def settle(self, **marks: int) -> None:
         self.reload()
         floor = next(
             (decode_batch(packed).entries[0].seq - 1 for _, packed in self._log.scan(b"")), self.head.seq
         )
-        self._database.write({_META: [(_FLOOR, int_key(floor)), *mark_writes(marks)]})
+        self.database.write({_META: [(_FLOOR, int_key(floor)), *mark_writes(marks)]})
         self.floor = self.earliest = floor
 
     def read(self, position: int) -> Sequence[Entry]:
@@ -205,7 +229,7 @@ class Replica(InventoryTables):
         if floor == self.floor:
             return False
         writes[_META].append((_FLOOR, int_key(floor)))
-        self._database.write(writes)
+        self.database.write(writes)
         self.floor, self.earliest = floor, max(floor, self.earliest)
         return True
 

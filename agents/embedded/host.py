@@ -7,10 +7,13 @@ from pathlib import Path
 
 from agents.audit.file import FileAudit
 from agents.config.settings import Settings
+from agents.embedded.checkpoints import lending_checkpoints
 from agents.host.base import Host
 from agents.host.node import Node
 from agents.host.registrar import Registrar
 from agents.host.reloading import follow_files
+from agents.host.replaying import decide_replays
+from agents.host.restored import announce
 from agents.host.retention import Retention
 from agents.host.shard_runner import ShardRunner
 from agents.host.writer import LogWriter
@@ -30,7 +33,8 @@ _TICK_SECONDS = 1
 
 class _LocalWriter(LogWriter):
     async def commit(self, draft: Draft) -> None:
-        self.node.append(Append.drafted(draft), shards=self.node.settings.shards)
+        letters = self.node.replica.letters.additions(draft.rejects, draft.wall)
+        self.node.append(Append.drafted(draft)._replace(letters=letters), shards=self.node.settings.shards)
 
 
 class EmbeddedHost(Host):
@@ -55,7 +59,7 @@ class EmbeddedHost(Host):
             node.configured = configured
             await self._registrar.reconcile()
             self._running = True
-            async with asyncio.TaskGroup() as group:
+            async with lending_checkpoints(node), asyncio.TaskGroup() as group:
                 shards = [group.create_task(self._run_shard(n)) for n in range(node.settings.shards)]
                 chores = (
                     node.access.run(),
@@ -124,8 +128,9 @@ class EmbeddedHost(Host):
         """The replica is the log."""
 
     async def submit(self, commands: Sequence[Command]) -> None:
+        others = await decide_replays(self._writer, commands)
         async with self._writer.drafting() as draft:
-            self._registrar.decide(draft, commands)
+            self._registrar.decide(draft, others)
 
     def _check_shards(self) -> None:
         settings, made_with = self.node.settings, self.node.replica.mark("shards")
@@ -135,6 +140,8 @@ class EmbeddedHost(Host):
     async def _run_shard(self, number: int) -> None:
         with closing(self.node.open_shard_store(number)) as store:
             runner = ShardRunner(self.node, number, store)
+            if restores := self.node.replica.restores:
+                announce(restores[-1], runner.shard, store)
             async with runner.running():
                 async for _ in runner.turns(lambda: self._running):
                     await runner.take_turn()

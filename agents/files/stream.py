@@ -13,7 +13,7 @@ from agents.files.encoding import plain_text
 from agents.files.extent import CUT_SHORT, TOO_DEEP, unfinished_line, value_text
 from agents.files.recovery import is_record, skip_broken
 from agents.files.window import Window
-from pipeline.decoding.records import PlainRecord, UnreadableError
+from pipeline.decoding.records import MAX_RECORD_BYTES, PlainRecord, UnreadableError
 
 _EXCERPT_BYTES = 200
 _AFTER_SCALAR = re.compile(rb'[ \t]*(?:$|[,\]{\["\x1a\x1e\xef]|null)')
@@ -41,6 +41,7 @@ class _Reader:
         """The column of the last value that was the first on its line."""
         self._last_line = 0
         """Where the last value ended."""
+        self._faulty_line = 0
         self._by_lines = False
         """Whether the last good value had a line to itself."""
         self._in_array = False
@@ -102,7 +103,9 @@ class _Reader:
             cause = TOO_DEEP if isinstance(error, RecursionError) else str(error)
             if cause == CUT_SHORT and window.damage and not self._record_on_next_line():
                 cause, window.damage = window.damage, None
-            yield self._fault(cause)
+            # All of its line, so that its dead letter can be mended; but once, however many faults it has.
+            is_first = begins_line and window.line > self._faulty_line
+            yield self._fault(cause, MAX_RECORD_BYTES + 1 if is_first else _EXCERPT_BYTES)
             skip_broken(window, self._margin, in_array=self._in_array, by_lines=self._by_lines)
             self._brackets_in_doubt = True
             return
@@ -131,6 +134,7 @@ class _Reader:
         except UnreadableError:
             return False
 
-    def _fault(self, cause: str) -> PlainRecord:
+    def _fault(self, cause: str, size: int = _EXCERPT_BYTES) -> PlainRecord:
         window = self._window
-        return PlainRecord(window.glance(_EXCERPT_BYTES), place=f"{self._name}:{window.line}", fault=cause)
+        self._faulty_line = window.line
+        return PlainRecord(window.glance(size), place=f"{self._name}:{window.line}", fault=cause)

@@ -58,8 +58,9 @@ class Window:
         """The rest of the line from `skip` bytes ahead, cut to `size`."""
         while True:
             start = self.position + skip
-            text, newline, _ = self.text[start : start + size].partition(b"\n")
-            if newline or len(text) == size or not self.read_more():
+            newline = self.text.find(b"\n", start, start + size)
+            text = self.text[start : start + size if newline < 0 else newline]
+            if newline >= 0 or len(text) == size or not self.read_more():
                 return text
 
     def skip_separators(self) -> bool:

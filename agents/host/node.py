@@ -13,6 +13,8 @@ from agents.auth.access import Access
 from agents.config.settings import Settings
 from agents.config.subscriptions import load_policy
 from agents.host.listeners import Listeners
+from agents.host.memory import adopt_budget
+from agents.host.restored import RestoredKeyring, RestoredShardStore
 from agents.host.signals import Signal
 from agents.sinks.base import Sink
 from agents.sinks.health import SinkCounts
@@ -21,6 +23,7 @@ from pipeline.keyring import Keyring
 from tables.batches import Append
 from tables.database import Durability
 from tables.replica import Replica
+from tables.restores import check_not_restoring
 from tables.shard_store import ShardStore
 from tables.spill import Spill
 
@@ -30,6 +33,8 @@ if TYPE_CHECKING:
 
 class Node:
     def __init__(self, settings: Settings, sinks: Mapping[str, Sink], durability: Durability) -> None:
+        adopt_budget(settings)
+        check_not_restoring(settings.data_dir)
         self.settings = settings
         self.sinks = sinks
         self.sink_counts: defaultdict[str, SinkCounts] = defaultdict(SinkCounts)
@@ -55,7 +60,9 @@ class Node:
                 for key in (configured.keys if configured else ())
             ]
             assert made, "a log has a key from its first batch"
-            self._keyring = configured, made, Keyring([*keys, ("", made)])
+            keys.append(("", made))
+            restores = self.replica.restores
+            self._keyring = configured, made, RestoredKeyring(keys, restores) if restores else Keyring(keys)
         return self._keyring[2]
 
     @property
@@ -80,7 +87,10 @@ class Node:
                 waiter.set_result(answer)
 
     def open_shard_store(self, number: int) -> ShardStore:
-        return ShardStore(self.settings.data_dir / f"shard-{number}", self._durability)
+        path = self.settings.data_dir / f"shard-{number}"
+        if restores := self.replica.restores:
+            return RestoredShardStore(path, self._durability, restores[-1])
+        return ShardStore(path, self._durability)
 
     async def close(self) -> None:
         for sink in self.sinks.values():

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections import deque
 
+from agents.clock import wall_clock
 from agents.host.node import Node
 
 _LONGEST_PERIOD = 10
@@ -23,6 +24,8 @@ class Retention:
         """After a long stop, a worker's shards need time to be taken up and read their last entries."""
         await asyncio.sleep(first_after)
         while True:
+            if purge := self._node.replica.take_purge():
+                await asyncio.to_thread(purge)
             period = min(_LONGEST_PERIOD, self._node.settings.retention.log / 10_000)
             await asyncio.sleep(0 if self.enforce(time.monotonic()) else max(period, 0.1))
 
@@ -30,7 +33,6 @@ class Retention:
         """Age is judged by the log clock, so an event id is never dropped before it has expired."""
         node = self._node
         replica, kept, runners = node.replica, node.settings.retention, node.shards.values()
-        replica.purge_insights()
         replica.expire(replica.head.clock - kept.log, kept.log_bytes)
         if not self._earliest or self._earliest[-1][1] != replica.earliest:
             self._earliest.append((now, replica.earliest))
@@ -40,5 +42,6 @@ class Retention:
         since, position = self._earliest[0]
         share = node.settings.delivery_bytes_per_shard
         trimmed = [runner.store.trim(replica.head.clock - kept.deliveries, share) for runner in runners]
+        trimmed.append(replica.trim_letters(wall_clock() - kept.dead_letters))
         needed = min([position, *(runner.shard.position for runner in runners)])
         return (since <= removable_at and replica.trim(needed)) or any(trimmed)

@@ -13,6 +13,7 @@ from aiokafka.producer.message_accumulator import BatchBuilder
 from aiokafka.record.default_records import DefaultRecordBatch
 
 from agents.config.kafka import Kafka
+from tables.memory import budget
 
 REQUEST_SECONDS = 30
 PASSING_FAULTS = (KafkaError, ConnectionError, TimeoutError)
@@ -25,7 +26,6 @@ Messages = Mapping[tuple[str, int], Sequence[Message]]
 
 BATCH_BYTES = 900_000
 _STOP_SECONDS = 0.2
-_MIB = 1024 * 1024
 _stopping: set[asyncio.Task[None]] = set()
 
 
@@ -62,8 +62,8 @@ async def consumer(
         auto_offset_reset="none",
         isolation_level="read_committed" if committed else "read_uncommitted",
         fetch_max_wait_ms=100,
-        max_partition_fetch_bytes=4 * _MIB,
-        fetch_max_bytes=16 * _MIB,
+        max_partition_fetch_bytes=budget().fetch // 4,
+        fetch_max_bytes=budget().fetch,
     )
     try:
         await client.start()

@@ -1,4 +1,4 @@
-"""The topic by which any worker asks the sequencer to change a subscription."""
+"""The topic by which any worker asks the sequencer to change something."""
 
 import msgspec
 from aiokafka import TopicPartition
@@ -7,13 +7,15 @@ from agents.clock import wall_clock
 from agents.config.kafka import Kafka
 from agents.host.base import COMMAND_SECONDS
 from agents.host.registrar import Registrar
+from agents.host.replaying import decide_replays
 from agents.host.writer import LogWriter
 from agents.kafka.clients import Message, consumer, offsets
 from pipeline.commands import Command
+from pipeline.replay import Replay
 from tables.frames import Joiner, frames
 
 _encode = msgspec.json.Encoder().encode
-_decode = msgspec.json.Decoder(Command).decode
+_decode = msgspec.json.Decoder(Command | Replay).decode
 # Its sender has long given up on one that is older, and may since have asked for something else.
 _STALE = 4 * COMMAND_SECONDS * 1000
 
@@ -45,7 +47,9 @@ class CommandReader:
                 if commands:
                     await self._decide(commands, records[-1].offset + 1)
 
-    async def _decide(self, commands: list[Command], offset: int) -> None:
+    async def _decide(self, commands: list[Command | Replay], offset: int) -> None:
+        """The offset moves last. After a crash, a replay that is decided again is a duplicate."""
+        others = await decide_replays(self._writer, commands)
         async with self._writer.drafting() as draft:
-            self._registrar.decide(draft, commands)
+            self._registrar.decide(draft, others)
             draft.read_up_to(self._partition.topic, 0, offset)

@@ -1,4 +1,4 @@
-"""python -m tests.benchmarks [throughput|memory|streams]"""
+"""python -m tests.benchmarks [throughput|memory|budget|streams]"""
 
 import argparse
 import signal
@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from tests.benchmarks import memory, report, streams, throughput
+from tests.benchmarks import budget, memory, report, streams, throughput
 from tests.benchmarks.checking import BenchmarkError
 from tests.benchmarks.contenders import CONTENDERS
 from tests.support.broker import BrokerUnavailableError
@@ -27,7 +27,7 @@ def parse_arguments():
     add(
         "scenario",
         nargs="?",
-        choices=["throughput", "memory", "streams"],
+        choices=["throughput", "memory", "budget", "streams"],
         default="throughput",
         help="what to measure",
     )
@@ -35,6 +35,8 @@ def parse_arguments():
     add("--faust-events", **count, default=50_000, help="throughput: how many of them plain Faust reads")
     add("--only", nargs="+", choices=names, default=names, help="throughput: whom to run")
     add("--resources", **count, nargs="+", default=[100_000, 1_000_000], help="memory: inventory sizes")
+    add("--budgets", nargs="+", default=["256MiB", "512MiB"], metavar="SIZE", help="budget: those to try")
+    add("--hosts", **count, default=100_000, help="budget: how many the view holds")
     add("--streams", type=int, default=1000, metavar="N", help="streams: how many to hold open")
     return parser.parse_args()
 
@@ -49,6 +51,8 @@ def main():
         with TemporaryDirectory(prefix="tailwatch-benchmark-") as folder:
             if arguments.scenario == "memory":
                 memory.run(Path(folder), arguments.resources)
+            elif arguments.scenario == "budget":
+                budget.run(Path(folder), arguments.budgets, arguments.hosts)
             elif arguments.scenario == "streams":
                 streams.run(Path(folder), arguments.streams, arguments.events // 2, seconds=20)
             else:

@@ -39,6 +39,10 @@ def test_the_memory_scenario_gives_the_right_answers():
     assert "Start-up" in benchmark("memory", "--resources", "2000")
 
 
+def test_the_budget_scenario_gives_the_right_answers():
+    assert "| 300MiB " in benchmark("budget", "--hosts", "1000", "--budgets", "300MiB")
+
+
 @pytest.mark.parametrize(
     ("found", "fault"), [([1], "1 missing"), ([1, 2, 2], "1 unexpected"), ([1, 3], "missing.*unexpected")]
 )

@@ -1,0 +1,64 @@
+"""Write the embedded host's store to an archive."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+
+from agents.embedded.archive import Contents, sync_folder, write_archive
+from agents.embedded.checkpoints import borrowed_checkpoint, checkpoint_folder, take_checkpoint
+from pipeline.errors import TailwatchError
+from tables.database import Database
+from tables.formats import StorageError
+from tables.replica import Replica
+from tables.restores import check_not_restoring
+
+
+def back_up(data_dir: Path, target: Path) -> Contents:
+    """The archive gets its name only once it is whole and on disk. Only its owner may read it."""
+    try:
+        check_not_restoring(data_dir)
+        if not (data_dir / "replica" / "CURRENT").exists():
+            raise TailwatchError("invalid_parameter", f"there is no store in {data_dir}; check data_dir")
+        if target.exists():
+            raise TailwatchError("invalid_parameter", f"{target} exists already; name a new file")
+        if not target.parent.is_dir():
+            raise TailwatchError("invalid_parameter", f"there is no directory {target.parent}")
+        with ExitStack() as stack:
+            partial = stack.enter_context(
+                NamedTemporaryFile(dir=target.parent, suffix=".partial", delete=False)
+            )
+            stack.callback(Path(partial.name).unlink, missing_ok=True)
+            with _checkpoint(data_dir) as (folder, contents):
+                if (data_dir / "audit").is_dir():
+                    shutil.copytree(data_dir / "audit", folder / "audit")
+                write_archive(partial.file, contents, folder)
+            partial.flush()
+            os.fsync(partial.fileno())
+            Path(partial.name).rename(target)
+        sync_folder(target.parent)
+    except OSError as error:
+        raise StorageError(f"cannot back up {data_dir} to {target}: {error}") from None
+    return contents
+
+
+@contextmanager
+def _checkpoint(data_dir: Path) -> Iterator[tuple[Path, Contents]]:
+    with ExitStack() as stack:
+        borrowed = stack.enter_context(borrowed_checkpoint(data_dir))
+        yield borrowed or _of_a_stopped_store(data_dir, stack)
+
+
+def _of_a_stopped_store(data_dir: Path, stack: ExitStack) -> tuple[Path, Contents]:
+    """Its locks are held to the end, since a `serve` that started would clear the checkpoint away."""
+    replica = stack.enter_context(closing(Replica(data_dir / "replica", "machine")))
+    count = replica.mark("shards")
+    if count is None:
+        message = f"{data_dir} is not a store of serve; a worker's needs no backup, since Kafka holds it all"
+        raise TailwatchError("invalid_parameter", message)
+    paths = (data_dir / f"shard-{number}" for number in range(count))
+    shards = [stack.enter_context(closing(Database(path, (), "machine"))) for path in paths]
+    folder = stack.enter_context(checkpoint_folder(data_dir))
+    return folder, take_checkpoint(replica, shards, folder)

@@ -1,0 +1,91 @@
+"""Put a backup into an empty data_dir, whole or not at all."""
+
+import fcntl
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from agents.embedded.archive import FOLDER, Contents, read_archive, sync_folder
+from pipeline.errors import TailwatchError
+from pipeline.member import Member
+from pipeline.subscription import Outbox
+from tables.formats import StorageError
+from tables.replica import Replica
+from tables.restores import STAGING, Restore
+from tables.shard_store import ShardStore
+
+_HARMLESS = {STAGING, "lost+found"}
+
+
+def restore_backup(archive: Path, data_dir: Path, shards: int) -> Contents:
+    try:
+        if not archive.exists() or archive.is_dir():
+            raise _refusal(f"there is no file {archive}")
+        with _staging(data_dir) as staging:
+            contents = read_archive(archive, staging)
+            if contents.shards != shards:
+                raise _refusal(f"the backup has {contents.shards} shards; set shards = {contents.shards}")
+            _note_restore(staging, contents)
+            for folder in list(staging.iterdir()):
+                sync_folder(folder)
+                folder.rename(data_dir / folder.name)
+    except OSError as error:
+        raise StorageError(f"cannot restore {archive} into {data_dir}: {error}") from None
+    return contents
+
+
+@contextmanager
+def _staging(data_dir: Path) -> Iterator[Path]:
+    """Inside data_dir, which may be a mount point. Nothing opens the store while this folder is there."""
+    staging = data_dir / STAGING
+    data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+    lock = os.open(data_dir, os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise _refusal(f"another restore into {data_dir} is running") from None
+        if staging.exists():
+            _undo(data_dir)
+        if any(each.name not in _HARMLESS for each in data_dir.iterdir()):
+            raise _refusal(
+                f"{data_dir} is not empty, and a restore overwrites nothing; "
+                "stop any Tailwatch that uses it and move it aside, or set another data_dir"
+            )
+        staging.mkdir(mode=0o700)
+        sync_folder(data_dir)
+        try:
+            yield staging
+        except BaseException:
+            _undo(data_dir)
+            raise
+        sync_folder(data_dir)
+        staging.rmdir()
+        sync_folder(data_dir)
+    finally:
+        os.close(lock)
+
+
+def _undo(data_dir: Path) -> None:
+    for moved in [each for each in data_dir.iterdir() if FOLDER.fullmatch(each.name)]:
+        shutil.rmtree(moved)
+    shutil.rmtree(data_dir / STAGING)
+
+
+def _note_restore(store: Path, contents: Contents) -> None:
+    """Opening each database also checks its format."""
+    delivered = {}
+    for number in range(contents.shards):
+        with closing(ShardStore(store / f"shard-{number}", "machine")) as shard:
+            for member in Member.load_all(shard.state, Outbox()):
+                delivered[member.definition.incarnation] = member.progress.seq
+    with closing(Replica(store / "replica", "machine")) as replica:
+        if replica.head.seq != contents.seq:
+            raise _refusal(f"the backup's log ends at entry {replica.head.seq:,}, not {contents.seq:,}")
+        replica.note_restore(Restore(os.urandom(16), contents.made_at, contents.seq, delivered))
+
+
+def _refusal(message: str) -> TailwatchError:
+    return TailwatchError("invalid_parameter", message)

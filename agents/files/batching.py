@@ -1,0 +1,18 @@
+"""Records in batches of bounded length and weight."""
+
+from collections.abc import Iterable, Iterator
+
+from pipeline.decoding.records import PlainRecord
+
+
+def in_batches(records: Iterable[PlainRecord], length: int, weight: int) -> Iterator[list[PlainRecord]]:
+    """The last may be empty."""
+    batch: list[PlainRecord] = []
+    size = 0
+    for record in records:
+        batch.append(record)
+        size += len(record.value or b"")
+        if len(batch) >= length or size >= weight:
+            yield batch
+            batch, size = [], 0
+    yield batch

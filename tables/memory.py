@@ -1,0 +1,73 @@
+"""The process's memory budget, and each cache's share of it."""
+
+from typing import NamedTuple
+
+MIB = 1024 * 1024
+DECODED_WEIGHT = 5
+"""How many times its stored size a value takes as Python objects, roughly."""
+
+_FIXED = 192 * MIB
+"""The interpreter, its libraries, and the batches in flight."""
+_LEAST_SHARED = 48 * MIB
+_LEAST_FOR_A_SHARD = 3 * MIB
+_SHARED_TABLES, _TABLES_OF_A_SHARD = 7, 3
+
+
+class Budget(NamedTuple):
+    """The shares leave a tenth of the rest to the allocator and to compactions."""
+
+    total: int
+    shards: int
+
+    @property
+    def least(self) -> int:
+        return _FIXED + _LEAST_SHARED + self.shards * _LEAST_FOR_A_SHARD
+
+    @property
+    def block_cache(self) -> int:
+        return self._share(20)
+
+    @property
+    def memtables(self) -> int:
+        return self._share(25)
+
+    @property
+    def memtable(self) -> int:
+        """All fit side by side, since RocksDB makes no room by flushing a database that is idle."""
+        return min(64 * MIB, self.memtables // (_SHARED_TABLES + _TABLES_OF_A_SHARD * self.shards))
+
+    @property
+    def batch_cache(self) -> int:
+        """For each of the two, in bytes of JSON."""
+        return self._share(10) // 2 // DECODED_WEIGHT
+
+    @property
+    def shard_state(self) -> int:
+        return self._share(20) // self.shards
+
+    @property
+    def stream_state(self) -> int:
+        """For all ad-hoc streams and one-off queries together."""
+        return self._share(5)
+
+    @property
+    def fetch(self) -> int:
+        """One answer from Kafka. Several consumers each hold one, and the records made from it."""
+        return min(16 * MIB, self._share(10) // 5)
+
+    def _share(self, percent: int) -> int:
+        return (self.total - _FIXED) * percent // 100
+
+
+_budget = Budget(512 * MIB, 1)
+"""A command without a configuration keeps this one."""
+
+
+def budget() -> Budget:
+    return _budget
+
+
+def set_budget(new: Budget) -> None:
+    """It holds for what is opened from now on."""
+    global _budget
+    _budget = new

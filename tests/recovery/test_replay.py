@@ -1,0 +1,51 @@
+from contextlib import closing
+
+import pytest
+
+from pipeline.replay import Outcome, Replay, Replayer
+from pipeline.sequencer import Draft, SequencerSettings
+from pipeline.times import DAY
+from tables.batches import Append
+from tables.replica import Replica
+from tests.support.records import change, delete, padded
+
+START = 20_000 * DAY
+
+
+@pytest.fixture
+def replica(tmp_path):
+    with closing(Replica(tmp_path, "scratch")) as replica:
+        yield replica
+
+
+def replay(replica, *records, wall=START, force=False):
+    """The outcomes of those that one batch has room for."""
+    draft = Draft(replica, SequencerSettings(), wall)
+    Replayer(draft, replica, SequencerSettings()).decide([Replay("", each, force) for each in records])
+    draft.tick(wall)
+    replica.append(Append.drafted(draft))
+    return [Outcome.of(answer).outcome for answer in draft.answers]
+
+
+def test_the_guards_hold_within_one_batch(replica):
+    new, old = change("a", time=START), change("a", time=START - 1)
+    assert replay(replica, new, new, old) == ["event", "duplicate", "superseded"]
+
+
+def test_a_deleted_resource_is_not_brought_back(replica):
+    replay(replica, delete("a", time=START))
+    assert replay(replica, change("a", time=START - 1)) == ["superseded"]
+
+
+def test_a_record_whose_id_may_have_been_forgotten_needs_force(replica):
+    record, later = change("a", time=START), START + 10 * DAY
+    replay(replica, record)
+    replay(replica, wall=later)
+    replica.expire(later - DAY)
+    assert replica.trim(replica.earliest)
+    assert replay(replica, record, change("b", time=later), wall=later) == ["too_old", "event"]
+    assert replay(replica, record, wall=later, force=True) == ["event"]
+
+
+def test_what_a_batch_has_no_room_for_is_left_undecided(replica):
+    assert replay(replica, padded("a", 5_000_000), change("b")) == ["event"]

@@ -1,0 +1,84 @@
+from contextlib import closing
+
+import pytest
+
+from agents.config.settings import Settings
+from agents.host.memory import adopt_budget
+from pipeline.errors import TailwatchError
+from tables.cached_state import CachedState
+from tables.database import Database
+from tables.memory import MIB, Budget, budget, set_budget
+from tables.spill import Spill
+
+
+@pytest.fixture(autouse=True)
+def _keep_the_budget():
+    before = budget()
+    yield
+    set_budget(before)
+
+
+@pytest.fixture
+def database(tmp_path):
+    set_budget(Budget(256 * MIB, 4))
+    with closing(Database(tmp_path, ["state"], "scratch")) as database:
+        yield database
+
+
+def test_state_is_weighed_in_bytes(database):
+    state = CachedState(database["state"])
+    for number in range(1000):
+        state.put(b"small %d" % number, number)
+    assert not state.is_full
+    for number in range(40):
+        state.put(b"large %d" % number, "x" * 100_000)
+    assert state.is_full
+    database.write({"state": state.drain()})
+    assert not state.is_full
+    assert all(state.get(b"large %d" % number) for number in range(40))
+    assert state.is_full
+
+
+def test_a_value_that_grew_in_place_does_not_stay_cached(database):
+    state, value = CachedState(database["state"]), []
+    state.put(b"key", value)
+    assert not state.is_full
+    value.append("x" * 4 * MIB)
+    database.write({"state": state.drain()})
+    assert state.get(b"key") == value
+    assert state.get(b"key") is not value
+
+
+def test_streams_share_their_room(tmp_path):
+    with closing(Spill(tmp_path / "spill")) as spill, spill.lend() as loan:
+        loan.state.put(b"key", "x" * (budget().stream_state // 8))
+        loan.keep_small()
+        assert not loan.has_spilled
+        with spill.lend():
+            loan.keep_small()
+        assert loan.has_spilled
+
+
+def test_too_small_a_budget_is_refused_with_one_that_will_do(tmp_path):
+    with pytest.raises(TailwatchError, match='shards = 64; set memory = "432MiB"'):
+        adopt_budget(Settings(memory="256MiB", shards=64), tmp_path)
+    adopt_budget(Settings(memory="432MiB", shards=64), tmp_path)
+    assert budget() == Budget(432 * MIB, 64)
+    adopt_budget(Settings(shards=256), tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("groups", "limits", "warns"),
+    [
+        ("0::/pod/app", {"pod/app/memory.max": "max", "pod/memory.max": 512 * MIB}, True),
+        ("3:cpu:/\n2:memory:/unseen", {"memory/memory.limit_in_bytes": 512 * MIB}, True),
+        ("0::/", {"memory.max": 1024 * MIB}, False),
+    ],
+)
+def test_a_lower_cgroup_limit_is_warned_of(tmp_path, caplog, groups, limits, warns):
+    files = {"proc/self/cgroup": groups} | {f"sys/fs/cgroup/{name}": text for name, text in limits.items()}
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{text}\n")
+    adopt_budget(Settings(), tmp_path)
+    assert ("allows only 512 MiB" in caplog.text) == warns
