@@ -8,6 +8,8 @@ from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 from aiokafka.conn import create_conn
 from aiokafka.errors import (
+    CoordinatorNotAvailableError,
+    GroupAuthorizationFailedError,
     KafkaConnectionError,
     TopicAlreadyExistsError,
     TopicAuthorizationFailedError,
@@ -107,6 +109,15 @@ class Admin:
                 if error is TopicAuthorizationFailedError:
                     cause = f"it is not permitted; {_ADVICE}, and kafka.create_topics = false waits for them"
                 raise TailwatchError("invalid_parameter", f"Kafka would not create the topic {name}: {cause}")
+
+    async def check_group(self, group: str) -> None:
+        """Faust, if it is refused its group, tries again without end and without a word."""
+        try:
+            await self._client.find_coordinator(group)
+        except GroupAuthorizationFailedError:
+            raise ConnectionError(f"the group {group} is not permitted; {_ADVICE}") from None
+        except CoordinatorNotAvailableError:
+            pass  # a new cluster has none yet, and says so only to those who are permitted
 
     async def _raise_the_cause(self) -> None:
         """aiokafka reports a refused password or certificate as it does a broker that is down."""

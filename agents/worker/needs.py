@@ -45,7 +45,7 @@ class Needs:
                 Acl("topic", spec.name, (*one_way.get(spec.name, ("Read", "Write")), "DescribeConfigs"))
                 for spec in self.topics
             ),
-            *(Acl("group", f"{kafka.prefix}.{name}", ("Read",)) for name in ("workers", "sources")),
+            *(Acl("group", name, ("Read",)) for name in topics.groups),
             *(Acl("transactionalId", f"{kafka.prefix}.{duty}", ("Write",)) for duty in duties),
         ]
 

@@ -41,6 +41,7 @@ class Topics:
         self.audit = f"{prefix}.audit"
         self.owners = f"{prefix}.owners"
         """Empty. Whoever Faust gives partition 0 is the sequencer, and partition n + 1 stands for shard n."""
+        self.groups = [f"{prefix}.workers", f"{prefix}.sources"]
         shards, retention = settings.shards, settings.retention
         self._internal = [
             TopicSpec(self.owners, shards + 1, {}),
@@ -71,6 +72,8 @@ class Topics:
                     f"{spec.name} has {counts[spec.name]} partitions, but {spec.partitions} are needed; "
                     "`shards` cannot change after the first start, unless `kafka.prefix` does too",
                 )
+        for group in self.groups:
+            await admin.check_group(group)
         wanted, replicas = await admin.wanted_replication(), await admin.replica_counts()
         for spec in self.specs:
             actual = await admin.settings(spec.name)

@@ -9,7 +9,7 @@ import pytest
 
 from tests.support.broker import LocalKafka
 from tests.support.kafka.local import java_command
-from tests.support.processes import tailwatch
+from tests.support.processes import Service, tailwatch
 from tests.support.records import change
 from tests.support.site import KafkaSite
 from tests.support.topics import Topics
@@ -69,3 +69,9 @@ def test_the_printed_topics_and_acls_are_enough(tmp_path):
             (worker,) = site.services
             assert worker.stop() == 0
             assert "Authoriz" not in worker.log and "DescribeConfigs" not in worker.log
+
+            revoke = f"--remove --force --group {site.prefix}.workers --bootstrap-server {kafka.address}"
+            run_with_kafkas_tools(f"kafka-acls.sh {revoke}".encode(), tmp_path)
+            with_no_group = Service(["worker", "--config", site.config], tmp_path / "refused.log", **login)
+            site.services.append(with_no_group)
+            with_no_group.until_logged(f"the group {site.prefix}.workers is not permitted")
