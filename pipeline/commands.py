@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from pipeline.entries import Answer, Definition
 from pipeline.errors import TailwatchError
@@ -22,7 +23,14 @@ class Delete(Struct, tag="delete"):
     key: str
 
 
-Command = Put | Delete | InsightCommand
+class Pause(Struct, tag="pause"):
+    id: str
+    key: str
+    until: int
+    """0 resumes."""
+
+
+Command = Put | Delete | Pause | InsightCommand
 
 
 def decide(draft: Draft, commands: Iterable[Command], log: Log, quota: int) -> None:
@@ -31,17 +39,20 @@ def decide(draft: Draft, commands: Iterable[Command], log: Log, quota: int) -> N
     made = Counter(each.principal for each in definitions.values() if not each.configured)
     for command in commands:
         answer = Answer(command.id)
-        if not isinstance(command, Put | Delete):
+        if not isinstance(command, Put | Delete | Pause):
             try:
                 answer.revision = ledger.decide(command)
             except TailwatchError as error:
                 answer.code, answer.message = error.code, error.message
+        elif not isinstance(command, Put) and command.key not in definitions:
+            answer.code, answer.message = "not_found", "there is no such subscription"
         elif isinstance(command, Delete):
-            if removed := definitions.pop(command.key, None):
-                made[removed.principal] -= 1
-                draft.unsubscribe(command.key)
-            else:
-                answer.code, answer.message = "not_found", "there is no such subscription"
+            made[definitions.pop(command.key).principal] -= 1
+            draft.unsubscribe(command.key)
+        elif isinstance(command, Pause):
+            before = definitions[command.key]
+            definitions[command.key] = replace(before, paused_until=command.until)
+            draft.amend(definitions[command.key], before)
         else:
             wanted = command.definition
             existing = definitions.get(wanted.key)

@@ -8,6 +8,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from pipeline.access import Grants
+from pipeline.alerts import Alerting
 from pipeline.errors import Code
 from pipeline.ordering import text_key
 from pipeline.values import same_json
@@ -72,7 +73,7 @@ def owned_key(principal: str, name: str) -> str:
 
 
 class Definition(Struct, frozen=True):
-    """A durable subscription. While its incarnation stays, only its grants and sinks can change."""
+    """A durable subscription. While its incarnation stays, what it asks does not change."""
 
     name: str
     principal: str | None
@@ -87,6 +88,14 @@ class Definition(Struct, frozen=True):
     """Else it was made through the API."""
     sealed: str | None = None
     """Its secret parameters, encrypted."""
+    alert: Alerting | None = None
+    paused: bool = False
+    """By the configuration."""
+    paused_until: int = 0
+    """By a command. It outlasts edits."""
+
+    def is_paused(self, wall: int) -> bool:
+        return self.paused or wall < self.paused_until
 
     @property
     def key(self) -> str:

@@ -171,6 +171,8 @@ class Draft:
             self.unsubscribe(key)
 
     def subscribe(self, definition: Definition, existing: Definition | None, nonce: bytes) -> Definition:
+        if existing and existing.paused_until:
+            definition = replace(definition, paused_until=existing.paused_until)
         if existing and existing.asks_the_same_as(definition):
             definition = replace(definition, incarnation=existing.incarnation, created_at=existing.created_at)
         else:

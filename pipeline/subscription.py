@@ -19,8 +19,8 @@ from pipeline.operators.view import HeldView, RankedView, View
 from pipeline.operators.window import Window
 from pipeline.state import Space, State, StateLimitError
 
-Origin = tuple[Grants, Shown | None, Sequence[str]]
-"""The grants that a delivery was made under, what it shows, and the ids of the events that caused it."""
+Origin = tuple[Definition, Shown | None, Sequence[str]]
+"""The definition that a delivery was made under, what it shows, and the ids of the events that caused it."""
 
 
 _FULL_CELLS = 40_000
@@ -92,7 +92,7 @@ class Channel:
         delivery.subscription = definition.name or None
         outbox.pending.append((self, delivery))
         if self.origins is not None:
-            self.origins.append((definition.grants, shows or None, causes))
+            self.origins.append((definition, shows or None, causes))
         return delivery
 
     def notify(self, code: str, message: str) -> None:

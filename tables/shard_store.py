@@ -9,18 +9,19 @@ import msgspec
 from msgspec import Raw, Struct
 
 from pipeline.access import Grants
+from pipeline.alerts import Alerting
 from pipeline.deliveries import Delivery, Shown
-from pipeline.entries import Definition
 from pipeline.ordering import int_from_key, int_key, prefix_end
 from pipeline.subscription import Channel, Origin
 from tables.cached_state import CachedState
 from tables.database import Database, Durability, Writes
 from tables.marks import mark_writes, read_mark
+from tables.sink_ledger import Ledger
 from tables.state_codec import decode_state
 
 _STATE, _DELIVERIES, _META = "state", "deliveries", "meta"
 # Only `state` has a changelog.
-# state:       the core's keys; _OWED: incarnation, sink -> Owed; _GRANTS: digest -> grants
+# state:       the core's and the ledger's keys; _OWED: incarnation, sink -> Owed; _GRANTS: digest -> grants
 # deliveries:  incarnation, last seq -> Run
 # meta:        marks, and under _TIMES: when written, a delivery key -> its size
 _OWED, _GRANTS, _TIMES = b"w", b"g", b"t"
@@ -45,6 +46,10 @@ class Run(Struct, array_like=True):
     """The digest of those that the deliveries were made under."""
     shown: list[Shown | None]
     causes: list[Sequence[str]]
+    alert: Alerting | None = None
+    paused: bool = False
+    is_history: bool = False
+    """Of a subscription that did not ask for its history to be sent."""
 
     @property
     def last_seq(self) -> int:
@@ -62,6 +67,8 @@ class Owed(Struct, array_like=True):
     last: int
     withheld_from: int | None = None
     """The first delivery that narrower grants kept from the sink."""
+    since: int = 0
+    """When the run that it has reached was written."""
 
 
 class Checkpoint(NamedTuple):
@@ -82,6 +89,7 @@ class ShardStore:
     def reload(self) -> None:
         """Forget all that is not in the last checkpoint."""
         self.state = CachedState(self.state_table)
+        self.ledger = Ledger(self.state_table)
         self.owed: dict[str, dict[str, Owed]] = {}
         """By sink, then incarnation."""
         self._moved: dict[bytes, Owed] = {}
@@ -91,7 +99,7 @@ class ShardStore:
 
     @property
     def has_moved_cursors(self) -> bool:
-        return bool(self._moved)
+        return bool(self._moved) or self.ledger.has_changes
 
     def prepare(self, deliveries: Mapping[Channel, Sequence[Delivery]], wall: int) -> Checkpoint:
         """Sinks learn of nothing here: they may read only what has been committed."""
@@ -99,7 +107,7 @@ class ShardStore:
         for channel, all_of_them in deliveries.items():
             definition = channel.definition
             origins, channel.origins = channel.origins or [], []
-            for grants, run in _runs(definition, all_of_them, origins, wall):
+            for grants, run in _runs(all_of_them, origins, wall):
                 runs.append(run)
                 if self.state.get(_GRANTS + run.grants) is None:
                     self.state.put(_GRANTS + run.grants, _encode(grants))
@@ -117,14 +125,16 @@ class ShardStore:
                         sent,
                         all_of_them[-1].seq,
                         withheld,
+                        before.since if before else wall,
                     )
                 )
         cursors, self._moved = self._moved | {_owed_key(each): each for each in owed}, {}
         writes = [(key, _encode(each) if each.sent < each.last else None) for key, each in cursors.items()]
-        return Checkpoint([*self.state.drain(), *writes], runs, owed)
+        return Checkpoint([*self.state.drain(), *self.ledger.drain(), *writes], runs, owed)
 
     def commit(self, checkpoint: Checkpoint, **marks: int) -> None:
         self.write(checkpoint.state, checkpoint.runs, **marks)
+        self.ledger.note_written()
         for owed in checkpoint.owed:
             # The sink may have moved on, or finished, while the checkpoint was being made durable.
             key = _owed_key(owed)
@@ -163,10 +173,12 @@ class ShardStore:
             return decode_run(stored)
         return None
 
-    def acknowledge(self, sink: str, incarnation: str, seq: int, withheld_from: int | None = None) -> None:
+    def acknowledge(
+        self, sink: str, incarnation: str, seq: int, withheld_from: int | None = None, since: int = 0
+    ) -> None:
         """The cursor is stored with the next checkpoint. Until then a crash sends these again."""
         owed = self.owed[sink].pop(incarnation)
-        owed.sent, owed.withheld_from = seq, withheld_from
+        owed.sent, owed.withheld_from, owed.since = seq, withheld_from, max(owed.since, since)
         self._moved[_owed_key(owed)] = owed
         if owed.sent < owed.last:
             self.owed[sink][incarnation] = owed  # at the back of the line
@@ -192,17 +204,20 @@ class ShardStore:
 
 
 def _runs(
-    definition: Definition,
-    deliveries: Sequence[Delivery],
-    origins: Sequence[Origin],
-    wall: int,
+    deliveries: Sequence[Delivery], origins: Sequence[Origin], wall: int
 ) -> Iterator[tuple[Grants, Run]]:
-    """A run ends where it is long enough, or the grants change."""
-    for _, group in groupby(zip(deliveries, origins, strict=True), key=lambda pair: id(pair[1][0])):
+    """A run ends where it is long enough, where the definition or the phase changes, and at a notice."""
+
+    def sameness(pair: tuple[Delivery, Origin]) -> object:
+        delivery, origin = pair
+        return id(origin[0]), delivery.phase, delivery.kind == "notice" and delivery.seq
+
+    for _, group in groupby(zip(deliveries, origins, strict=True), key=sameness):
         while some := list(islice(group, _RUN_DELIVERIES)):
-            first, (grants, *_) = some[0]
+            first, (definition, *_) = some[0]
+            wants_history = definition.start != "now" or (definition.alert and definition.alert.snapshot)
             yield (
-                grants,
+                definition.grants,
                 Run(
                     definition.incarnation,
                     definition.name,
@@ -212,9 +227,12 @@ def _runs(
                     [Raw(_encode(each)) for each, _ in some],
                     definition.key,
                     definition.principal,
-                    grants.digest(),
+                    definition.grants.digest(),
                     [shown for _, (_, shown, _) in some],
                     [causes for _, (_, _, causes) in some],
+                    definition.alert,
+                    definition.is_paused(wall),
+                    first.phase == "replay" and first.kind != "notice" and not wants_history,
                 ),
             )
 

@@ -20,16 +20,18 @@ from agents.cli.table import Screen
 from agents.clock import wall_clock
 from agents.config.policy import Policy
 from agents.config.settings import Settings
+from agents.config.sinks import SinkSettings
 from agents.config.subscriptions import configured_definitions
 from agents.demo.review import review_one
 from agents.embedded.host import EmbeddedHost
 from agents.http.server import Server
-from agents.sinks.base import Outgoing
+from agents.sinks.base import Sink
 from agents.sinks.registry import make_sinks
 from agents.traffic.generator import Traffic
 from agents.traffic.pacing import paced
 from pipeline.sequencer import Counts
 from pipeline.times import SECOND
+from tables.sink_ledger import Outgoing
 
 _RATE = 20
 _HEAD_START = 10 * SECOND
@@ -37,18 +39,17 @@ _HEAD_START = 10 * SECOND
 _COLOURS = {"alice": "cyan", "bob": "magenta"}
 
 
-class _Screen:
+class _Screen(Sink):
     """The demo's sink."""
 
-    wants_late = False
-
     def __init__(self, console: Screen, principals: Mapping[str, str]) -> None:
+        super().__init__(SinkSettings())
         self.alerts: Counter[str] = Counter()
         self.console, self._principals = console, principals
 
     async def send(self, outgoing: Sequence[Outgoing]) -> None:
         for each in outgoing:
-            delivery, principal = json.loads(each.delivery), self._principals[each.subscription]
+            delivery, principal = json.loads(bytes(each.delivery)), self._principals[each.subscription]
             self.alerts[principal] += 1
             details = " | ".join(map(_describe, delivery.get("rows") or [delivery.get("row", {})]))
             self.show(principal, each.subscription.removeprefix(f"{principal}-"), each.kind, details)
@@ -58,9 +59,6 @@ class _Screen:
         line.append(f"{name:<16}", "bold")
         line.append(f"{kind:<10}", "dim")
         self.console.print(line.append(printable(details)), soft_wrap=True)
-
-    async def close(self) -> None:
-        pass
 
 
 def run_demo(events: int | None, seed: int) -> None:

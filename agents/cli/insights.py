@@ -1,7 +1,8 @@
 """The flags of `tailwatch insights`."""
 
 import sys
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -183,15 +184,17 @@ def context(
         )
 
 
+@contextmanager
 def _run(
     urls: list[str],
     token: str | None,
     token_file: Path | None,
     ca_file: Path | None,
     format: RowFormat | None,
-) -> AbstractContextManager["Run"]:
-    from agents.cli.credentials import token_from
-    from agents.cli.insights_run import running
+) -> Iterator["Run"]:
+    from agents.cli.insights_run import Run
+    from agents.cli.remote import connected
 
     as_json = format == RowFormat.jsonl if format else not sys.stdout.isatty()
-    return running(urls, token_from(token, token_file), ca_file, as_json)
+    with connected(urls, token, token_file, ca_file, as_json) as client:
+        yield Run(client.insights, as_json)

@@ -1,29 +1,21 @@
-"""Insights and their evidence as tables on a terminal. No value is cut, since a reviewer must see it all."""
+"""Insights and their evidence as tables on a terminal."""
 
-import sys
 from collections.abc import Iterable, Sequence
 
-from rich import box
-from rich.table import Column, Table
-from rich.text import Text
-
-from agents.cli.errors import counted, printable
-from agents.cli.table import Screen
+from agents.cli.cells import Cell, print_cells
+from agents.cli.errors import counted
 from agents.client import Exhibit, Insight
-
-_Cell = Sequence[object]
-"""Its lines. Those that are None are left out."""
 
 
 def print_insights(insights: Iterable[Insight]) -> None:
-    _print(("insight", "statement"), map(_insight_row, insights))
+    print_cells(("insight", "statement"), map(_insight_row, insights), "insights")
 
 
 def print_evidence(exhibits: Iterable[Exhibit]) -> None:
-    _print(("event", "resource"), map(_exhibit_row, exhibits))
+    print_cells(("event", "resource"), map(_exhibit_row, exhibits), "evidence")
 
 
-def _insight_row(insight: Insight) -> Sequence[_Cell]:
+def _insight_row(insight: Insight) -> Sequence[Cell]:
     subject = insight.subject
     standing = (
         insight.insight_id,
@@ -41,22 +33,7 @@ def _insight_row(insight: Insight) -> Sequence[_Cell]:
     return standing, content
 
 
-def _exhibit_row(exhibit: Exhibit) -> Sequence[_Cell]:
+def _exhibit_row(exhibit: Exhibit) -> Sequence[Cell]:
     event, resource = ((exhibit.event or {}).get(part, {}) for part in ("event", "resource"))
     what = [resource.get(name) for name in ("type", "id", "workspace_id")]
     return [exhibit.event_id, event.get("operation", exhibit.status), event.get("time")], what
-
-
-def _print(names: Sequence[str], rows: Iterable[Sequence[_Cell]]) -> None:
-    columns = (Column(name, overflow="fold") for name in names)
-    table = Table(*columns, box=box.HORIZONTALS, show_edge=False, show_lines=True, pad_edge=False)
-    for row in rows:
-        # rich would read markup in a plain string.
-        table.add_row(*(Text("\n".join(printable(str(line)) for line in cell if line)) for cell in row))
-    if not table.rows:
-        print("no insights", file=sys.stderr)
-        return
-    screen = Screen(width=None if sys.stdout.isatty() else 1000)
-    screen.print(table)
-    if screen.exit_status:
-        raise BrokenPipeError

@@ -10,7 +10,17 @@ from urllib.parse import quote, urlencode
 from agents.client.connection import Request, encode
 from agents.client.errors import ApiError
 from agents.client.insights import Insights
-from agents.client.results import Appended, Capabilities, Explanation, Json, Page, Subscription, Subscriptions
+from agents.client.results import (
+    Appended,
+    Capabilities,
+    Count,
+    Explanation,
+    Json,
+    Page,
+    Parked,
+    Subscription,
+    Subscriptions,
+)
 from agents.client.stream import Stream
 from agents.client.transport import OnRetry, Token, Transport
 from agents.resume.descriptor import Descriptor
@@ -135,8 +145,13 @@ class Client:
         secret_parameters: Parameters = None,
         start: str | datetime = "now",
         sinks: Sequence[str] = (),
+        alert: Mapping[str, Any] | None = None,
     ) -> Subscription:
-        body = _asking(query, parameters, secret_parameters) | {"start": start, "sinks": sinks}
+        body = _asking(query, parameters, secret_parameters) | {
+            "start": start,
+            "sinks": sinks,
+            "alert": alert,
+        }
         return self.call("PUT", _path_of(name), Subscription, body)
 
     def get_subscription(self, name: str) -> Subscription:
@@ -147,6 +162,40 @@ class Client:
 
     def delete_subscription(self, name: str) -> None:
         self.call("DELETE", _path_of(name), NoneType, repeatable=False)
+
+    def pause_subscription(self, name: str, duration: str | timedelta | None = None) -> Subscription:
+        text = _in_milliseconds(duration) if isinstance(duration, timedelta) else duration
+        return self.call("PUT", f"{_path_of(name)}/pause", Subscription, {"for": text})
+
+    def unpause_subscription(self, name: str) -> Subscription:
+        return self.call("DELETE", f"{_path_of(name)}/pause", Subscription)
+
+    def list_parked(
+        self, *, sink: str | None = None, subscription: str | None = None, limit: int = 1000
+    ) -> Parked:
+        choice = {"sink": sink, "subscription": subscription, "limit": limit}
+        given = {name: value for name, value in choice.items() if value is not None}
+        return self.call("GET", f"/v1/parked?{urlencode(given, errors='replace')}", Parked)
+
+    def resend_parked(
+        self,
+        *,
+        sink: str | None = None,
+        subscription: str | None = None,
+        delivery_ids: Sequence[str] | None = None,
+    ) -> int:
+        choice = {"sink": sink, "subscription": subscription, "deliveryIds": delivery_ids}
+        return self.call("POST", "/v1/parked/resend", Count, choice).count
+
+    def discard_parked(
+        self,
+        *,
+        sink: str | None = None,
+        subscription: str | None = None,
+        delivery_ids: Sequence[str] | None = None,
+    ) -> int:
+        choice = {"sink": sink, "subscription": subscription, "deliveryIds": delivery_ids}
+        return self.call("POST", "/v1/parked/discard", Count, choice).count
 
     def append(self, events: bytes | Iterable[Mapping[str, Any]]) -> Appended:
         """Events or dumped records, or the bytes of a file that `tailwatch query` could read."""
@@ -185,8 +234,12 @@ def _bindings(parameters: Parameters) -> Json:
 
 def _binding(value: Any) -> Any:
     if isinstance(value, timedelta):
-        return {"duration": f"{value // timedelta(milliseconds=1)}ms"}
+        return {"duration": _in_milliseconds(value)}
     return {"timestamp": value} if isinstance(value, datetime) else value
+
+
+def _in_milliseconds(duration: timedelta) -> str:
+    return f"{duration // timedelta(milliseconds=1)}ms"
 
 
 def _path_of(name: str) -> str:

@@ -56,10 +56,35 @@ class Subscription(Result):
     """Their names."""
     start: str
     sinks: list[str]
+    alert: Json | None = None
+    paused: bool = False
+    paused_until: str | None = None
 
 
 class Subscriptions(Result):
     subscriptions: list[Subscription]
+
+
+class ParkedDelivery(Result):
+    sink: str
+    subscription: str
+    principal: str | None
+    delivery_id: str
+    seq: int
+    kind: str
+    summary: str | None
+    made_at: str
+    parked_at: str
+    cause: str
+
+
+class Parked(Result):
+    total: int
+    parked: list[ParkedDelivery]
+
+
+class Count(Result):
+    count: int
 
 
 class Rejection(Result):

@@ -6,7 +6,7 @@ from datetime import date, datetime
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, ValidationInfo
+from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, ValidationInfo, WithJsonSchema
 
 from agents.files.text import read_text
 from pipeline.errors import TailwatchError
@@ -114,7 +114,9 @@ def _name(name: str) -> str:
 
 
 Listed = BeforeValidator(_listed)
-Duration = Annotated[int, BeforeValidator(_duration)]
+Duration = Annotated[
+    int, BeforeValidator(_duration), WithJsonSchema({"type": "string", "pattern": "^[0-9]+(ms|s|m|h|d)$"})
+]
 Size = Annotated[int, BeforeValidator(_size)]
 LocalPath = Annotated[Path, AfterValidator(_local_path)]
 Secret = Annotated[SecretStr, BeforeValidator(_secret)]

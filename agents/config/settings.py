@@ -6,6 +6,7 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
+from agents.config.alerts import AlertSettings
 from agents.config.document import Table, read_toml, validate
 from agents.config.environment import override
 from agents.config.heartbeat import HeartbeatSinkSettings
@@ -26,7 +27,7 @@ from agents.config.kinds import (
 from agents.config.monitoring import Log, Metrics
 from agents.config.oidc import Oidc
 from agents.config.resume import Resume
-from agents.config.sinks import InsightSinkSettings, KafkaSinkSettings, SinkSettings
+from agents.config.sinks import AnySinkSettings, InsightSinkSettings, KafkaSinkSettings, SinkSettings
 from pipeline.errors import did_you_mean
 from pipeline.language.limits import DEFAULT_LIMITS, Limits
 from pipeline.sequencer import SequencerSettings, Source
@@ -48,6 +49,7 @@ class Retention(Table):
     insights: Duration = _duration(365 * DAY)
     """From an insight's last revision."""
     audit: Duration = _duration(90 * DAY)
+    parked: Duration = _duration(30 * DAY)
     dead_letters: Duration = _duration(30 * DAY)
     duplicates: Duration | None = None
     """How long an event id is remembered. By default, as long as the log that it is rebuilt from."""
@@ -80,6 +82,8 @@ class SubscriptionSettings(Table):
     parameters: dict[str, ParameterValue] = {}
     start: Start = "now"
     sinks: Annotated[list[str], Listed] = []
+    alert: AlertSettings | None = None
+    paused: bool = False
 
 
 class SubscriptionsFile(Table):
@@ -122,7 +126,7 @@ class Settings(SubscriptionsFile):
     quotas: Quotas = Field(default_factory=Quotas)
     retention: Retention = Field(default_factory=Retention)
     resume: Resume = Field(default_factory=Resume)
-    sinks: dict[Name, Annotated[SinkSettings | HeartbeatSinkSettings, Field(discriminator="type")]] = {}
+    sinks: dict[Name, Annotated[AnySinkSettings | HeartbeatSinkSettings, Field(discriminator="type")]] = {}
 
     @classmethod
     def load(cls, path: Path) -> "Settings":
@@ -136,9 +140,7 @@ class Settings(SubscriptionsFile):
     @property
     def delivery_sinks(self) -> dict[str, SinkSettings]:
         """Those that a subscription may name."""
-        return {
-            name: each for name, each in self.sinks.items() if not isinstance(each, HeartbeatSinkSettings)
-        }
+        return {name: each for name, each in self.sinks.items() if isinstance(each, SinkSettings)}
 
     @property
     def heartbeat_sinks(self) -> dict[str, HeartbeatSinkSettings]:

@@ -100,7 +100,15 @@ def _check(name: str, settings: SubscriptionSettings, grants: Grants, limits: Li
     # Kept in canonical form, so that a new comment or an unused parameter does not start it again.
     used = {name: settings.parameters[name] for name in program.parameter_types}
     sinks = tuple(dict.fromkeys(settings.sinks))
-    return Checked(
-        Definition(name, settings.principal, print_plan(program.plan), used, settings.start, sinks, grants),
-        program,
+    definition = Definition(
+        name,
+        settings.principal,
+        print_plan(program.plan),
+        used,
+        settings.start,
+        sinks,
+        grants,
+        alert=settings.alert.for_query(program) if settings.alert else None,
+        paused=settings.paused,
     )
+    return Checked(definition, program)

@@ -37,6 +37,8 @@ class DeliveryReader:
         joined_late: bool = False,
     ) -> None:
         self.grants, self.sent, self.withheld_from = grants, sent, withheld_from
+        self.written_at = 0
+        """Of the run that it last read."""
         self._runner, self._incarnation = runner, incarnation
         self._recheck = Recheck(grants, joined_late)
         self._covered: tuple[bytes, Grants | None] = grants.digest(), None
@@ -47,16 +49,19 @@ class DeliveryReader:
         """The run that holds the next delivery, or a later one if retention has removed that."""
         return self._runner.store.run_after(self._incarnation, self.sent)
 
+    def has_shrunk_since(self, run: Run) -> bool:
+        return self._made_under(run) is not None
+
     def must_wait(self, run: Run) -> bool:
         """Until the shard has caught up with narrower grants, and made the leaves that go with them."""
-        return self._made_under(run) is not None and not self._runner.has_settled(
+        return self.has_shrunk_since(run) and not self._runner.has_settled(
             run.key, self._incarnation, self.grants
         )
 
     def read(self, run: Run, last: int) -> list[Readable]:
         readable: list[Readable] = []
         withheld: Readable | None = None
-        made_under = self._made_under(run)
+        made_under, self.written_at = self._made_under(run), run.written_at
         for seq in range(max(self.sent + 1, run.first_seq), min(run.last_seq, last) + 1):
             at = seq - run.first_seq
             stored = bytes(run.deliveries[at])

@@ -22,6 +22,7 @@ Journal = Callable[[Checkpoint], Awaitable[tuple[Checkpoint, Mapping[str, int]]]
 
 _TURN_SECONDS = 0.02
 _CHECKPOINT_SECONDS = 5
+_SOON_SECONDS = 0.2
 _DRAIN_SECONDS = 3
 log = logging.getLogger(__name__)
 
@@ -44,7 +45,8 @@ class ShardRunner:
         self.delivered = Signal()
         self._node, self._number, self._journal = node, number, journal
         self._stepped = False
-        self._checkpointed_at = time.monotonic()
+        self._checkpoint_by = time.monotonic() + _CHECKPOINT_SECONDS
+        self._awaiting: list[asyncio.Future[None]] = []
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -93,6 +95,15 @@ class ShardRunner:
         stored = member.channel.seq == self.stored_seq(incarnation)
         return stored and member.definition.grants == grants and self.up_to_date(key, incarnation) is not None
 
+    def checkpoint_soon(self) -> None:
+        self._checkpoint_by = min(self._checkpoint_by, time.monotonic() + _SOON_SECONDS)
+
+    async def checkpointed(self) -> None:
+        """Returns once all that has been noted so far is durable. If the shard stops first, it never does."""
+        self._awaiting.append(waiter := asyncio.get_running_loop().create_future())
+        self._node.log_grew.fire()
+        await waiter
+
     async def turns(self, going_on: Callable[[], bool]) -> AsyncIterator[int]:
         """Yields the log's end whenever there is something to do."""
         while going_on():
@@ -100,7 +111,7 @@ class ShardRunner:
                 yield self._node.replica.head.seq
                 await asyncio.sleep(0)
             else:
-                await self._node.log_grew.wait(1)
+                await self._node.log_grew.wait(2 * _SOON_SECONDS)
 
     async def take_turn(self) -> None:
         shard, ends = self.shard, time.monotonic() + _TURN_SECONDS
@@ -112,17 +123,22 @@ class ShardRunner:
 
     def _checkpoint_is_due(self) -> bool:
         changed = self._stepped or self.store.has_moved_cursors or self.shard.has_deliveries
-        return changed and time.monotonic() - self._checkpointed_at >= _CHECKPOINT_SECONDS
+        return bool(self._awaiting) or (changed and time.monotonic() >= self._checkpoint_by)
 
     async def _checkpoint(self) -> None:
         """State, position and deliveries become durable together, and only then may anyone read them."""
+        awaiting, self._awaiting = self._awaiting, []
+        self._checkpoint_by = time.monotonic() + _CHECKPOINT_SECONDS
         deliveries = self.shard.checkpoint()
         checkpoint = self.store.prepare(deliveries, wall_clock())
         marks: Mapping[str, int] = {}
         if self._journal:
             checkpoint, marks = await self._journal(checkpoint)
         self.store.commit(checkpoint, **marks)
-        self._stepped, self._checkpointed_at = False, time.monotonic()
+        self._stepped = False
+        for waiter in awaiting:
+            if not waiter.done():
+                waiter.set_result(None)
         if len(self._stored) > 2 * len(self.shard.members):
             live = {member.definition.incarnation for member in self.shard.members.values()}
             self._stored = {

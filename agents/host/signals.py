@@ -29,11 +29,16 @@ class Signal:
                 timer.cancel()
 
 
+def jittered(pause: float) -> float:
+    """So that many who failed together do not retry together."""
+    return pause * random.uniform(0.5, 1)
+
+
 def backoff(first: float, longest: float) -> Iterator[float]:
-    """Pauses that double, with jitter so that many who failed together do not retry together."""
+    """Pauses that double."""
     pause = first
     while True:
-        yield pause * random.uniform(0.5, 1)
+        yield jittered(pause)
         pause = min(2 * pause, longest)
 
 

@@ -5,6 +5,8 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
+from agents.config.alerts import AlertSettings
+from agents.config.kinds import Duration
 from pipeline.deliveries import Kind
 from pipeline.errors import Code
 
@@ -67,6 +69,12 @@ class ExplainRequest(QueryRequest):
 class SubscriptionRequest(Asking):
     start: str = Field("now", description=_START)
     sinks: list[str] = Field(default_factory=list)
+    alert: AlertSettings | None = None
+
+
+class PauseRequest(Body):
+    duration: Duration | None = Field(None, alias="for", examples=["2h"])
+    """Without it, the pause lasts until it is ended."""
 
 
 class Span(Body):
@@ -150,6 +158,9 @@ class Subscription(Body):
     """Their names."""
     start: str
     sinks: list[str]
+    alert: AlertSettings | None
+    paused: bool
+    paused_until: str | None
 
 
 class Subscriptions(Body):

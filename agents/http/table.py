@@ -139,6 +139,23 @@ ROUTES = (
         statuses=(204,),
     ),
     Route(
+        "subscriptions.pause",
+        "PUT",
+        f"{_ONE}/pause",
+        subscriptions.pause_subscription,
+        "Hold back what a durable subscription sends to its sinks",
+        models.PauseRequest,
+        models.Subscription,
+    ),
+    Route(
+        "subscriptions.unpause",
+        "DELETE",
+        f"{_ONE}/pause",
+        subscriptions.unpause_subscription,
+        "End a pause",
+        gives=models.Subscription,
+    ),
+    Route(
         "subscriptions.deliveries",
         "GET",
         f"{_ONE}/deliveries",

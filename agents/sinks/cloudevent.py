@@ -2,9 +2,11 @@
 
 import msgspec
 from msgspec import Raw, Struct
+from msgspec.structs import replace
 
-from agents.sinks.base import Outgoing
+from agents.sinks.base import as_json
 from pipeline.times import format_time
+from tables.sink_ledger import Outgoing
 
 CONTENT_TYPE = "application/cloudevents+json"
 _encode = msgspec.json.Encoder().encode
@@ -17,19 +19,24 @@ class _Identified(Struct, rename="camel", gc=False):
 _read_id = msgspec.json.Decoder(_Identified).decode
 
 
+def delivery_id(outgoing: Outgoing) -> str:
+    return _read_id(outgoing.delivery).delivery_id
+
+
 def cloudevent(outgoing: Outgoing, source: str) -> bytes:
     """The delivery is embedded as it is stored, without being decoded."""
     return _encode(
         {
             "specversion": "1.0",
-            "id": _read_id(outgoing.delivery).delivery_id,
+            "id": delivery_id(outgoing),
             "source": source,
             "type": f"tailwatch.delivery.{outgoing.kind}",
             "subject": outgoing.subscription,
             **({"principal": outgoing.principal} if outgoing.principal else {}),
+            **({"alertkey": alert.key, "alertstatus": alert.status} if (alert := outgoing.alert) else {}),
             "time": format_time(outgoing.written_at),
             "datacontenttype": "application/json",
-            "data": Raw(outgoing.delivery),
+            "data": Raw(as_json(outgoing)),
         }
     )
 
@@ -40,4 +47,4 @@ def without_rows(outgoing: Outgoing) -> Outgoing:
     kept = {
         name: value for name, value in delivery.items() if len(value) <= 4096 and name not in ("row", "rows")
     }
-    return outgoing._replace(delivery=_encode({**kept, "truncated": True}))
+    return replace(outgoing, delivery=Raw(_encode({**kept, "truncated": True})))

@@ -4,10 +4,11 @@ import asyncio
 import os
 import threading
 from collections.abc import Sequence
-from pathlib import Path
 from typing import BinaryIO
 
-from agents.sinks.base import Outgoing
+from agents.config.sinks import FileSinkSettings
+from agents.sinks.base import Sink, as_json
+from tables.sink_ledger import Outgoing
 
 _LINE_START = b'{"deliveryId":'
 _BLOCK = 64 * 1024
@@ -15,18 +16,15 @@ _BLOCK = 64 * 1024
 _writing = threading.Lock()
 
 
-class FileSink:
+class FileSink(Sink):
     """The file is opened for each batch, so it may be rotated at any time."""
 
-    def __init__(self, path: Path, wants_late: bool) -> None:
-        self.wants_late = wants_late
-        self._path = path
+    def __init__(self, settings: FileSinkSettings) -> None:
+        super().__init__(settings)
+        self._path = settings.path
 
     async def send(self, outgoing: Sequence[Outgoing]) -> None:
-        await asyncio.to_thread(self._append, b"".join(each.delivery + b"\n" for each in outgoing))
-
-    async def close(self) -> None:
-        pass
+        await asyncio.to_thread(self._append, b"".join(as_json(each) + b"\n" for each in outgoing))
 
     def _append(self, lines: bytes) -> None:
         self._path.parent.mkdir(parents=True, exist_ok=True)

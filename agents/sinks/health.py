@@ -12,7 +12,7 @@ class SinkHealth(NamedTuple):
     """When the oldest of those was made."""
     parked: int = 0
     firing: int = 0
-    """Alerts that it was told of, and that are not resolved."""
+    """Alerts that are not resolved, with those that are held back."""
     failing_since: int | None = None
     cause: str | None = None
     """Of the last failure. It holds no address or secret."""

@@ -1,24 +1,26 @@
 """Turn deliveries into proposed insights, with the events that caused them as evidence."""
 
 import logging
-import re
 from collections.abc import Sequence
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 
-import msgspec
 from msgspec.structs import replace
 
 from agents.config.sinks import InsightSinkSettings
-from agents.sinks.base import Outgoing
+from agents.sinks.base import Sink
+from agents.sinks.wording import decode_delivery, template_fields
 from pipeline.access import NOTHING
-from pipeline.deliveries import Delivery
+from pipeline.deliveries import sight_of
 from pipeline.entries import Definition
 from pipeline.insights.ledger import Author, Propose
 from pipeline.language.compiler import compile_query
 from pipeline.language.hashing import query_hash
 from pipeline.language.program import Program
+from pipeline.shard import shard_of
+from pipeline.templates import as_text, fill
+from tables.sink_ledger import Outgoing
 
 if TYPE_CHECKING:
     from agents.host.base import Host
@@ -26,20 +28,18 @@ if TYPE_CHECKING:
 MAX_STATEMENT = 16_384
 MAX_NAME = 256
 _COMMANDS_AT_ONCE = 200
-_FIELD = re.compile(r"\{([^{}]+)\}")
 _BY_READER = ("globalSeq", "supersedes")
 """The fields that are null for some of those who may see their event or insight."""
-_decode = msgspec.json.Decoder(Delivery).decode
 log = logging.getLogger(__name__)
 
 
-class InsightSink:
+class InsightSink(Sink):
     """An insight's id comes from its delivery's, so a redelivery makes no second one."""
 
-    wants_late = False
     host: "Host"
 
     def __init__(self, name: str, settings: InsightSinkSettings) -> None:
+        super().__init__(settings)
         self._name, self._settings = name, settings
         self._skill = {"name": "tailwatch-subscription", "version": version("tailwatch")}
 
@@ -52,18 +52,10 @@ class InsightSink:
                 if answer.code:
                     log.error("sink %r could not propose an insight: %s", self._name, answer.message)
 
-    async def close(self) -> None:
-        pass
-
     def _propose(self, outgoing: Outgoing, compiled: dict[str, tuple[Program, str]]) -> Propose | None:
-        settings, node, origin = self._settings, self.host.node, outgoing.origin
-        definition = node.replica.definitions.get(origin.key) if origin else None
-        if (
-            origin is None
-            or not origin.causes
-            or definition is None
-            or definition.incarnation != origin.incarnation
-        ):
+        settings, node = self._settings, self.host.node
+        definition = node.replica.definitions.get(outgoing.key)
+        if not outgoing.causes or definition is None or definition.incarnation != outgoing.incarnation:
             cause = "no event that its principal may see caused it, or its subscription is gone"
             log.warning(
                 "sink %r proposes nothing for a delivery of %r: %s", self._name, outgoing.subscription, cause
@@ -72,34 +64,41 @@ class InsightSink:
         if definition.incarnation not in compiled:
             compiled[definition.incarnation] = self._compile(definition)
         program, digest = compiled[definition.incarnation]
-        delivery, of_insights = _decode(outgoing.delivery), program.plan.source == "insights"
-        fields = {"subscription": outgoing.subscription, "kind": delivery.kind, "key": delivery.key}
-        fields |= {"row": delivery.row or delivery.rows, **(delivery.row or {})}
+        delivery, of_insights = decode_delivery(outgoing.delivery), program.plan.source == "insights"
+        fields = template_fields(outgoing.subscription, delivery)
+        store = node.shards[shard_of(outgoing.key, node.settings.shards)].store
+        grants = store.grants(outgoing.grants)
+        assert grants is not None
+        # An aggregate rests on more events than its sample, so it is for those who see all that it could.
+        sight = sight_of(outgoing.shown) if outgoing.shown else grants
         if of_insights:
             fields = _for_any_reader(fields)
         proposal = {
             "namespace": settings.namespace,
             "kind": settings.kind,
-            "subject": {"type": settings.subject_type, "id": _fill(settings.subject_id, fields)[:MAX_NAME]},
-            "statement": _fill(settings.statement, fields)[:MAX_STATEMENT],
+            "subject": {
+                "type": settings.subject_type,
+                "id": fill(settings.subject_id, fields, as_text)[:MAX_NAME],
+            },
+            "statement": fill(settings.statement, fields, as_text)[:MAX_STATEMENT],
             "confidence": settings.confidence,
-            "evidenceEventIds": [] if of_insights else list(origin.causes),
+            "evidenceEventIds": [] if of_insights else list(outgoing.causes),
             "sourceQuery": {"queryHash": digest, "sessionql": definition.query},
-            "producer": {"skill": self._skill, "redactionPolicyHash": origin.grants.digest().hex()},
-            "dependsOn": list(dict.fromkeys(origin.causes)) if of_insights else [],
+            "producer": {"skill": self._skill, "redactionPolicyHash": grants.digest().hex()},
+            "dependsOn": list(dict.fromkeys(outgoing.causes)) if of_insights else [],
             "supersedes": None,
         }
         actor = {"type": "system", "id": f"subscription:{outgoing.subscription}"}
-        author = Author(actor, origin.grants, frozenset({settings.namespace}), frozenset())
+        author = Author(actor, grants, frozenset({settings.namespace}), frozenset())
         insight_id = node.insight_id(f"sink {self._name}", delivery.delivery_id)
         if node.replica.insights.revision(insight_id, 1):
             return None
         # A row made from one insight needs only sight of that, which its dependency already asks for.
-        needs = origin.needs if of_insights else replace(origin.needs, namespaces=frozenset())
+        needs = sight if of_insights else replace(sight, namespaces=frozenset())
         if of_insights and program.shape == "filter":
             needs = NOTHING
         if any(name in definition.query for name in _BY_READER):
-            needs = origin.grants
+            needs = grants
         return Propose(uuid4().hex, author, insight_id, proposal, needs)
 
     def _compile(self, definition: Definition) -> tuple[Program, str]:
@@ -121,13 +120,3 @@ def _for_any_reader(value: Any) -> Any:
     if "insightVersion" in value:
         return value | dict.fromkeys(_BY_READER)
     return {key: _for_any_reader(each) for key, each in value.items()}
-
-
-def _fill(template: str, fields: dict[str, Any]) -> str:
-    """One pass, so that a brace in a resource's own text stays text."""
-
-    def text(match: re.Match[str]) -> str:
-        value = fields.get(match[1], match[0])
-        return value if isinstance(value, str) else msgspec.json.encode(value).decode()
-
-    return _FIELD.sub(text, template)

@@ -10,8 +10,9 @@ from agents.config.sinks import KafkaSinkSettings
 from agents.kafka.admin import Admin, TopicSpec
 from agents.kafka.clients import Message
 from agents.kafka.sender import Sender
-from agents.sinks.base import Outgoing
+from agents.sinks.base import Sink
 from agents.sinks.cloudevent import CONTENT_TYPE, cloudevent, without_rows
+from tables.sink_ledger import Outgoing
 
 MAX_ALERT_BYTES = 40 * 1024 * 1024
 """Room for an event's two states at the largest legal size, twice over."""
@@ -24,13 +25,13 @@ def alert_topic(settings: KafkaSinkSettings) -> TopicSpec:
     return TopicSpec(settings.topic, settings.partitions, {"max.message.bytes": str(MAX_ALERT_BYTES)})
 
 
-class KafkaSink:
+class KafkaSink(Sink):
     """Keyed by subscription, which keeps its order. Uncompressed, so that any client can read it."""
 
-    def __init__(self, kafka: Kafka, settings: KafkaSinkSettings) -> None:
-        self.wants_late = settings.late
+    def __init__(self, kafka: Kafka, settings: KafkaSinkSettings, source: str) -> None:
+        super().__init__(settings)
         self._kafka, self._topic = kafka, alert_topic(settings)
-        self._source = f"/tailwatch/{kafka.prefix}"
+        self._source = source
         self._sender = Sender(kafka)
         self._partitions: list[int] = []
         self._max_bytes = 0
@@ -50,6 +51,7 @@ class KafkaSink:
             raise
 
     async def close(self) -> None:
+        await super().close()
         await self._sender.close()
 
     async def _look_at_topic(self) -> list[int]:

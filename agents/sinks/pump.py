@@ -4,22 +4,22 @@ import asyncio
 import logging
 from typing import TYPE_CHECKING
 
-from agents.host.delivery_reader import DeliveryReader, with_cursor
+from msgspec.structs import replace
+
+from agents.clock import wall_clock
 from agents.host.node import Node
-from agents.host.signals import Signal, backoff
-from agents.sinks.base import Origin, Outgoing
+from agents.host.signals import Signal
+from agents.sinks.base import Sink, SinkError, UnacceptableError
+from agents.sinks.batch import Batch
+from agents.sinks.gathering import Gatherer
 from agents.sinks.health import SinkHealth
-from agents.sinks.insight import InsightSink
-from pipeline.access import Grants
-from pipeline.cursors import DeliveryMark, delivery_cursors
-from pipeline.deliveries import sight_of
-from tables.shard_store import Owed, Run
+from agents.sinks.parking import park
+from agents.sinks.upkeep import PERIOD_SECONDS, Upkeep
+from tables.sink_ledger import Failing, Lane, Route
 
 if TYPE_CHECKING:
     from agents.host.shard_runner import ShardRunner
 
-_BATCH_BYTES = 2 * 1024 * 1024
-_HELD_SECONDS = 0.25
 log = logging.getLogger(__name__)
 
 
@@ -27,103 +27,135 @@ class Pump:
     def __init__(self, name: str, node: Node, runner: "ShardRunner") -> None:
         self.sent = Signal()
         self._name, self._node, self._runner = name, node, runner
-        self._readers: dict[str, DeliveryReader] = {}
+        self._ledger, self._counts = runner.store.ledger, node.sink_counts[name]
+        self._whole_sink = Route(name, "")
+        self._gatherer, self._upkeep = Gatherer(name, node, runner), Upkeep(name, node, runner)
+        if failing := self._ledger.failing.get(self._whole_sink):
+            node.sinks[name].retries.recall(failing)
 
     @property
     def has_work(self) -> bool:
-        return bool(self._runner.store.owed.get(self._name)) and self._name in self._node.sinks
+        return self._gatherer.has_backlog and self._sink is not None
 
     def health(self) -> SinkHealth:
-        owed = self._runner.store.owed.get(self._name, {}).values()
-        return SinkHealth(sum(each.last - each.sent for each in owed))
+        store, ledger, sink = self._runner.store, self._ledger, self._node.sinks.get(self._name)
+        owed, failing = store.owed.get(self._name, {}).values(), sink and sink.retries.failing
+        queues = (ledger.queue.page(route, 1) for route in ledger.queue.routes(self._name))
+        times = [*(each.since for each in owed), *(page[0][1].queued_at for page in queues)]
+        return SinkHealth(
+            sum(each.last - each.sent for each in owed) + ledger.queue.sizes[self._name].total(),
+            min(times, default=None),
+            ledger.parked.sizes[self._name].total(),
+            ledger.alerts.sizes[self._name].total(),
+            failing.since if failing else None,
+            failing.cause if failing else None,
+            bool(sink and sink.settings.paused),
+        )
 
     async def run(self) -> None:
-        pauses = backoff(0.5, 30)
         while True:
-            outgoing = self._gather() if self.has_work else None
-            if outgoing is None:
-                await self._runner.delivered.wait(
-                    _HELD_SECONDS if self._runner.store.owed.get(self._name) else None
-                )
-                continue
-            sink = self._node.sinks[self._name]
-            outgoing = [each for each in outgoing if each.kind != "late" or sink.wants_late]
-            try:
-                await (sink.send(outgoing) if outgoing else asyncio.sleep(0))
-            except Exception as error:
-                self._readers.clear()  # what is tried again is checked again
-                pause = next(pauses)
-                log.warning("sink %r failed, and is tried again in %.1f s: %r", self._name, pause, error)
-                await asyncio.sleep(pause)
-            else:
-                pauses = backoff(0.5, 30)
-                self._acknowledge()
+            if not ((sink := self._sink) and await self._step(sink)):
+                await self._runner.delivered.wait(PERIOD_SECONDS)
 
-    def _acknowledge(self) -> None:
-        store = self._runner.store
-        for incarnation, reader in list(self._readers.items()):
-            store.acknowledge(self._name, incarnation, reader.sent, reader.withheld_from)
-            if incarnation not in store.owed[self._name]:
-                del self._readers[incarnation]
+    @property
+    def _sink(self) -> Sink | None:
+        sink = self._node.sinks.get(self._name)
+        return None if sink is None or sink.settings.paused else sink
+
+    async def _step(self, sink: Sink) -> bool:
+        """Returns whether there may be more to do at once."""
+        if sink.retries.failing is None:
+            self._ledger.failing.put(self._whole_sink, b"", None)
+        if self._upkeep.run(sink):
+            await self._runner.checkpointed()
+        if not (self._gatherer.has_backlog or self._gatherer.must_repeat(sink)):
+            return False
+        async with sink.retries.turn():
+            if sink is not self._sink:
+                return True
+            batch = self._gatherer.next_batch(sink)
+            if not batch.steps:
+                return False
+            failing = await self._attempt(batch)
+        if failing:
+            await self._park_overdue(sink, failing)
+        return True
+
+    async def _attempt(self, batch: Batch) -> Failing | None:
+        sink, outgoing = batch.sink, batch.outgoing
+        try:
+            await (sink.send(outgoing) if outgoing else asyncio.sleep(0))
+        except UnacceptableError as error:
+            self._counts.failures += 1
+            self._park(batch, str(error))
+            return None
+        except Exception as error:
+            return self._note_failure(batch, error)
+        self._settle(batch)
+        if outgoing:
+            if sink.retries.failing:
+                log.info("sink %r works again", self._name)
+            sink.retries.succeeded()
+            self._counts.sent += 0 if batch.only_repeats else len(outgoing)
+            self._mark_routes(batch, None)
+            if not sink.is_stream:  # a repeat is harmless in a stream, but it wakes a person twice
+                self._runner.checkpoint_soon()
+        return None
+
+    def _settle(self, batch: Batch) -> None:
+        batch.settle()
+        self._gatherer.settled(batch)
+        for incarnation, gate in batch.gates.items():
+            self._counts.held_back += gate.held_back
+            if gate.lane.ending:
+                self._upkeep.ending.add(Route(self._name, incarnation))
         self.sent.fire()
 
-    def _gather(self) -> list[Outgoing] | None:
-        """A run from each subscription in turn, so a long backlog starves none. None if all must wait."""
-        outgoing: list[Outgoing] | None = None
-        size = 0
-        waiting = list(self._runner.store.owed[self._name].values())
-        while waiting:
-            going_on = []
-            for owed in waiting:
-                if (some := self._next(owed)) is None:
-                    continue
-                outgoing = outgoing or []
-                outgoing += some
-                size += sum(len(each.delivery) for each in some) or _BATCH_BYTES // 100
-                if size >= _BATCH_BYTES:
-                    return outgoing
-                going_on.append(owed)
-            waiting = going_on
-        return outgoing
+    def _note_failure(self, batch: Batch, error: Exception) -> Failing:
+        if isinstance(error, SinkError):
+            failing = batch.sink.retries.failed(str(error), error.retry_after)
+        else:
+            failing = batch.sink.retries.failed(type(error).__name__, 0)
+        pause = (failing.not_before - wall_clock()) / 1000
+        detail = error if isinstance(error, SinkError) else repr(error)
+        log.warning("sink %r failed, and is tried again in %.1f s: %s", self._name, pause, detail)
+        self._counts.failures += 1
+        self._gatherer.failed(batch)
+        self._ledger.failing.put(self._whole_sink, b"", failing)
+        if not batch.only_repeats:
+            self._mark_routes(batch, wall_clock())
+        self._runner.checkpoint_soon()
+        return failing
 
-    def _next(self, owed: Owed) -> list[Outgoing] | None:
-        grants = self._node.access.current(owed.principal)
-        reader = self._readers.get(owed.incarnation)
-        if grants is None or (reader and reader.sent >= owed.last):
-            return None
-        if reader is None or reader.grants is not grants:
-            reader = DeliveryReader(self._runner, owed.incarnation, grants, owed.sent, owed.withheld_from)
-            self._readers[owed.incarnation] = reader
-        run = reader.next_run()
-        first = min(run.first_seq, owed.last + 1) if run else owed.last + 1
-        if first > reader.sent + 1:
-            message = "sink %r never got deliveries %d to %d of subscription %r: retention has removed them"
-            log.error(message, self._name, reader.sent + 1, first - 1, owed.subscription)
-            reader.sent = first - 1
-            return []
-        assert run is not None
-        return None if reader.must_wait(run) else self._outgoing(run, reader, owed.last)
+    def _mark_routes(self, batch: Batch, failed_at: int | None) -> None:
+        """A receiver may go on failing one subscription's delivery while it takes the others'."""
+        lanes = self._ledger.lanes
+        for incarnation in {each.incarnation for each in batch.outgoing}:
+            route = Route(self._name, incarnation)
+            lane = lanes.get(route) or Lane()
+            if (lane.failing_since is None) != (failed_at is None):
+                lane = replace(lane, failing_since=failed_at)
+                lanes.put(route, b"", None if lane == Lane() else lane)
 
-    def _outgoing(self, run: Run, reader: DeliveryReader, last: int) -> list[Outgoing]:
-        makes_insights = isinstance(self._node.sinks[self._name], InsightSink)
-        made_under = self._runner.store.grants(run.grants) if makes_insights else None
-        cursors = delivery_cursors(lambda: self._node.keyring, run.key, run.principal, run.grants)
-        return [
-            Outgoing(
-                run.subscription,
-                each.kind,
-                run.written_at,
-                with_cursor(
-                    each.delivery, cursors.seal(DeliveryMark(run.incarnation, each.seq, each.withheld_from))
-                ),
-                run.principal,
-                _origin(run, each.seq - run.first_seq, made_under) if made_under else None,
-            )
-            for each in reader.read(run, last)
-        ]
+    async def _park_overdue(self, sink: Sink, failing: Failing) -> None:
+        """Time counts only while attempts fail, so a worker that was long away gives up on nothing."""
+        deadline = wall_clock() - sink.settings.retry_for
 
+        def is_overdue(route: Route, since: int) -> bool:
+            lane = self._ledger.lanes.get(route) or Lane()
+            return max(since, min(failing.since, lane.failing_since or failing.since)) <= deadline
 
-def _origin(run: Run, at: int, grants: Grants) -> Origin:
-    """An aggregate rests on more events than its sample, so it is for those who see all that it could."""
-    shown = run.shown[at]
-    return Origin(run.key, run.incarnation, grants, run.causes[at], sight_of(shown) if shown else grants)
+        while (batch := self._gatherer.overdue(sink, is_overdue)).steps:
+            self._park(batch, failing.cause)
+            await asyncio.sleep(0)
+
+    def _park(self, batch: Batch, cause: str) -> None:
+        self._settle(batch)
+        if batch.only_repeats:
+            log.error("sink %r refuses the alerts that are still firing: %s", self._name, cause)
+        elif batch.outgoing:
+            for each in batch.outgoing:
+                park(self._ledger, self._name, each, cause)
+            self._counts.parked += len(batch.outgoing)
+            log.error("sink %r: parked %d deliveries: %s", self._name, len(batch.outgoing), cause)
+            self._runner.checkpoint_soon()

@@ -9,7 +9,7 @@ from pipeline.errors import TailwatchError
 from pipeline.language import plan
 from pipeline.language.aggregates import compile_aggregate, scalars
 from pipeline.language.expressions import ExpressionCompiler, Scope, all_of
-from pipeline.language.fields import view_row
+from pipeline.language.fields import PLAIN_COLUMNS, view_row
 from pipeline.language.limits import DEFAULT_LIMITS, Limits
 from pipeline.language.parameters import Parameters
 from pipeline.language.parser import parse
@@ -101,6 +101,7 @@ class _Compiler:
             self._output = {name: self._expressions.compile(plan.Field((name,))) for name in self._step_names}
         if self._output is not None:
             program.project = _row_of(self._output)
+        program.columns = [*(PLAIN_COLUMNS[program.plan.source] if self._output is None else self._output)]
         program.parameter_types = self._parameters.types()
         return program
 

@@ -23,6 +23,14 @@ OPEN_PATHS: tuple[Path, ...] = (
 _REPORTER_FIELDS = ("type", "instance_id", "local_resource_id", "version", "api_href", "console_href")
 
 
+PLAIN_COLUMNS = {
+    "resources": ["resource"],
+    "insights": ["insight"],
+    "events": "eventId event resource previous sessionId runId turnId toolCallId provenance payload".split(),
+}
+"""The keys of a row without `project`, by source."""
+
+
 def resource_json(resource: Resource) -> JsonObject:
     created_at, updated_at = resource.created_at, resource.updated_at
     return {

@@ -74,6 +74,8 @@ class Program(Struct):
     sort_key: Key | None = None
     limit: int | None = None
     hold: int | None = None
+    columns: list[str] = []
+    """The keys that its rows may have."""
 
     @property
     def has_timers(self) -> bool:

@@ -2,13 +2,14 @@
 
 import asyncio
 import json
-from itertools import repeat
 
 import pytest
 
 from agents.config.settings import Settings
+from agents.config.sinks import SinkSettings
 from agents.config.subscriptions import configured_definitions
 from agents.embedded.host import EmbeddedHost
+from agents.sinks.base import Sink
 from agents.sinks.registry import make_sinks
 from pipeline.times import MINUTE
 from tables.formats import StorageError
@@ -19,26 +20,21 @@ IDS = "from events | project resource.id as id"
 COUNTS = "from events | window 1m | summarize count() as n"
 
 
-class Receiver:
-    wants_late = False
-
+class Receiver(Sink):
     def __init__(self, down=False):
+        super().__init__(SinkSettings(max_backoff="1ms"))
         self.down, self.refusals, self.ids = down, 0, []
 
     async def send(self, outgoing):
         if self.down:
             self.refusals += 1
             raise ConnectionError("down")
-        self.ids += (json.loads(each.delivery)["row"]["id"] for each in outgoing)
-
-    async def close(self):
-        pass
+        self.ids += (json.loads(bytes(each.delivery))["row"]["id"] for each in outgoing)
 
 
 @pytest.fixture
-def host(tmp_path, monkeypatch):
+def host(tmp_path):
     """Runs a scenario against a host. Each call is a restart on the same directory."""
-    monkeypatch.setattr("agents.sinks.pump.backoff", lambda *_: repeat(0.001))
 
     def host(query, scenario, sinks=None, shards=1):
         (tmp_path / "tailwatch.toml").write_text(f"""

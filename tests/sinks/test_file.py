@@ -2,14 +2,19 @@ import asyncio
 
 import pytest
 
-from agents.sinks.base import Outgoing
+from agents.config.sinks import FileSinkSettings
 from agents.sinks.file import FileSink
+from tables.sink_ledger import Outgoing
 
 LINE = b'{"deliveryId":"a","seq":1}\n'
 
 
+def sink_to(path):
+    return FileSink(FileSinkSettings(type="file", path=path))
+
+
 def send(sink):
-    asyncio.run(sink.send([Outgoing("name", "row", 0, LINE.rstrip())]))
+    asyncio.run(sink.send([Outgoing("", "name", "name", None, 1, "row", 0, LINE.rstrip(), b"", None, ())]))
 
 
 @pytest.mark.parametrize(
@@ -29,14 +34,14 @@ def test_a_torn_delivery_is_removed_and_other_text_is_kept(tmp_path, before, kep
     path = tmp_path / "alerts"
     path.write_bytes(before)
 
-    send(FileSink(path, False))
+    send(sink_to(path))
 
     assert path.read_bytes() == kept + LINE
 
 
 def test_the_file_is_made_and_may_be_rotated(tmp_path):
     path = tmp_path / "new" / "alerts"
-    sink = FileSink(path, False)
+    sink = sink_to(path)
 
     send(sink)
     rotated = path.rename(tmp_path / "old")

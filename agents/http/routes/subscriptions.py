@@ -2,18 +2,22 @@
 
 from uuid import uuid4
 
+import msgspec
 from aiohttp import web
+from msgspec.structs import replace
 
+from agents.clock import wall_clock
 from agents.config.sinks import InsightSinkSettings
 from agents.http.call import Call
 from agents.http.errors import Refusal, json_response
-from agents.http.models import SubscriptionRequest
+from agents.http.models import PauseRequest, SubscriptionRequest
 from agents.http.question import prepare, read_start
-from pipeline.commands import Delete, Put
+from pipeline.alerts import Alerting
+from pipeline.commands import Delete, Pause, Put
 from pipeline.entries import Definition, JsonObject, owned_key
 from pipeline.errors import TailwatchError
 from pipeline.language.printer import print_plan
-from pipeline.times import format_time
+from pipeline.times import LATEST, format_duration, format_time
 
 _MAX_NAME = 128
 
@@ -61,9 +65,12 @@ async def put_subscription(call: Call) -> web.StreamResponse:
         call.grants,
         configured=False,
         sealed=node.keyring.seal_secrets(secrets, owned_key(call.principal, name)) if secrets else None,
+        alert=body.alert.for_query(question.program) if body.alert else None,
     )
     await call.audit(node.replica.head.seq)
     answer = await call.host.execute(Put(uuid4().hex, definition))
+    stored = node.replica.definitions.get(definition.key, definition)
+    definition = replace(definition, paused_until=stored.paused_until)
     return json_response(_describe(call, definition), 201 if answer.created else 200)
 
 
@@ -73,6 +80,24 @@ async def delete_subscription(call: Call) -> web.StreamResponse:
     await call.audit(call.node.replica.head.seq)
     await call.host.execute(Delete(uuid4().hex, definition.key))
     return web.Response(status=204)
+
+
+async def pause_subscription(call: Call) -> web.StreamResponse:
+    duration = (await call.body(PauseRequest)).duration
+    return await _pause(call, await find(call), min(LATEST, wall_clock() + duration) if duration else LATEST)
+
+
+async def unpause_subscription(call: Call) -> web.StreamResponse:
+    definition = await find(call)
+    if definition.paused:
+        raise Refusal(409, "permission_denied", "the configuration pauses this subscription; change it there")
+    return await _pause(call, definition, 0)
+
+
+async def _pause(call: Call, definition: Definition, until: int) -> web.StreamResponse:
+    await call.audit(call.node.replica.head.seq)
+    await call.host.execute(Pause(uuid4().hex, definition.key, until))
+    return json_response(_describe(call, replace(definition, paused_until=until)))
 
 
 async def find(call: Call) -> Definition:
@@ -113,6 +138,7 @@ def _describe(call: Call, definition: Definition) -> JsonObject:
         secret_names = sorted(call.node.unseal(definition)) if definition.sealed else []
     except TailwatchError:
         secret_names = []
+    now, until = wall_clock(), definition.paused_until
     return {
         "name": definition.name,
         "principal": definition.principal,
@@ -122,4 +148,16 @@ def _describe(call: Call, definition: Definition) -> JsonObject:
         "secretParameters": secret_names,
         "start": format_time(definition.start) if isinstance(definition.start, int) else definition.start,
         "sinks": definition.sinks,
+        "alert": definition.alert and _describe_alert(definition.alert),
+        "paused": definition.is_paused(now),
+        "pausedUntil": format_time(until) if now < until < LATEST and not definition.paused else None,
     }
+
+
+def _describe_alert(alert: Alerting) -> JsonObject:
+    """In the form in which it is put."""
+    throttle = alert.throttle and {
+        "messages": alert.throttle.messages,
+        "per": format_duration(alert.throttle.per),
+    }
+    return msgspec.structs.asdict(alert) | {"throttle": throttle}

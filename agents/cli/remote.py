@@ -1,0 +1,43 @@
+"""What the commands that ask a server have in common."""
+
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import cast
+
+import msgspec
+
+from agents.cli.credentials import token_from
+from agents.cli.errors import FAILED, REFUSED, fail, reader_left
+from agents.cli.output import JsonLinesPrinter
+from agents.client import ApiError, Client
+from pipeline.errors import Code, TailwatchError
+
+_RETRY_SECONDS = 10
+
+
+@contextmanager
+def connected(
+    urls: Sequence[str], token: str | None, token_file: Path | None, ca_file: Path | None, as_json: bool
+) -> Iterator[Client]:
+    """Turns a failure into the command's error and exit status."""
+    bearer = token_from(token, token_file)
+    try:
+        yield Client(urls, bearer, ca_file=ca_file, retry_for=_RETRY_SECONDS)
+    except BrokenPipeError:
+        raise SystemExit(reader_left()) from None
+    except OSError as error:
+        fail(TailwatchError("resource_limit", f"the run failed: {error}"), FAILED, as_json)
+    except ApiError as error:
+        own = TailwatchError(cast(Code, error.code), error.message)
+        own.retryable = error.retryable
+        failed = error.retryable or error.code in ("unavailable", "internal_error")
+        fail(own, FAILED if failed else REFUSED, as_json)
+
+
+def print_lines(results: Iterable[msgspec.Struct]) -> None:
+    printer = JsonLinesPrinter(sys.stdout.isatty())
+    for each in results:
+        printer.write([each])
+    printer.flush()

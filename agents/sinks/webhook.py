@@ -1,0 +1,51 @@
+"""POST each delivery as a CloudEvent, signed by Standard Webhooks."""
+
+import logging
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+from standardwebhooks import Webhook
+
+from agents.config.sinks import WebhookSinkSettings
+from agents.sinks.base import Sink, TooLargeError
+from agents.sinks.cloudevent import CONTENT_TYPE, cloudevent, delivery_id, without_rows
+from agents.sinks.endpoint import Endpoint
+from tables.sink_ledger import Outgoing
+
+log = logging.getLogger(__name__)
+
+
+class WebhookSink(Sink):
+    at_once = 1
+    is_stream = False
+
+    def __init__(self, settings: WebhookSinkSettings, source: str) -> None:
+        super().__init__(settings)
+        self._endpoint, self._source = Endpoint(settings), source
+        self._signers = [Webhook(secret.get_secret_value()) for secret in settings.secret]
+
+    async def send(self, outgoing: Sequence[Outgoing]) -> None:
+        for each in outgoing:
+            try:
+                await self._post(each)
+            except TooLargeError:
+                log.error(
+                    "a delivery of %r is too large for a webhook; it goes without rows", each.subscription
+                )
+                await self._post(without_rows(each))
+
+    async def close(self) -> None:
+        await super().close()
+        await self._endpoint.close()
+
+    async def _post(self, outgoing: Outgoing) -> None:
+        """Signed anew for each attempt, since receivers refuse an old timestamp."""
+        body, identity = cloudevent(outgoing, self._source), delivery_id(outgoing)
+        now = datetime.now(UTC).replace(microsecond=0)
+        headers = {
+            "Content-Type": CONTENT_TYPE,
+            "webhook-id": identity,
+            "webhook-timestamp": str(int(now.timestamp())),
+            "webhook-signature": " ".join(each.sign(identity, now, body) for each in self._signers),
+        }
+        await self._endpoint.post(body, headers)

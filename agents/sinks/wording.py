@@ -1,0 +1,114 @@
+"""Put a delivery into words, as its subscription asks."""
+
+from collections.abc import Iterator, Mapping
+from hashlib import blake2b
+from itertools import islice
+from typing import Any
+
+import msgspec
+from msgspec import Raw
+from msgspec.structs import replace
+
+from pipeline.alerts import Alert, Alerting, Status
+from pipeline.deliveries import Delivery
+from pipeline.ordering import order_key
+from pipeline.templates import fill, inert
+from pipeline.times import format_time
+from tables.sink_ledger import Outgoing
+
+STATUS_OF: dict[str, Status] = {"enter": "firing", "update": "firing", "leave": "resolved"}
+_PLAIN = Alerting()
+_LINES = 20
+_TEXT_LENGTH = 4000
+decode_delivery = msgspec.json.Decoder(Delivery).decode
+
+
+def alert_key(incarnation: str, delivery: Delivery) -> str:
+    """A view's row, and a ranking, stay one alert as they change. Any other delivery is its own."""
+    if delivery.kind not in (*STATUS_OF, "ranking"):
+        return delivery.delivery_id
+    parts = delivery.key if isinstance(delivery.key, list) else [delivery.key]
+    identity = b"".join(map(order_key, parts))  # in which 1 and 1.0 are the same
+    return blake2b(incarnation.encode() + identity, digest_size=16).hexdigest()
+
+
+def template_fields(subscription: str, delivery: Delivery) -> dict[str, Any]:
+    own = {"subscription": subscription, "kind": delivery.kind, "key": delivery.key}
+    return own | {"row": delivery.row or delivery.rows, **(delivery.row or {})}
+
+
+def describe(
+    outgoing: Outgoing, delivery: Delivery, asked: Alerting | None, sink_labels: Mapping[str, str]
+) -> Alert:
+    asked = asked or _PLAIN
+    fields = template_fields(outgoing.subscription, delivery)
+    summary, description = _title(outgoing, delivery), delivery.message or _listing(delivery)
+    fits = delivery.kind not in ("notice", "late") and (delivery.row or delivery.rows) is not None
+    if fits and asked.summary:
+        summary = " ".join(fill(asked.summary, fields).split())
+    if fits and asked.description:
+        description = fill(asked.description, fields)
+    labels = {name: fill(text, fields) for name, text in {**asked.labels, **sink_labels}.items()}
+    if not fits:  # it has no row to fill them from
+        labels = {name: text for name, text in labels.items() if "{" not in text}
+    return Alert(
+        alert_key(outgoing.incarnation, delivery),
+        STATUS_OF.get(delivery.kind, "event"),
+        format_time(outgoing.written_at),
+        asked.severity,
+        summary[:_TEXT_LENGTH],
+        description[:_TEXT_LENGTH],
+        labels,
+        asked.runbook,
+        list(outgoing.causes),
+    )
+
+
+def view_key(delivery: Delivery) -> str:
+    key = delivery.key
+    return "" if key is None else ", ".join(map(inert, key)) if isinstance(key, list) else inert(key)
+
+
+def without_content(outgoing: Outgoing) -> Outgoing:
+    """Only what tells a sink which alert is meant."""
+    delivery = replace(decode_delivery(outgoing.delivery), row=None, global_seq=None)
+    alert = outgoing.alert and replace(
+        outgoing.alert, summary=_title(outgoing, delivery), description="", event_ids=[]
+    )
+    return replace(outgoing, delivery=Raw(msgspec.json.encode(delivery)), alert=alert, causes=())
+
+
+def resolved(firing: Outgoing, reason: str, now: int) -> Outgoing:
+    """A `leave` that the log does not have. It bears the seq of the alert's last delivery."""
+    assert firing.alert is not None
+    last = decode_delivery(firing.delivery)
+    identity = blake2b(last.delivery_id.encode(), digest_size=16, person=b"resolved").hexdigest()
+    leave = replace(last, delivery_id=identity, kind="leave", code="ended", message=reason)
+    alert = replace(firing.alert, status="resolved", description=reason, event_ids=[], held_back=0)
+    encoded = Raw(msgspec.json.encode(leave))
+    return replace(firing, kind="leave", written_at=now, delivery=encoded, alert=alert, causes=())
+
+
+def _title(outgoing: Outgoing, delivery: Delivery) -> str:
+    about = delivery.code if delivery.kind == "notice" else "late" if delivery.kind == "late" else None
+    return ": ".join(filter(None, (inert(outgoing.subscription), about or view_key(delivery))))
+
+
+def _listing(delivery: Delivery) -> str:
+    if delivery.rows is None:
+        lines = _facts(delivery.row or {})
+    else:
+        lines = (f"{n}. {', '.join(islice(_facts(row), _LINES))}" for n, row in enumerate(delivery.rows, 1))
+    shown = list(islice(lines, _LINES + 1))
+    return "\n".join(shown if len(shown) <= _LINES else [*shown[:_LINES], "\u2026"])
+
+
+def _facts(row: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
+    """The state before an event would crowd out the one after it."""
+    for name, value in row.items():
+        if prefix + name in ("previous", "resource.reporter") and isinstance(value, dict):
+            continue
+        if isinstance(value, dict):
+            yield from _facts(value, f"{prefix}{name}.")
+        elif value is not None:
+            yield f"{inert(prefix + name)}: {inert(value)}"

@@ -1,0 +1,43 @@
+"""How a subscription's deliveries are put to people, and what a sink is told of each."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+Status = Literal["firing", "resolved", "event"]
+
+
+class Throttle(Struct, frozen=True):
+    """At most so many messages in any period of this length."""
+
+    messages: int
+    per: int
+
+
+class Alerting(Struct, frozen=True, omit_defaults=True):
+    """What a subscription asks of its sinks. It may change without starting the subscription afresh."""
+
+    severity: str = "warning"
+    summary: str | None = None
+    description: str | None = None
+    labels: dict[str, str] = {}
+    """These three are templates."""
+    runbook: str | None = None
+    throttle: Throttle | None = None
+    snapshot: bool = False
+    """Whether a view that starts now also fires for what is already in it."""
+
+
+class Alert(Struct, rename="camel", frozen=True):
+    key: str
+    """The same from firing to resolved."""
+    status: Status
+    since: str
+    severity: str
+    summary: str
+    description: str
+    labels: dict[str, str]
+    runbook: str | None
+    event_ids: list[str]
+    held_back: int = 0
+    """How many of the subscription's deliveries were kept from this sink since its last message."""
