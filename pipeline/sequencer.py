@@ -121,6 +121,8 @@ class Draft:
         self.answers: list[Answer] = []
         self.counts = counts or Counts()
         self.key = head.key
+        self.by_event_time = False
+        """Set for a connector's backlog, whose records bear the time at which it got round to them."""
         self._inventory = inventory
         self._settings = settings
         self.wall = wall
@@ -221,7 +223,7 @@ class Draft:
             return False
 
         time = record_timestamp(record)
-        if time is None:
+        if time is None or (self.by_event_time and report.time < time):
             time = report.time
         if time > self.clock and believable(time, self.wall):
             self.clock = max(self.clock, min(time, self.wall))

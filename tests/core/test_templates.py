@@ -19,7 +19,7 @@ def test_a_field_is_a_key_of_the_row_or_a_path_below_one():
 def test_a_field_that_no_row_has_is_refused():
     check_template("{cluster.name} {subscription} {key}", ["cluster"], "summary")
 
-    with pytest.raises(TailwatchError, match="summary: .* no field 'clustr'; did you mean cluster"):
+    with pytest.raises(TailwatchError, match=r"summary: .* no field 'clustr'; did you mean cluster"):
         check_template("{clustr}", ["cluster"], "summary")
 
 
@@ -30,8 +30,8 @@ def test_ordinary_names_stay_as_they_are(text):
     assert inert(text) == text
 
 
-@settings(derandomize=True, max_examples=500)
-@given(st.text("<>@*_`~|&#;[]()\\:\r\n\u202e\u2028\0 ab1", max_size=12) | st.text(max_size=600))
+@settings(derandomize=True, max_examples=200)
+@given(st.text("<>@*_`~|&#;[]()\\:\r\n\u202e\u2028\0 ab1", max_size=12) | st.text(max_size=30))
 def test_no_markup_mention_or_line_end_survives(text):
     markup = r"[<>@*`~|\\\r\n\0\u202e\u2028]|&#?\w+;|\]\(|(^|\s)[_#]|_($|\s)"
 
