@@ -60,6 +60,11 @@ class Access:
             if self._oidc:
                 await self._oidc.close()
 
+    @property
+    def lapsed(self) -> int:
+        """How many principals in use have grants that are unknown for want of an answer."""
+        return self._kessel.lapsed if self._kessel else 0
+
     def replace_policy(self, policy: Policy) -> None:
         self.policy = policy
         self._joined.clear()

@@ -71,6 +71,12 @@ class KesselGrants:
         held.used = now
         return held.grants if now < held.good_until else None
 
+    @property
+    def lapsed(self) -> int:
+        """How many principals in use have no grants, because their fetches fail."""
+        now = self._clock()
+        return sum(held.pauses is not None and now >= held.good_until for held in self._principals.values())
+
     async def resolve(self, principal: str) -> Grants:
         grants = self.current(principal)
         if grants is None and not self._stopped:

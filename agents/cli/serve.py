@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from agents.cli.options import refusal
-from agents.cli.service import run_until_stopped, start_logging
+from agents.cli.service import failures_logged, load_and_start_logging, run_until_stopped
 from agents.clock import wall_clock
-from agents.config.settings import Settings
 from agents.config.subscriptions import configured_definitions
 from agents.embedded.host import EmbeddedHost
 from agents.embedded.loading import load
@@ -19,17 +18,16 @@ log = logging.getLogger(__name__)
 
 
 def run_serve(path: Path, files: Sequence[str]) -> None:
-    start_logging()
     if "-" in files:
         raise refusal("serve does not read stdin; send live events to POST /v1/events")
-    settings = Settings.load(path)
+    settings = load_and_start_logging(path)
     configured = configured_definitions(settings)
     records = read_files(files, wall_clock())
 
     async def serve() -> None:
         host = EmbeddedHost(settings, make_sinks(settings))
         server = Server(host)
-        async with host.running(configured, path):
+        async with server.monitored(), host.running(configured, path):
             try:
                 await server.start()
                 counts = await load(
@@ -41,4 +39,5 @@ def run_serve(path: Path, files: Sequence[str]) -> None:
             finally:
                 await server.stop()
 
-    run_until_stopped(serve)
+    with failures_logged(settings):
+        run_until_stopped(serve)

@@ -3,30 +3,55 @@
 import asyncio
 import logging
 import signal
-import time
-from collections.abc import Callable, Coroutine
-from typing import Any
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import contextmanager
+from logging.handlers import BufferingHandler
+from pathlib import Path
+from typing import Any, NoReturn
 
+from agents.cli.errors import FAILED, REFUSED
+from agents.config.settings import Settings
+from agents.monitoring.logs import start_logging, wants_json
+from pipeline.errors import TailwatchError
+from tables.formats import StorageError
+
+_EARLY_RECORDS = 10_000
 log = logging.getLogger(__name__)
 
 
-def start_logging() -> None:
-    logging.Formatter.converter = time.gmtime
-    logging.basicConfig(
-        format="%(asctime)s.%(msecs)03dZ %(levelname)s %(message)s", datefmt="%Y-%m-%dT%H:%M:%S"
-    )
-    logging.getLogger("agents").setLevel(logging.INFO)
-    # They log every retry. What matters reaches us as an exception, and is logged once, with its context.
-    logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
-    # Its report of a malformed request quotes the request, which may hold a token.
-    logging.getLogger("aiohttp.server").addFilter(_is_our_fault)
-    for name in ("faust", "mode"):
-        logging.getLogger(name).setLevel(logging.ERROR)
+def load_and_start_logging(path: Path) -> Settings:
+    """What loading has to say waits until the form of the log is known."""
+    early = BufferingHandler(_EARLY_RECORDS)
+    logging.root.addHandler(early)
+    try:
+        settings = Settings.load(path)
+    finally:
+        logging.root.removeHandler(early)
+    start_logging(settings.log)
+    for record in early.buffer:
+        logging.root.handle(record)
+    return settings
 
 
-def _is_our_fault(record: logging.LogRecord) -> bool:
-    kind = record.exc_info[0] if record.exc_info else None
-    return kind is None or not kind.__module__.startswith("aiohttp")
+@contextmanager
+def failures_logged(settings: Settings) -> Iterator[None]:
+    """In a JSON log, the last words are an object like any other line."""
+    try:
+        yield
+    except Exception as error:
+        if not wants_json(settings.log):
+            raise
+        if isinstance(error, TailwatchError):
+            _exit(error, REFUSED)
+        if isinstance(error, StorageError):
+            _exit(TailwatchError("index_unavailable", str(error)), FAILED)
+        message = f"Tailwatch itself failed, with {type(error).__name__}"
+        _exit(TailwatchError("internal_error", message), FAILED, error)
+
+
+def _exit(error: TailwatchError, status: int, cause: Exception | None = None) -> NoReturn:
+    log.critical("%s: %s", error.code, error.message, exc_info=cause, extra={"fields": error.to_json()})
+    raise SystemExit(status)
 
 
 def run_until_stopped(service: Callable[[], Coroutine[Any, Any, None]]) -> None:

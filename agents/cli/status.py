@@ -1,3 +1,54 @@
+"""`tailwatch status`."""
+
+import sys
+from enum import StrEnum
+from typing import Annotated, cast
+
 import typer
 
+from agents.cli.errors import FAILED, REFUSED, fail
+from agents.cli.options import CaFile, TokenFile, TokenText, Urls
+from pipeline.errors import Code, TailwatchError
+
 app = typer.Typer(rich_markup_mode=None)
+_UNWELL = 1
+
+
+class StatusFormat(StrEnum):
+    json = "json"
+    table = "table"
+
+
+@app.command()
+def status(
+    url: Urls,
+    token: TokenText = None,
+    token_file: TokenFile = None,
+    ca_file: CaFile = None,
+    format: Annotated[StatusFormat | None, typer.Option(help="By default, a table on a terminal.")] = None,
+) -> None:
+    """Say how the whole installation is doing. Exits with 1 if it is unwell, and 3 if no server answers.
+
+    Example: tailwatch status --url http://127.0.0.1:8470
+    """
+    import json
+
+    from agents.cli.credentials import token_from
+    from agents.client import ApiError
+    from agents.client.status import read_status
+
+    as_json = format == StatusFormat.json if format else not sys.stdout.isatty()
+    try:
+        installation = read_status(url, token_from(token, token_file), ca_file=ca_file)
+    except ApiError as error:
+        own = TailwatchError(cast(Code, error.code), error.message)
+        own.retryable = error.retryable
+        fail(own, FAILED if error.retryable or error.code == "unavailable" else REFUSED, as_json)
+    if as_json:
+        print(json.dumps(installation))
+    else:
+        from agents.cli.status_table import print_status
+
+        print_status(installation)
+    if not installation["well"]:
+        raise SystemExit(_UNWELL)

@@ -3,14 +3,12 @@
 from pathlib import Path
 
 from agents.cli.options import refusal
-from agents.cli.service import run_until_stopped, start_logging
-from agents.config.settings import Settings
+from agents.cli.service import failures_logged, load_and_start_logging, run_until_stopped
 from agents.config.subscriptions import configured_definitions
 
 
 def run_worker(path: Path) -> None:
-    start_logging()
-    settings = Settings.load(path)
+    settings = load_and_start_logging(path)
     kafka = settings.kafka
     if kafka is None:
         raise refusal(f'{path}: a worker needs a [kafka] table, with brokers = ["host:port"]')
@@ -21,4 +19,5 @@ def run_worker(path: Path) -> None:
 
         await Worker(settings, kafka, configured).run(path)
 
-    run_until_stopped(work)
+    with failures_logged(settings):
+        run_until_stopped(work)

@@ -1,11 +1,25 @@
 """A `[sinks.NAME]` table of type `heartbeat`."""
 
-from typing import Literal
+import re
+from typing import Literal, Self
+
+from pydantic import model_validator
 
 from agents.config.endpoints import EndpointSettings
 from agents.config.kinds import Duration
+from pipeline.times import SECOND
 
 
 class HeartbeatSinkSettings(EndpointSettings):
     type: Literal["heartbeat"]
     every: Duration = "1m"  # type: ignore[assignment]
+    format: Literal["ping", "alertmanager"] = "ping"
+    labels: dict[str, str] = {}
+
+    @model_validator(mode="after")
+    def _can_be_sent(self) -> Self:
+        if self.every < SECOND:
+            raise ValueError("every is at least 1s, since the clock ticks no faster")
+        if not all(re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name) for name in self.labels):
+            raise ValueError("a label's name has letters, digits and underscores, and no digit first")
+        return self

@@ -15,6 +15,8 @@ class Metrics(Table):
     """Serves the metrics and the probes in plain HTTP, without a token."""
     max_delay: Duration = "1m"  # type: ignore[assignment]
     """How far the clock, a replica, a shard or a sink may be behind, and still count as well."""
+    max_stall: Duration = "5m"  # type: ignore[assignment]
+    """How long a loop that has work may stand still before /healthz fails."""
 
 
 class Log(Table):

@@ -2,10 +2,11 @@
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 
 from agents.audit.trail import AuditTrail
 from agents.host.node import Node
+from agents.monitoring.vitals import SEQUENCER, DutyState, KafkaState, Vitals, shard_duty, vitals_of
 from agents.sinks.base import Sink
 from agents.sinks.insight import InsightSink
 from pipeline.commands import Command
@@ -34,6 +35,32 @@ class Host(ABC):
     def owner_of(self, shard: int) -> str | None:
         """The URL of the other worker that runs a shard."""
         return None
+
+    def peers(self) -> Collection[str]:
+        """The URLs of all other workers."""
+        return ()
+
+    def duty_states(self) -> list[DutyState]:
+        """As they are where one process does everything."""
+        obstacle, shards = self.unready(), self.node.shards
+        return [
+            DutyState(SEQUENCER, "starting" if obstacle else "running", obstacle=obstacle),
+            *(
+                DutyState(shard_duty(number), "running" if number in shards else "starting")
+                for number in range(self.node.settings.shards)
+            ),
+        ]
+
+    def kafka_state(self) -> KafkaState | None:
+        return None
+
+    def progress(self) -> Mapping[str, Hashable]:
+        """For each loop that should be moving now, something that changes when it does."""
+        return {} if self.unready() else {SEQUENCER: self.node.replica.head.batch}
+
+    @property
+    def vitals(self) -> Vitals:
+        return vitals_of(self.node)
 
     @property
     def may_store_secrets(self) -> bool:

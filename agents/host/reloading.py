@@ -8,7 +8,6 @@ from agents.config.policy import Policy
 from agents.config.settings import Settings
 from agents.config.subscriptions import check_all
 from agents.host.base import Host
-from agents.host.node import Node
 from agents.sinks.registry import make_sinks
 from pipeline.errors import TailwatchError
 
@@ -48,19 +47,23 @@ async def follow_files(host: Host, config: Path | None) -> None:
     config_is_broken = False
     while True:
         await asyncio.sleep(_LOOK_SECONDS)
-        new_policy = policy_file.has_changed() and await _reload_policy(node)
+        new_policy = policy_file.has_changed() and await _reload_policy(host)
         # The configuration may have named a principal that the policy has only now.
         if config and (config_file.has_changed() or (new_policy and config_is_broken)):
             config_is_broken = not await _reload_config(host, config)
 
 
-async def _reload_policy(node: Node) -> bool:
+async def _reload_policy(host: Host) -> bool:
+    node = host.node
+    refused = host.vitals.refused_files
     assert node.settings.policy is not None
     try:
         policy = await asyncio.to_thread(Policy.load, node.settings.policy)
     except TailwatchError as error:
         log.error("keeping the old policy: %s", error.message)
+        refused["policy"] = error.message
         return False
+    refused.pop("policy", None)
     if node.access.policy and policy.hash == node.access.policy.hash:
         return False
     node.access.replace_policy(policy)
@@ -70,10 +73,11 @@ async def _reload_policy(node: Node) -> bool:
 
 async def _reload_config(host: Host, path: Path) -> bool:
     node = host.node
-    old = node.settings
+    old, refused = node.settings, host.vitals.refused_files
     try:
         edited = await asyncio.to_thread(Settings.load, path)
         if edited == old:
+            refused.pop("configuration", None)
             return True
         settings = old.model_copy(update={name: getattr(edited, name) for name in RELOADED})
         checked = await asyncio.to_thread(check_all, settings, node.access.policy, True)
@@ -82,7 +86,9 @@ async def _reload_config(host: Host, path: Path) -> bool:
             raise TailwatchError("invalid_parameter", "adding [kafka] needs a restart")
     except TailwatchError as error:
         log.error("keeping the old configuration: %s", error.message)
+        refused["configuration"] = error.message
         return False
+    refused.pop("configuration", None)
     former = node.sinks
     kept = {name: sink for name, sink in former.items() if name in settings.sinks and name not in changed}
     host.use_sinks(kept | make_sinks(settings.model_copy(update={"sinks": changed})))

@@ -5,9 +5,11 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from copy import copy
 
 from agents.clock import wall_clock
 from agents.host.node import Node
+from agents.monitoring.vitals import vitals_of
 from pipeline.sequencer import Counts, Draft
 
 
@@ -23,9 +25,11 @@ class LogWriter(ABC):
         async with self._one_at_a_time:
             draft = Draft(self.node.replica, self._settings, wall_clock(), counts)
             draft.key = draft.key or os.urandom(32)
+            before = copy(draft.counts)
             yield draft
             if not draft.is_empty:
                 await self.commit(draft)
+            vitals_of(self.node).count_records(before, draft.counts, draft.wall)
 
     @abstractmethod
     async def commit(self, draft: Draft) -> None: ...

@@ -17,6 +17,7 @@ from pipeline.times import format_time
 
 _FAILED_LOGINS_PER_SECOND = 20
 _FLOOD_SECONDS = 1
+_ANSWERED_WHILE_UNREADY = ("status", "metrics")
 
 
 class _Flood(Refusal):
@@ -55,7 +56,7 @@ class FrontDoor:
         record.actor = identity.principal
         if not self._principals.admit(identity.principal, node.settings.quotas.requests_per_second):
             raise _Flood
-        if reason := self._host.unready():
+        if record.operation not in _ANSWERED_WHILE_UNREADY and (reason := self._host.unready()):
             raise TailwatchError("index_unavailable", f"not ready: {reason}")
         grants = await node.access.resolve(identity.principal)
         record.grants_hash = grants.digest().hex()

@@ -31,8 +31,9 @@ def document() -> Json:
         ref_template="#/components/schemas/{model}",
     )
     paths: dict[str, Json] = {
-        "/healthz": _probe("Whether the process is alive"),
+        "/healthz": _probe("Whether it is making progress, or else needs a restart"),
         "/readyz": _probe("Whether it can serve"),
+        "/metrics": _metrics(),
     }
     for route in ROUTES:
         paths.setdefault(route.path, {})[route.method.lower()] = _operation(route)
@@ -91,6 +92,16 @@ def _parameters(route: Route, streams: bool) -> list[Json]:
         parameters.append({"name": "cursor", "in": "query", "schema": _TEXT})
         parameters.append({"name": "start", "in": "query", "schema": {"enum": ["earliest", "now"]}})
     return parameters
+
+
+def _metrics() -> Json:
+    responses = {
+        "200": {"description": "Prometheus's text format", "content": {"text/plain": {"schema": _TEXT}}},
+        "4XX": {"description": "Refused", "content": _json(models.Error)},
+        "503": {"description": "Not now; try again", "content": _json(models.Error)},
+    }
+    summary = "This process's metrics, for a principal who sees everything"
+    return {"get": {"operationId": "metrics", "summary": summary, "responses": responses}}
 
 
 def _probe(summary: str) -> Json:

@@ -1,9 +1,13 @@
 """Listen, route, and answer the probes."""
 
+import asyncio
 import logging
 import resource
 import socket
-from contextlib import suppress
+import ssl
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from functools import partial
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
@@ -15,7 +19,13 @@ from agents.http.errors import Refusal, error_response, json_response
 from agents.http.front_door import FrontDoor
 from agents.http.openapi import document
 from agents.http.route import Route
+from agents.http.routes.status import Scrapes
 from agents.http.table import ROUTES
+from agents.monitoring.examination import examine
+from agents.monitoring.exposition import metrics_response
+from agents.monitoring.heartbeat import send_heartbeats
+from agents.monitoring.probes import not_ready, watch_progress
+from agents.monitoring.survey import REPORT_PATH, answer_peer
 from pipeline.errors import TailwatchError
 
 _STOP_SECONDS = 1
@@ -28,23 +38,15 @@ class Server:
         self._host, self._http = host, host.node.settings.http
         self._shared = Shared(host)
         self._front_door = FrontDoor(self._shared)
-        app = web.Application(middlewares=[_errors_as_json])
-        app.on_response_prepare.append(_add_headers)
-        app.router.add_get("/healthz", self._health)
-        app.router.add_get("/readyz", self._readiness)
+        app = self._app_with_probes()
+        app.router.add_get(REPORT_PATH, partial(answer_peer, self._shared))
         for path in ("/openapi.json", "/v1/openapi.json"):
             app.router.add_get(path, self._openapi)
-        for route in ROUTES:
+        for route in (*ROUTES, Scrapes().route):
             app.router.add_route(
                 route.method, route.path.replace("{name}", "{name:[^/]+}"), self._handler(route)
             )
-        self._runner = web.AppRunner(
-            app,
-            access_log=None,
-            handler_cancellation=True,
-            shutdown_timeout=_STOP_SECONDS,
-            keepalive_timeout=_IDLE_SECONDS,
-        )
+        self._runner = _runner(app)
         self.port = 0
 
     @property
@@ -60,23 +62,10 @@ class Server:
 
     async def start(self) -> None:
         _allow_many_sockets()
-        address, _, port = self._http.listen.rpartition(":")
-        await self._runner.setup()
-        site = web.TCPSite(
-            self._runner,
-            address.strip("[]"),
-            int(port),
-            ssl_context=self._http.server_context(),
-            backlog=2048,
-        )
-        try:
-            await site.start()
-        except OSError as error:
-            message = f"cannot listen on {self._http.listen}: {error.strerror}; set http.listen"
-            raise TailwatchError("invalid_parameter", message) from None
-        self.port = self._runner.addresses[0][1]
+        self.port = await _listen(self._runner, self._http.listen, "http.listen", self._http.server_context())
+        self._host.vitals.url = self.advertised_url
         log.info("listening on %s", self.url)
-        if not (self._http.cert_file or is_loopback(address)):
+        if not (self._http.cert_file or is_loopback(self._http.listen.rpartition(":")[0])):
             log.warning(
                 "tokens cross the network in plain text; set http.cert_file, or end TLS in front of this"
             )
@@ -87,6 +76,32 @@ class Server:
             self._shared.stopping = True
             self._host.node.listeners.wake_all()
             await self._runner.cleanup()
+
+    @asynccontextmanager
+    async def monitored(self) -> AsyncIterator[None]:
+        """The watchdog, the heartbeats and the metrics port, which outlasts the API to tell of stopping."""
+        app = self._app_with_probes()
+        app.router.add_get("/metrics", self._metrics)
+        runner = _runner(app)
+        try:
+            if listen := self._host.node.settings.metrics.listen:
+                port = await _listen(runner, listen, "metrics.listen", None)
+                log.info("metrics and probes are at http://%s:%d", listen.rpartition(":")[0], port)
+            async with asyncio.TaskGroup() as group:
+                chores = (watch_progress(self._host), send_heartbeats(self._shared))
+                tasks = [group.create_task(chore) for chore in chores]
+                yield
+                for task in tasks:
+                    task.cancel()
+        finally:
+            await runner.cleanup()
+
+    def _app_with_probes(self) -> web.Application:
+        app = web.Application(middlewares=[_errors_as_json])
+        app.on_response_prepare.append(_add_headers)
+        app.router.add_get("/healthz", self._health)
+        app.router.add_get("/readyz", self._readiness)
+        return app
 
     @property
     def _scheme(self) -> str:
@@ -99,14 +114,41 @@ class Server:
         return handle
 
     async def _health(self, _: web.Request) -> web.Response:
+        if wedged := self._host.vitals.wedged:
+            return json_response({"status": f"no progress in {', '.join(wedged)}"}, 503)
         return json_response({"status": "alive"})
 
     async def _readiness(self, _: web.Request) -> web.Response:
-        reason = self._host.unready()
+        reason = not_ready(self._shared)
         return json_response({"status": reason or "ready"}, 503 if reason else 200)
+
+    async def _metrics(self, _: web.Request) -> web.Response:
+        return metrics_response(await examine(self._shared))
 
     async def _openapi(self, _: web.Request) -> web.Response:
         return json_response(document())
+
+
+def _runner(app: web.Application) -> web.AppRunner:
+    return web.AppRunner(
+        app,
+        access_log=None,
+        handler_cancellation=True,
+        shutdown_timeout=_STOP_SECONDS,
+        keepalive_timeout=_IDLE_SECONDS,
+    )
+
+
+async def _listen(runner: web.AppRunner, listen: str, setting: str, tls: ssl.SSLContext | None) -> int:
+    """Returns the port."""
+    address, _, port = listen.rpartition(":")
+    await runner.setup()
+    try:
+        await web.TCPSite(runner, address.strip("[]"), int(port), ssl_context=tls, backlog=2048).start()
+    except OSError as error:
+        message = f"cannot listen on {listen}: {error.strerror}; set {setting}"
+        raise TailwatchError("invalid_parameter", message) from None
+    return int(runner.addresses[0][1])
 
 
 @web.middleware

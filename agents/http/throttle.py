@@ -37,6 +37,10 @@ class Slots:
         self._what = what
         self._held: Counter[str] = Counter()
 
+    @property
+    def in_use(self) -> int:
+        return self._held.total()
+
     @contextmanager
     def hold(self, principal: str, limit: int) -> Iterator[None]:
         if self._held[principal] >= limit:

@@ -10,6 +10,7 @@ from aiokafka.errors import InvalidProducerEpoch, ProducerFenced
 
 from agents.host.signals import Signal, backoff
 from agents.kafka.clients import PASSING_FAULTS
+from agents.monitoring.vitals import DutyState, Stage
 
 Stream = Callable[[AsyncIterator[Any]], AsyncIterable[Any]]
 """Makes a Faust stream in which each event is a whole batch of work."""
@@ -23,6 +24,10 @@ class Duty(ABC):
 
     def __init__(self, name: str) -> None:
         self.name = name
+        self.steps = 0
+        """Rises whenever it shows life, be it by failing."""
+        self.obstacle: str | None = None
+        self._restarts = 0
         self.idle = asyncio.Event()
         self.idle.set()
         self._assigned = False
@@ -32,6 +37,19 @@ class Duty(ABC):
 
     def is_ours(self) -> bool:
         return self._assigned
+
+    @property
+    @abstractmethod
+    def is_working(self) -> bool:
+        """It has read what the last owner left, and is doing the job."""
+
+    @property
+    def has_work(self) -> bool:
+        return self.is_ours()
+
+    def state(self) -> DutyState:
+        stage: Stage = "elsewhere" if not self.is_ours() else "running" if self.is_working else "starting"
+        return DutyState(self.name, stage, self._restarts, self.obstacle if stage == "starting" else None)
 
     def doubt(self) -> None:
         """A rebalance has begun. Work goes on through it, but a duty that is lost is not taken back."""
@@ -57,15 +75,19 @@ class Duty(ABC):
                 pauses = backoff(0.5, 10)
             except* (ProducerFenced, InvalidProducerEpoch):
                 log.warning("%s: another worker has taken over", self.name)
+                self.obstacle = "another worker has taken over"
                 pause = _FENCED_SECONDS  # long enough to hear of the rebalance, rather than fence it back
             except* PASSING_FAULTS as errors:
                 log.warning(
                     "%s: starting again from the last commit, after %r", self.name, errors.exceptions[0]
                 )
+                self.obstacle = f"it failed with {type(errors.exceptions[0]).__name__}"
                 pause = next(pauses)
             finally:
+                self.steps += 1
                 self.idle.set()
             if pause:
+                self._restarts += 1
                 await self._changed.wait(pause)
 
     @abstractmethod

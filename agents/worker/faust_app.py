@@ -31,10 +31,15 @@ class _App(faust.App):
     logger = logging.getLogger("faust.app")
 
 
-def _report_thread_failure(failure: threading.ExceptHookArgs) -> None:
+def _ignore_cancelled_threads() -> None:
     """Stopped while its broker is away, Faust's consumer thread ends with a CancelledError of aiokafka's."""
-    if failure.exc_type is not asyncio.CancelledError:
-        threading.__excepthook__(failure)
+    report = threading.excepthook
+
+    def report_others(failure: threading.ExceptHookArgs) -> None:
+        if failure.exc_type is not asyncio.CancelledError:
+            report(failure)
+
+    threading.excepthook = report_others
 
 
 def make_app(
@@ -46,7 +51,7 @@ def make_app(
     on_failure: Callable[[BaseException], None],
 ) -> faust.App:
     """Partition n of the topic stands for duties[n]."""
-    threading.excepthook = _report_thread_failure
+    _ignore_cancelled_threads()
     session = kafka.session_timeout / 1000
     app = _App(
         f"{kafka.prefix}.workers",
@@ -95,6 +100,10 @@ def owner_url(app: faust.App, owners_topic: str, partition: int) -> str | None:
     """Each member's URL reaches the others with its assignment."""
     owners = cast(PartitionAssignor, app.assignor).external_topics_metadata()
     return next((url for url, topics in owners.items() if partition in topics.get(owners_topic, ())), None)
+
+
+def member_urls(app: faust.App) -> set[str]:
+    return set(cast(PartitionAssignor, app.assignor).external_topics_metadata())
 
 
 def _credentials(kafka: Kafka) -> faust.SASLCredentials | faust.SSLCredentials | None:

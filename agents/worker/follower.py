@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import AsyncIterator, Iterable, Iterator
 
 from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 
@@ -27,9 +27,18 @@ class Follower:
         self._node, self._replica, self._kafka, self._topics = node, node.replica, kafka, topics
         self._partition = TopicPartition(topics.log, 0)
         self.is_filled = False
+        self.steps = 0
+        """Rises whenever it reads something, or fails."""
         self._read_to = 0
         """Like the replica's offset, but past the marks that end transactions too."""
         self._probe: AIOKafkaConsumer | None = None
+        self._changelog: Changelog | None = None
+        """Of the resources, as of this follower's last append."""
+
+    @property
+    def read_to(self) -> int:
+        # A committed batch is followed by one mark that ends its transaction.
+        return max(self._read_to, (self._replica.mark("offset") or -1) + 1)
 
     async def run(self) -> None:
         pauses = backoff(0.5, 10)
@@ -42,6 +51,7 @@ class Follower:
                     await self._tail(client)
             except PASSING_FAULTS as error:
                 self._probe = None
+                self.steps += 1
                 log.warning("cannot read the log, and will try again: %r", error)
                 await asyncio.sleep(next(pauses))
 
@@ -55,8 +65,7 @@ class Follower:
         while self._probe is None:
             await asyncio.sleep(0.05)
         end = (await self._probe.end_offsets([self._partition]))[self._partition]
-        # A committed batch is followed by one such mark.
-        while max(self._read_to, (self._replica.mark("offset") or -1) + 1) < end:
+        while self.read_to < end:
             await self._node.log_grew.wait(0.02)
 
     async def _tail(self, client: AIOKafkaConsumer) -> None:
@@ -74,6 +83,7 @@ class Follower:
             await asyncio.sleep(0)
 
     async def _catch_up(self, client: AIOKafkaConsumer) -> None:
+        self._changelog = None  # a sequencer may have written since
         offset, available = self._replica.mark("offset"), await offsets(client, self._partition)
         if offset is not None and offset > available.stop:
             # Our own last transaction may be committed, yet not marked so in the partition.
@@ -90,7 +100,7 @@ class Follower:
             await self._fill(client)
             return await self._catch_up(client)
         joiner = Joiner(self._topics.log)
-        async for records in read_range(client, self._partition, range(offset, available.stop)):
+        async for records in self._read(client, self._partition, range(offset, available.stop)):
             await self._append(self._batches(joiner, records))
         self.is_filled, self._read_to = True, available.stop
 
@@ -105,7 +115,8 @@ class Follower:
                 )
             await self._read_insights(batch.head.insights)
             # The notes tell this worker which items are split, should it come to write the changelog.
-            _, notes = Changelog(self._topics.resources, self._replica.state_table).encode(append.state)
+            self._changelog = self._changelog or Changelog(self._topics.resources, self._replica.state_table)
+            _, notes = self._changelog.encode(append.state)
             self._node.append(append._replace(state=[*append.state, *notes]), offset=offset)
 
     async def _read_insights(self, through: int) -> None:
@@ -118,7 +129,7 @@ class Follower:
             while replica.insights.through < through:
                 available = await offsets(client, partition)
                 unread = range(max(replica.mark("insights") or 0, available.start), available.stop)
-                async for records in read_range(client, partition, unread):
+                async for records in self._read(client, partition, unread):
                     writes = changelog.decode((record.key, record.value) for record in records)
                     marks = {"insights": records[-1].offset + 1} if changelog.is_between_items else {}
                     replica.write_insights(writes, **marks)
@@ -132,7 +143,7 @@ class Follower:
         replica.clear()
         changelog = Changelog(self._topics.resources, replica.state_table)
         async with consumer(self._kafka, partition) as changes:
-            async for records in read_range(changes, partition, await offsets(changes, partition)):
+            async for records in self._read(changes, partition, await offsets(changes, partition)):
                 replica.restore(changelog.decode((record.key, record.value) for record in records))
         restored = replica.stored_head()
         await self._read_insights(restored.insights)
@@ -146,7 +157,7 @@ class Follower:
         """Returns the offset after batch `last`."""
         available, joiner = await offsets(client, self._partition), Joiner(self._topics.log)
         reached, seen = available.start, last
-        async for records in read_range(client, self._partition, available):
+        async for records in self._read(client, self._partition, available):
             for append, offset in self._batches(joiner, records):
                 if append.batch.head.batch > last:
                     return reached
@@ -155,6 +166,13 @@ class Follower:
         if seen < last:
             raise TimeoutError("the log is not yet readable as far as the changelog")
         return reached
+
+    async def _read(
+        self, client: AIOKafkaConsumer, partition: TopicPartition, wanted: range
+    ) -> AsyncIterator[list[ConsumerRecord]]:
+        async for records in read_range(client, partition, wanted):
+            self.steps += 1
+            yield records
 
     def _batches(self, joiner: Joiner, records: Iterable[ConsumerRecord]) -> Iterator[tuple[Append, int]]:
         for record in records:

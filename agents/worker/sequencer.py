@@ -2,8 +2,7 @@
 
 import asyncio
 import logging
-import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterable, AsyncIterator
 from typing import NamedTuple
 
 from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
@@ -11,9 +10,11 @@ from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 from agents.config.kafka import Kafka
 from agents.host.node import Node
 from agents.host.registrar import Registrar
+from agents.host.reminder import Reminder
 from agents.host.writer import LogWriter
 from agents.kafka.admin import Admin
 from agents.kafka.clients import PASSING_FAULTS, consumer
+from agents.monitoring.vitals import SEQUENCER, vitals_of
 from agents.worker.commands import CommandReader
 from agents.worker.duty import Duty, Stream
 from agents.worker.follower import Follower
@@ -24,7 +25,6 @@ from agents.worker.transactions import fence
 from pipeline.sequencer import Draft
 
 _UPKEEP_SECONDS = 5
-_REMINDER_SECONDS = 30
 log = logging.getLogger(__name__)
 
 
@@ -34,8 +34,16 @@ class _Fetch(NamedTuple):
 
 class SequencerDuty(Duty):
     def __init__(self, node: Node, kafka: Kafka, topics: Topics, follower: Follower) -> None:
-        super().__init__("sequencer")
+        super().__init__(SEQUENCER)
         self._node, self._kafka, self._topics, self._follower = node, kafka, topics, follower
+        self._reader: SourceReader | None = None
+
+    @property
+    def is_working(self) -> bool:
+        return self._reader is not None
+
+    def source_lag(self) -> dict[str, int]:
+        return self._reader.lag() if self._reader else {}
 
     async def serve(self, stream: Stream) -> None:
         kafka, topics = self._kafka, self._topics
@@ -54,8 +62,7 @@ class SequencerDuty(Duty):
                     async with consumer(kafka, *partitions, group=f"{kafka.prefix}.sources") as client:
                         upkeep = group.create_task(self._upkeep(admin, client, partitions))
                         reader = await self._open(writer, client, partitions)
-                        async for fetch in stream(self._fetches(reader, upkeep)):
-                            await self._sequence(writer, reader, fetch.records)
+                        await self._follow(writer, reader, stream(self._fetches(reader, upkeep)))
                         chores.append(upkeep)
                 async with writer.drafting():  # so that none is stopped in the middle of a commit
                     for chore in chores:
@@ -69,8 +76,17 @@ class SequencerDuty(Duty):
         async with writer.drafting() as draft:
             draft.rejects += gaps
             _note_offsets(draft, reader)
+        vitals_of(self._node).source_gaps += len(gaps)
         log.info("sequencing %s from entry %d", ", ".join(self._kafka.sources), replica.head.seq + 1)
         return reader
+
+    async def _follow(self, writer: LogWriter, reader: SourceReader, fetches: AsyncIterable[_Fetch]) -> None:
+        self._reader, self.obstacle = reader, None
+        try:
+            async for fetch in fetches:
+                await self._sequence(writer, reader, fetch.records)
+        finally:
+            self._reader = None
 
     async def _fetches(self, reader: SourceReader, upkeep: asyncio.Task[None]) -> AsyncIterator[_Fetch]:
         while self.is_ours() and not upkeep.done():
@@ -87,17 +103,16 @@ class SequencerDuty(Duty):
 
     async def _wait_for_sources(self, admin: Admin) -> list[TopicPartition]:
         """No tick is written meanwhile, or the clock would make all of a backlog late."""
-        said_at = float("-inf")
+        reminder = Reminder(log)
         while self.is_ours():
             partitions = await self._partitions(admin)
             missing = set(self._kafka.sources) - {partition.topic for partition in partitions}
             if not missing:
                 return partitions
-            if time.monotonic() - said_at >= _REMINDER_SECONDS:
-                said_at = time.monotonic()
-                log.warning(
-                    "waiting for the source topic %s, which is not there yet", ", ".join(sorted(missing))
-                )
+            names = ", ".join(sorted(missing))
+            self.obstacle = f"waiting for the source topic {names}, which is not there yet"
+            self.steps += 1
+            reminder.warn(self.obstacle)
             await asyncio.sleep(0.5)
         return []
 

@@ -1,7 +1,7 @@
 """A shard's duty: from the replica to its partition of the delivery log."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import closing
 
 import msgspec
@@ -12,6 +12,7 @@ from agents.config.kafka import Kafka
 from agents.host.node import Node
 from agents.host.shard_runner import ShardRunner
 from agents.kafka.clients import consumer, offsets, read_range
+from agents.monitoring.vitals import shard_duty, vitals_of
 from agents.worker.duty import Duty, Stream
 from agents.worker.topics import TOMBSTONE_LIFE, Topics
 from agents.worker.transactions import Transactions, fence
@@ -24,8 +25,17 @@ log = logging.getLogger(__name__)
 
 class ShardDuty(Duty):
     def __init__(self, node: Node, kafka: Kafka, topics: Topics, number: int) -> None:
-        super().__init__(f"shard-{number}")
+        super().__init__(shard_duty(number))
         self._node, self._kafka, self._topics, self._number = node, kafka, topics, number
+
+    @property
+    def is_working(self) -> bool:
+        return self._number in self._node.shards
+
+    @property
+    def has_work(self) -> bool:
+        runner = self._node.shards.get(self._number)
+        return self.is_ours() and (runner is None or runner.shard.has_work)
 
     async def serve(self, stream: Stream) -> None:
         topics = self._topics
@@ -35,19 +45,31 @@ class ShardDuty(Duty):
                     TopicPartition(name, self._number) for name in (topics.state, topics.deliveries)
                 )
                 async with consumer(self._kafka, state) as client:
-                    changelog = await _restore_state(client, state, store)
+                    changelog = await _restore_state(client, state, store, self._step)
                 async with consumer(self._kafka, deliveries) as client:
-                    await _restore_deliveries(client, deliveries, store)
+                    await _restore_deliveries(client, deliveries, store, self._step)
                 store.reload()
                 while self.is_ours() and not self._node.replica.head.key:  # its secrets may need that key
+                    self._step()
                     await self._node.log_grew.wait(1)
                 runner = ShardRunner(
                     self._node, self._number, store, lambda made: self._journal(transactions, changelog, made)
                 )
                 log.info("running %s, with %d subscriptions", self.name, len(runner.shard.members))
-                async with runner.running():
-                    async for _ in stream(runner.turns(self.is_ours)):
-                        await runner.take_turn()
+                await self._run(runner, stream)
+
+    async def _run(self, runner: ShardRunner, stream: Stream) -> None:
+        self.obstacle = None
+        try:
+            async with runner.running():
+                async for _ in stream(runner.turns(self.is_ours)):
+                    await runner.take_turn()
+                    self._step()
+        finally:
+            vitals_of(self._node).past_deliveries.update(runner.delivery_counts)
+
+    def _step(self) -> None:
+        self.steps += 1
 
     async def _journal(
         self, transactions: Transactions, changelog: Changelog, checkpoint: Checkpoint
@@ -67,7 +89,9 @@ class ShardDuty(Duty):
         return checkpoint._replace(state=[*checkpoint.state, *notes]), marks
 
 
-async def _restore_state(client: AIOKafkaConsumer, partition: TopicPartition, store: ShardStore) -> Changelog:
+async def _restore_state(
+    client: AIOKafkaConsumer, partition: TopicPartition, store: ShardStore, step: Callable[[], None]
+) -> Changelog:
     available, offset = await offsets(client, partition), store.mark("state")
     # Compaction forgets deletions after a while, so a store that is that old cannot be topped up.
     stale = wall_clock() - (store.mark("current_at") or 0) > TOMBSTONE_LIFE // 2
@@ -77,15 +101,19 @@ async def _restore_state(client: AIOKafkaConsumer, partition: TopicPartition, st
         offset = available.start
     changelog = Changelog(partition.topic, store.state_table)
     async for records in read_range(client, partition, range(offset, available.stop)):
+        step()
         writes = changelog.decode((record.key, record.value) for record in records)
         store.write(writes, (), **({"state": records[-1].offset + 1} if changelog.is_between_items else {}))
     return changelog
 
 
-async def _restore_deliveries(client: AIOKafkaConsumer, partition: TopicPartition, store: ShardStore) -> None:
+async def _restore_deliveries(
+    client: AIOKafkaConsumer, partition: TopicPartition, store: ShardStore, step: Callable[[], None]
+) -> None:
     available, joiner = await offsets(client, partition), Joiner(partition.topic)
     offset = max(store.mark("deliveries") or 0, available.start)
     async for records in read_range(client, partition, range(offset, available.stop)):
+        step()
         runs = [(record.offset, joiner.add(record.value)) for record in records]
         if whole := [(offset, packed) for offset, packed in runs if packed]:
             store.write((), [decode_run(packed) for _, packed in whole], deliveries=whole[-1][0] + 1)

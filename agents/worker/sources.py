@@ -3,7 +3,7 @@
 import heapq
 import logging
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Mapping, Sequence
 
 from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
@@ -76,6 +76,14 @@ class SourceReader:
     def offsets(self) -> dict[TopicPartition, int]:
         """For each partition, the first offset that has not been handed out."""
         return {partition: queue.next_offset for partition, queue in self._queues.items()}
+
+    def lag(self) -> dict[str, int]:
+        """By topic, the offsets that have yet to be handed out, as far as their end has been heard of."""
+        probed = self._probe[1] if self._probe else {}
+        lag: Counter[str] = Counter()
+        for partition, queue in self._queues.items():
+            lag[partition.topic] += max(max(queue.end, probed.get(partition, 0)) - queue.next_offset, 0)
+        return dict(lag)
 
     async def read(self) -> list[ConsumerRecord]:
         queues = self._queues

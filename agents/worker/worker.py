@@ -2,8 +2,7 @@
 
 import asyncio
 import logging
-import time
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -15,17 +14,20 @@ from agents.config.settings import Settings
 from agents.host.base import Host
 from agents.host.node import Node
 from agents.host.reloading import follow_files
+from agents.host.reminder import Reminder
 from agents.host.retention import Retention
 from agents.host.signals import backoff
 from agents.http.server import Server
 from agents.kafka.admin import Admin
 from agents.kafka.clients import PASSING_FAULTS
 from agents.kafka.sender import Sender
+from agents.monitoring.vitals import SEQUENCER, DutyState, KafkaState
 from agents.sinks.registry import make_sinks
 from agents.worker.commands import as_messages
 from agents.worker.duty import Duty
-from agents.worker.faust_app import make_app, owner_url
+from agents.worker.faust_app import make_app, member_urls, owner_url
 from agents.worker.follower import Follower
+from agents.worker.lookout import Lookout
 from agents.worker.sequencer import SequencerDuty
 from agents.worker.shard import ShardDuty
 from agents.worker.topics import Topics
@@ -35,7 +37,7 @@ from pipeline.errors import TailwatchError
 
 _STOP_SECONDS = 8
 _LEAVE_SECONDS = 5
-_REMINDER_SECONDS = 30
+_QUIET_SECONDS = 10
 _FIRST_TRIM_SECONDS = 60
 log = logging.getLogger(__name__)
 
@@ -50,8 +52,11 @@ class Worker(Host):
         self.audit = TopicAudit(self._sender, self._topics.audit)
         self._follower = Follower(node, kafka, self._topics)
         self._app: faust.App | None = None
+        self._lookout = Lookout(kafka, self._topics.log, lambda: self._follower.read_to)
+        self._sequencer = SequencerDuty(node, kafka, self._topics, self._follower)
+        self._has_topics = False
         self._duties: list[Duty] = [
-            SequencerDuty(node, kafka, self._topics, self._follower),
+            self._sequencer,
             *(ShardDuty(node, kafka, self._topics, number) for number in range(settings.shards)),
         ]
 
@@ -59,9 +64,14 @@ class Worker(Host):
         """Until it is cancelled, or meets a fault that trying again cannot mend."""
         server = Server(self)
         try:
-            await server.start()
-            await self._patiently(self._prepare)
-            await self._work(server, config)
+            async with server.monitored(), asyncio.TaskGroup() as group:
+                await server.start()
+                await self._patiently(self._prepare_topics)
+                lookout = group.create_task(self._lookout.run())
+                # Before joining, so that no duty is handed to a worker that is not ready for it.
+                await self._patiently(self._follower.catch_up)
+                await self._work(server, config)
+                lookout.cancel()
         finally:
             await server.stop()
             await self.audit.close()
@@ -69,6 +79,8 @@ class Worker(Host):
             await self.node.close()
 
     def unready(self) -> str | None:
+        if not self._has_topics:
+            return "waiting for Kafka"
         if self._app is None or not self._follower.is_filled:
             return "filling the replica from Kafka"
         return None if self.node.replica.head.key else "waiting for the first sequencer"
@@ -88,26 +100,44 @@ class Worker(Host):
             return None
         return owner_url(self._app, self._topics.owners, shard + 1)
 
+    def peers(self) -> Collection[str]:
+        return member_urls(self._app) - {self.vitals.url} if self._app else ()
+
+    def duty_states(self) -> list[DutyState]:
+        return [duty.state() for duty in self._duties]
+
+    def kafka_state(self) -> KafkaState:
+        return KafkaState(self._lookout.silence, *self._lookout.lag(), self._sequencer.source_lag())
+
+    def progress(self) -> Mapping[str, Hashable]:
+        """While Kafka is away nothing can move, and a restart would mend nothing."""
+        if self._lookout.silence > min(_QUIET_SECONDS, self.node.settings.metrics.max_stall / 2000):
+            return {}
+        replica = self._follower.steps, self.node.replica.head.batch
+        progress: dict[str, Hashable] = {duty.name: duty.steps for duty in self._duties if duty.has_work}
+        if SEQUENCER in progress:
+            progress[SEQUENCER] = self._sequencer.steps, replica
+        elif self._lookout.lag()[0]:
+            progress["replica"] = replica
+        return progress
+
     @property
     def may_store_secrets(self) -> bool:
         """The key made at the first start lies in Kafka, beside what it would protect."""
         return self.node.settings.keyring is not None
 
-    async def _prepare(self) -> None:
+    async def _prepare_topics(self) -> None:
         async with Admin(self._kafka) as admin:
             await self._topics.prepare(admin)
-        # Before joining, so that no duty is handed to a worker that is not ready for it.
-        await self._follower.catch_up()
+        self._has_topics = True
 
     async def _patiently(self, attempt: Callable[[], Awaitable[None]]) -> None:
-        said_at = float("-inf")
+        reminder = Reminder(log)
         for pause in backoff(0.2, 3):
             try:
                 return await attempt()
             except PASSING_FAULTS as error:
-                if time.monotonic() - said_at >= _REMINDER_SECONDS:
-                    said_at = time.monotonic()
-                    log.warning("waiting for Kafka at %s: %s", ", ".join(self._kafka.brokers), error)
+                reminder.warn(f"waiting for Kafka at {', '.join(self._kafka.brokers)}: {error}")
                 await asyncio.sleep(pause)
 
     async def _work(self, server: Server, config: Path) -> None:

@@ -36,6 +36,15 @@ def eventually(look, describe=lambda: ""):
     return found
 
 
+def _as_text(line):
+    try:
+        record = json.loads(line)
+        text = f"{record['time']} {record['level'].upper()} {record['message']}\n"
+    except (ValueError, KeyError, TypeError):
+        return line
+    return text + (f"{record['traceback']}\n" if "traceback" in record else "")
+
+
 class Service:
     """A long-running command, with its log in a file."""
 
@@ -53,6 +62,11 @@ class Service:
 
     @property
     def log(self):
+        """As a person would read it, whatever its format."""
+        return "".join(map(_as_text, self.raw_log.splitlines(keepends=True)))
+
+    @property
+    def raw_log(self):
         return self._log_file.read_text()
 
     def until(self, look):

@@ -1,10 +1,13 @@
 """What a worker does when Kafka is absent, secured, or not as it expects."""
 
+import re
 from contextlib import closing
 
 import pytest
 import trustme
 
+from tests.monitoring.scraping import IMPATIENT_PROBES, scrape
+from tests.support.api import Api
 from tests.support.broker import LocalKafka
 from tests.support.records import change
 from tests.support.topics import Topics
@@ -18,10 +21,12 @@ IDS = {"ids": ("ops", "from events | project resource.id as id")}
 def test_it_waits_for_the_broker_and_the_source_and_outlasts_a_restart(tmp_path):
     with LocalKafka() as kafka, closing(Deployment(tmp_path, None)) as deployment:
         deployment.configure(IDS, brokers=kafka.address)
-        impatient, worker = deployment.start("other"), deployment.start()
+        impatient, worker = deployment.start("other"), deployment.start(**IMPATIENT_PROBES)
         impatient.until_logged(f"waiting for Kafka at {kafka.address}")
         assert impatient.stop() == 0
         worker.until_logged("waiting for Kafka")
+        probes = Api(re.search(r"metrics and probes are at (\S+)", worker.log)[1])
+        assert not probes.is_ready()
 
         kafka.start()
         worker.until_logged(f"waiting for the source topic {deployment.source}")
@@ -30,12 +35,17 @@ def test_it_waits_for_the_broker_and_the_source_and_outlasts_a_restart(tmp_path)
             deployment.send(change("before"))
             worker.until(lambda: deployment.rows("ids"))
 
+        worker.until(probes.is_ready)
         kafka.kill()
+        worker.until(lambda: scrape(probes.url)["tailwatch_kafka_silence_seconds"] > 4)
+        assert probes.request("GET", "/readyz")[:2] == (503, {"status": "Kafka does not answer"})
+        assert probes.request("GET", "/healthz").status == 200
         kafka.start()
         with closing(Topics(kafka.address)) as deployment.topics:
             deployment.send(change("after"))
             worker.until(lambda: len(deployment.rows("ids")) == 2)
             assert deployment.rows("ids") == [{"id": "before"}, {"id": "after"}]
+        worker.until(probes.is_ready)
 
         kafka.kill()
         assert worker.stop() == 0

@@ -1,3 +1,59 @@
-from agents.http.route import Route
+"""`GET /v1/status` and `GET /metrics`. Both answer while the host is unready, or its audit log is away."""
 
-ROUTES: tuple[Route, ...] = ()
+import time
+
+from aiohttp import web
+
+from agents.http.call import Call
+from agents.http.errors import json_response
+from agents.http.route import Route
+from agents.monitoring.examination import examine
+from agents.monitoring.exposition import metrics_response
+from agents.monitoring.report import Installation
+from agents.monitoring.survey import survey
+from pipeline.errors import TailwatchError
+
+_SCRAPE_AUDIT_SECONDS = 3600
+
+
+async def status(call: Call) -> web.StreamResponse:
+    _check_sees_everything(call)
+    call.host.audit.note(call.record)
+    installation = await survey(call.shared)
+    call.confirm_access()
+    return json_response(installation.model_dump(by_alias=True))
+
+
+class Scrapes:
+    """A principal's scrapes are audited once an hour, by a record that counts those since its last."""
+
+    def __init__(self) -> None:
+        self.route = Route("metrics", "GET", "/metrics", self._metrics, "Prometheus metrics")
+        self._unaudited: dict[str, tuple[float, int]] = {}
+
+    async def _metrics(self, call: Call) -> web.StreamResponse:
+        _check_sees_everything(call)
+        now = time.monotonic()
+        due, count = self._unaudited.get(call.principal, (now, 0))
+        if now >= due:
+            call.record.count = count + 1
+            call.host.audit.note(call.record)
+        self._unaudited[call.principal] = (now + _SCRAPE_AUDIT_SECONDS, 0) if now >= due else (due, count + 1)
+        return metrics_response(await examine(call.shared))
+
+
+def _check_sees_everything(call: Call) -> None:
+    if not call.grants.everything:
+        raise TailwatchError("permission_denied", "only a principal who sees everything may ask for this")
+
+
+ROUTES: tuple[Route, ...] = (
+    Route(
+        "status",
+        "GET",
+        "/v1/status",
+        status,
+        "How the whole installation is doing, and what is wrong",
+        gives=Installation,
+    ),
+)

@@ -1,0 +1,156 @@
+"""Look at this process, when somebody asks."""
+
+import asyncio
+import os
+import resource
+import shutil
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from importlib.metadata import version
+from pathlib import Path
+from typing import get_args
+
+from agents.clock import wall_clock
+from agents.host.node import Node
+from agents.host.shard_runner import ShardRunner
+from agents.http.call import Shared
+from agents.monitoring.probes import not_ready
+from agents.monitoring.report import (
+    DutyReport,
+    HeartbeatReport,
+    KafkaReport,
+    ShardReport,
+    SinkReport,
+    StoppedSubscription,
+    WorkerReport,
+)
+from agents.monitoring.vitals import KafkaState
+from agents.sinks.health import SinkCounts, SinkHealth
+from pipeline.deliveries import Kind
+from pipeline.member import Stage
+from pipeline.times import format_time
+
+_VERSION = version("tailwatch")
+_OUTCOMES = {"event": "events", "duplicate": "duplicates", "skipped": "skipped", "rejected": "rejected"}
+_STOPPED_LISTED = 20
+
+
+async def examine(shared: Shared) -> WorkerReport:
+    host, node, vitals = shared.host, shared.host.node, shared.host.vitals
+    used, free, size = await asyncio.to_thread(_disk, node.settings.data_dir)
+    settings, head, kafka, now = node.settings, node.replica.head, host.kafka_state(), wall_clock()
+    deliveries = sum((runner.delivery_counts for runner in node.shards.values()), vitals.past_deliveries)
+    healths = [runner.sink_health() for runner in node.shards.values()]
+    return WorkerReport(
+        url=vitals.url,
+        version=_VERSION,
+        host="worker" if kafka else "serve",
+        unready=not_ready(shared),
+        wedged=vitals.wedged,
+        log_seq=head.seq,
+        clock_delay_seconds=_age(head.clock, now) if head.clock else None,
+        max_delay_seconds=settings.metrics.max_delay / 1000,
+        kafka=_kafka(kafka) if kafka else None,
+        duties=[DutyReport(**duty._asdict()) for duty in host.duty_states()],
+        shards=[_shard(node, number, runner) for number, runner in sorted(node.shards.items())],
+        sinks=[
+            _sink(name, node.sink_counts[name], [each[name] for each in healths if name in each], now)
+            for name in sorted(node.sinks)
+        ],
+        heartbeats=[
+            HeartbeatReport(
+                name=name,
+                sent=vitals.heartbeats[name],
+                failures=vitals.heartbeat_failures[name],
+                cause=vitals.heartbeat_causes.get(name),
+            )
+            for name in settings.heartbeat_sinks
+        ],
+        records={outcome: vitals.records[field] for outcome, field in _OUTCOMES.items()},
+        last_rejected_at=format_time(vitals.rejected_at) if vitals.rejected_at else None,
+        source_gaps=vitals.source_gaps,
+        deliveries={kind: deliveries[kind] for kind in get_args(Kind)},
+        state_limit=settings.limits.state_entries,
+        open_streams=shared.streams.in_use,
+        lapsed_principals=node.access.lapsed,
+        refused_files=vitals.refused_files,
+        disk_used_bytes=used,
+        disk_free_bytes=free,
+        disk_size_bytes=size,
+        memory_bytes=_resident_bytes(),
+        memory_budget_bytes=settings.memory,
+    )
+
+
+def _kafka(state: KafkaState) -> KafkaReport:
+    return KafkaReport(
+        silence_seconds=round(state.silence, 3),
+        replica_lag=state.replica_lag,
+        replica_delay_seconds=round(state.replica_delay, 3),
+        source_lag=state.source_lag,
+    )
+
+
+def _shard(node: Node, number: int, runner: ShardRunner) -> ShardReport:
+    replica, members, unread = node.replica, runner.shard.members.values(), max(runner.shard.unread, 0)
+    stages = Counter(member.stage for member in members)
+    sizes = [(each.running.space.entries, each.definition.name) for each in members if each.running]
+    largest, name = max(sizes, default=(0, None))
+    stopped = [member.definition for member in members if member.stage == "stopped"]
+    stopped.sort(key=lambda definition: (not definition.configured, definition.name))
+    following = max(replica.head.seq - unread, replica.floor) + 1
+    waiting_since = replica.entry(following).stamp if following <= replica.head.seq else None
+    return ShardReport(
+        number=number,
+        lag=unread,
+        delay_seconds=_age(waiting_since, replica.head.clock),
+        subscriptions={stage: stages[stage] for stage in get_args(Stage)},
+        stopped=[
+            StoppedSubscription(name=each.name, principal=each.principal, configured=each.configured)
+            for each in stopped[:_STOPPED_LISTED]
+        ],
+        state_entries=sum(size for size, _ in sizes),
+        largest_state=largest,
+        largest_subscription=name if largest else None,
+    )
+
+
+def _sink(name: str, counts: SinkCounts, shards: Sequence[SinkHealth], now: int) -> SinkReport:
+    return SinkReport(
+        name=name,
+        backlog=sum(each.backlog for each in shards),
+        delay_seconds=max((_age(each.oldest, now) for each in shards), default=0),
+        parked=sum(each.parked for each in shards),
+        firing=sum(each.firing for each in shards),
+        failing_seconds=max((_age(each.failing_since, now) for each in shards), default=0),
+        cause=next((each.cause for each in shards if each.failing_since), None),
+        paused=any(each.paused for each in shards),
+        sent=counts.sent,
+        failures=counts.failures,
+        held_back=counts.held_back,
+        ever_parked=counts.parked,
+        lost=counts.lost,
+    )
+
+
+def _age(time: int | None, now: int) -> float:
+    return max(now - time, 0) / 1000 if time else 0
+
+
+def _disk(data_dir: Path) -> tuple[int, int, int]:
+    """What the directory holds, and the free and total bytes of its file system."""
+    used = 0
+    for folder, _, names in os.walk(data_dir):
+        for name in names:
+            with suppress(OSError):  # RocksDB removes files as it compacts
+                used += Path(folder, name).lstat().st_blocks * 512
+    try:
+        usage = shutil.disk_usage(data_dir)
+    except OSError:
+        return used, 0, 0
+    return used, usage.free, usage.total
+
+
+def _resident_bytes() -> int:
+    return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize()

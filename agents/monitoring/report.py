@@ -1,0 +1,123 @@
+"""How one worker is doing, and how all are. The metrics, the status and the heartbeat all read these."""
+
+from typing import Literal
+
+from pydantic import ConfigDict
+
+from agents.http.models import Body
+from agents.monitoring.vitals import Stage
+
+
+class Part(Body):
+    # During an upgrade, a report may come from a newer worker.
+    model_config = ConfigDict(extra="ignore", populate_by_name=True)
+
+
+class DutyReport(Part):
+    name: str
+    stage: Stage
+    restarts: int
+    obstacle: str | None
+
+
+class StoppedSubscription(Part):
+    name: str
+    principal: str | None
+    configured: bool
+
+
+class ShardReport(Part):
+    number: int
+    lag: int
+    """Entries of its worker's replica that it has yet to read."""
+    delay_seconds: float
+    """How far the first of those is behind the replica's clock."""
+    subscriptions: dict[str, int]
+    """By stage."""
+    stopped: list[StoppedSubscription]
+    """The first few, those of the configuration first."""
+    state_entries: int
+    largest_state: int
+    largest_subscription: str | None
+
+
+class SinkReport(Part):
+    name: str
+    backlog: int = 0
+    delay_seconds: float = 0
+    """The age of the oldest delivery of the backlog."""
+    parked: int = 0
+    firing: int = 0
+    failing_seconds: float = 0
+    cause: str | None = None
+    paused: bool = False
+    sent: int = 0
+    failures: int = 0
+    held_back: int = 0
+    ever_parked: int = 0
+    lost: int = 0
+
+
+class HeartbeatReport(Part):
+    name: str
+    sent: int
+    failures: int
+    cause: str | None
+
+
+class KafkaReport(Part):
+    silence_seconds: float
+    replica_lag: int
+    """In offsets of the log topic."""
+    replica_delay_seconds: float
+    source_lag: dict[str, int]
+    """By topic. Only the sequencer knows it."""
+
+
+class WorkerReport(Part):
+    """Counts of what has happened are since the worker started."""
+
+    url: str
+    version: str
+    host: Literal["worker", "serve"]
+    unready: str | None
+    wedged: list[str]
+    log_seq: int
+    clock_delay_seconds: float | None
+    max_delay_seconds: float
+    kafka: KafkaReport | None
+    duties: list[DutyReport]
+    shards: list[ShardReport]
+    sinks: list[SinkReport]
+    heartbeats: list[HeartbeatReport]
+    records: dict[str, int]
+    """By outcome."""
+    last_rejected_at: str | None
+    source_gaps: int
+    deliveries: dict[str, int]
+    """By kind."""
+    state_limit: int
+    open_streams: int
+    lapsed_principals: int
+    refused_files: dict[str, str]
+    disk_used_bytes: int
+    disk_free_bytes: int
+    disk_size_bytes: int
+    memory_bytes: int
+    memory_budget_bytes: int
+
+
+class Installation(Part):
+    well: bool
+    """There are no problems."""
+    flowing: bool
+    """The clock advances, and every shard runs and keeps up. Heartbeats are sent only while this holds."""
+    problems: list[str]
+    warnings: list[str]
+    owners: dict[str, str | None]
+    """The URL of the worker that runs each duty."""
+    sinks: list[SinkReport]
+    """Over all workers."""
+    workers: list[WorkerReport]
+    """Those that answered. The first is the one that was asked."""
+    silent_workers: list[str]

@@ -1,0 +1,66 @@
+"""What a process notes as it runs, because it cannot be looked up later."""
+
+from collections import Counter
+from typing import Literal, NamedTuple
+from weakref import WeakKeyDictionary
+
+from msgspec.structs import asdict
+
+from agents.host.node import Node
+from pipeline.sequencer import Counts
+
+SEQUENCER = "sequencer"
+Stage = Literal["running", "starting", "elsewhere"]
+
+
+def shard_duty(number: int) -> str:
+    return f"shard-{number}"
+
+
+class DutyState(NamedTuple):
+    name: str
+    stage: Stage
+    restarts: int = 0
+    obstacle: str | None = None
+    """What keeps it from running."""
+
+
+class KafkaState(NamedTuple):
+    silence: float
+    """Seconds since Kafka last answered."""
+    replica_lag: int
+    replica_delay: float
+    source_lag: dict[str, int]
+
+
+class Vitals:
+    """The counts are since the process started."""
+
+    def __init__(self) -> None:
+        self.url = ""
+        """Where other workers reach this one."""
+        self.records: Counter[str] = Counter()
+        """By the fields of `Counts`."""
+        self.rejected_at: int | None = None
+        self.source_gaps = 0
+        self.past_deliveries: Counter[str] = Counter()
+        """By kind, of the shard runners that have ended."""
+        self.refused_files: dict[str, str] = {}
+        """Why the last edit to the policy, or to the configuration, was not taken up."""
+        self.wedged: list[str] = []
+        self.heartbeats: Counter[str] = Counter()
+        self.heartbeat_failures: Counter[str] = Counter()
+        self.heartbeat_causes: dict[str, str] = {}
+        """Of each heartbeat sink whose last attempt failed."""
+
+    def count_records(self, before: Counts, after: Counts, wall: int) -> None:
+        self.records.update({name: count - getattr(before, name) for name, count in asdict(after).items()})
+        if after.rejected > before.rejected:
+            self.rejected_at = wall
+
+
+_vitals: WeakKeyDictionary[Node, Vitals] = WeakKeyDictionary()
+
+
+def vitals_of(node: Node) -> Vitals:
+    return _vitals.get(node) or _vitals.setdefault(node, Vitals())

@@ -1,0 +1,115 @@
+"""The heartbeat and the probes, when a part of the pipeline hangs."""
+
+import subprocess
+from contextlib import suppress
+
+import pytest
+
+from tests.monitoring.scraping import IMPATIENT_PROBES, scrape
+from tests.support.api import Api, free_port
+from tests.support.programs import program
+
+# Loaded into each process. A part hangs for as long as a file of its name exists.
+HANGING = """
+import asyncio, os
+from agents.embedded.host import EmbeddedHost
+from agents.host.shard_runner import ShardRunner
+
+def hang(kind, method, name_of):
+    original = getattr(kind, method)
+    async def hanging(self, *arguments):
+        while os.path.exists(name_of(self)):
+            await asyncio.sleep(0.05)
+        return await original(self, *arguments)
+    setattr(kind, method, hanging)
+
+hang(EmbeddedHost, "tick", lambda _: "sequencer")
+hang(ShardRunner, "take_turn", lambda runner: f"shard-{runner._number}")
+hang(ShardRunner, "drain", lambda _: "stopping")
+"""
+
+
+def heartbeat(url, more=""):
+    return f'[sinks.pulse]\ntype = "heartbeat"\nurl = "{url}"\nevery = "1s"\n{more}\n'
+
+
+def start_with_faults(site):
+    (site.folder / "sitecustomize.py").write_text(HANGING)
+    return site.start(PYTHONPATH=str(site.folder), **IMPATIENT_PROBES)
+
+
+def a_duty_to_hang(site):
+    """Among workers, one that the sequencer's worker learns of only by asking."""
+    owners = site.api("ops").ok("GET", "/v1/status")["owners"]
+    if site.command == "serve":
+        return "sequencer", 0
+    away = [(duty, url) for duty, url in owners.items() if url != owners["sequencer"]]
+    return all(owners.values()) and away and (away[0][0], site.urls.index(away[0][1]))
+
+
+def test_a_hung_duty_stops_the_heartbeat_and_fails_liveness(make_site, receiver):
+    site = start_with_faults(make_site(more=heartbeat(receiver.url)))
+    duty, number = site.until(lambda: a_duty_to_hang(site))
+    site.until(lambda: len(receiver.bodies) >= 2)
+    assert receiver.bodies[0]["clock"] < receiver.bodies[1]["clock"]
+    ops, probes = site.api("ops"), Api(site.metrics_url(number))
+
+    def wait_until_behind(seconds):
+        name = "tailwatch_clock_delay_seconds" if duty == "sequencer" else "tailwatch_shard_delay_seconds"
+        site.until(lambda: scrape(probes.url)[name] > seconds)
+
+    (site.folder / duty).touch()
+    site.until(lambda: duty in probes.request("GET", "/healthz").body["status"])
+    assert probes.request("GET", "/healthz").status == 503
+    wait_until_behind(4)
+    sent = len(receiver.bodies)
+    wait_until_behind(7)
+    assert len(receiver.bodies) == sent
+    status = ops.ok("GET", "/v1/status")
+    assert not status["flowing"] and "behind" in status["problems"][0]
+
+    (site.folder / duty).unlink()
+    site.until(lambda: len(receiver.bodies) > sent and probes.request("GET", "/healthz").status == 200)
+
+    (site.folder / "stopping").touch()
+    site.services[number].process.terminate()
+    site.until(lambda: probes.request("GET", "/readyz")[:2] == (503, {"status": "stopping"}))
+    (site.folder / "stopping").unlink()
+    assert site.services[number].wait() == 0
+
+
+def test_a_heartbeat_is_reloaded_and_its_failure_shown(serve, receiver):
+    site, receiver.status = serve().start(), 500
+    site.configure(heartbeat(f"{receiver.url}/secret"))
+
+    def problems():
+        return site.api("ops").ok("GET", "/v1/status")["problems"]
+
+    site.until(lambda: problems() == ["The heartbeat 'pulse' cannot be sent: HTTP 500."])
+    site.configure()
+    site.until(lambda: not problems())
+    assert "secret" not in site.services[0].log
+
+
+@pytest.fixture
+def alertmanager(tmp_path):
+    (tmp_path / "alertmanager.yml").write_text("{route: {receiver: none}, receivers: [{name: none}]}")
+    address = f"127.0.0.1:{free_port()}"
+    command = [program("prometheus-alertmanager", "alertmanager"), f"--web.listen-address={address}"]
+    command += ["--config.file=alertmanager.yml", "--storage.path=stored", "--cluster.listen-address="]
+    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.DEVNULL) as process:
+        yield Api(f"http://{address}")
+        process.kill()
+
+
+def test_alertmanager_shows_it_firing_until_the_pipeline_stops(serve, alertmanager):
+    more = heartbeat(alertmanager.url, 'format = "alertmanager"\nlabels = { site = "eu" }')
+    site = start_with_faults(serve(more=more))
+
+    def firing():
+        with suppress(ConnectionError):
+            return [alert["labels"] for alert in alertmanager.ok("GET", "/api/v2/alerts")]
+
+    assert site.until(firing) == [{"alertname": "TailwatchHeartbeat", "severity": "none", "site": "eu"}]
+    (site.folder / "sequencer").touch()
+    site.until(lambda: firing() == [])
