@@ -29,8 +29,8 @@ hang(ShardRunner, "drain", lambda _: "stopping")
 """
 
 
-def heartbeat(url, more=""):
-    return f'[sinks.pulse]\ntype = "heartbeat"\nurl = "{url}"\nevery = "1s"\n{more}\n'
+def heartbeat(url, name="pulse"):
+    return f'[sinks.{name}]\ntype = "heartbeat"\nurl = "{url}"\nevery = "1s"\n'
 
 
 def start_with_faults(site):
@@ -47,23 +47,30 @@ def a_duty_to_hang(site):
     return all(owners.values()) and away and (away[0][0], site.urls.index(away[0][1]))
 
 
-def test_a_hung_duty_stops_the_heartbeat_and_fails_liveness(make_site, receiver):
-    site = start_with_faults(make_site(more=heartbeat(receiver.url)))
+def test_a_hung_duty_stops_the_heartbeat_and_fails_liveness(make_site, receiver, alertmanager):
+    as_alert = heartbeat(alertmanager.url, "alert") + 'format = "alertmanager"\nlabels = { site = "eu" }'
+    site = start_with_faults(make_site(more=heartbeat(receiver.url) + as_alert))
     duty, number = site.until(lambda: a_duty_to_hang(site))
     site.until(lambda: len(receiver.bodies) >= 2)
     assert receiver.bodies[0]["clock"] < receiver.bodies[1]["clock"]
-    ops, probes = site.api("ops"), Api(site.metrics_url(number))
+    ops, probes = site.api("ops"), Api(site.services[number].metrics_url())
+
+    def firing():
+        with suppress(ConnectionError):
+            return [alert["labels"] for alert in alertmanager.ok("GET", "/api/v2/alerts")]
 
     def wait_until_behind(seconds):
         name = "tailwatch_clock_delay_seconds" if duty == "sequencer" else "tailwatch_shard_delay_seconds"
         site.until(lambda: scrape(probes.url)[name] > seconds)
 
+    assert site.until(firing) == [{"alertname": "TailwatchHeartbeat", "severity": "none", "site": "eu"}]
     (site.folder / duty).touch()
     site.until(lambda: duty in probes.request("GET", "/healthz").body["status"])
     assert probes.request("GET", "/healthz").status == 503
     wait_until_behind(4)
     sent = len(receiver.bodies)
-    wait_until_behind(7)
+    wait_until_behind(6)
+    site.until(lambda: firing() == [])
     assert len(receiver.bodies) == sent
     status = ops.ok("GET", "/v1/status")
     assert not status["flowing"] and "behind" in status["problems"][0]
@@ -100,16 +107,3 @@ def alertmanager(tmp_path):
     with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.DEVNULL) as process:
         yield Api(f"http://{address}")
         process.kill()
-
-
-def test_alertmanager_shows_it_firing_until_the_pipeline_stops(serve, alertmanager):
-    more = heartbeat(alertmanager.url, 'format = "alertmanager"\nlabels = { site = "eu" }')
-    site = start_with_faults(serve(more=more))
-
-    def firing():
-        with suppress(ConnectionError):
-            return [alert["labels"] for alert in alertmanager.ok("GET", "/api/v2/alerts")]
-
-    assert site.until(firing) == [{"alertname": "TailwatchHeartbeat", "severity": "none", "site": "eu"}]
-    (site.folder / "sequencer").touch()
-    site.until(lambda: firing() == [])

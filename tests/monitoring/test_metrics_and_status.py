@@ -4,7 +4,9 @@ import subprocess
 from agents.monitoring.catalogue import CATALOGUE
 from pipeline.decoding.records import PlainRecord
 from tests.monitoring.scraping import exposition, scrape
+from tests.security.test_kessel import started
 from tests.support.api import Api, free_port
+from tests.support.kessel import KesselServer
 from tests.support.processes import json_lines, tailwatch
 from tests.support.programs import program
 from tests.support.records import change
@@ -36,12 +38,16 @@ def status(*urls, format="json", token="ops-token"):
     return tailwatch("status", *flags, "--format", format, TAILWATCH_TOKEN=token)
 
 
+def _is_shared_out(site, installation):
+    return installation["well"] and set(installation["owners"].values()) == set(site.urls)
+
+
 def test_they_tell_what_happened(make_site, receiver):
     settings = SETTINGS.format(url=receiver.url)
     site = make_site(more=settings).start()
-    ports = [site.metrics_url(number) for number in range(len(site.services))]
+    ports = [service.metrics_url() for service in site.services]
     ops = site.api("ops")
-    site.until(lambda: ops.ok("GET", "/v1/status")["well"])
+    site.until(lambda: _is_shared_out(site, ops.ok("GET", "/v1/status")))
     before = scrape(*ports)
     twice = change("h0")
     site.send(twice, twice, *(change(f"h{number}") for number in range(1, 8)), PlainRecord(b"{}"))
@@ -97,9 +103,21 @@ def _only_operators_may_look(site, port):
     assert [Api(port).request("GET", path).status for path in ("/v1/status", "/peer/report")] == [404, 404]
     for _ in range(5):
         exposition(site.urls[0], "ops-token")
-    site.api("ops").query("from resources")  # its record is durable only after those before it
+    for number in range(len(site.urls)):
+        site.api("ops", number).query("from resources")  # its record is durable only after those before it
     scrapes = [each for each in site.audit() if (each["operation"], each["status"]) == ("metrics", 200)]
     assert sum(each["actor"] == "ops" for each in scrapes) == len(site.urls)
+
+
+def test_a_lapse_of_the_authorizer_shows(serve):
+    with KesselServer() as kessel:
+        kessel.grant("alice", "prod")
+        site = started(serve, kessel)
+        ops = site.api("ops")
+        site.until(lambda: ops.ok("GET", "/v1/status")["well"])
+        kessel.stop()
+        site.until(lambda: "no grants from Kessel" in str(ops.ok("GET", "/v1/status")["problems"]))
+        assert "\ntailwatch_authorizer_lapsed_principals 1.0\n" in exposition(site.urls[0], "ops-token")
 
 
 def test_status_tells_a_refusal_from_no_answer(serve):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -80,6 +81,10 @@ class Service:
 
     def until_logged(self, text, times=1):
         self.until(lambda: self.log.count(text) >= times)
+
+    def metrics_url(self):
+        """Needs `[metrics] listen`."""
+        return self.until(lambda: re.search(r"metrics and probes are at (\S+)", self.log))[1]
 
     def signal(self, number):
         self.process.send_signal(number)

@@ -82,11 +82,6 @@ class Site:
             self.urls[number % len(self.urls)], token or (principal and f"{principal}-token"), self._tls
         )
 
-    def metrics_url(self, number=0):
-        """Needs `[metrics] listen`."""
-        service = self.services[number]
-        return service.until(lambda: re.search(r"metrics and probes are at (\S+)", service.log))[1]
-
     def send(self, *records):
         """Returns once every worker has them."""
         self.api("ops").append(*records)

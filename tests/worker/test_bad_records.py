@@ -5,6 +5,7 @@ import random
 import pytest
 
 from pipeline.decoding.records import MAX_RECORD_BYTES
+from tests.monitoring.scraping import scrape
 from tests.support.records import change, delete, padded
 
 pytestmark = pytest.mark.kafka
@@ -89,8 +90,9 @@ def test_records_lost_to_retention_are_a_loud_gap(deployment):
 
     deployment.send(change("lost"), change("lost too"), change("kept"))
     deployment.topics.delete_records(deployment.source, before=3)
-    worker = deployment.start()
+    worker = deployment.start(TAILWATCH_METRICS_LISTEN="127.0.0.1:0")
     worker.until(lambda: len(deployment.rows("ids")) == 2)
+    assert scrape(worker.metrics_url())["tailwatch_source_gaps_total"] == 1
     assert deployment.rows("ids") == [{"id": "read"}, {"id": "kept"}]
     (gap,) = deployment.dead_letters()
     assert facts(gap)["cause"] == "gap: Kafka removed offsets 1 to 2 before they were read"

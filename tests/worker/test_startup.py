@@ -1,6 +1,5 @@
 """What a worker does when Kafka is absent, secured, or not as it expects."""
 
-import re
 from contextlib import closing
 
 import pytest
@@ -25,7 +24,7 @@ def test_it_waits_for_the_broker_and_the_source_and_outlasts_a_restart(tmp_path)
         impatient.until_logged(f"waiting for Kafka at {kafka.address}")
         assert impatient.stop() == 0
         worker.until_logged("waiting for Kafka")
-        probes = Api(re.search(r"metrics and probes are at (\S+)", worker.log)[1])
+        probes = Api(worker.metrics_url())
         assert not probes.is_ready()
 
         kafka.start()
