@@ -6,13 +6,19 @@ COPY pipeline pipeline
 COPY tables tables
 COPY agents agents
 RUN uv venv /opt/tailwatch \
- && uv pip install --python /opt/tailwatch --no-cache --constraints requirements.lock ".[kessel]"
+ && uv pip install --python /opt/tailwatch --no-cache --compile-bytecode --constraints requirements.lock ".[kessel]"
 
 FROM python:3.12-slim
 COPY --from=build /opt/tailwatch /opt/tailwatch
-RUN useradd --uid 10001 tailwatch && install -d -o tailwatch /var/lib/tailwatch
-ENV PATH=/opt/tailwatch/bin:$PATH TAILWATCH_DATA_DIR=/var/lib/tailwatch
-USER 10001
+RUN useradd --uid 10001 --user-group tailwatch && install -d -o tailwatch -g tailwatch /var/lib/tailwatch
+ENV PATH=/opt/tailwatch/bin:$PATH \
+    TAILWATCH_DATA_DIR=/var/lib/tailwatch \
+    TAILWATCH_HTTP_LISTEN=0.0.0.0:8470 \
+    TAILWATCH_METRICS_LISTEN=0.0.0.0:9470
+USER 10001:10001
 VOLUME /var/lib/tailwatch
-EXPOSE 8470
+EXPOSE 8470 9470
+# The image has no curl. The metrics port answers without TLS, whatever the API does.
+HEALTHCHECK --interval=15s --timeout=10s --start-period=30s CMD ["python", "-c", "import http.client, os, sys; worker = http.client.HTTPConnection('127.0.0.1', int(os.environ['TAILWATCH_METRICS_LISTEN'].rpartition(':')[2])); worker.request('GET', '/healthz'); sys.exit(worker.getresponse().status != 200)"]
 ENTRYPOINT ["tailwatch"]
+CMD ["worker", "--config", "/etc/tailwatch/tailwatch.toml"]

@@ -1,12 +1,24 @@
-# One broker, one worker, and generated Kessel traffic. Alerts go to the topic tailwatch.alerts.
+# A trial on one machine: Kafka, two workers, generated Kessel traffic, Alertmanager and Prometheus.
+# Nothing here has TLS or a real secret, so every port is published on loopback only.
 x-tailwatch: &tailwatch
   build: .
   depends_on: [kafka]
   restart: unless-stopped
+  read_only: true
+  tmpfs: [/tmp]
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+
+x-worker: &worker
+  <<: *tailwatch
+  command: [worker, --config, /etc/tailwatch/tailwatch.toml]
+  stop_grace_period: 30s
+  mem_limit: 768m # half as much again as `memory`
 
 services:
   kafka:
     image: apache/kafka:4.2.1
+    restart: unless-stopped
     ports: ["127.0.0.1:9092:9092"]
     environment:
       KAFKA_NODE_ID: 1
@@ -23,20 +35,46 @@ services:
       KAFKA_LOG_DIRS: /var/lib/kafka/data
     volumes: ["kafka:/var/lib/kafka/data"]
 
-  worker:
-    <<: *tailwatch
-    command: worker --config /etc/tailwatch/tailwatch.toml
-    stop_grace_period: 20s
+  worker-1:
+    <<: *worker
     ports: ["127.0.0.1:8470:8470"]
     environment:
-      TAILWATCH_KAFKA_BROKERS: kafka:19092
-      TAILWATCH_HTTP_LISTEN: 0.0.0.0:8470
-    volumes: ["./docs/examples:/etc/tailwatch:ro", "worker:/var/lib/tailwatch"]
+      TAILWATCH_HTTP_ADVERTISE: worker-1:8470
+    volumes: ["./deploy/compose:/etc/tailwatch:ro", "worker-1:/var/lib/tailwatch"]
+
+  worker-2:
+    <<: *worker
+    ports: ["127.0.0.1:8471:8470"]
+    environment:
+      TAILWATCH_HTTP_ADVERTISE: worker-2:8470
+    volumes: ["./deploy/compose:/etc/tailwatch:ro", "worker-2:/var/lib/tailwatch"]
 
   traffic:
     <<: *tailwatch
-    command: generate --brokers kafka:19092
+    command: [generate, --brokers, "kafka:19092"]
+    healthcheck:
+      disable: true
+
+  alertmanager:
+    image: prom/alertmanager:v0.28.1
+    restart: unless-stopped
+    ports: ["127.0.0.1:9093:9093"]
+    volumes:
+      - ./deploy/compose/alertmanager.yml:/etc/alertmanager/alertmanager.yml:ro
+      - alertmanager:/alertmanager
+
+  prometheus:
+    image: prom/prometheus:v3.5.0
+    restart: unless-stopped
+    ports: ["127.0.0.1:9090:9090"]
+    volumes:
+      - ./deploy/compose/prometheus.yml:/etc/prometheus/prometheus.yml:ro
+      - ./deploy/monitoring/rules.yml:/etc/prometheus/rules.yml:ro
+      - prometheus:/prometheus
 
 volumes:
   kafka:
-  worker:
+  worker-1:
+  worker-2:
+  alertmanager:
+  prometheus:
