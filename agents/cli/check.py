@@ -6,11 +6,13 @@ from pathlib import Path
 from agents.cli.errors import REFUSED, counted, describe, fail, printable, reader_left
 from agents.config.settings import Settings
 from agents.config.subscriptions import check_each, load_policy
+from agents.host.memory import checked_budget
 from pipeline.errors import TailwatchError
 
 
 def run_check(path: Path) -> None:
     settings = Settings.load(path)
+    checked_budget(settings)
     faults, lines = [], []
     for outcome in check_each(settings, load_policy(settings), strict=True):
         if isinstance(outcome, TailwatchError):

@@ -46,3 +46,10 @@ def test_a_policy_and_principals_go_together(run, examples, line, words):
     error = run("check", "-c", config).last["error"]
 
     assert error["code"] == "permission_denied" and words in error["message"]
+
+
+def test_a_memory_budget_that_a_worker_would_refuse(run, monkeypatch):
+    monkeypatch.setenv("TAILWATCH_MEMORY", "10MiB")
+    outcome = run("check", "--config", "tailwatch.toml")
+    assert outcome.status == 2
+    assert "too little for shards = 4" in outcome.err
