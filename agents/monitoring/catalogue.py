@@ -127,7 +127,7 @@ CATALOGUE = (
     _by_sink("sink_failing_seconds", "How long the sink has been failing, or 0.", "failing_seconds"),
     _by_sink("sink_paused", "1 while the sink is paused.", "paused"),
     _by_sink("sink_parked_deliveries", "Deliveries that are parked now.", "parked"),
-    _by_sink("sink_firing_alerts", "Alerts that the sink was told of, and that are not resolved.", "firing"),
+    _by_sink("sink_firing_alerts", "Alerts that are not resolved, with those held back.", "firing"),
     _by_sink("sink_sent_total", "Deliveries sent.", "sent"),
     _by_sink("sink_failures_total", "Attempts that failed.", "failures"),
     _by_sink("sink_held_back_total", "Deliveries that were held back.", "held_back"),

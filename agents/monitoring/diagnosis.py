@@ -100,8 +100,10 @@ def _worker_warnings(worker: WorkerReport) -> Iterator[str]:
                 f"and stops past {worker.state_limit:,}."
             )
     if rejected := worker.records["rejected"]:
-        where = "They are dead letters." if worker.kafka else "Their sender was told why."
-        yield f"{who} has rejected records ({rejected:,}), the last at {worker.last_rejected_at}. {where}"
+        yield (
+            f"{who} has rejected records ({rejected:,}), the last at {worker.last_rejected_at}. "
+            "See `tailwatch dead-letters`."
+        )
     if worker.source_gaps:
         yield f"{who} found that source records were gone unread. The dead letters name their offsets."
     if worker.disk_free_bytes < _LITTLE_DISK * worker.disk_size_bytes:
