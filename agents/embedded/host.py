@@ -21,6 +21,7 @@ from agents.sinks.base import Sink
 from pipeline.commands import Command
 from pipeline.decoding.records import Record
 from pipeline.entries import Definition
+from pipeline.replay import Replay
 from pipeline.sequencer import Counts, Draft, Reject
 from tables.batches import Append
 from tables.database import Durability
@@ -127,7 +128,7 @@ class EmbeddedHost(Host):
     async def catch_up(self) -> None:
         """The replica is the log."""
 
-    async def submit(self, commands: Sequence[Command]) -> None:
+    async def submit(self, commands: Sequence[Command | Replay]) -> None:
         others = await decide_replays(self._writer, commands)
         async with self._writer.drafting() as draft:
             self._registrar.decide(draft, others)

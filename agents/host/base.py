@@ -12,6 +12,7 @@ from agents.sinks.insight import InsightSink
 from pipeline.commands import Command
 from pipeline.entries import Answer
 from pipeline.errors import TailwatchError
+from pipeline.replay import Replay
 
 COMMAND_SECONDS = 30
 
@@ -29,7 +30,7 @@ class Host(ABC):
         """Wait until the replica has all that is in the log now."""
 
     @abstractmethod
-    async def submit(self, commands: Sequence[Command]) -> None:
+    async def submit(self, commands: Sequence[Command | Replay]) -> None:
         """Hand commands to the sequencer."""
 
     def owner_of(self, shard: int) -> str | None:
@@ -78,7 +79,7 @@ class Host(ABC):
             raise TailwatchError(answer.code, answer.message)
         return answer
 
-    async def execute_all(self, commands: Sequence[Command]) -> list[Answer]:
+    async def execute_all(self, commands: Sequence[Command | Replay]) -> list[Answer]:
         """They are decided in order. The answers come once this replica holds what they did."""
         awaited = self.node.awaited
         awaited |= {command.id: asyncio.get_running_loop().create_future() for command in commands}

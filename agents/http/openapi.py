@@ -8,7 +8,7 @@ from pydantic.json_schema import models_json_schema
 from agents.http import models
 from agents.http.models import Body, Json
 from agents.http.route import Route
-from agents.http.routes import context
+from agents.http.routes import context, parked
 from agents.http.routes.capabilities import VERSION
 from agents.http.table import ROUTES
 
@@ -82,8 +82,8 @@ def _parameters(route: Route, streams: bool) -> list[Json]:
         )
     if route.operation == "insights.append":
         parameters.append({"name": "Idempotency-Key", "in": "header", "schema": _TEXT})
-    if route.operation == "context":
-        parameters += [{"name": name, "in": "query", "schema": _TEXT} for name in context.PARAMETERS]
+    names = {"context": context.PARAMETERS, "parked.list": parked.PARAMETERS}.get(route.operation, ())
+    parameters += [{"name": name, "in": "query", "schema": _TEXT} for name in names]
     if streams:
         parameters.append(
             {"name": "Last-Event-ID", "in": "header", "description": "A cursor", "schema": _TEXT}

@@ -20,7 +20,7 @@ _decode = msgspec.json.Decoder(Command | Replay).decode
 _STALE = 4 * COMMAND_SECONDS * 1000
 
 
-def as_messages(command: Command) -> list[Message]:
+def as_messages(command: Command | Replay) -> list[Message]:
     """Keyed by the command, since the frames of several senders may be interleaved."""
     return [(command.id.encode(), frame, ()) for frame in frames(_encode(command))]
 

@@ -110,7 +110,7 @@ class SequencerDuty(Duty):
             if not missing:
                 return partitions
             names = ", ".join(sorted(missing))
-            self.obstacle = f"waiting for the source topic {names}, which is not there yet"
+            self.obstacle = f"waiting for the source topic {names}, which is missing, or not permitted"
             self.steps += 1
             reminder.warn(self.obstacle)
             await asyncio.sleep(0.5)

@@ -34,6 +34,7 @@ from agents.worker.topics import Topics
 from pipeline.commands import Command
 from pipeline.entries import Definition
 from pipeline.errors import TailwatchError
+from pipeline.replay import Replay
 
 _STOP_SECONDS = 8
 _LEAVE_SECONDS = 5
@@ -89,7 +90,7 @@ class Worker(Host):
         with _needing_kafka():
             await self._follower.wait_for_end()
 
-    async def submit(self, commands: Sequence[Command]) -> None:
+    async def submit(self, commands: Sequence[Command | Replay]) -> None:
         with _needing_kafka():
             await self._sender.send(
                 {(self._topics.commands, 0): [each for command in commands for each in as_messages(command)]}

@@ -222,3 +222,40 @@ async def describe(reader, case):
     for session in ("open", "secret", "moved"):
         for event in ("open-0", "secret-1", "moved-1", "moved-2"):
             await reader.ask("resume.describe", {"sessionId": session, "match": {"eventId": event}})
+
+
+def _for_operators(operation, body=None):
+    @probe(operation)
+    async def ask(reader, case):
+        yield
+        assert (await reader.ask(operation, body))["error"]["code"] == "permission_denied"
+
+
+_for_operators("dead_letters.list", {"records": True})
+_for_operators("dead_letters.replay", {"ids": [0]})
+_for_operators("dead_letters.mended", {})
+_for_operators("status")
+
+
+def _on_names(operation, body=None):
+    @probe(operation)
+    async def ask(reader, case):
+        yield
+        for name in ("spare", "missing", "ops%2Fs0"):
+            await reader.ask(operation, body, name)
+
+
+_on_names("subscriptions.pause", {})
+_on_names("subscriptions.unpause")
+
+
+def _on_parked(operation, body=None):
+    @probe(operation)
+    async def ask(reader, case):
+        yield
+        assert "error" not in await reader.ask(operation, body)
+
+
+_on_parked("parked.list")
+_on_parked("parked.resend", {})
+_on_parked("parked.discard", {"subscription": "s0"})

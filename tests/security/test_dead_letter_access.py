@@ -1,18 +1,4 @@
-"""Dead letters are for a principal who sees everything. All others get one refusal, whatever there is."""
-
-from tests.security.probes import probe
-
-
-def _refused(operation, body):
-    @probe(operation)
-    async def ask(reader, case):
-        yield
-        assert (await reader.ask(operation, body))["error"]["code"] == "permission_denied"
-
-
-_refused("dead_letters.list", {"records": True})
-_refused("dead_letters.replay", {"ids": [0]})
-_refused("dead_letters.mended", {})
+"""Dead letters are for a principal who sees everything."""
 
 
 def test_each_use_and_refusal_is_audited(serve):

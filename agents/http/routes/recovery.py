@@ -6,7 +6,6 @@ from collections.abc import AsyncGenerator, AsyncIterator, Callable, Collection
 from contextlib import aclosing, asynccontextmanager
 from io import BytesIO
 from itertools import islice
-from typing import cast
 from uuid import uuid4
 
 from aiohttp import web
@@ -20,7 +19,6 @@ from agents.http.call import Call
 from agents.http.errors import json_response
 from agents.http.models import Json
 from agents.http.route import Route
-from pipeline.commands import Command
 from pipeline.decoding.records import MAX_RECORD_BYTES, PlainRecord
 from pipeline.errors import TailwatchError
 from pipeline.replay import Outcome, Replay
@@ -103,7 +101,7 @@ class _Replaying:
     async def finish(self) -> list[Outcome]:
         waiting, self._waiting, self._bytes = self._waiting, [], 0
         self._call.confirm_access()
-        commands = [cast(Command, what) for what, *_ in waiting if isinstance(what, Replay)]
+        commands = [what for what, *_ in waiting if isinstance(what, Replay)]
         answers = iter(await self._call.host.execute_all(commands) if commands else ())
         for what, place, letter in waiting:
             outcome = Outcome.of(next(answers)) if isinstance(what, Replay) else what
