@@ -111,6 +111,8 @@ class Settings(SubscriptionsFile):
     shards: Annotated[Positive, Field(le=256)] = 4
     memory: Size = 1024**3
     """What the whole process aims to stay within. Its caches are sized from this."""
+    standby: bool = True
+    """Whether a worker keeps the shards that others run warm."""
     session_workspace: str | None = None
     """Of the agent sessions that name none."""
     kafka: Kafka | None = None
