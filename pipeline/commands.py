@@ -1,4 +1,4 @@
-"""Requests to change the durable subscriptions or the insights. The sequencer decides them, one at a time."""
+"""Requests to change the subscriptions, the insights or the resources. The sequencer decides them in turn."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from msgspec import Struct
 from msgspec.structs import replace
 
-from pipeline.entries import Answer, Definition
+from pipeline.entries import Answer, Definition, Resource
 from pipeline.errors import TailwatchError
 from pipeline.insights.ledger import InsightCommand, Ledger
 from pipeline.log import Log
@@ -30,7 +30,12 @@ class Pause(Struct, tag="pause"):
     """0 resumes."""
 
 
-Command = Put | Delete | Pause | InsightCommand
+class Seed(Struct, tag="seed"):
+    id: str
+    resources: list[Resource]
+
+
+Command = Put | Delete | Pause | Seed | InsightCommand
 
 
 def decide(draft: Draft, commands: Iterable[Command], log: Log, quota: int) -> None:
@@ -39,7 +44,9 @@ def decide(draft: Draft, commands: Iterable[Command], log: Log, quota: int) -> N
     made = Counter(each.principal for each in definitions.values() if not each.configured)
     for command in commands:
         answer = Answer(command.id)
-        if not isinstance(command, Put | Delete | Pause):
+        if isinstance(command, Seed):
+            answer.count = sum(draft.seed(each) for each in command.resources if not log.knows(each.key()))
+        elif not isinstance(command, Put | Delete | Pause):
             try:
                 answer.revision = ledger.decide(command)
             except TailwatchError as error:

@@ -60,7 +60,7 @@ class Engine:
                 if type(entry) is Revised and self._of_insights:
                     self._apply_revision(entry)
                 continue
-            found = events.candidates(entry.resource.workspace_id, entry)
+            found = [] if entry.seeded else events.candidates(entry.resource.workspace_id, entry)
             if views.size:
                 found += self._views_touched_by(entry)
             for subscription in found:

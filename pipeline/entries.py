@@ -56,6 +56,8 @@ class Event(Struct, array_like=True, tag="event", tag_field="entry", gc=False):
     resource: Resource
     previous: Resource | None
     session: Session | None = None
+    seeded: bool = False
+    """It only adds a resource from an export. Views see that, but to `from events` nothing has happened."""
 
     def after(self) -> Resource | None:
         """What the resource table holds once this event is applied."""
@@ -158,6 +160,7 @@ class Answer(Struct, array_like=True):
     message: str = ""
     created: bool = False
     revision: int = 0
+    count: int = 0
 
 
 class Batch(Struct):

@@ -35,6 +35,9 @@ class Log(Protocol):
     def events_named(self, event_id: str) -> Sequence[Event]:
         """The retained events with this id: one of Kessel's, one of an agent session, both or neither."""
 
+    def knows(self, key: bytes) -> bool:
+        """Whether a resource is live, or a retained event tells of it."""
+
     def read(self, position: int) -> Sequence[Entry]:
         """Some of the entries that follow. There are none only at the head."""
 

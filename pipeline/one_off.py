@@ -97,7 +97,8 @@ class OneOff:
             self._check_retained(position)
             entries = self._log.read_in(position, self._mark.as_of, self._workspaces)
             position = entries[-1].seq
-            seen = (as_seen_by(self._grants, entry) for entry in entries if type(entry) is Event)
+            events = (entry for entry in entries if type(entry) is Event and not entry.seeded)
+            seen = (as_seen_by(self._grants, event) for event in events)
             yield [(int_key(event.seq), event) for event in seen if event]
 
     def _insights(self, after: bytes) -> Rows:

@@ -155,6 +155,20 @@ class Draft:
                 counts.duplicates += 1
         return len(records)
 
+    def seed(self, resource: Resource) -> bool:
+        """The caller knows that the log has never heard of it. Returns whether this batch has not either."""
+        key = resource.key()
+        if key in self._resources:
+            return False
+        stored, time = _encode(resource), resource.updated_at or self.clock
+        event = Event(self._next_seq(), self.clock, "", None, "created", time, resource, None, seeded=True)
+        self._events += 1
+        self._bytes += len(stored)
+        self._resources[key] = resource, stored
+        self._entries.append(event)
+        self.accepted.append(Accepted(event, key, id_hash("", False), stored))
+        return True
+
     def read_up_to(self, topic: str, partition: int, offset: int) -> None:
         self._offsets.setdefault(topic, {})[partition] = offset
 

@@ -135,7 +135,8 @@ class Subscription:
         if old is None and new is None:
             return False
         resource = event.resource  # one that moves out of sight does so by an event that is hidden
-        self.operator.causes = (event.id,) if self.grants.allow(resource.workspace_id, resource.type) else ()
+        is_shown = not event.seeded and self.grants.allow(resource.workspace_id, resource.type)
+        self.operator.causes = (event.id,) if is_shown else ()
         self._on_change(old, new, event.stamp)
         return True
 

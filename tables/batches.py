@@ -77,4 +77,5 @@ def _as_stored(accepted: Accepted) -> tuple[Any, ...]:
         resource,
         previous,
         event.session,
+        event.seeded,
     )

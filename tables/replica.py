@@ -160,7 +160,12 @@ class Replica(InventoryTables):
         entries = (
             self.entry(seen.seq) for seen in sightings if seen and self.floor < seen.seq <= self.head.seq
         )
-        return [entry for entry in entries if isinstance(entry, Event)]
+        return [entry for entry in entries if isinstance(entry, Event) and not entry.seeded]
+
+    def knows(self, key: bytes) -> bool:
+        return self.state_table.get(RESOURCES + key) is not None or any(
+            self._history.scan(key, prefix_end(key))
+        )
 
     def events_of(self, key: bytes, position: int, count: int) -> list[Event]:
         """Some of a resource's retained events, from this position back."""

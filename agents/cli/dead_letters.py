@@ -5,24 +5,20 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 from msgspec import Struct
 
-from agents.cli.credentials import token_from
-from agents.cli.errors import FAILED, REFUSED, REJECTED_RECORDS, counted, fail, printable, reader_left
+from agents.cli import remote
+from agents.cli.errors import REJECTED_RECORDS, counted, printable
 from agents.cli.output import JsonLinesPrinter
 from agents.client.dead_letters import DeadLetter, DeadLetters
-from agents.client.errors import ApiError
-from agents.client.transport import Transport
 from agents.files.batching import in_batches
 from agents.files.dump import dump_line
 from agents.files.sources import check_sources
 from pipeline.decoding.records import PlainRecord
-from pipeline.errors import Code, TailwatchError
 from pipeline.replay import Outcome
 
-_TIMEOUT_SECONDS, _RETRY_SECONDS = 120, 10
 _FILE_RECORDS, _FILE_BYTES = 500, 1024 * 1024
 _DONE = {"event", "duplicate", "skipped"}
 Filters = Mapping[str, Any]
@@ -97,15 +93,8 @@ class Run:
 def connected(
     urls: Sequence[str], token: str | None, token_file: Path | None, ca_file: Path | None, as_json: bool
 ) -> Iterator[Run]:
-    bearer = token_from(token, token_file)
-    try:
-        transport = Transport(urls, bearer, ca_file, _TIMEOUT_SECONDS, _RETRY_SECONDS, None)
-        yield Run(DeadLetters(transport), as_json)
-    except ApiError as error:
-        status = FAILED if error.retryable else REFUSED
-        fail(TailwatchError(cast(Code, error.code), error.message), status, as_json)
-    except BrokenPipeError:
-        raise SystemExit(reader_left()) from None
+    with remote.connected(urls, token, token_file, ca_file, as_json) as client:
+        yield Run(client.dead_letters, as_json)
 
 
 def _letter_line(letter: DeadLetter) -> str:

@@ -11,7 +11,7 @@ from typing import Annotated
 
 import typer
 
-from agents.cli import insights, mcp, options, parked, recovery, resume, rule_tests, status, topics
+from agents.cli import insights, mcp, options, parked, recovery, resume, rule_tests, seed, status, topics
 from agents.cli.errors import FAILED, REFUSED, fail
 from agents.cli.options import AsPrincipal, ConfigFile, Params, PolicyFile, QueryFile, QueryText, refusal
 from pipeline.errors import TailwatchError
@@ -26,7 +26,7 @@ app = typer.Typer(
 )
 app.add_typer(insights.app, name="insights")
 app.add_typer(resume.app, name="resume")
-for module in (parked, recovery, rule_tests, status, topics):
+for module in (parked, recovery, rule_tests, seed, status, topics):
     app.add_typer(module.app)
 
 

@@ -8,6 +8,7 @@ from typing import Any, Literal, TypeVar
 from urllib.parse import quote, urlencode
 
 from agents.client.connection import Request, encode
+from agents.client.dead_letters import DeadLetters
 from agents.client.errors import ApiError
 from agents.client.insights import Insights
 from agents.client.results import (
@@ -18,6 +19,7 @@ from agents.client.results import (
     Json,
     Page,
     Parked,
+    Seeded,
     Subscription,
     Subscriptions,
 )
@@ -52,6 +54,7 @@ class Client:
         urls = [url] if isinstance(url, str) else url
         self._transport = Transport(urls, token, ca_file, timeout, retry_for, on_retry)
         self.insights = Insights(self._transport)
+        self.dead_letters = DeadLetters(self._transport)
 
     def subscribe(
         self,
@@ -199,9 +202,11 @@ class Client:
 
     def append(self, events: bytes | Iterable[Mapping[str, Any]]) -> Appended:
         """Events or dumped records, or the bytes of a file that `tailwatch query` could read."""
-        body = events if isinstance(events, bytes) else b"".join(encode(each) + b"\n" for each in events)
-        request = Request("POST", "/v1/events", body, "application/x-ndjson")
-        return self._transport.call(request, Appended, repeatable=False)
+        return self._transport.call(_posting_lines("/v1/events", events), Appended, repeatable=False)
+
+    def seed(self, resources: bytes | Iterable[Mapping[str, Any]]) -> Seeded:
+        """Up to 5,000 resources of an export, and 16 MiB."""
+        return self._transport.call(_posting_lines("/v1/seed", resources), Seeded, repeatable=True)
 
     def describe_resume(self, session_id: str, event_id: str | None = None) -> Descriptor:
         """As the server's machine has it. `agents.resume.native.checked` looks on this one."""
@@ -217,6 +222,11 @@ class Client:
         """Any JSON route. Unless it is `repeatable`, it is not sent again once it may have taken effect."""
         request = Request(method, path, None if body is None else encode(body))
         return self._transport.call(request, gives, repeatable)
+
+
+def _posting_lines(path: str, values: bytes | Iterable[Mapping[str, Any]]) -> Request:
+    body = values if isinstance(values, bytes) else b"".join(encode(each) + b"\n" for each in values)
+    return Request("POST", path, body, "application/x-ndjson")
 
 
 def _asking(query: Query, parameters: Parameters, secrets: Parameters, wait: float | None = None) -> Json:

@@ -101,6 +101,13 @@ class Appended(Result):
     rejections: list[Rejection] = []
 
 
+class Seeded(Result):
+    seeded: int
+    known: int
+    deleted: int
+    rejections: list[Rejection]
+
+
 class Capabilities(Result):
     api_version: str
     version: str

@@ -12,6 +12,7 @@ from agents.http.routes import (
     query,
     recovery,
     resume,
+    seed,
     status,
     subscribe,
     subscriptions,
@@ -76,6 +77,7 @@ ROUTES = (
     *_INSIGHT_ROUTES,
     *parked.ROUTES,
     *recovery.ROUTES,
+    *seed.ROUTES,
     *status.ROUTES,
     Route(
         "subscribe",

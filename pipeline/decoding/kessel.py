@@ -53,7 +53,9 @@ class _Reporter(Struct, gc=False):
     console_href: str | None = None
 
 
-class _Data(Struct, gc=False):
+class Described(Struct, gc=False):
+    """An envelope's `data`."""
+
     metadata: _Metadata | _Blank = None
     reporter_data: _Reporter | _Blank = None
     resource_data: JsonObject | _Blank = None
@@ -64,7 +66,7 @@ class Envelope(Struct, gc=False):
     type: str | None = None
     time: str | None = None
     subject: str | None = None
-    data: _Data | _Blank = None
+    data: Described | _Blank = None
     ts_ms: Any = None  # a heartbeat's
     reporter_resource_key: Any = None  # a tuple's
     schemaVersion: Any = UNSET  # an agent-session event's
@@ -78,7 +80,7 @@ class _Usual(Struct, gc=False, forbid_unknown_fields=True):
 read_envelope = msgspec.json.Decoder(Envelope).decode
 _read_usual = msgspec.json.Decoder(_Usual).decode
 _CLASSIFIED: dict[tuple[str | None, bytes | None], tuple[str | None, Operation]] = {}
-_NO_DATA = _Data()
+_NO_DATA = Described()
 _NO_METADATA = _Metadata()
 
 
@@ -122,6 +124,13 @@ def decode_kessel(record: Record, envelope: Envelope) -> Report | None:
     return Report(event_id, event_type, operation, event_time(envelope.time, "time", record), resource)
 
 
+def described_resource(data: Described) -> Resource:
+    metadata = data.metadata or _NO_METADATA
+    resource = Resource(_text(metadata.id) or "", metadata.resource_type)
+    _fill_state(resource, metadata, data)
+    return resource
+
+
 def event_time(text: str | None, field: str, record: Record) -> int:
     time = _time(text, field)
     if time is None:
@@ -161,7 +170,7 @@ def _classify(event_type: str | None, header: str | None) -> tuple[str | None, O
     return resource_type or None, operation
 
 
-def _fill_state(resource: Resource, metadata: _Metadata, data: _Data) -> None:
+def _fill_state(resource: Resource, metadata: _Metadata, data: Described) -> None:
     resource.workspace_id = _text(metadata.workspace_id)
     resource.org_id = _text(metadata.org_id)
     resource.created_at = _time(metadata.created_at, "created_at")

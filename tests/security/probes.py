@@ -235,6 +235,7 @@ _for_operators("dead_letters.list", {"records": True})
 _for_operators("dead_letters.replay", {"ids": [0]})
 _for_operators("dead_letters.mended", {})
 _for_operators("status")
+_for_operators("seed", {})
 
 
 def _on_names(operation, body=None):

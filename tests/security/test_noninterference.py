@@ -12,7 +12,7 @@ import pytest
 from agents.http.routes import context, insights, query
 from agents.http.table import ROUTES
 from agents.resume.trace import Trace
-from agents.sinks import pump
+from agents.sinks.insight import InsightSink
 from pipeline.access import Grants
 from pipeline.insights.ledger import Ledger
 from pipeline.insights.revisions import Revision
@@ -55,7 +55,11 @@ INSIGHT_MUTATIONS = {
     "from-insights": (Revision.as_seen_by, "grants.covers(self.needs)", "True"),
     "supersedes": (Revision.masked, "grants.covers(self.superseded_needs)", "True"),
     "insight-globalSeq": (Revision.masked, '{"globalSeq": None}', "{}"),
-    "sunk-aggregate": (pump._origin, "if shown else grants", "if shown else Grants()"),
+    "sunk-aggregate": (
+        InsightSink._propose,
+        "if outgoing.shown else grants",
+        "if outgoing.shown else NOTHING",
+    ),
     "session-event": (Trace.take, " or not as_seen_by(self._grants, event)", ""),
     "session": (Trace.descriptor, " and self._grants.allow(resource.workspace_id, resource.type)", ""),
 }
