@@ -12,6 +12,8 @@ from pipeline.subscription import Outbox, Subscription
 
 
 class Engine:
+    index_type = Index
+
     def __init__(self, outbox: Outbox, position: int = 0, insights: Insights | None = None) -> None:
         self.position = position
         """The seq of the last entry applied."""
@@ -20,8 +22,8 @@ class Engine:
         self.members: dict[Subscription, int | None] = {}
         """Each subscription, and the clock at which it is set to wake."""
         self._outbox = outbox
-        self._events = Index()
-        self._views = Index()
+        self._events = self.index_type()
+        self._views = self.index_type()
         self._insights = insights
         self._of_insights: dict[Subscription, None] = {}
         self._alarms: list[tuple[int, int, Subscription]] = []

@@ -80,6 +80,25 @@ class Index:
         return found
 
 
+class Unindexed(Index):
+    """Offers every row to every subscription. Tests and the benchmark hold `Index` against it."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._all: Members = {}
+
+    def add(self, subscription: Subscription) -> None:
+        self._all[subscription] = None
+        self.size += 1
+
+    def remove(self, subscription: Subscription) -> None:
+        del self._all[subscription]
+        self.size -= 1
+
+    def candidates(self, workspace: str | None, row: Any) -> list[Subscription]:
+        return list(self._all)
+
+
 def indexed_term(program: Program, grants: Grants) -> Term | None:
     term = program.term
     return term if term and len(term.values) * len(grants.workspaces) <= _MAX_SLOTS else None
