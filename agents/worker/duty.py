@@ -66,8 +66,8 @@ class Duty(ABC):
     async def run(self, stream: Stream) -> None:
         pauses = backoff(0.5, 10)
         while True:
-            while self._in_doubt or not self._assigned:
-                await self._changed.wait()
+            if not self._may_serve:
+                await self.stand_by()
             self.idle.clear()
             pause = 0.0
             try:
@@ -89,6 +89,15 @@ class Duty(ABC):
             if pause:
                 self._restarts += 1
                 await self._changed.wait(pause)
+
+    @property
+    def _may_serve(self) -> bool:
+        return self._assigned and not self._in_doubt
+
+    async def stand_by(self) -> None:
+        """Returns when the duty is ours."""
+        while not self._may_serve:
+            await self._changed.wait()
 
     @abstractmethod
     async def serve(self, stream: Stream) -> None:

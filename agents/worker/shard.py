@@ -1,24 +1,23 @@
 """A shard's duty: from the replica to its partition of the delivery log."""
 
 import logging
-from collections.abc import Callable, Mapping
-from contextlib import closing
+from collections.abc import Mapping
 
 import msgspec
-from aiokafka import AIOKafkaConsumer, TopicPartition
 
 from agents.clock import wall_clock
 from agents.config.kafka import Kafka
 from agents.host.node import Node
 from agents.host.shard_runner import ShardRunner
-from agents.kafka.clients import consumer, offsets, read_range
 from agents.monitoring.vitals import shard_duty, vitals_of
 from agents.worker.duty import Duty, Stream
-from agents.worker.topics import TOMBSTONE_LIFE, Topics
+from agents.worker.shard_copy import ShardCopy, copier
+from agents.worker.standby import standby_of
+from agents.worker.topics import Topics
 from agents.worker.transactions import Transactions, fence
 from tables.changelog import Changelog
-from tables.frames import Joiner, frames
-from tables.shard_store import Checkpoint, ShardStore, decode_run
+from tables.frames import frames
+from tables.shard_store import Checkpoint
 
 log = logging.getLogger(__name__)
 
@@ -27,6 +26,7 @@ class ShardDuty(Duty):
     def __init__(self, node: Node, kafka: Kafka, topics: Topics, number: int) -> None:
         super().__init__(shard_duty(number))
         self._node, self._kafka, self._topics, self._number = node, kafka, topics, number
+        self._standby = standby_of(node, kafka, topics)
 
     @property
     def is_working(self) -> bool:
@@ -37,26 +37,40 @@ class ShardDuty(Duty):
         runner = self._node.shards.get(self._number)
         return self.is_ours() and (runner is None or runner.shard.has_work)
 
+    async def run(self, stream: Stream) -> None:
+        try:
+            await super().run(stream)
+        finally:
+            self._standby.close_store(self._number)
+
+    async def stand_by(self) -> None:
+        if self._node.settings.standby:
+            with self._standby.keeping(self._number):
+                while not (self._may_serve or self._retired):
+                    await self._changed.wait(1)
+                    self._standby.check()
+        if not self._may_serve:
+            self._standby.close_store(self._number)
+        await super().stand_by()
+
     async def serve(self, stream: Stream) -> None:
         topics = self._topics
         async with fence(self._kafka, self.name, (topics.state, topics.deliveries)) as transactions:
-            with closing(self._node.open_shard_store(self._number)) as store:
-                state, deliveries = (
-                    TopicPartition(name, self._number) for name in (topics.state, topics.deliveries)
-                )
-                async with consumer(self._kafka, state) as client:
-                    changelog = await _restore_state(client, state, store, self._step)
-                async with consumer(self._kafka, deliveries) as client:
-                    await _restore_deliveries(client, deliveries, store, self._step)
-                store.reload()
-                while self.is_ours() and not self._node.replica.head.key:  # its secrets may need that key
-                    self._step()
-                    await self._node.log_grew.wait(1)
-                runner = ShardRunner(
-                    self._node, self._number, store, lambda made: self._journal(transactions, changelog, made)
-                )
-                log.info("running %s, with %d subscriptions", self.name, len(runner.shard.members))
-                await self._run(runner, stream)
+            store = self._standby.store(self._number)
+            copy = ShardCopy(store, topics, self._number)
+            async with copier(self._kafka, topics, [self._number], self._step) as reader:
+                await reader.catch_up([copy])
+            log.info("took %s over, and read %d records to catch up", self.name, copy.records_read)
+            store.reload()
+            changelog = Changelog(topics.state, store.state_table)
+            while self.is_ours() and not self._node.replica.head.key:  # its secrets may need that key
+                self._step()
+                await self._node.log_grew.wait(1)
+            runner = ShardRunner(
+                self._node, self._number, store, lambda made: self._journal(transactions, changelog, made)
+            )
+            log.info("running %s, with %d subscriptions", self.name, len(runner.shard.members))
+            await self._run(runner, stream)
 
     async def _run(self, runner: ShardRunner, stream: Stream) -> None:
         self.obstacle = None
@@ -87,33 +101,3 @@ class ShardDuty(Duty):
         if runs:
             marks["deliveries"] = ends[topics.deliveries]
         return checkpoint._replace(state=[*checkpoint.state, *notes]), marks
-
-
-async def _restore_state(
-    client: AIOKafkaConsumer, partition: TopicPartition, store: ShardStore, step: Callable[[], None]
-) -> Changelog:
-    available, offset = await offsets(client, partition), store.mark("state")
-    # Compaction forgets deletions after a while, so a store that is that old cannot be topped up.
-    stale = wall_clock() - (store.mark("current_at") or 0) > TOMBSTONE_LIFE // 2
-    if offset is None or stale or not available.start <= offset <= available.stop:
-        store.clear()
-        store.write((), (), current_at=wall_clock())
-        offset = available.start
-    changelog = Changelog(partition.topic, store.state_table)
-    async for records in read_range(client, partition, range(offset, available.stop)):
-        step()
-        writes = changelog.decode((record.key, record.value) for record in records)
-        store.write(writes, (), **({"state": records[-1].offset + 1} if changelog.is_between_items else {}))
-    return changelog
-
-
-async def _restore_deliveries(
-    client: AIOKafkaConsumer, partition: TopicPartition, store: ShardStore, step: Callable[[], None]
-) -> None:
-    available, joiner = await offsets(client, partition), Joiner(partition.topic)
-    offset = max(store.mark("deliveries") or 0, available.start)
-    async for records in read_range(client, partition, range(offset, available.stop)):
-        step()
-        runs = [(record.offset, joiner.add(record.value)) for record in records]
-        if whole := [(offset, packed) for offset, packed in runs if packed]:
-            store.write((), [decode_run(packed) for _, packed in whole], deliveries=whole[-1][0] + 1)

@@ -1,0 +1,114 @@
+"""Keep the stores of the shards that other workers run warm. Nothing here writes to Kafka or runs a sink."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from agents.config.kafka import Kafka
+from agents.host.node import Node
+from agents.host.reminder import Reminder
+from agents.kafka.clients import PASSING_FAULTS
+from agents.worker.shard_copy import ShardCopy, copier
+from agents.worker.topics import Topics
+from tables.shard_store import ShardStore
+
+_ROUND_SECONDS = 1
+_TRIM_SECONDS = 10
+_WARMING_ROUNDS = 5
+log = logging.getLogger(__name__)
+
+
+class Standby:
+    """It holds each shard's store open from standing by to owning and back, since opening one takes time."""
+
+    def __init__(self, node: Node, kafka: Kafka, topics: Topics) -> None:
+        self._node, self._kafka, self._topics = node, kafka, topics
+        self._shards = range(node.settings.shards)
+        self._stores: dict[int, ShardStore] = {}
+        self._copies: dict[int, ShardCopy] = {}
+        self._following: asyncio.Task[None] | None = None
+
+    def store(self, number: int) -> ShardStore:
+        if number not in self._stores:
+            self._stores[number] = self._node.open_shard_store(number)
+        return self._stores[number]
+
+    def close_store(self, number: int) -> None:
+        if store := self._stores.pop(number, None):
+            store.close()
+
+    async def warm_up(self) -> None:
+        """Before joining the group, so that no shard leaves a running owner to wait for a long restore."""
+        if not self._node.settings.standby:
+            return
+        copies = [ShardCopy(self.store(number), self._topics, number) for number in self._shards]
+        async with copier(self._kafka, self._topics, self._shards) as reader:
+            for _ in range(_WARMING_ROUNDS):  # the owners write on meanwhile
+                began = time.monotonic()
+                await reader.catch_up(copies)
+                if time.monotonic() - began < 2 * _ROUND_SECONDS:
+                    break
+        log.info("warmed the shards' stores with %d records", sum(copy.records_read for copy in copies))
+
+    @contextmanager
+    def keeping(self, number: int) -> Iterator[None]:
+        """Once this is left the store is the caller's, even if a round is under way."""
+        store = self.store(number)
+        store.reload()  # frees what a spell as the owner has cached
+        copy = self._copies[number] = ShardCopy(store, self._topics, number)
+        try:
+            self.check()
+            yield
+        finally:
+            copy.is_held = False
+            del self._copies[number]
+            if self._following and not self._copies:
+                self._following.cancel()
+                self._following = None
+
+    def check(self) -> None:
+        """Raises a fault that trying again cannot mend. A client without its broker may cancel the task."""
+        if self._following is None or self._following.cancelled():
+            self._following = asyncio.create_task(self._follow())
+        elif self._following.done():
+            self._following.result()
+
+    async def _follow(self) -> None:
+        reminder = Reminder(log)
+        warm: list[ShardCopy] = []
+        trim_at = 0.0
+        while self._following is asyncio.current_task():
+            try:
+                async with copier(self._kafka, self._topics, self._shards) as reader:
+                    while self._following is asyncio.current_task():
+                        copies = list(self._copies.values())
+                        await reader.catch_up(copies)
+                        if time.monotonic() >= trim_at:
+                            await self._trim(copies)
+                            trim_at = time.monotonic() + _TRIM_SECONDS
+                        for copy in copies:
+                            if copy.is_held and copy not in warm:
+                                log.info("standing by for %s", copy.name)
+                        warm = copies
+                        await asyncio.sleep(_ROUND_SECONDS)
+            except PASSING_FAULTS as error:
+                reminder.warn(f"cannot keep the standbys warm, and will try again: {error!r}")
+                await asyncio.sleep(_ROUND_SECONDS)
+
+    async def _trim(self, copies: Sequence[ShardCopy]) -> None:
+        """As the owner does."""
+        settings = self._node.settings
+        before = self._node.replica.head.clock - settings.retention.deliveries
+        for copy in copies:
+            while copy.is_held and copy.store.trim(before, settings.delivery_bytes_per_shard):
+                await asyncio.sleep(0)
+
+
+_standbys: dict[Node, Standby] = {}
+
+
+def standby_of(node: Node, kafka: Kafka, topics: Topics) -> Standby:
+    """A worker's shards share one."""
+    return _standbys.get(node) or _standbys.setdefault(node, Standby(node, kafka, topics))
