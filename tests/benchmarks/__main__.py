@@ -1,15 +1,22 @@
-"""python -m tests.benchmarks [throughput|memory|budget|streams]"""
+"""python -m tests.benchmarks [PART…]; docs/benchmark.md gives the method."""
 
 import argparse
 import signal
 import sys
+from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from tests.benchmarks import budget, memory, report, streams, throughput
+from tests.benchmarks import budget, memory, report, streams, throughput, work
+from tests.benchmarks.bench import Bench
 from tests.benchmarks.checking import BenchmarkError
+from tests.benchmarks.cluster import Cluster
 from tests.benchmarks.contenders import CONTENDERS
-from tests.support.broker import BrokerUnavailableError
+from tests.benchmarks.profiler import Profiler
+from tests.support.broker import BrokerUnavailableError, running_broker
+
+_TARGET_PARTS = ["throughput"]
+_OTHER_PARTS = ["memory", "budget", "streams"]
 
 
 def at_least_1000(text):
@@ -18,27 +25,49 @@ def at_least_1000(text):
     return int(text)
 
 
+def work_name(text):
+    if not work.is_work(text):
+        raise argparse.ArgumentTypeError(f"must be one of {', '.join(work.SINGLES)}, mixed-N or hard-N")
+    return text
+
+
+def part_name(text):
+    if text not in _TARGET_PARTS + _OTHER_PARTS:
+        raise argparse.ArgumentTypeError(f"must be one of {', '.join(_TARGET_PARTS + _OTHER_PARTS)}")
+    return text
+
+
 def parse_arguments():
     parser = argparse.ArgumentParser(
-        prog="python -m tests.benchmarks", formatter_class=argparse.ArgumentDefaultsHelpFormatter
+        prog="python -m tests.benchmarks",
+        formatter_class=argparse.ArgumentDefaultsHelpFormatter,
+        epilog="Example: python -m tests.benchmarks throughput --only tailwatch --work mixed-1000 --keep",
     )
-    add, names = parser.add_argument, [contender.name for contender in CONTENDERS]
+    add, names = parser.add_argument, list(CONTENDERS)
     count = {"type": at_least_1000, "metavar": "N"}
-    add(
-        "scenario",
-        nargs="?",
-        choices=["throughput", "memory", "budget", "streams"],
-        default="throughput",
-        help="what to measure",
-    )
-    add("--events", **count, default=200_000, help="throughput: records to generate")
-    add("--faust-events", **count, default=50_000, help="throughput: how many of them plain Faust reads")
-    add("--only", nargs="+", choices=names, default=names, help="throughput: whom to run")
+    others = ", ".join(_OTHER_PARTS)
+    add("parts", nargs="*", type=part_name, default=_TARGET_PARTS, help=f"what to measure; also {others}")
+    add("--only", nargs="+", choices=names, default=names, help="whom to run")
+    add("--work", nargs="+", type=work_name, default=work.STANDARD, help="throughput: what they run")
+    add("--events", **count, default=400_000, help="records to generate")
+    add("--inventory", **count, default=100_000, help="the resources that they concern")
+    add("--keep", action="store_true", help="leave the input on the broker, for later runs")
+    add("--profile", type=Path, metavar="FILE", help="py-spy's record of the last cell: .svg, .json or text")
+    add("--py-spy", default="--nonblocking --rate 200", metavar="OPTIONS", help="for `py-spy record`")
     add("--resources", **count, nargs="+", default=[100_000, 1_000_000], help="memory: inventory sizes")
     add("--budgets", nargs="+", default=["256MiB", "512MiB"], metavar="SIZE", help="budget: those to try")
     add("--hosts", **count, default=100_000, help="budget: how many the view holds")
     add("--streams", type=int, default=1000, metavar="N", help="streams: how many to hold open")
     return parser.parse_args()
+
+
+def measure_targets(folder, arguments):
+    profiler = arguments.profile and Profiler(arguments.profile, arguments.py_spy)
+    with running_broker() as broker, closing(Cluster(broker.address, arguments.keep)) as cluster:
+        bench = Bench(cluster, folder, arguments.events, arguments.inventory, profiler)
+        print(bench.dataset().describe())
+        throughput.run(bench, arguments.only, arguments.work)
+    print("Every answer is right.")
 
 
 def main():
@@ -47,17 +76,18 @@ def main():
         sys.exit("the benchmark reads /proc, so it needs Linux")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that no process or topic is left behind
     report.describe_machine()
+    scenarios = {
+        "memory": lambda folder: memory.run(folder, arguments.resources),
+        "budget": lambda folder: budget.run(folder, arguments.budgets, arguments.hosts),
+        "streams": lambda folder: streams.run(folder, arguments.streams, arguments.events // 4, seconds=20),
+    }
+    chosen = [scenarios[part] for part in arguments.parts if part in scenarios]
+    if set(arguments.parts) & set(_TARGET_PARTS):
+        chosen.insert(0, lambda folder: measure_targets(folder, arguments))
     try:
-        with TemporaryDirectory(prefix="tailwatch-benchmark-") as folder:
-            if arguments.scenario == "memory":
-                memory.run(Path(folder), arguments.resources)
-            elif arguments.scenario == "budget":
-                budget.run(Path(folder), arguments.budgets, arguments.hosts)
-            elif arguments.scenario == "streams":
-                streams.run(Path(folder), arguments.streams, arguments.events // 2, seconds=20)
-            else:
-                chosen = [contender for contender in CONTENDERS if contender.name in arguments.only]
-                throughput.run(Path(folder), chosen, arguments.events, arguments.faust_events)
+        for scenario in chosen:
+            with TemporaryDirectory(prefix="tailwatch-benchmark-") as folder:
+                scenario(Path(folder))
     except (BenchmarkError, BrokerUnavailableError) as error:
         sys.exit(f"the benchmark failed: {error}")
 

@@ -1,38 +1,38 @@
-"""Where a contender's alerts arrive. `take` waits briefly, and gives new (subscription, row) pairs."""
+"""A topic of alerts. A run only gathers them, so that the observer takes little of the machine."""
 
 import time
 
-from msgspec.json import decode
+from msgspec.json import decode, encode
 
-POLL_SECONDS = 0.02
+_POLL_MS = 20
 
 
-class TopicAlerts:
+class Alerts:
     def __init__(self, cluster, topic):
         cluster.create(topic)
+        self.values, self.arrivals = [], []
         self._cluster, self._consumer = cluster, cluster.follow(topic)
 
-    def take(self):
-        fetched = self._cluster.run(self._consumer.getmany(timeout_ms=POLL_SECONDS * 1000))
-        return [_alert(decode(record.value)["data"]) for records in fetched.values() for record in records]
+    def poll(self):
+        """Waits briefly, and returns how many came."""
+        fetched = self._cluster.run(self._consumer.getmany(timeout_ms=_POLL_MS))
+        values = [record.value for records in fetched.values() for record in records]
+        self.values += values
+        self.arrivals += [time.monotonic()] * len(values)
+        return len(values)
+
+    def deliveries(self):
+        """Tailwatch wraps each in a CloudEvent, and the peers send it bare."""
+        return [message.get("data", message) for message in map(decode, self.values)]
 
     def close(self):
         self._cluster.run(self._consumer.stop())
 
 
-class FileAlerts:
-    def __init__(self, path):
-        path.touch()
-        self._file, self._unfinished = path.open("rb"), b""
-
-    def take(self):
-        time.sleep(POLL_SECONDS)
-        *lines, self._unfinished = (self._unfinished + self._file.read()).split(b"\n")
-        return [_alert(decode(line)) for line in lines]
-
-    def close(self):
-        self._file.close()
+def comparable(subscription, kind, row):
+    return encode([subscription, kind, row], order="sorted").decode()
 
 
-def _alert(delivery):
-    return delivery["subscription"], delivery.get("row", delivery)
+def as_comparable(delivery):
+    row = delivery.get("row", delivery.get("rows"))
+    return comparable(delivery["subscription"], delivery.get("kind", "row"), row)

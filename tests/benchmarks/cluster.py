@@ -10,13 +10,14 @@ from tests.support.topics import Topics
 
 
 class Cluster(Topics):
-    def __init__(self, address):
+    def __init__(self, address, keeps_input=False):
         super().__init__(address)
+        self.keeps_input = keeps_input
         self._prefix = f"benchmark-{uuid4().hex[:12]}"
         self._numbers = count(1)
 
     def unique_name(self, purpose):
-        """Every topic whose name begins with it is deleted on closing."""
+        """Every topic whose name contains it is deleted on closing."""
         return f"{self._prefix}-{next(self._numbers)}-{purpose}"
 
     def create(self, name, partitions=1, **settings):
@@ -27,10 +28,32 @@ class Cluster(Topics):
         """A started consumer of a one-partition topic, for the caller to stop."""
         return self.run(self._follow(topic))
 
+    def size(self, topic):
+        """How many records it holds."""
+        return self.run(self._size(topic)) if topic in self.names() else 0
+
+    def delete(self, *topics):
+        if existing := self.names() & set(topics):
+            self.run(self._admin.delete_topics(list(existing)))
+            eventually(lambda: not existing & self.names())
+
+    def delete_under(self, prefix):
+        self.delete(*(name for name in self.names() if prefix in name))
+
     def close(self):
-        if ours := [name for name in self.names() if name.startswith(self._prefix)]:
-            self.run(self._admin.delete_topics(ours))
+        self.delete_under(self._prefix)
         super().close()
+
+    async def _size(self, topic):
+        (described,) = await self._admin.describe_topics([topic])
+        partitions = [TopicPartition(topic, each["partition"]) for each in described["partitions"]]
+        async with AIOKafkaConsumer(bootstrap_servers=self.address) as consumer:
+            consumer.assign(partitions)
+            firsts, ends = (
+                await consumer.beginning_offsets(partitions),
+                await consumer.end_offsets(partitions),
+            )
+        return sum(ends.values()) - sum(firsts.values())
 
     async def _follow(self, topic):
         consumer = AIOKafkaConsumer(

@@ -1,37 +1,48 @@
-"""The same records in a topic and in a file, with the facts from which their answers follow."""
+"""Records in a topic, with the history from which their answers follow."""
 
-from dataclasses import dataclass
-from itertools import islice
-from pathlib import Path
+from functools import cached_property
+from itertools import chain, islice
 
-from msgspec.structs import replace
-
-from agents.files.dump import dump_line
-from tests.benchmarks.facts import Fact, read_fact
-from tests.benchmarks.records import PARTITIONS, generate
+from tests.benchmarks import report
+from tests.benchmarks.facts import read_fact
+from tests.benchmarks.history import History
+from tests.benchmarks.records import PARTITIONS, WORKSPACES, closing_sentinels
 
 _RECORDS_AT_ONCE = 2000
 
 
-@dataclass(frozen=True)
 class Dataset:
-    topic: str
-    file: Path
-    facts: list[Fact]
-    value_bytes: int
+    def __init__(self, cluster, records, count):
+        self.records, self.count = records, count
+        self._cluster, self._sentinels = cluster, closing_sentinels(count)
 
+    @cached_property
+    def history(self):
+        return History([*self.records.facts(self.count), *map(read_fact, self._sentinels)])
 
-def make_dataset(cluster, folder, count, start):
-    topic = cluster.unique_name("outbox")
-    cluster.create(topic, PARTITIONS)
-    path, facts, value_bytes = folder / f"{topic}.jsonl", [], 0
-    records = generate(count, start)
-    with path.open("wb") as file:
+    @cached_property
+    def topic(self):
+        """One that an earlier run kept is used again."""
+        cluster, name = self._cluster, f"benchmark-input-{self.records.key}-{self.count}"
+        if cluster.size(name) == self.count + len(self._sentinels):
+            return name
+        topic = name if cluster.keeps_input else cluster.unique_name("input")
+        cluster.delete(topic)
+        cluster.create(topic, PARTITIONS, retention_ms="-1")
+        report.progress(f"writing {self.count:,} records to {topic}")
+        records = chain(islice(self.records, self.count), self._sentinels)
         while batch := list(islice(records, _RECORDS_AT_ONCE)):
             cluster.send(topic, batch)
-            for record in batch:
-                # They are in time order already, so the file is one partition and needs no merging.
-                file.write(dump_line(replace(record, topic=topic, partition=0, offset=len(facts))))
-                facts.append(read_fact(record, len(facts)))
-                value_bytes += len(record.value)
-    return Dataset(topic, path, facts, value_bytes)
+        return topic
+
+    def describe(self):
+        changes = self.history.changes[: -len(self._sentinels)]
+        operations = [change.operation for change in changes]
+        sizes = sorted(len(each.value) for each in islice(self.records, 10_000) if b"metadata" in each.value)
+        return (
+            f"Input: {self.count:,} records: {operations.count('created'):,} create, "
+            f"{operations.count('updated'):,} update, {operations.count('deleted'):,} delete, and "
+            f"{self.count - len(changes):,} are redeliveries. {len({each.id for each in changes}):,} "
+            f"resources, {WORKSPACES:,} workspaces, {PARTITIONS} partitions. Deletes apart, a value has "
+            f"{sizes[0]:,} to {sizes[-1]:,} bytes, and {sum(sizes) / len(sizes):,.0f} on average."
+        )

@@ -1,71 +1,82 @@
-"""Time one contender on one workload by its alerts, and check them."""
+"""Time one contender on a backlog by its alerts, and check them."""
 
 import time
-from collections import defaultdict
 from typing import NamedTuple
 
+from tests.benchmarks.alerts import as_comparable, comparable
 from tests.benchmarks.checking import check_rows
-from tests.benchmarks.facts import changes
-from tests.benchmarks.workloads import FILTER, passes_filter
 
-WARM_UP_SHARE = 0.1
-_SILENCE_SECONDS = 120
-_STRAGGLER_POLLS = 10
+WARM_UP_SHARE = 0.5
+_LEAD_SHARE = 0.05
+_SILENCE_SECONDS = 180
+_STRAGGLER_POLLS = 15
 
 
 class Measurement(NamedTuple):
-    events: int
-    """In the timed interval. None of them, if a run is so short that all its alerts come at once."""
+    records: int
+    timed: int
+    """The records in the timed interval."""
     seconds: float
     cpu_seconds: float
     peak_bytes: int
-    alerts: int
+    deliveries: int
+    start_seconds: float
+    """From its launch to its first alert."""
+
+    @property
+    def rate(self):
+        return self.timed / self.seconds
+
+    @property
+    def cpu_rate(self):
+        return self.timed / max(self.cpu_seconds, 0.01)
 
 
-def measure(contender, trial):
-    facts = trial.dataset.facts
-    history = list(changes(facts, contender.drops_redeliveries))
-    expected = {each.name: each.rows(history) for each in trial.workload.subscriptions}
-    # With n of the filter's alerts out, this many records have been dealt with.
-    done_by_alerts = [0, *(change.fact.position + 1 for change in history if passes_filter(change))]
-    found = defaultdict(list)
-    with contender.start(trial) as (process, alerts):
-        began, skipped = process.launched if contender.timed_from_launch else None, 0
-        for now in _collect(process, alerts, expected, found):
-            done = done_by_alerts[min(len(found[FILTER.name]), len(done_by_alerts) - 1)]
-            if began is None and done >= WARM_UP_SHARE * len(facts):
-                began, skipped = now, done
-        if not contender.ends_by_itself:
-            process.terminate()
-        process.finish()
-        for _ in range(_STRAGGLER_POLLS):
-            _sort_into(found, alerts.take())
-    for name in expected.keys() | found.keys():
-        check_rows(f"{contender.name}, subscription {name}", expected.get(name, []), found[name])
-    total = sum(map(len, found.values()))
+class Answer(NamedTuple):
+    positions: list[int]
+    """With n alerts out, the records up to the nth of these have been dealt with."""
+    rows: list[str]
+
+
+def answer_to(subscriptions, history):
+    due = [(each.name, one) for each in subscriptions for one in each.rule.answer(history, each.workspaces)]
+    rows = [comparable(name, one.kind, one.row) for name, one in due]
+    return Answer([0, *sorted(one.position for _, one in due)], rows)
+
+
+def measure(what, running, alerts, answer, records, profiler=None):
+    process, positions = running.process, answer.positions
+    began = now = process.sample()
+    skipped, is_warm, heard_at = 0, False, now.wall
+    while len(alerts.values) < len(answer.rows):
+        came, now = alerts.poll(), process.sample()
+        heard_at = now.wall if came else heard_at
+        if process.has_exited() or now.wall - heard_at > _SILENCE_SECONDS:
+            raise process.failure(f"gave only {len(alerts.values):,} of {len(answer.rows):,} alerts")
+        done = positions[min(len(alerts.values), len(answer.rows))]
+        if not is_warm and done >= WARM_UP_SHARE * records:
+            is_warm = True
+            read = running.records_read() if running.records_read else done
+            # Work done ahead of the alerts must not go uncounted. If there is much, the whole run is timed.
+            if read - done <= _LEAD_SHARE * records and done < positions[-1]:
+                began, skipped = process.sample(), max(read, done)
+            if profiler:
+                profiler.attach(process.pid)
+    if profiler:
+        profiler.detach()
+    check_alerts(what, alerts, answer)
     return Measurement(
-        len(facts) - skipped, now.wall - began.wall, now.cpu - began.cpu, process.peak_bytes, total
+        records,
+        positions[-1] - skipped,
+        now.wall - began.wall,
+        now.cpu - began.cpu,
+        process.peak_bytes,
+        len(answer.rows),
+        (alerts.arrivals or [time.monotonic()])[0] - process.launched.wall,
     )
 
 
-def _collect(process, alerts, expected, found):
-    """Yields the clocks after each poll, until there are enough alerts or no more will come."""
-    heard_at = time.monotonic()
-    while any(len(found[name]) < len(rows) for name, rows in expected.items()):
-        had_exited = process.has_exited()
-        taken = alerts.take()
-        now = process.sample()
-        _sort_into(found, taken)
-        yield now
-        if taken:
-            heard_at = now.wall
-        elif had_exited:
-            return
-        elif now.wall - heard_at > _SILENCE_SECONDS:
-            counts = (f"{len(found[name]):,} of {len(rows):,} {name}" for name, rows in expected.items())
-            raise process.failure(f"fell silent after these alerts: {', '.join(counts)}")
-
-
-def _sort_into(found, alerts):
-    for name, row in alerts:
-        found[name].append(row)
+def check_alerts(what, alerts, answer):
+    for _ in range(_STRAGGLER_POLLS):
+        alerts.poll()
+    check_rows(what, answer.rows, map(as_comparable, alerts.deliveries()))

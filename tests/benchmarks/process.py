@@ -24,19 +24,36 @@ class Clocks(NamedTuple):
 class Process:
     """It is reaped only by `finish` or `close`, so its CPU time can be read after it has exited."""
 
-    def __init__(self, command, folder, stdin=None):
+    def __init__(self, command, folder, **variables):
         self.output, self._log = folder / "stdout", folder / "stderr"
         self.peak_bytes = 0
         self.launched = Clocks(time.monotonic(), 0.0)
         with (
-            Path(stdin or os.devnull).open("rb") as source,
             self.output.open("wb") as output,
             self._log.open("wb") as log,
         ):
             self._child = subprocess.Popen(
-                list(map(str, command)), stdin=source, stdout=output, stderr=log, cwd=_ROOT, env=environment()
+                list(map(str, command)),
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=log,
+                cwd=_ROOT,
+                env=environment(**variables),
             )
-        self._proc = Path("/proc", str(self._child.pid))
+        self.pid = self._child.pid
+        self._proc = Path("/proc", str(self.pid))
+
+    @property
+    def log(self):
+        return self.output.read_text(errors="replace") + self._log.read_text(errors="replace")
+
+    def until(self, look, seconds=300):
+        deadline = time.monotonic() + seconds
+        while not (found := look()):
+            if self.has_exited() or time.monotonic() > deadline:
+                raise self.failure("exited" if self.has_exited() else f"was not ready in {seconds} s")
+            time.sleep(0.1)
+        return found
 
     def sample(self):
         """Call it often: the memory's high-water mark is gone once the process exits.
@@ -63,8 +80,7 @@ class Process:
             raise self.failure(f"exited with {status}")
 
     def failure(self, what):
-        log = self._log.read_text(errors="replace")[-_LOG_TAIL:]
-        return BenchmarkError(f"`{' '.join(self._child.args)}` {what}\n{log}")
+        return BenchmarkError(f"`{' '.join(self._child.args)}` {what}\n{self.log[-_LOG_TAIL:]}")
 
     def close(self):
         self._child.kill()

@@ -8,7 +8,6 @@ import pytest
 
 from tests.benchmarks import streams
 from tests.benchmarks.checking import BenchmarkError, check_rows
-from tests.benchmarks.contenders import CONTENDERS
 from tests.support.broker import ADDRESS_VARIABLE
 from tests.support.processes import environment
 
@@ -30,9 +29,9 @@ def benchmark(*arguments, **variables):
 
 @pytest.mark.kafka
 def test_every_contender_gives_the_right_answers(broker):
-    printed = benchmark("--events", "2000", **{ADDRESS_VARIABLE: broker.address})
-    for contender in CONTENDERS:
-        assert printed.count(f"| {contender.name} ") == len(contender.workloads)
+    arguments = "throughput --events 2000 --only floor tailwatch plain-faust --work filter mixed-300"
+    printed = benchmark(*arguments.split(), **{ADDRESS_VARIABLE: broker.address})
+    assert [printed.count(f"| {name} ") for name in ("floor", "tailwatch", "plain-faust")] == [1, 2, 1]
 
 
 def test_the_memory_scenario_gives_the_right_answers():

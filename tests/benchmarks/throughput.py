@@ -1,73 +1,40 @@
-"""Every contender on the same records, one after another."""
-
-from contextlib import closing
-from functools import cache
-from pathlib import Path
-from tempfile import TemporaryDirectory
+"""Every contender on each work that it runs, one after another."""
 
 from tests.benchmarks import report
-from tests.benchmarks.cluster import Cluster
-from tests.benchmarks.contenders import FAUSTS
-from tests.benchmarks.contenders.base import Trial
-from tests.benchmarks.dataset import make_dataset
-from tests.benchmarks.measure import WARM_UP_SHARE, measure
-from tests.benchmarks.records import PARTITIONS, WORKSPACES, start_time
-from tests.support.broker import running_broker
+from tests.benchmarks.contenders import CONTENDERS, HARD_SHARE
 
-_RATIOS = ["vs plain", "vs tuned"]
-_HEADINGS = ["contender", "work", "alerts", "events/s", *_RATIOS, "events/CPU s", *_RATIOS, "peak MiB"]
+_HEADINGS = ["work", "contender", "records", "timed", "deliveries/event", "events/s", "events/CPU s"]
 
 
-def run(folder, contenders, events, faust_events):
-    start, results = start_time(events), []
-    with running_broker() as broker, closing(Cluster(broker.address)) as cluster:
-
-        @cache
-        def dataset_of(count):
-            report.progress(f"generating {count:,} records")
-            dataset = make_dataset(cluster, folder, count, start)
-            _describe(dataset)
-            return dataset
-
-        for contender in contenders:
-            dataset = dataset_of(min(events, faust_events) if contender in FAUSTS else events)
-            for workload in contender.workloads:
-                report.progress(f"running {contender.name}: {workload.name}")
-                with TemporaryDirectory(dir=folder) as own:
-                    measured = measure(contender, Trial(workload, dataset, cluster, Path(own)))
-                results.append((contender, workload, measured))
-    _print_results(results)
-    if any(peer in contenders for peer in FAUSTS) and faust_events < events:
-        print(f"Faust reads only the first {faust_events:,} records.")
-
-
-def _describe(dataset):
-    facts = dataset.facts
-    print(
-        f"Input: {len(facts):,} records of {dataset.value_bytes / len(facts):,.0f} bytes on average, "
-        f"{len(facts) - len({fact.event_id for fact in facts}):,} of them redeliveries; "
-        f"{len({fact.resource_id for fact in facts}):,} resources, {WORKSPACES:,} workspaces, "
-        f"{PARTITIONS} partitions"
-    )
-
-
-def _print_results(results):
-    rates = {contender.name: _rates(each) for contender, _, each in results}
-    peers = [rates.get(peer.name, (None, None)) for peer in FAUSTS]
+def run(bench, names, works):
     rows = []
-    for contender, workload, measured in results:
-        cells = [contender.name, workload.name, f"{measured.alerts:,}"]
-        for rate, *peer_rates in zip(_rates(measured), *peers, strict=True):
-            cells.append(f"{rate:,.0f}" if rate else "-")
-            cells += [f"{rate / peer:.1f}×" if rate and peer else "-" for peer in peer_rates]
-        rows.append([*cells, report.mebibytes(measured.peak_bytes)])
-    report.table(_HEADINGS, rows, text_columns=2)
-    print(
-        f"Every answer is right. Timed from the alert {WARM_UP_SHARE:.0%} into the records to the last alert."
-    )
-    for name in dict.fromkeys(contender.name for contender, _, _ in results if contender.timed_from_launch):
-        print(f"{name} is timed from its launch, because it reads the whole file before its first alert.")
+    for work in ["decode", *works]:
+        for name in names:
+            for share in _shares(name, work, names):
+                found = bench.measured(name, work, bench.dataset(share))
+                rates = {"rate": found.rate, "cpu_rate": found.cpu_rate}
+                rows.append({"work": work, "contender": name, **found._asdict(), **rates})
+    report.table([*_HEADINGS, "CPU µs/event", "peak MiB", "start s"], list(map(_cells, rows)), text_columns=2)
+    return rows
 
 
-def _rates(measured):
-    return [measured.events / spent if spent else None for spent in (measured.seconds, measured.cpu_seconds)]
+def _shares(name, work, names):
+    share = CONTENDERS[name].share(work)
+    if name == "tailwatch" and work.startswith("hard") and "unindexed" in names:
+        return [share, HARD_SHARE]  # so that the two can be compared on the same records
+    return [share] if share else []
+
+
+def _cells(row):
+    return [
+        row["work"],
+        row["contender"],
+        f"{row['records']:,}",
+        f"{row['timed']:,}",
+        f"{row['deliveries'] / row['records']:.4f}",
+        f"{row['rate']:,.0f}",
+        f"{row['cpu_rate']:,.0f}",
+        f"{1e6 / row['cpu_rate']:,.1f}",
+        report.mebibytes(row["peak_bytes"]),
+        f"{row['start_seconds']:.0f}",
+    ]

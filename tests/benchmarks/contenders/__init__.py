@@ -1,26 +1,17 @@
-"""Who runs, and on which workloads. A new peer is a module with a `start` function, and a line here."""
+"""Who runs, on which work, and on what share of the records."""
 
 from functools import partial
 
-from tests.benchmarks.contenders import plain_faust, tailwatch
+from tests.benchmarks.contenders import plain, tailwatch
 from tests.benchmarks.contenders.base import Contender
-from tests.benchmarks.workloads import FILTER_ALONE, WITH_WINDOWS
+from tests.benchmarks.work import SINGLES
 
-FAUSTS = [
-    Contender(
-        f"{manner}-faust", partial(plain_faust.start, manner=manner), [FILTER_ALONE], drops_redeliveries=False
-    )
-    for manner in ("plain", "tuned")
+HARD_SHARE = 0.1
+_ALL = [
+    Contender("floor", plain.start_floor, {"decode": 1}),
+    Contender("tailwatch", tailwatch.start, dict.fromkeys([*SINGLES, "mixed", "hard"], 1)),
+    Contender("unindexed", partial(tailwatch.start, indexed=False), {"hard": HARD_SHARE}),
+    Contender("plain-faust", partial(plain.start_faust, manner="plain"), {"filter": 0.075}),
+    Contender("tuned-faust", partial(plain.start_faust, manner="tuned"), {"filter": 0.075}),
 ]
-
-CONTENDERS = [
-    Contender("worker", tailwatch.start_worker, [FILTER_ALONE, WITH_WINDOWS]),
-    Contender("embedded", tailwatch.start_embedded, [FILTER_ALONE, WITH_WINDOWS], ends_by_itself=True),
-    Contender(
-        "query-stdin", partial(tailwatch.start_query, on_stdin=True), [FILTER_ALONE], ends_by_itself=True
-    ),
-    Contender(
-        "query-file", tailwatch.start_query, [FILTER_ALONE], ends_by_itself=True, timed_from_launch=True
-    ),
-    *FAUSTS,
-]
+CONTENDERS = {contender.name: contender for contender in _ALL}

@@ -1,28 +1,46 @@
 """What the benchmark knows of a contender, and what it gives one."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 from tests.benchmarks.cluster import Cluster
-from tests.benchmarks.dataset import Dataset
-from tests.benchmarks.workloads import Workload
+from tests.benchmarks.process import Process
+from tests.benchmarks.work.base import Subscription
 
 
 class Trial(NamedTuple):
-    workload: Workload
-    dataset: Dataset
+    subscriptions: list[Subscription]
     cluster: Cluster
+    source: str
+    name: str
+    """Topics whose names contain it are deleted afterwards."""
     folder: Path
     """Empty, and removed afterwards."""
+    live: bool = False
+    """Records come as they happen, and are no backlog."""
+
+    @property
+    def alerts(self):
+        return f"{self.name}-alerts"
+
+
+class Running(NamedTuple):
+    """It has just begun to read, or is about to."""
+
+    process: Process
+    records_read: Callable | None = None
+    """For one that can read far ahead of its alerts."""
 
 
 class Contender(NamedTuple):
     name: str
     start: Callable
-    """From a Trial to a context manager that gives a Process and its alerts, and closes both."""
-    workloads: Sequence[Workload]
-    drops_redeliveries: bool = True
-    ends_by_itself: bool = False
-    timed_from_launch: bool = False
-    """For one that works on every record before its first alert."""
+    """From a Trial to a context manager that gives it Running, and ends it."""
+    shares: Mapping[str, float]
+    """For each work that it runs, or family of them, the share of the records that it reads."""
+    adapt: Callable = lambda subscription: subscription
+    """To the subscription that it runs in this one's place."""
+
+    def share(self, work):
+        return self.shares.get(work) or self.shares.get(work.partition("-")[0])

@@ -1,4 +1,4 @@
-"""The filter as an ordinary Faust agent, with one table read and one write for each event.
+"""The filter as an ordinary Faust agent, with a table of event ids and a table of resources.
 
 Arguments: plain|tuned NAME BROKERS TOPIC PARTITIONS DATA_DIR
 """
@@ -43,10 +43,15 @@ def make_app(manner, name, brokers, topic, partitions, data_dir):
     outbox = app.topic(topic)
     alerts = app.topic(f"{name}-alerts")
     resources = app.Table("resources", partitions=int(partitions), options={"driver": "rocksdict"})
+    seen = app.Table("seen", partitions=int(partitions), options={"driver": "rocksdict"})
 
     @app.agent(outbox)
     async def falling_behind(stream):
         async for event in stream.events():
+            event_id = event.headers["id"].decode()
+            if event_id in seen:
+                continue
+            seen[event_id] = 1
             host, envelope = event.key["payload"], event.value["payload"]
             previous = resources.get(host)
             if not envelope:
@@ -57,8 +62,8 @@ def make_app(manner, name, brokers, topic, partitions, data_dir):
             before = previous and previous["resource_data"].get("pending_updates")
             after = resource["resource_data"].get("pending_updates")
             if before is not None and after is not None and before < 10 <= after:
-                row = {"event": event.headers["id"].decode(), "host": host, "pending": after}
-                await alerts.send(value={"data": {"subscription": "falling-behind", "row": row}})
+                row = {"event": event_id, "id": host, "detail": resource["metadata"].get("workspace_id")}
+                await alerts.send(value={"subscription": "filter", "row": row})
 
     return app
 

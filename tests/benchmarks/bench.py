@@ -1,0 +1,54 @@
+"""One run of the benchmark: its broker, its input, and what it has measured so far."""
+
+from contextlib import closing, contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from tests.benchmarks import report, work
+from tests.benchmarks.alerts import Alerts
+from tests.benchmarks.contenders import CONTENDERS
+from tests.benchmarks.contenders.base import Trial
+from tests.benchmarks.dataset import Dataset
+from tests.benchmarks.measure import answer_to, measure
+from tests.benchmarks.records import Records
+
+_FEWEST_RECORDS = 1000
+
+
+class Bench:
+    def __init__(self, cluster, folder, events, resources, profiler=None):
+        self.cluster, self.records = cluster, Records(events, resources)
+        self._folder, self._profiler = folder, profiler
+        self._datasets, self._measured = {}, {}
+
+    def dataset(self, share=1, records=None):
+        records = records or self.records
+        key = records.resources, max(_FEWEST_RECORDS, round(share * records.count))
+        if key not in self._datasets:
+            self._datasets[key] = Dataset(self.cluster, records, key[1])
+        return self._datasets[key]
+
+    def measured(self, name, work_name, dataset=None):
+        """Each cell is measured once, whichever parts need it."""
+        contender = CONTENDERS[name]
+        dataset = dataset or self.dataset(contender.share(work_name))
+        key = name, work_name, dataset
+        if key not in self._measured:
+            subscriptions = list(map(contender.adapt, work.subscriptions(work_name)))
+            answer, what = answer_to(subscriptions, dataset.history), f"{name} on {work_name}"
+            with self.trial(subscriptions, dataset.topic) as (trial, alerts):
+                report.progress(f"{what}: {dataset.count:,} records, {len(answer.rows):,} alerts")
+                with contender.start(trial) as running:
+                    found = measure(what, running, alerts, answer, dataset.count, self._profiler)
+            report.progress(f"  {1e6 / found.cpu_rate:,.1f} µs of CPU an event, {found.rate:,.0f} a second")
+            self._measured[key] = found
+        return self._measured[key]
+
+    @contextmanager
+    def trial(self, subscriptions, source, live=False):
+        name = self.cluster.unique_name("trial")
+        with TemporaryDirectory(dir=self._folder) as folder:
+            trial = Trial(subscriptions, self.cluster, source, name, Path(folder), live)
+            with closing(Alerts(self.cluster, trial.alerts)) as alerts:
+                yield trial, alerts
+        self.cluster.delete_under(name)

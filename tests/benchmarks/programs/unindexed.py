@@ -1,0 +1,10 @@
+"""`tailwatch`, offering every event to every subscription."""
+
+from importlib.metadata import entry_points
+
+from pipeline.engine import Engine
+from pipeline.index import Unindexed
+
+if __name__ == "__main__":
+    Engine.index_type = Unindexed
+    entry_points(group="console_scripts")["tailwatch"].load()()
