@@ -7,7 +7,7 @@ from tests.benchmarks.alerts import as_comparable, comparable
 from tests.benchmarks.checking import check_rows
 
 WARM_UP_SHARE = 0.5
-_LEAD_SHARE = 0.05
+_LEAD_SHARE, _LATEST_START_SHARE = 0.05, 0.7
 _SILENCE_SECONDS = 180
 _STRAGGLER_POLLS = 15
 
@@ -22,6 +22,8 @@ class Measurement(NamedTuple):
     deliveries: int
     start_seconds: float
     """From its launch to its first alert."""
+    warm: bool
+    """Whether the warm-up was left out."""
 
     @property
     def rate(self):
@@ -58,7 +60,7 @@ def measure(what, running, alerts, answer, records, profiler=None):
             is_warm = True
             read = running.records_read() if running.records_read else done
             # Work done ahead of the alerts must not go uncounted. If there is much, the whole run is timed.
-            if read - done <= _LEAD_SHARE * records and done < positions[-1]:
+            if read - done <= _LEAD_SHARE * records and done <= _LATEST_START_SHARE * records:
                 began, skipped = process.sample(), max(read, done)
             if profiler:
                 profiler.attach(process.pid)
@@ -73,6 +75,7 @@ def measure(what, running, alerts, answer, records, profiler=None):
         process.peak_bytes,
         len(answer.rows),
         (alerts.arrivals or [time.monotonic()])[0] - process.launched.wall,
+        skipped > 0,
     )
 
 

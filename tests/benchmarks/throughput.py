@@ -15,6 +15,8 @@ def run(bench, names, works):
                 rates = {"rate": found.rate, "cpu_rate": found.cpu_rate}
                 rows.append({"work": work, "contender": name, **found._asdict(), **rates})
     report.table([*_HEADINGS, "CPU µs/event", "peak MiB", "start s"], list(map(_cells, rows)), text_columns=2)
+    if not all(row["warm"] for row in rows):
+        print("* Timed with its warm-up, since its alerts did not show closely enough where that ended.")
     return rows
 
 
@@ -30,7 +32,7 @@ def _cells(row):
         row["work"],
         row["contender"],
         f"{row['records']:,}",
-        f"{row['timed']:,}",
+        f"{row['timed']:,}" + "*" * (not row["warm"]),
         f"{row['deliveries'] / row['records']:.4f}",
         f"{row['rate']:,.0f}",
         f"{row['cpu_rate']:,.0f}",

@@ -6,7 +6,7 @@ from tests.benchmarks.contenders import plain, tailwatch
 from tests.benchmarks.contenders.base import Contender
 from tests.benchmarks.work import SINGLES
 
-HARD_SHARE = 0.1
+HARD_SHARE = 0.05
 _ALL = [
     Contender("floor", plain.start_floor, {"decode": 1}),
     Contender("tailwatch", tailwatch.start, dict.fromkeys([*SINGLES, "mixed", "hard"], 1)),
