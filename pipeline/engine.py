@@ -5,14 +5,14 @@ from heapq import heappop, heappush
 from itertools import count
 
 from pipeline.entries import Entry, Event, Revised
-from pipeline.index import Index
+from pipeline.index import Index, Unindexed
 from pipeline.insights.revisions import InsightEvent, Insights
 from pipeline.state import StateLimitError
 from pipeline.subscription import Outbox, Subscription
 
 
 class Engine:
-    index_type = Index
+    index_type: type[Unindexed] = Index
 
     def __init__(self, outbox: Outbox, position: int = 0, insights: Insights | None = None) -> None:
         self.position = position
@@ -49,11 +49,15 @@ class Engine:
 
         It stops early once the outbox is full; `position` tells how far it got.
         """
-        outbox, alarms, events, views = self._outbox, self._alarms, self._events, self._views
-        pending = outbox.pending
+        outbox, alarms, touched, due_at = self._outbox, self._alarms, self.touched, self.members
+        events, for_event = self._events.members, self._events.for_event
+        views, for_change = self._views.members, self._views.for_change
+        pending, weighed = outbox.pending, 0
         for entry in entries:
-            if pending and outbox.is_full:
-                return
+            if len(pending) > weighed:
+                if outbox.is_full:
+                    return
+                weighed = len(pending)
             self.position = outbox.seq = entry.seq
             outbox.stamp = entry.stamp
             if alarms and alarms[0][0] <= entry.stamp:
@@ -62,9 +66,9 @@ class Engine:
                 if type(entry) is Revised and self._of_insights:
                     self._apply_revision(entry)
                 continue
-            found = [] if entry.seeded else events.candidates(entry.resource.workspace_id, entry)
-            if views.size:
-                found += self._views_touched_by(entry)
+            found = for_event(entry) if events and not entry.seeded else []
+            if views:
+                found += for_change(entry)
             for subscription in found:
                 try:
                     reached = (
@@ -76,8 +80,8 @@ class Engine:
                     self._stop(subscription, error)
                     continue
                 if reached:
-                    self.touched.add(subscription)
-                    if subscription.operator.due is not None:
+                    touched.add(subscription)
+                    if subscription.operator.due != due_at[subscription]:
                         self._schedule(subscription)
 
     def end(self) -> None:
@@ -95,12 +99,6 @@ class Engine:
                     self._schedule(subscription)
             except StateLimitError as error:
                 self._stop(subscription, error)
-
-    def _views_touched_by(self, event: Event) -> Iterable[Subscription]:
-        found = self._views.candidates(event.resource.workspace_id, event.resource)
-        if event.previous is None:
-            return found
-        return dict.fromkeys(found + self._views.candidates(event.previous.workspace_id, event.previous))
 
     def _ring(self, clock: int) -> None:
         while self._alarms and self._alarms[0][0] <= clock:

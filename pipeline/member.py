@@ -13,8 +13,8 @@ from pipeline.errors import TailwatchError
 from pipeline.language.compiler import compile_query
 from pipeline.language.limits import Limits
 from pipeline.ordering import prefix_end
-from pipeline.state import State, walk
-from pipeline.subscription import Channel, Outbox, Subscription, state_prefix
+from pipeline.state import State, space_in, walk
+from pipeline.subscription import Channel, Outbox, Subscription, operator_prefix, state_prefix
 
 _DEFINITIONS = b"d"
 # Right after the operator's keys, so that a scan of them meets a live key instead of running on through the
@@ -112,9 +112,9 @@ class Member:
         self._state.put(state_prefix(self.definition) + _PROGRESS_SUFFIX, stored)
 
     def forget_state(self) -> None:
-        prefix = state_prefix(self.definition)
-        for key, _ in walk(self._state, prefix, prefix + _PROGRESS_SUFFIX):
-            self._state.delete(key)
+        (
+            self.running.space if self.running else space_in(self._state, operator_prefix(self.definition), 0)
+        ).clear()
         self.running, self.progress = None, Progress(self.progress.watermark)
 
     def erase(self) -> None:

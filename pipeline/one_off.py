@@ -23,7 +23,7 @@ from pipeline.log import Log, places_to_read
 from pipeline.operators.panes import Panes
 from pipeline.operators.view import HeldView
 from pipeline.ordering import int_from_key, int_key
-from pipeline.state import Space, State
+from pipeline.state import State, space_in
 from pipeline.subscription import Channel, Outbox, Subscription, as_seen_by
 
 _REVISIONS_AT_ONCE = 200
@@ -123,7 +123,7 @@ class OneOff:
     def _summaries(self) -> Rows:
         program = self._program
         assert program.summary is not None
-        panes = Panes(program.summary, Space(self._state, self._prefix, program.limits.state_entries))
+        panes = Panes(program.summary, space_in(self._state, self._prefix, program.limits.state_entries))
         for rows in self._source(b""):
             for _, row in rows:
                 panes.add(0, row)

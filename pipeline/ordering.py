@@ -5,6 +5,7 @@ No key is the beginning of another, so keys can be joined. Equal values, such as
 
 import math
 import struct
+from functools import lru_cache
 
 from pipeline.values import Duration, Timestamp, Value, Version
 
@@ -30,7 +31,7 @@ def order_key(value: Value) -> bytes:
     if kind is Duration:
         return b"\x06" + _number_key(value)
     if kind is Version:
-        return b"\x07" + _version_key(value)
+        return b"\x07" + version_key(value)
     return NULL_KEY
 
 
@@ -74,6 +75,10 @@ def _number_key(number: float) -> bytes:
     return key + (b"\x81" + magnitude if excess > 0 else b"\x7f" + magnitude.translate(_INVERTED))
 
 
+def version_key(version: Version) -> bytes:
+    return (_remembered_key if len(version) < 64 else _version_key)(version)
+
+
 def _version_key(version: Version) -> bytes:
     release, _, prerelease = version.partition("-")
     key = b"".join(b"\x01" + _sized(part.encode()) for part in release.split(".")) + b"\x00"
@@ -84,6 +89,9 @@ def _version_key(version: Version) -> bytes:
         for part in prerelease.split(".")
     )
     return key + b"".join(parts) + b"\x00"
+
+
+_remembered_key = lru_cache(1024)(_version_key)
 
 
 def _sized(digits: bytes) -> bytes:

@@ -1,12 +1,12 @@
 """The ordered key-value store that a host lends to the core, and one subscription's part of it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, Protocol
 
 from pipeline.errors import TailwatchError
-from pipeline.ordering import prefix_end
 
 _PAGE = 512
+_PAST_EVERY_KEY = b"\xff"
 
 
 class State(Protocol):
@@ -46,37 +46,43 @@ class Space:
 
     def __init__(self, state: State, prefix: bytes, limit: int) -> None:
         self._state = state
-        self._prefix = prefix
-        self._limit = limit
+        self.prefix = prefix
+        self.limit = limit
         self.entries = 0
 
     def get(self, key: bytes) -> Any:
-        return self._state.get(self._prefix + key)
+        return self._state.get(self.prefix + key)
 
     def put(self, key: bytes, value: Any) -> None:
-        self._state.put(self._prefix + key, value)
+        self._state.put(self.prefix + key, value)
 
     def delete(self, key: bytes) -> None:
-        self._state.delete(self._prefix + key)
+        self._state.delete(self.prefix + key)
 
     def add(self, key: bytes, value: Any) -> None:
         """Put a new key, and count it."""
-        if self.entries >= self._limit:
-            raise StateLimitError(self._limit)
+        if self.entries >= self.limit:
+            raise StateLimitError(self.limit)
         self.entries += 1
-        self._state.put(self._prefix + key, value)
+        self.put(key, value)
 
     def remove(self, key: bytes) -> None:
         """Delete a key that was counted."""
         self.entries -= 1
-        self._state.delete(self._prefix + key)
+        self.delete(key)
 
     def scan(self, start: bytes, stop: bytes, limit: int, reverse: bool = False) -> list[tuple[bytes, Any]]:
-        cut = len(self._prefix)
-        items = self._state.scan(self._prefix + start, self._prefix + stop, limit, reverse)
+        cut = len(self.prefix)
+        items = self._state.scan(self.prefix + start, self.prefix + stop, limit, reverse)
         return [(key[cut:], value) for key, value in items]
 
     def clear(self) -> None:
-        for key, _ in walk(self._state, self._prefix, prefix_end(self._prefix)):
-            self._state.delete(key)
+        for key, _ in walk(self, b"", _PAST_EVERY_KEY):
+            self.delete(key)
         self.entries = 0
+
+
+def space_in(state: State, prefix: bytes, limit: int) -> Space:
+    """A store that caches each space by itself has a method to hand them out."""
+    own: Callable[[bytes, int], Space] | None = getattr(state, "space", None)
+    return own(prefix, limit) if own else Space(state, prefix, limit)

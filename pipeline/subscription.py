@@ -17,7 +17,7 @@ from pipeline.operators.pattern import Pattern
 from pipeline.operators.top_n import TopN
 from pipeline.operators.view import HeldView, RankedView, View
 from pipeline.operators.window import Window
-from pipeline.state import Space, State, StateLimitError
+from pipeline.state import State, StateLimitError, space_in
 
 Origin = tuple[Definition, Shown | None, Sequence[str]]
 """The definition that a delivery was made under, what it shows, and the ids of the events that caused it."""
@@ -105,8 +105,8 @@ class Subscription:
         self.channel = channel
         self.program = program
         self.grants = channel.definition.grants
-        self.space = Space(
-            state, prefix or state_prefix(channel.definition) + b".", program.limits.state_entries
+        self.space = space_in(
+            state, prefix or operator_prefix(channel.definition), program.limits.state_entries
         )
         self.operator = _operator_for(program)(program, self.space, self._emit)
         self.is_view = isinstance(self.operator, ViewOperator)
@@ -183,6 +183,10 @@ def as_seen_by(grants: Grants, event: Event) -> Event | None:
 
 def state_prefix(definition: Definition) -> bytes:
     return b"o" + definition.incarnation.encode()
+
+
+def operator_prefix(definition: Definition) -> bytes:
+    return state_prefix(definition) + b"."
 
 
 def _operator_for(program: Program) -> type[Operator]:

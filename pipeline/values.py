@@ -2,6 +2,7 @@
 
 import re
 import sys
+from functools import lru_cache
 from typing import Any
 
 from pipeline.times import format_time
@@ -34,6 +35,11 @@ _VERSION = re.compile(rf"v?([0-9]++(?:\.[0-9]++)*+)(?:-({_IDENTIFIERS}))?(?:\+{_
 
 
 def parse_version(text: str) -> Version | None:
+    """A fleet runs few versions, so they are remembered."""
+    return (_remembered_version if len(text) < 64 else _parse_version)(text)
+
+
+def _parse_version(text: str) -> Version | None:
     match = _VERSION(text)
     if match is None:
         return None
@@ -44,6 +50,9 @@ def parse_version(text: str) -> Version | None:
     if match[2] is None:
         return Version(release)
     return Version(release + "-" + ".".join(map(_trim_zeros, match[2].split("."))))
+
+
+_remembered_version = lru_cache(1024)(_parse_version)
 
 
 def _trim_zeros(part: str) -> str:

@@ -1,109 +1,212 @@
-"""The core's state over a RocksDB table, with a write-back cache between them."""
+"""The core's state over a RocksDB table, with a write-back cache between them.
 
-from collections.abc import Iterator
+Each subscription has its own part of the cache. While a part holds all of that subscription's keys, which is
+usual, nothing is ever looked for on disk, and a key that comes and goes between checkpoints is never written.
+"""
+
+from collections.abc import Iterable, Iterator
 from heapq import merge
 from itertools import islice
 from operator import itemgetter
 from typing import Any
 
-from sortedcontainers import SortedSet
+from sortedcontainers import SortedList
 
+from pipeline.ordering import prefix_end
+from pipeline.state import Space
 from tables.database import Table, Writes
 from tables.memory import DECODED_WEIGHT, budget
 from tables.state_codec import decode_state, encode_state
 
 CACHE_ENTRIES = 200_000
 """However large the budget: to write more at once would hold up everything else."""
-_ENTRY_OVERHEAD = 300
-"""A key's object, and its places in the cache and the sets."""
-_SAMPLE_EVERY = 13
-_UNKNOWN = object()
+_ENTRY_OVERHEAD = 200
+"""A key's object, and its places in the dictionaries."""
+_WEIGH_EVERY = 32
+_LOADED_WHOLE = 256
+_SORTED_ANEW = 48
 
 
 class CachedState:
     """Nothing reaches the table until its owner drains the changes and writes them with a position."""
 
     def __init__(self, table: Table, cache_entries: int = CACHE_ENTRIES) -> None:
-        self._table = table
-        self._cache_entries = cache_entries
+        self.table = table
         self.room = budget().shard_state
-        """In bytes."""
-        self._drained_bytes = self._new_bytes = self._weighed = 0
-        self._cache: dict[bytes, Any] = {}
-        """None for a key that is known to be absent."""
-        self._dirty: set[bytes] = set()
-        self._in_order = SortedSet()
-        """The dirty keys that have a value. It is brought up to date only when a scan needs it."""
-        self._unsorted: set[bytes] = set()
+        self.size = 0
+        """Both in bytes."""
+        self.entries = 0
+        self.parts: dict[bytes, _Part] = {}
+        """Those that hold anything."""
+        self.changed: list[_Part] = []
+        self._cache_entries = cache_entries
+        rest = _Part(self, b"", 0)
+        self.get, self.put, self.delete, self.scan = rest.get, rest.put, rest.delete, rest.scan
 
     @property
     def is_full(self) -> bool:
-        if len(self._cache) > self._cache_entries:
-            return True
-        self._weigh_new_entries()
-        return self._drained_bytes + self._new_bytes > self.room
+        return self.entries > self._cache_entries or self.size > self.room
 
-    def get(self, key: bytes) -> Any:
-        value = self._cache.get(key, _UNKNOWN)
-        if value is _UNKNOWN:
-            stored = self._table.get(key)
-            value = self._cache[key] = None if stored is None else decode_state(stored)
-        return value
-
-    def put(self, key: bytes, value: Any) -> None:
-        self._cache[key] = value
-        self._dirty.add(key)
-        self._unsorted.add(key)
-
-    def delete(self, key: bytes) -> None:
-        self.put(key, None)
-
-    def scan(self, start: bytes, stop: bytes, limit: int, reverse: bool = False) -> list[tuple[bytes, Any]]:
-        self._sort()
-        changed = (
-            (key, self._cache[key]) for key in self._in_order.irange(start, stop, (True, False), reverse)
-        )
-        return list(
-            islice(
-                merge(changed, self._stored(start, stop, reverse), key=itemgetter(0), reverse=reverse), limit
-            )
-        )
+    def space(self, prefix: bytes, limit: int) -> Space:
+        """Its keys must not be reached in any other way."""
+        part = self.parts.get(prefix) or _Part(self, prefix, limit)
+        part.limit, part.entries = limit, 0
+        return part
 
     def drain(self) -> Writes:
         """The changes since the last drain. They must be written before the state is used again."""
-        cache = self._cache
-        writes = [
-            (key, None if (value := cache[key]) is None else encode_state(value)) for key in self._dirty
-        ]
-        self._dirty, self._unsorted = set(), set()
-        self._in_order.clear()
-        self._weigh_new_entries()
-        # A value may have grown since it was weighed, so it counts again. That only empties the cache sooner.
-        written = DECODED_WEIGHT * sum([len(value) for _, value in writes if value])
-        self._drained_bytes, self._new_bytes = self._drained_bytes + max(self._new_bytes, written), 0
+        writes: list[tuple[bytes, bytes | None]] = []
+        changed, self.changed = self.changed, []
+        for part in changed:
+            writes += part.drain()
         if self.is_full:
-            cache.clear()
-            self._drained_bytes = self._weighed = 0
+            for part in sorted(self.parts.values(), key=lambda part: -part.size):
+                part.evict()
+                if self.entries <= self._cache_entries // 2 and self.size <= self.room // 2:
+                    break
         return writes
 
-    def _weigh_new_entries(self) -> None:
-        """By a sample, and only when asked, so that `get` and `put` pay nothing."""
-        if new := len(self._cache) - self._weighed:
-            sample = islice(reversed(self._cache.items()), 0, new, _SAMPLE_EVERY)
-            sizes = [len(key) + DECODED_WEIGHT * len(encode_state(value)) for key, value in sample]
-            self._new_bytes += new * (_ENTRY_OVERHEAD + sum(sizes) // len(sizes))
-            self._weighed += new
+
+class _Part(Space):
+    def __init__(self, owner: CachedState, prefix: bytes, limit: int) -> None:
+        super().__init__(owner, prefix, limit)
+        self._owner = owner
+        self._items: dict[bytes, Any] = {}
+        self._dirty: dict[bytes, bool] = {}
+        """Whether the table may have each."""
+        self._is_whole = False
+        self._may_be_small = bool(prefix)
+        self._weight = self._inserts = 0
+        self._order: SortedList | None = None
+        self._moved: list[bytes] = []
+        """The keys that have come or gone since `_order` was right."""
+
+    @property
+    def size(self) -> int:
+        return len(self._items) * self._weight
+
+    def get(self, key: bytes) -> Any:
+        value = self._items.get(key)
+        return value if value is not None or self._is_whole else self._fetch(key)
+
+    def put(self, key: bytes, value: Any) -> None:
+        if key not in self._dirty:
+            self._touch(key)
+        if key in self._items:
+            self._items[key] = value
+        else:
+            self._insert(key, value)
+
+    def delete(self, key: bytes) -> None:
+        if key not in self._dirty:
+            self._touch(key)
+        if self._items.pop(key, None) is not None:
+            self._owner.entries -= 1
+            self._owner.size -= self._weight
+            if self._order is not None:
+                self._note_move(key)
+        if not self._dirty[key] and len(self._dirty) > 1:  # one stays, to show that this is among the changed
+            del self._dirty[key]
+
+    def scan(self, start: bytes, stop: bytes, limit: int, reverse: bool = False) -> list[tuple[bytes, Any]]:
+        if self._may_be_small:
+            self._load_if_small()
+        items, keys = self._items, self._keys_in(start, stop, reverse)
+        if self._is_whole:
+            return [(key, items[key]) for key in islice(keys, limit)]
+        cached, stored = ((key, items[key]) for key in keys), self._stored(start, stop, reverse)
+        return list(islice(merge(cached, stored, key=itemgetter(0), reverse=reverse), limit))
+
+    def drain(self) -> Writes:
+        items, prefix, writes = self._items, self.prefix, list[tuple[bytes, bytes | None]]()
+        written = count = 0
+        for key, may_be_stored in self._dirty.items():
+            if key in items:
+                writes.append((prefix + key, stored := encode_state(items[key])))
+                written, count = written + len(key) + DECODED_WEIGHT * len(stored), count + 1
+            elif may_be_stored:
+                writes.append((prefix + key, None))
+        self._dirty = {}
+        if count:  # values may have grown since they were weighed
+            self._weigh(written // count, count / len(items))
+        if not items:
+            self._owner.parts.pop(prefix, None)
+        return writes
+
+    def evict(self) -> None:
+        self._owner.entries -= len(self._items)
+        self._owner.size -= self.size
+        del self._owner.parts[self.prefix]
+        self._may_be_small = bool(self.prefix)
+        self._items, self._is_whole, self._order, self._moved = {}, False, None, []
+
+    def _touch(self, key: bytes) -> None:
+        if self._may_be_small:
+            self._load_if_small()
+        if not self._dirty:
+            self._owner.changed.append(self)
+            self._owner.parts[self.prefix] = self
+        self._dirty[key] = key in self._items or not self._is_whole
+
+    def _insert(self, key: bytes, value: Any) -> None:
+        owner = self._owner
+        if not self._inserts % _WEIGH_EVERY:
+            share = _WEIGH_EVERY / (len(self._items) + _WEIGH_EVERY)
+            self._weigh(len(key) + DECODED_WEIGHT * len(encode_state(value)), share)
+        self._inserts += 1
+        self._items[key] = value
+        owner.entries += 1
+        owner.size += self._weight
+        if self._order is not None:
+            self._note_move(key)
+
+    def _weigh(self, size: int, share: float) -> None:
+        """All its entries count as one mean weight, of which these make up a share."""
+        change = int((size + _ENTRY_OVERHEAD - self._weight) * share)
+        self._weight += change
+        self._owner.size += change * len(self._items)
+
+    def _fetch(self, key: bytes) -> Any:
+        if self._may_be_small:
+            self._load_if_small()
+            return self.get(key)
+        stored = None if key in self._dirty else self._owner.table.get(self.prefix + key)
+        if stored is None:
+            return None
+        self._owner.parts[self.prefix] = self
+        self._insert(key, value := decode_state(stored))
+        return value
+
+    def _load_if_small(self) -> None:
+        self._may_be_small, cut = False, len(self.prefix)
+        stored = list(islice(self._owner.table.scan(self.prefix, prefix_end(self.prefix)), _LOADED_WHOLE + 1))
+        if len(stored) <= _LOADED_WHOLE:
+            self._is_whole = True
+            for key, value in stored:
+                self._owner.parts[self.prefix] = self
+                self._insert(key[cut:], decode_state(value))
 
     def _stored(self, start: bytes, stop: bytes, reverse: bool) -> Iterator[tuple[bytes, Any]]:
-        for key, stored in self._table.scan(start, stop, reverse):
-            if key not in self._dirty:
-                value = self._cache.get(key)
-                yield key, decode_state(stored) if value is None else value
+        cut = len(self.prefix)
+        for whole_key, stored in self._owner.table.scan(self.prefix + start, self.prefix + stop, reverse):
+            if (key := whole_key[cut:]) not in self._items and key not in self._dirty:
+                yield key, decode_state(stored)
 
-    def _sort(self) -> None:
-        for key in self._unsorted:
-            if self._cache[key] is None:
-                self._in_order.discard(key)
-            else:
-                self._in_order.add(key)
-        self._unsorted = set()
+    def _note_move(self, key: bytes) -> None:
+        self._moved.append(key)
+        if len(self._moved) > len(self._items) // 4:  # sorting all anew is then the quicker
+            self._order, self._moved = None, []
+
+    def _keys_in(self, start: bytes, stop: bytes, reverse: bool) -> Iterable[bytes]:
+        items = self._items
+        if len(items) <= _SORTED_ANEW:
+            return sorted([key for key in items if start <= key < stop], reverse=reverse)
+        if self._order is None:
+            self._order = SortedList(items)
+        for key in set(self._moved):
+            self._order.discard(key)
+            if key in items:
+                self._order.add(key)
+        self._moved = []
+        keys: Iterable[bytes] = self._order.irange(start, stop, (True, False), reverse)
+        return keys

@@ -6,7 +6,7 @@ from graphlib import CycleError, TopologicalSorter
 from pipeline.errors import TailwatchError
 from pipeline.language.program import Program
 
-_NAMESPACE = ("insight", "namespace")
+_NAMESPACE = "insight.namespace"
 
 
 def refuse_loops(subscriptions: Mapping[str, tuple[Program, Collection[str]]]) -> None:
@@ -33,4 +33,4 @@ def refuse_loops(subscriptions: Mapping[str, tuple[Program, Collection[str]]]) -
 
 
 def _may_read(program: Program, namespace: str) -> bool:
-    return not any(term.path == _NAMESPACE and namespace not in term.values for term in program.terms)
+    return program.term is None or program.term.may_equal(_NAMESPACE, namespace)

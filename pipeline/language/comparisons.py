@@ -47,7 +47,7 @@ def equal(a: Value, b: Value) -> Truth:
 
 
 def compare(symbol: str, left: Typed, right: Typed, place: Place | None) -> Typed:
-    left, right = _comparable(symbol, left, right, place)
+    left, right = comparable(symbol, left, right, place)
     get_left, get_right, test = left.evaluate, right.evaluate, _OPERATORS[symbol]
     if right.is_constant and type(right.value) not in (list, dict, Version, type(None)):
         return derived(_against_constant(get_left, test, right.value), BOOLEAN, left, right)
@@ -64,7 +64,7 @@ def compare(symbol: str, left: Typed, right: Typed, place: Place | None) -> Type
 
 def among(value: Typed, options: Sequence[Typed], place: Place | None) -> Typed:
     """`x in [a, b]`, which is `x = a or x = b`."""
-    pairs = [_comparable("=", value, option, place) for option in options]
+    pairs = [comparable("=", value, option, place) for option in options]
     get = (pairs[0][0] if pairs else value).evaluate
     options = [option for _, option in pairs]
     if options and all(option.is_constant for option in options):
@@ -89,8 +89,8 @@ def among(value: Typed, options: Sequence[Typed], place: Place | None) -> Typed:
 
 def between(value: Typed, start: Typed, end: Typed, place: Place | None) -> Typed:
     """The value is worked out once. Twice would double the work at each level of nesting."""
-    value, start = _comparable(">=", value, start, place)
-    value, end = _comparable("<", value, end, place)
+    value, start = comparable(">=", value, start, place)
+    value, end = comparable("<", value, end, place)
     get, get_start, get_end = value.evaluate, start.evaluate, end.evaluate
 
     def evaluate(row: Any) -> Truth:
@@ -139,7 +139,7 @@ def _in_set(get: Evaluate, types: tuple[type, ...], options: set[Value]) -> Eval
     return evaluate
 
 
-def _comparable(symbol: str, left: Typed, right: Typed, place: Place | None) -> tuple[Typed, Typed]:
+def comparable(symbol: str, left: Typed, right: Typed, place: Place | None) -> tuple[Typed, Typed]:
     left, right = left.fitted(right.kinds), right.fitted(left.kinds)
     shared = left.kinds & right.kinds
     if shared and (symbol in ("=", "!=") or shared & ORDERED):

@@ -27,7 +27,7 @@ from pipeline.language.scopes import (
 )
 from pipeline.language.secrets import keeping_secret
 from pipeline.language.shapes import shape_of
-from pipeline.language.terms import all_terms, best_of
+from pipeline.language.terms import term_of
 from pipeline.language.typed import (
     DURATION,
     NUMBER,
@@ -88,9 +88,7 @@ class _Compiler:
         first = [stage.condition for stage in takewhile(_is_where, stages) if isinstance(stage, plan.Where)]
         if first:
             program.where = all_of([self._expressions.condition(node) for node in first]).evaluate
-            program.terms = all_terms(first, self._expressions)
-            program.term = best_of(program.terms)
-        having = []
+        of_the_source, having = self._expressions, []
         for stage in stages[len(first) :]:
             if isinstance(stage, plan.Where):
                 having.append(self._expressions.condition(stage.condition))
@@ -101,6 +99,7 @@ class _Compiler:
             self._output = {name: self._expressions.compile(plan.Field((name,))) for name in self._step_names}
         if self._output is not None:
             program.project = _row_of(self._output)
+        program.term = term_of(program.plan, first, of_the_source)
         program.columns = [*(PLAIN_COLUMNS[program.plan.source] if self._output is None else self._output)]
         program.parameter_types = self._parameters.types()
         return program

@@ -6,17 +6,16 @@ from typing import Any, NamedTuple
 
 from pipeline.access import Grants
 from pipeline.entries import JsonObject
-from pipeline.index import indexed_term
 from pipeline.language import plan
 from pipeline.language.bounds import state_bound
 from pipeline.language.expressions import ExpressionCompiler
 from pipeline.language.hashing import query_hash
 from pipeline.language.parameters import Parameters
 from pipeline.language.plan_json import Mode, plan_to_json
-from pipeline.language.printer import print_expression, print_path, print_plan, print_stage
+from pipeline.language.printer import print_expression, print_plan, print_stage
 from pipeline.language.program import Program
 from pipeline.language.scopes import EventScope, ResourceScope
-from pipeline.language.terms import all_terms, best_of
+from pipeline.language.terms import alternatives_of
 from pipeline.times import format_duration
 
 _ROW_TYPES = {"events": "event", "resources": "resource", "insights": "insight"}
@@ -107,27 +106,21 @@ def _source(program: Program, grants: Grants) -> _Work:
 
 
 def _filters(program: Program, parameters: Mapping[str, Any], grants: Grants) -> list[_Work]:
-    """The `where` stages that come first. The engine joins them, and indexes one equality of them all."""
+    """The `where` stages that come first."""
     stages = takewhile(lambda stage: isinstance(stage, plan.Where), program.plan.stages)
     conditions = [stage.condition for stage in stages if isinstance(stage, plan.Where)]
     if program.plan.source == "insights":
         return [_Work([], ["tried on every visible revision"]) for _ in conditions]
-    term = program.term
-    if term is None:
-        note = 'tried on every visible event; adding `and FIELD = "text"` would let the index narrow them'
-        return [_Work([], [note]) for _ in conditions]
-    path, values = print_path(term.path), _count(len(term.values), "value")
-    if indexed_term(program, grants) is None:
-        note = f"tried on every visible event: {values} of {path} for each workspace are too many to index"
-        return [_Work([], [note]) for _ in conditions]
     scope = EventScope(grants.everything) if program.plan.source == "events" else ResourceScope()
     compiler = ExpressionCompiler(scope, Parameters(parameters))
-    offered = [best_of(all_terms([condition], compiler)) for condition in conditions]
-    chosen = [found and (found.path, found.values) for found in offered].index((term.path, term.values))
-    works = [_Work([], [f"tried on the events that the index on {path} finds"])] * len(conditions)
     sides = ", before or after the event" * (program.plan.source == "resources")
-    note = f"the index finds events by {values} of {path}{sides}; no other event is tried"
-    works[chosen] = _Work([f"equality({path})"], [note])
+    works = []
+    for condition in conditions:
+        tests = (test for alternative in alternatives_of(condition, compiler) for test in alternative)
+        if indexes := list(dict.fromkeys(f"{test.kind}({test.text})" for test in tests)):
+            works.append(_Work(indexes, [f"tried only on the events that the index finds{sides}"]))
+        else:
+            works.append(_Work([], ["the index cannot narrow this; compare a field with a value, or a few"]))
     return works
 
 

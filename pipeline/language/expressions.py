@@ -60,7 +60,7 @@ class ExpressionCompiler:
             case plan.Compare(symbol, left, right):
                 return comparisons.compare(symbol, self.compile(left), self.compile(right), node.place)
             case plan.In(value, options, negated):
-                found = comparisons.among(self.compile(value), self._options(options), node.place)
+                found = comparisons.among(self.compile(value), self.options(options), node.place)
                 return _not(found) if negated else found
             case plan.IsNull(value, negated):
                 operand = self.compile(value)
@@ -105,7 +105,7 @@ class ExpressionCompiler:
         )
         return self._regexes.compile(pattern, node.place)
 
-    def _options(self, node: Expression) -> list[Typed]:
+    def options(self, node: Expression) -> list[Typed]:
         if isinstance(node, plan.ListOf):
             return list(map(self.compile, node.items))
         options = require(self.compile(node), LIST, "in takes a list", node.place, '; give it as ["a", "b"]')

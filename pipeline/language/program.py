@@ -7,19 +7,12 @@ from msgspec import Struct
 
 from pipeline.entries import JsonObject
 from pipeline.language.limits import Limits
-from pipeline.language.plan import Path, Plan
+from pipeline.language.plan import Plan
 from pipeline.language.shapes import Shape
+from pipeline.language.terms import Term
 from pipeline.language.typed import Evaluate
 
 Key = Callable[[Any], bytes]
-
-
-class Term(Struct):
-    """A string field that must have one of these values for the first `where` to pass."""
-
-    path: Path
-    get: Evaluate
-    values: frozenset[str]
 
 
 class Windowing(Struct):
@@ -63,9 +56,8 @@ class Program(Struct):
     project: Callable[[Any], JsonObject]
     parameter_types: dict[str, str] = {}
     where: Evaluate | None = None
-    terms: list[Term] = []
     term: Term | None = None
-    """The one of `terms` that it is indexed by."""
+    """What it is indexed by. Without one, it is tried on every event of its workspaces."""
     windowing: Windowing | None = None
     summary: Summary | None = None
     pattern: Pattern | None = None

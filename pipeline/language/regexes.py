@@ -1,6 +1,7 @@
 """The regular expressions of one query. RE2 bounds the cost of each; this bounds them together."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from pipeline.errors import Place, TailwatchError
 from pipeline.language.typed import Typed
@@ -37,14 +38,42 @@ class Regexes:
             raise TailwatchError("resource_limit", message, place)
 
 
-def _compile(pattern: Typed, place: Place | None) -> tuple[Search, int]:
+def search_all(patterns: Sequence[str], are_literal: bool) -> Callable[[str], Sequence[int] | None]:
+    """In one pass, the numbers of those that are found in a text. None if they are too many for RE2."""
+    import re2
+
+    options = _options()
+    options.literal = are_literal
+    together = re2.Set.SearchSet(options)
+    try:
+        for pattern in (*patterns, ""):
+            together.Add(pattern.encode())
+        together.Compile()
+    except re2.error:
+        return lambda _: None
+
+    def search(text: str) -> Sequence[int] | None:
+        """RE2 reports running out of memory as finding nothing, but the empty pattern is always found."""
+        found = together.Match(text.encode()) or ()
+        return [number for number in found if number < len(patterns)] if len(patterns) in found else None
+
+    return search
+
+
+def _options() -> Any:
     import re2
 
     options = re2.Options()
     options.log_errors = False
     options.never_capture = True
+    return options
+
+
+def _compile(pattern: Typed, place: Place | None) -> tuple[Search, int]:
+    import re2
+
     try:
-        compiled = re2.compile(pattern.value.encode(), options)
+        compiled = re2.compile(pattern.value.encode(), _options())
     except re2.error as error:
         cause = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else error
         message = f"not an RE2 regular expression: {str(cause)[:200]}"

@@ -21,10 +21,17 @@ def granted(workspaces):
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
-        ('from events | where resource.type = "a" or resource.id = "b"', [[]]),
+        (
+            'from events | where resource.type = "a" or resource.id < "b"',
+            [["equality(resource.type)", "range(resource.id)"]],
+        ),
+        (
+            'from events | where resource.id matches "a" and changed(resource.data)',
+            [["regex(resource.id)", "condition(changed(resource.data))"]],
+        ),
         (
             'from events | where resource.type = "a" | where resource.id = "b"',
-            [[], ["equality(resource.id)"]],
+            [["equality(resource.type)"], ["equality(resource.id)"]],
         ),
         (
             'from resources | where resource.data.x in ["a"] | for 1m',
@@ -48,11 +55,11 @@ def test_each_stage_names_the_indexes_that_serve_it(text, expected):
     assert indexes(text) == [[], *expected]
 
 
-def test_grants_use_the_workspace_index_and_may_crowd_out_the_equality():
-    text, ids = "from events | where resource.id in $ids", [f"r{number}" for number in range(64)]
+def test_grants_use_the_workspace_index_and_a_very_long_list_uses_none():
+    text, ids = "from events | where resource.id in $ids", [f"r{number}" for number in range(257)]
 
-    assert indexes(text, granted(64), ids=ids) == [["workspace"], ["equality(resource.id)"]]
-    assert indexes(text, granted(65), ids=ids) == [["workspace"], []]
+    assert indexes(text, granted(64), ids=ids[1:]) == [["workspace"], ["equality(resource.id)"]]
+    assert indexes(text, granted(64), ids=ids) == [["workspace"], []]
 
 
 def test_row_types_run_from_stage_to_stage():
