@@ -7,8 +7,10 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from agents.config.document import Table
 from agents.config.kinds import Address, Duration, Listed, LocalPath, Positive, Secret, Topic, switch
+from pipeline.times import SECOND
 
 USUAL_REPLICAS = 3
+_LEAST_HEARTBEAT_TIMEOUT = 2 * SECOND
 
 
 class Replication(NamedTuple):
@@ -66,6 +68,9 @@ class Kafka(Table):
     source_topics: Annotated[list[Topic], Listed] = ["outbox.event.kessel.resources"]
     session_topics: Annotated[list[Topic], Listed] = []
     session_workspace: str | None = None
+    heartbeat_topic: Topic | None = None
+    """The connector's. With it, the clock waits while the connector is stalled."""
+    heartbeat_timeout: Duration = "10s"  # type: ignore[assignment]
     prefix: Topic = "tailwatch"
     replication_factor: Positive | None = None
     """Of the topics that the worker creates. By default 3, or as many as there are brokers."""
@@ -79,6 +84,10 @@ class Kafka(Table):
     @property
     def sources(self) -> list[str]:
         return list(dict.fromkeys([*self.source_topics, *self.session_topics]))
+
+    @property
+    def topics_read(self) -> list[str]:
+        return [*self.sources, self.heartbeat_topic] if self.heartbeat_topic else self.sources
 
     def replication(self, brokers: int = USUAL_REPLICAS) -> Replication:
         """What a topic should have, in a cluster of this many brokers."""
@@ -98,4 +107,14 @@ class Kafka(Table):
             raise ValueError("there is nothing to read: source_topics and session_topics are both empty")
         if both := set(self.source_topics) & set(self.session_topics):
             raise ValueError(f"{both.pop()} is in both source_topics and session_topics")
+        return self
+
+    @model_validator(mode="after")
+    def _can_hear_heartbeats(self) -> Self:
+        if self.heartbeat_topic in self.sources:
+            raise ValueError(f"{self.heartbeat_topic} is the heartbeat_topic, so it may not be a source too")
+        if self.heartbeat_topic and not self.source_topics:
+            raise ValueError("heartbeat_topic is for the connector behind source_topics, which is empty")
+        if self.heartbeat_timeout < _LEAST_HEARTBEAT_TIMEOUT:
+            raise ValueError("heartbeat_timeout must be at least 2s")
         return self

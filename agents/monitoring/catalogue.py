@@ -60,6 +60,12 @@ CATALOGUE = (
         "How far the clock of this replica is behind the wall clock.",
         lambda worker: worker.clock_delay_seconds,
     ),
+    Metric(
+        "connector_delay_seconds",
+        "How long the connector's heartbeats have been missing, or how old its backlog is. "
+        "The sequencer only, with a heartbeat topic.",
+        lambda worker: worker.connector.delay_seconds if worker.connector else None,
+    ),
     Metric("log_position", "The seq of the last entry in this replica.", lambda worker: worker.log_seq),
     _of_kafka("kafka_silence_seconds", "Time since Kafka last answered. Workers only.", "silence_seconds"),
     _of_kafka(

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from agents.monitoring.report import Installation, SinkReport, WorkerReport
+from agents.monitoring.report import ConnectorReport, Installation, SinkReport, WorkerReport
 from agents.monitoring.vitals import SEQUENCER, shard_duty
 
 _NEARLY_FULL = 0.8
@@ -54,7 +54,10 @@ def _unowned(owners: dict[str, str | None], workers: Sequence[WorkerReport]) -> 
 
 def _delays(owners: dict[str, str | None], workers: Sequence[WorkerReport], limit: float) -> Iterator[str]:
     delays = [each.clock_delay_seconds for each in workers if each.clock_delay_seconds is not None]
-    if not delays:
+    connector = next((each.connector for each in workers if each.connector), None)
+    if connector and connector.delay_seconds > limit:
+        yield _stall(connector)
+    elif not delays:
         yield "The clock has not started."
     elif min(delays) > limit:
         unread = sum(sum(worker.kafka.source_lag.values()) for worker in workers if worker.kafka)
@@ -67,6 +70,16 @@ def _delays(owners: dict[str, str | None], workers: Sequence[WorkerReport], limi
                 delay = shard.delay_seconds + (worker.clock_delay_seconds or 0)
                 if delay > limit and owners.get(shard_duty(shard.number)) == worker.url:
                     yield f"Shard {shard.number}, on {worker.url}, is {_span(delay)} behind."
+
+
+def _stall(connector: ConnectorReport) -> str:
+    if connector.is_silent:
+        return (
+            f"The connector has sent no heartbeat to {connector.heartbeat_topic} for "
+            f"{_span(connector.silence_seconds)}, or that topic is missing or not permitted. "
+            "The clock waits for it."
+        )
+    return f"The connector is catching up, and is {_span(connector.delay_seconds)} behind. So is the clock."
 
 
 def _worker_problems(worker: WorkerReport) -> Iterator[str]:
@@ -90,6 +103,9 @@ def _worker_problems(worker: WorkerReport) -> Iterator[str]:
 
 def _worker_warnings(worker: WorkerReport) -> Iterator[str]:
     who = f"The worker at {worker.url}"
+    connector = worker.connector
+    if connector and connector.is_silent and connector.delay_seconds <= worker.max_delay_seconds:
+        yield _stall(connector)
     yield from _stopped(worker, configured=False)
     for shard in worker.shards:
         if (more := shard.subscriptions["stopped"] - len(shard.stopped)) > 0:

@@ -17,6 +17,7 @@ from agents.host.shard_runner import ShardRunner
 from agents.http.call import Shared
 from agents.monitoring.probes import not_ready
 from agents.monitoring.report import (
+    ConnectorReport,
     DutyReport,
     HeartbeatReport,
     KafkaReport,
@@ -52,6 +53,7 @@ async def examine(shared: Shared) -> WorkerReport:
         clock_delay_seconds=_age(head.clock, now) if head.clock else None,
         max_delay_seconds=settings.metrics.max_delay / 1000,
         kafka=_kafka(kafka) if kafka else None,
+        connector=ConnectorReport(**vitals.connector._asdict()) if vitals.connector else None,
         duties=[DutyReport(**duty._asdict()) for duty in host.duty_states()],
         shards=[_shard(node, number, runner) for number, runner in sorted(node.shards.items())],
         sinks=[

@@ -74,6 +74,15 @@ class KafkaReport(Part):
     """By topic. Only the sequencer knows it."""
 
 
+class ConnectorReport(Part):
+    heartbeat_topic: str
+    delay_seconds: float
+    """How long its heartbeats have been missing, or how old its backlog is, whichever is more."""
+    silence_seconds: float
+    is_silent: bool
+    """For longer than the heartbeat timeout."""
+
+
 class WorkerReport(Part):
     """Counts of what has happened are since the worker started."""
 
@@ -86,6 +95,8 @@ class WorkerReport(Part):
     clock_delay_seconds: float | None
     max_delay_seconds: float
     kafka: KafkaReport | None
+    connector: ConnectorReport | None = None
+    """Only the sequencer knows it, and only from a heartbeat topic."""
     duties: list[DutyReport]
     shards: list[ShardReport]
     sinks: list[SinkReport]

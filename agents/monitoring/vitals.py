@@ -33,6 +33,13 @@ class KafkaState(NamedTuple):
     source_lag: dict[str, int]
 
 
+class ConnectorState(NamedTuple):
+    heartbeat_topic: str
+    delay_seconds: float
+    silence_seconds: float
+    is_silent: bool
+
+
 class Vitals:
     """The counts are since the process started."""
 
@@ -43,6 +50,8 @@ class Vitals:
         """By the fields of `Counts`."""
         self.rejected_at: int | None = None
         self.source_gaps = 0
+        self.connector: ConnectorState | None = None
+        """While this process is the sequencer, and has a heartbeat topic."""
         self.past_deliveries: Counter[str] = Counter()
         """By kind, of the shard runners that have ended."""
         self.refused_files: dict[str, str] = {}

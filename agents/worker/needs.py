@@ -40,7 +40,7 @@ class Needs:
         one_way = {topics.owners: ("Read",)} | dict.fromkeys([topics.audit, *self.alert_topics], ("Write",))
         duties = ["sequencer", *(f"shard-{number}" for number in range(settings.shards))]
         self.acls = [
-            *(Acl("topic", name, ("Read",)) for name in kafka.sources),
+            *(Acl("topic", name, ("Read",)) for name in kafka.topics_read),
             *(
                 Acl("topic", spec.name, (*one_way.get(spec.name, ("Read", "Write")), "DescribeConfigs"))
                 for spec in self.topics

@@ -3,9 +3,8 @@
 import asyncio
 import logging
 from collections.abc import AsyncIterable, AsyncIterator
-from typing import NamedTuple
 
-from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
+from aiokafka import AIOKafkaConsumer, TopicPartition
 
 from agents.config.kafka import Kafka
 from agents.host.node import Node
@@ -19,6 +18,7 @@ from agents.worker.commands import CommandReader
 from agents.worker.duty import Duty, Stream
 from agents.worker.follower import Follower
 from agents.worker.log_writer import KafkaLogWriter
+from agents.worker.paced_sources import PacedReader
 from agents.worker.sources import SourceReader
 from agents.worker.topics import Topics
 from agents.worker.transactions import fence
@@ -28,8 +28,8 @@ _UPKEEP_SECONDS = 5
 log = logging.getLogger(__name__)
 
 
-class _Fetch(NamedTuple):
-    records: list[ConsumerRecord]
+class _Fetch:
+    """The reader has something for the log."""
 
 
 class SequencerDuty(Duty):
@@ -71,7 +71,10 @@ class SequencerDuty(Duty):
     async def _open(
         self, writer: LogWriter, client: AIOKafkaConsumer, partitions: list[TopicPartition]
     ) -> SourceReader:
-        reader, replica = SourceReader(client), self._node.replica
+        kafka, replica = self._kafka, self._node.replica
+        reader = (
+            PacedReader(client, kafka, replica.head.clock) if kafka.heartbeat_topic else SourceReader(client)
+        )
         gaps = await reader.open(partitions, replica.head.offsets)
         async with writer.drafting() as draft:
             draft.rejects += gaps
@@ -81,25 +84,21 @@ class SequencerDuty(Duty):
         return reader
 
     async def _follow(self, writer: LogWriter, reader: SourceReader, fetches: AsyncIterable[_Fetch]) -> None:
-        self._reader, self.obstacle = reader, None
+        self._reader, self.obstacle, vitals = reader, None, vitals_of(self._node)
         try:
-            async for fetch in fetches:
-                await self._sequence(writer, reader, fetch.records)
+            async for _ in fetches:
+                self.steps += 1  # also in a stall, when nothing is written
+                async with writer.drafting() as draft:
+                    reader.fill(draft)
+                    _note_offsets(draft, reader)
+                vitals.connector = reader.connector() if isinstance(reader, PacedReader) else None
         finally:
-            self._reader = None
+            self._reader = vitals.connector = None
 
     async def _fetches(self, reader: SourceReader, upkeep: asyncio.Task[None]) -> AsyncIterator[_Fetch]:
         while self.is_ours() and not upkeep.done():
-            records = await reader.read()
-            if records or reader.has_tick:
-                yield _Fetch(records)
-
-    async def _sequence(self, writer: LogWriter, reader: SourceReader, records: list[ConsumerRecord]) -> None:
-        async with writer.drafting() as draft:
-            reader.put_back(records[draft.add(records) :])
-            if (tick := reader.take_tick()) is not None:
-                draft.tick(tick)
-            _note_offsets(draft, reader)
+            if await reader.read():
+                yield _Fetch()
 
     async def _wait_for_sources(self, admin: Admin) -> list[TopicPartition]:
         """No tick is written meanwhile, or the clock would make all of a backlog late."""
@@ -119,7 +118,7 @@ class SequencerDuty(Duty):
     async def _partitions(self, admin: Admin) -> list[TopicPartition]:
         counts = await admin.partition_counts()
         return [
-            TopicPartition(topic, n) for topic in self._kafka.sources for n in range(counts.get(topic, 0))
+            TopicPartition(topic, n) for topic in self._kafka.topics_read for n in range(counts.get(topic, 0))
         ]
 
     async def _upkeep(self, admin: Admin, client: AIOKafkaConsumer, partitions: list[TopicPartition]) -> None:

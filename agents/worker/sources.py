@@ -1,16 +1,17 @@
 """Read every partition of the source topics from stored offsets, merged by time."""
 
+import asyncio
 import heapq
 import logging
 import time
 from collections import Counter, deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 
 from agents.clock import wall_clock
 from pipeline.decoding.records import PlainRecord
-from pipeline.sequencer import Reject
+from pipeline.sequencer import Draft, Reject
 from pipeline.times import believable
 
 _TICK_SECONDS = 1
@@ -18,7 +19,7 @@ _WAIT_MS = 200
 log = logging.getLogger(__name__)
 
 
-class _Queue:
+class Queue:
     def __init__(self, offset: int, end: int) -> None:
         self.records: deque[ConsumerRecord] = deque()
         self.fetched_to = offset
@@ -37,9 +38,10 @@ class _Queue:
 
 
 class SourceReader:
-    def __init__(self, client: AIOKafkaConsumer) -> None:
-        self._client = client
-        self._queues: dict[TopicPartition, _Queue] = {}
+    def __init__(self, client: AIOKafkaConsumer, expendable: Collection[str] = ()) -> None:
+        """A gap in an `expendable` topic is no loss."""
+        self._client, self._expendable = client, expendable
+        self._queues: dict[TopicPartition, Queue] = {}
         self._probed_at = float("-inf")
         self._probe: tuple[int, Mapping[TopicPartition, int]] | None = None
 
@@ -52,7 +54,9 @@ class SourceReader:
         for partition in partitions:
             beginning, end = beginnings[partition], ends[partition]
             offset = stored.get(partition.topic, {}).get(partition.partition, beginning)
-            if not beginning <= offset <= end:
+            if partition.topic in self._expendable:
+                offset = offset if beginning <= offset <= end else beginning
+            elif not beginning <= offset <= end:
                 cause = (
                     f"gap: Kafka removed offsets {offset} to {beginning - 1} before they were read"
                     if offset < beginning
@@ -69,7 +73,7 @@ class SourceReader:
                 )
                 offset = beginning
             client.seek(partition, offset)
-            self._queues[partition] = _Queue(offset, end)
+            self._queues[partition] = Queue(offset, end)
         return gaps
 
     @property
@@ -79,47 +83,54 @@ class SourceReader:
 
     def lag(self) -> dict[str, int]:
         """By topic, the offsets that have yet to be handed out, as far as their end has been heard of."""
-        probed = self._probe[1] if self._probe else {}
         lag: Counter[str] = Counter()
         for partition, queue in self._queues.items():
-            lag[partition.topic] += max(max(queue.end, probed.get(partition, 0)) - queue.next_offset, 0)
+            lag[partition.topic] += max(queue.end - queue.next_offset, 0)
         return dict(lag)
 
-    async def read(self) -> list[ConsumerRecord]:
-        queues = self._queues
+    async def read(self) -> bool:
+        """Returns whether there is something to `fill` a draft with."""
+        await self._fetch(wait=not (self._can_merge() or self._has_tick()))
+        return self._can_merge() or self._has_tick()
+
+    def fill(self, draft: Draft) -> None:
+        """Adds the records that it has room for, and a tick if those were the last."""
+        records = self._merge() if self._can_merge() else []
+        for record in reversed(records[draft.add(records) :]):
+            self._queues[TopicPartition(record.topic, record.partition)].records.appendleft(record)
+        if self._probe and self._has_tick():
+            (wall, _), self._probe = self._probe, None
+            draft.tick(wall)
+
+    async def _fetch(self, wait: bool) -> bool:
+        """Returns whether any partition got further."""
+        queues, moved = self._queues, False
         if self._probe is None and time.monotonic() - self._probed_at >= _TICK_SECONDS:
             # A tick needs the broker's word that there is nothing more: an unreachable one is silent too.
             self._probed_at, wall = time.monotonic(), wall_clock()
             self._probe = wall, await self._client.end_offsets(list(queues))
+            for partition, end in self._probe[1].items():
+                queues[partition].end = max(queues[partition].end, end)
+            wait = False
         wanted = [partition for partition, queue in queues.items() if len(queue.records) <= queue.refill_at]
         if wanted:
-            idle = not self._can_merge() and not self.has_tick
-            fetched = await self._client.getmany(*wanted, timeout_ms=self._wait_ms() if idle else 0)
+            fetched = await self._client.getmany(*wanted, timeout_ms=self._wait_ms() if wait else 0)
             for partition in wanted:
                 queue = queues[partition]
                 if records := fetched.get(partition):
                     queue.records.extend(records)
                     queue.refill_at = len(records) // 2
-                queue.fetched_to = await self._client.position(partition)
+                before, queue.fetched_to = queue.fetched_to, await self._client.position(partition)
+                moved |= queue.fetched_to != before
                 queue.end = max(queue.end, self._client.last_stable_offset(partition) or 0)
-        return self._merge() if self._can_merge() else []
+        elif wait:
+            await asyncio.sleep(self._wait_ms() / 1000)
+        return moved
 
-    @property
-    def has_tick(self) -> bool:
+    def _has_tick(self) -> bool:
         if self._probe is None:
             return False
         return all(self._queues[partition].next_offset >= end for partition, end in self._probe[1].items())
-
-    def put_back(self, records: Sequence[ConsumerRecord]) -> None:
-        for record in reversed(records):
-            self._queues[TopicPartition(record.topic, record.partition)].records.appendleft(record)
-
-    def take_tick(self) -> int | None:
-        """A wall time by which every record has been handed out, about once a second."""
-        if self._probe is None or not self.has_tick:
-            return None
-        (wall, _), self._probe = self._probe, None
-        return wall
 
     def _wait_ms(self) -> int:
         until_probe = (self._probed_at + _TICK_SECONDS - time.monotonic()) * 1000

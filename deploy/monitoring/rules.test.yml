@@ -80,6 +80,35 @@ tests:
           - {labels: '{alertname="TailwatchReplicaBehind", job="tw", instance="a"}', value: 1}
           - {labels: '{alertname="TailwatchClockBehind", job="tw"}', value: 1}
           - {labels: '{alertname="TailwatchShardBehind", job="tw", instance="b", shard="1"}', value: 1}
+  - name: a stalled connector is one alert, through a failover, while session records pile up
+    interval: 1m
+    input_series:
+      - {series: 'tailwatch_build_info{job="tw", instance="a"}', values: 1x60}
+      - {series: 'tailwatch_connector_delay_seconds{job="tw", instance="a"}', values: 1x4 61+60x4 stale}
+      - {series: 'tailwatch_connector_delay_seconds{job="tw", instance="b"}', values: _x10 361+60x10 1x20}
+      - {series: 'tailwatch_clock_delay_seconds{job="tw", instance="a"}', values: 2x4 62+60x15 2x20}
+      - {series: 'tailwatch_source_lag_records{job="tw", instance="b", topic="sessions"}', values: 0+9000x20 0x20}
+    promql_expr_test:
+      - {eval_time: 6m, expr: *firing, exp_samples: []}
+      - eval_time: 7m
+        expr: *firing
+        exp_samples: &stalled
+          - {labels: '{alertname="TailwatchConnectorStalled", job="tw"}', value: 1}
+      - {eval_time: 10m, expr: *firing, exp_samples: *stalled}
+      - {eval_time: 11m, expr: *firing, exp_samples: *stalled}
+      - {eval_time: 20m, expr: *firing, exp_samples: *stalled}
+      - {eval_time: 23m, expr: *firing, exp_samples: []}
+  - name: a clock that is behind a prompt connector is not the connector's fault
+    interval: 1m
+    input_series:
+      - {series: 'tailwatch_build_info{job="tw", instance="a"}', values: 1x60}
+      - {series: 'tailwatch_connector_delay_seconds{job="tw", instance="a"}', values: 1x20}
+      - {series: 'tailwatch_clock_delay_seconds{job="tw", instance="a"}', values: 600x20}
+    promql_expr_test:
+      - eval_time: 10m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="TailwatchClockBehind", job="tw"}', value: 1}
   - name: a backlog that shrinks is well
     interval: 1m
     input_series:

@@ -44,14 +44,25 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.duty }} keeps failing and starting again."
+      # Only the sequencer has this metric, so look back far enough to bridge a failover.
+      - alert: TailwatchConnectorStalled
+        expr: max by (namespace, job) (max_over_time(tailwatch_connector_delay_seconds[90s])) > 60
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "The connector is {{ $value | humanizeDuration }} behind. The clock and alerts wait for it."
       - alert: TailwatchClockBehind
-        expr: min by (namespace, job) (tailwatch_clock_delay_seconds) > 60
+        expr: >-
+          min by (namespace, job) (tailwatch_clock_delay_seconds) > 60 unless on (namespace, job)
+          max_over_time(tailwatch_connector_delay_seconds[90s]) > 60
         for: 2m
         labels: {severity: critical}
         annotations:
           summary: "The clock is {{ $value | humanizeDuration }} behind, and alerts are as late."
       - alert: TailwatchSourceLagGrowing
-        expr: tailwatch_source_lag_records > 10000 and deriv(tailwatch_source_lag_records[10m]) > 0
+        expr: >-
+          tailwatch_source_lag_records > 10000 and deriv(tailwatch_source_lag_records[10m]) > 0 unless on
+          (namespace, job) max_over_time(tailwatch_connector_delay_seconds[90s]) > 60
         for: 10m
         labels: {severity: warning}
         annotations:

@@ -3,7 +3,14 @@
 import pytest
 
 from agents.monitoring.diagnosis import diagnose
-from agents.monitoring.report import DutyReport, KafkaReport, ShardReport, SinkReport, WorkerReport
+from agents.monitoring.report import (
+    ConnectorReport,
+    DutyReport,
+    KafkaReport,
+    ShardReport,
+    SinkReport,
+    WorkerReport,
+)
 
 DUTIES = ("sequencer", "shard-0")
 
@@ -58,6 +65,26 @@ def test_a_backlog_is_named_with_the_clock():
     assert (
         problem == "The clock is 90 s behind, and alerts are as late. Source records yet to be read: 5,000."
     )
+
+
+@pytest.mark.parametrize(
+    ("delay", "silence", "problems", "warnings"),
+    [
+        (1, 1, [], []),
+        (20, 20, [], ["The connector has sent no heartbeat to beats for 20 s"]),
+        (300, 300, ["The connector has sent no heartbeat to beats for 5 minutes"], []),
+        (200, 1, ["The connector is catching up"], []),
+    ],
+)
+def test_a_stalled_connector_is_named_in_place_of_the_clock(delay, silence, problems, warnings):
+    state = ConnectorReport(
+        heartbeat_topic="beats", delay_seconds=delay, silence_seconds=silence, is_silent=silence > 10
+    )
+    late = {"clock_delay_seconds": delay}
+    found = diagnose([worker("a", "shard-0", **late), worker("b", "sequencer", connector=state, **late)])
+    assert [each.partition(",")[0] for each in found.problems] == problems
+    assert [each.partition(",")[0] for each in found.warnings] == warnings
+    assert found.flowing == (not problems)
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,190 @@
+"""Read the sources beside the connector's heartbeats, so that the clock never passes what is yet to come."""
+
+import logging
+from collections.abc import Iterable
+
+import msgspec
+from aiokafka import AIOKafkaConsumer, ConsumerRecord
+
+from agents.config.kafka import Kafka
+from agents.monitoring.vitals import ConnectorState
+from agents.worker.pace import Pace
+from agents.worker.sources import Queue, SourceReader
+from pipeline.decoding.decoder import decode
+from pipeline.decoding.records import PlainRecord, UnreadableError
+from pipeline.decoding.wrapping import unwrap_value
+from pipeline.sequencer import Draft
+from pipeline.times import believable, format_time
+
+log = logging.getLogger(__name__)
+
+
+class _Heartbeat(msgspec.Struct):
+    ts_ms: int
+
+
+class PacedReader(SourceReader):
+    """Records of session topics wait for the connector, since all topics share the one clock."""
+
+    def __init__(self, client: AIOKafkaConsumer, kafka: Kafka, clock: int) -> None:
+        assert kafka.heartbeat_topic is not None
+        super().__init__(client, expendable=[kafka.heartbeat_topic])
+        self._kafka, self._topic = kafka, kafka.heartbeat_topic
+        self._pace = Pace(kafka.heartbeat_timeout, clock)
+        self._heard_at = 0
+        """When the broker was last asked for the partitions' ends."""
+        self._now = self._began = clock
+        """How far the connector's topics have been read, and from when. Our own lag is not its fault."""
+        self._has_more = False
+        self._is_stalled = False
+        self._event_times: dict[Queue, tuple[int, int | None]] = {}
+
+    def connector(self) -> ConnectorState:
+        silence = max(self._now - max(self._pace.beat, self._began), 0)
+        delay = max(silence, self._now - (self._pace.horizon or self._began))
+        return ConnectorState(self._topic, delay / 1000, silence / 1000, silence > self._pace.timeout)
+
+    async def read(self) -> bool:
+        """True at least once a second, also in a stall, which must not look like a wedged sequencer."""
+        arrived = await self._fetch(wait=not self._has_more)
+        if self._probe:
+            (self._heard_at, _), self._probe = self._probe, None
+            return True
+        return arrived or self._has_more
+
+    def fill(self, draft: Draft) -> None:
+        self._has_more = False
+        sources, sessions = self._of(self._kafka.source_topics), self._of(self._kafka.session_topics)
+        connector = sources + self._of([self._topic])
+        if any(queue.is_awaited for queue in self._queues.values()):
+            return
+        while queue := _earliest(connector, draft.wall):
+            record = queue.records[0]
+            sent = min(record.timestamp, draft.wall)
+            if not believable(record.timestamp, draft.wall):
+                pace, sent = self._pace, self._now
+            elif record.topic == self._topic:
+                pace = self._pace.after_heartbeat(sent, _heartbeat_time(record, sent))
+            elif self._pace.is_prompt(sent):
+                pace = self._pace.after_record(sent, sent)
+            else:
+                queue = self._first_of_backlog(queue, sources)
+                record = queue.records[0]
+                sent = min(record.timestamp, draft.wall)
+                pace = self._pace.after_record(sent, self._event_time(queue))
+                if pace.behind and self._may_be_overtaking(sent, sources):
+                    break
+            if sessions and not self._release(draft, sessions, pace.horizon):
+                return
+            if record.topic != self._topic:
+                if sent > pace.horizon == self._pace.horizon > draft.clock:
+                    draft.tick(pace.horizon)  # the record will not bring the clock here itself
+                if not self._add(draft, record, pace.horizon):
+                    self._has_more = True
+                    return
+            queue.records.popleft()
+            self._pace = pace
+            self._reach(sent)
+            if queue.is_awaited:
+                return
+        else:
+            self._reach(self._heard_at)
+        horizon = self._pace.horizon
+        if self._release(draft, sessions, horizon) and (tick := min(horizon, self._heard_at)) > draft.clock:
+            draft.tick(tick)
+        self._log_change()
+
+    def _of(self, topics: Iterable[str]) -> list[Queue]:
+        return [queue for partition, queue in self._queues.items() if partition.topic in topics]
+
+    def _reach(self, time: int) -> None:
+        self._now, self._began = max(self._now, time), self._began or max(time, 0)
+
+    def _first_of_backlog(self, earliest: Queue, sources: list[Queue]) -> Queue:
+        """Minutes of backlog can share a millisecond of Kafka's time, so partitions merge by event time."""
+        ready = [queue for queue in sources if queue.records]
+        if len(ready) == 1 or self._event_time(earliest) is None:
+            return earliest
+        dated = {queue: time for queue in ready if (time := self._event_time(queue)) is not None}
+        first = min(dated, key=dated.__getitem__)
+        # What waits behind a delete may be earlier still.
+        limit = first.records[0].timestamp
+        return next((q for q in ready if q not in dated and q.records[0].timestamp <= limit), first)
+
+    def _may_be_overtaking(self, sent: int, sources: list[Queue]) -> bool:
+        """Whether a partition that looks empty may have its share of the backlog still on the way."""
+        return self._heard_at - sent < self._pace.timeout and not all(queue.records for queue in sources)
+
+    def _event_time(self, queue: Queue) -> int | None:
+        record = queue.records[0]
+        known = self._event_times.get(queue)
+        if known is None or known[0] != record.offset:
+            known = self._event_times[queue] = record.offset, _own_time(record)
+        return known[1]
+
+    def _add(self, draft: Draft, record: ConsumerRecord, horizon: int) -> bool:
+        if 0 <= record.timestamp <= horizon:
+            return bool(draft.add([record]))
+        # A draft moves the clock no further than its wall clock. That also holds back a delete.
+        wall, draft.wall, draft.by_event_time = draft.wall, horizon, True
+        try:
+            return bool(draft.add([record]))
+        finally:
+            draft.wall, draft.by_event_time = wall, False
+
+    def _release(self, draft: Draft, sessions: list[Queue], until: int) -> bool:
+        """Returns whether all the session records up to that time are in the draft."""
+        while queue := _earliest(sessions, draft.wall):
+            record = queue.records[0]
+            if record.timestamp > until and believable(record.timestamp, draft.wall):
+                break
+            if not self._add(draft, record, until):
+                self._has_more = True
+                return False
+            queue.records.popleft()
+            if queue.is_awaited:
+                return False
+        return True
+
+    def _log_change(self) -> None:
+        state, pace = self.connector(), self._pace
+        if not self._is_stalled and state.is_silent:
+            self._is_stalled = True
+            log.warning("no heartbeats on %s; the clock waits at %s", self._topic, format_time(pace.horizon))
+        elif self._is_stalled and not (state.is_silent or pace.behind):
+            self._is_stalled = False
+            log.info("the connector has caught up")
+
+
+def _earliest(queues: list[Queue], wall: int) -> Queue | None:
+    """One with no believable time goes at once, or it would block its partition."""
+    earliest, least = None, 0
+    for queue in queues:
+        if queue.records:
+            timestamp = queue.records[0].timestamp
+            if timestamp > wall and not believable(timestamp, wall):
+                return queue
+            if earliest is None or timestamp < least:
+                earliest, least = queue, timestamp
+    return earliest
+
+
+def _own_time(record: ConsumerRecord) -> int | None:
+    """Without its timestamp, a record that states no time cannot be decoded."""
+    bare = PlainRecord(
+        record.value, record.key, record.headers, None, record.topic, record.partition, record.offset
+    )
+    try:
+        report = decode(bare, "kessel")
+    except UnreadableError:
+        return None
+    return report.time if report else None
+
+
+def _heartbeat_time(record: ConsumerRecord, sent: int) -> int:
+    """When it was made, which is earlier than it was sent if it had to queue. Any format will do."""
+    try:
+        json, _ = unwrap_value(record.value or b"null")
+        return min(msgspec.json.decode(json or b"", type=_Heartbeat).ts_ms, sent)
+    except (UnreadableError, msgspec.DecodeError, UnicodeError):
+        return sent

@@ -1,0 +1,85 @@
+"""Kafka Connect with one Debezium connector, set up as inventory-api sets up its own."""
+
+import json
+import re
+import subprocess
+from pathlib import Path
+
+from tests.support.kafka.jars import tail
+from tests.support.kafka.local import _kill_when_we_die, java_command
+from tests.upstream.jars import debezium_jars
+
+_JSON = "org.apache.kafka.connect.json.JsonConverter"
+_POSTGRES = "io.debezium.connector.postgresql"
+AS_INVENTORY_API = {
+    "connector.class": f"{_POSTGRES}.PostgresConnector",
+    "plugin.name": "pgoutput",
+    "snapshot.mode": "no_data",
+    "table.exclude.list": ".*",
+    "message.prefix.include.list": "kessel.tuples,kessel.resources",
+    "poll.interval.ms": "250",
+    "transforms": "decode,outbox",
+    "transforms.decode.type": f"{_POSTGRES}.transforms.DecodeLogicalDecodingMessageContent",
+    "transforms.outbox.type": "io.debezium.transforms.outbox.EventRouter",
+    "transforms.outbox.table.expand.json.payload": "true",
+    "transforms.outbox.table.fields.additional.placement": "operation:header,txid:header",
+    "value.converter": _JSON,
+}
+
+
+def _heartbeats_as_documented():
+    page = (Path(__file__).parents[2] / "docs/upstream.md").read_text()
+    return json.loads(re.search("```json(.*?)```", page, re.DOTALL)[1])
+
+
+class Connect:
+    """The topics' names begin with `prefix`, since the broker is shared."""
+
+    def __init__(self, folder, broker, postgres, prefix):
+        self.resources, self.tuples, self.heartbeats = (
+            f"{prefix}.outbox.event.kessel.{name}" for name in ("resources", "tuples", "heartbeats")
+        )
+        self.plain_heartbeats = f"__debezium-heartbeat.{prefix}"
+        self._log_file = folder / "connect.log"
+        self._files = folder / "connect.properties", folder / "connector.json"
+        self._processes = []
+        plugins = folder / "plugins"
+        plugins.mkdir()
+        (plugins / "debezium").symlink_to(debezium_jars())
+        worker = {
+            "bootstrap.servers": broker,
+            "listeners": "http://127.0.0.1:0",
+            "key.converter": _JSON,
+            "value.converter": _JSON,
+            "plugin.path": plugins,
+            "plugin.discovery": "service_load",
+            "offset.storage.file.filename": folder / "connect.offsets",
+            # Never within a test, so that a kill is sure to bring records again.
+            "offset.flush.interval.ms": 3_600_000,
+        }
+        connector = AS_INVENTORY_API | _heartbeats_as_documented()
+        connector |= {
+            "database.hostname": postgres.host,
+            "database.port": postgres.port,
+            "database.user": postgres.user,
+            "database.dbname": postgres.database,
+            "topic.prefix": prefix,
+            "transforms.outbox.route.topic.replacement": prefix + ".outbox.event.${routedByValue}",
+        }
+        self._files[0].write_text("".join(f"{name}={value}\n" for name, value in worker.items()))
+        self._files[1].write_text(json.dumps({"name": prefix, "config": connector}))
+
+    def start(self):
+        with self._log_file.open("ab") as log:
+            command = [*java_command(), "org.apache.kafka.connect.cli.ConnectStandalone", *self._files]
+            process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+        self._processes = [_kill_when_we_die(process.pid), process]
+
+    def kill(self):
+        for process in self._processes:
+            with process:
+                process.kill()
+        self._processes = []
+
+    def log(self):
+        return tail(self._log_file.read_text(errors="replace"))
