@@ -9,6 +9,7 @@ shards = 2
 [kafka]
 brokers = ["[::1]:9092"]
 prefix = "Team_A"
+heartbeat_topic = "beats"
 tls = { ca_file = "not-here.pem" }
 sasl = { username = "worker", password = { env = "NOT_SET" } }
 [retention]
@@ -45,7 +46,7 @@ def test_it_needs_no_secret_and_asks_for_little(topics, monkeypatch):
     assert named["Team_A.dead-letters"]["config"]["retention.ms"] == "86400000"
     allowed = {acl["name"]: acl["operations"] for acl in needs["acls"]}
     assert needs["principal"] == "User:worker"
-    assert allowed["outbox.event.kessel.resources"] == ["Read"]
+    assert allowed["outbox.event.kessel.resources"] == allowed["beats"] == ["Read"]
     assert allowed["alerts"] == allowed["Team_A.audit"] == ["Write", "DescribeConfigs"]
     assert [name for name in allowed if "shard" in name] == ["Team_A.shard-0", "Team_A.shard-1"]
 
