@@ -31,6 +31,7 @@ BATCH_BYTES = 4 * 1024 * 1024
 """A batch is cut once its resources weigh this much. A small record can stand for a large resource."""
 
 
+_HASHERS = [blake2b(digest_size=16, person=kind) for kind in (b"", b"session")]
 _CAUGHT_UP = 5 * SECOND
 _encode = msgspec.json.Encoder().encode
 
@@ -83,7 +84,9 @@ class Counts(Struct):
 
 
 def id_hash(event_id: str, is_session: bool) -> bytes:
-    return blake2b(event_id.encode(), digest_size=16, person=b"session" if is_session else b"").digest()
+    hasher = _HASHERS[is_session].copy()
+    hasher.update(event_id.encode())
+    return hasher.digest()
 
 
 class Accepted(Struct, gc=False):
@@ -239,8 +242,10 @@ class Draft:
         time = record_timestamp(record)
         if time is None or (self.by_event_time and report.time < time):
             time = report.time
-        if time > self.clock and believable(time, self.wall):
-            self.clock = max(self.clock, min(time, self.wall))
+        if self.clock < time <= self.wall:
+            self.clock = time
+        elif time > self.wall and believable(time, self.wall):
+            self.clock = max(self.clock, self.wall)
         self.seq += 1
         self._events += 1
         self._sightings[identity] = Sighting(self.seq, self.clock, self._events)

@@ -17,11 +17,26 @@ _MILLISECOND = timedelta(milliseconds=1)
 _RFC_3339 = re.compile(
     r"\d{4}-\d\d-\d\d[Tt](?:[01]\d|2[0-3]):\d\d:\d\d(?:\.\d+)?(?:[Zz]|[+-]\d\d:[0-5]\d)", re.ASCII
 ).fullmatch
+_FINE_FRACTION = re.compile(r"[0-9]{3,}Z").fullmatch
+_SECONDS: dict[str, int] = {}
+"""Neighbouring records have times in the same few seconds."""
 _DURATION = re.compile(r"(\d{1,30})(ms|s|m|h|d)", re.ASCII).fullmatch
 
 
 def parse_time(text: str) -> int | None:
     """The time in an RFC 3339 string, cut to milliseconds, else None."""
+    second = _SECONDS.get(text[:20])
+    if second is not None and _FINE_FRACTION(text, 20):
+        return second + int(text[20:23])
+    time = _parse_time(text)
+    if time is not None and text[19] == "." and _FINE_FRACTION(text, 20):
+        if len(_SECONDS) > 4096:
+            _SECONDS.clear()
+        _SECONDS[text[:20]] = time - int(text[20:23])
+    return time
+
+
+def _parse_time(text: str) -> int | None:
     if not _RFC_3339(text):
         return None
     try:
@@ -29,7 +44,7 @@ def parse_time(text: str) -> int | None:
     except ValueError:
         leap_second = text[17:19] == "60"  # which datetime cannot hold
         plainer = f"{text[:17]}59{text[19:]}" if leap_second else text.upper()
-        return None if plainer == text else parse_time(plainer)
+        return None if plainer == text else _parse_time(plainer)
     time = since.days * DAY + since.seconds * SECOND + since.microseconds // 1000
     return time if EARLIEST <= time <= LATEST else None
 

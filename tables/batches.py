@@ -1,9 +1,7 @@
-"""A batch of the log, as Kafka and the replica hold it: the size of its JSON, then that JSON under zstd."""
+"""A batch of the log, with all that storing it changes."""
 
 from typing import Any, NamedTuple
 
-import cramjam
-import msgspec
 from msgspec import Raw
 
 from pipeline.entries import Batch, Event
@@ -11,10 +9,7 @@ from pipeline.sequencer import Accepted, Draft, accepted_in
 from tables.database import Writes
 from tables.insights import revision_writes
 from tables.inventory import state_writes
-
-_SIZE_BYTES = 8
-_encode = msgspec.json.Encoder().encode
-_decode = msgspec.json.Decoder(Batch).decode
+from tables.packing import Packed, pack
 
 
 class Append(NamedTuple):
@@ -38,9 +33,7 @@ class Append(NamedTuple):
         else:
             stored = map(_as_stored, events)
             entries = [next(stored) if type(entry) is Event else entry for entry in entries]
-        json = _encode(Batch(batch.head, batch.written_at, entries, batch.answers))
-        packed = len(json).to_bytes(_SIZE_BYTES) + bytes(cramjam.zstd.compress(json, 1))
-        return cls(batch, packed, state_writes(batch, events), events)
+        return cls(batch, pack(batch, entries), state_writes(batch, events), events)
 
     @classmethod
     def drafted(cls, draft: Draft) -> "Append":
@@ -55,11 +48,7 @@ class Append(NamedTuple):
 
 
 def decode_batch(packed: bytes) -> Batch:
-    return _decode(cramjam.zstd.decompress(memoryview(packed)[_SIZE_BYTES:], unpacked_size(packed)))
-
-
-def unpacked_size(packed: bytes) -> int:
-    return int.from_bytes(packed[:_SIZE_BYTES])
+    return Packed(packed).batch()
 
 
 def _as_stored(accepted: Accepted) -> tuple[Any, ...]:

@@ -1,12 +1,14 @@
 """What the sequencer looks up: each resource's state, and the event ids that were seen."""
 
 import struct
+from itertools import islice
 
 import msgspec
 
 from pipeline.entries import Batch, Head, Resource, Subscribe, Unsubscribe
 from pipeline.sequencer import Accepted, Sighting
 from tables.database import Database, Writes
+from tables.memory import budget
 
 STATE, IDS = "state", "ids"
 """`state` has a changelog. `ids` needs none: it is rebuilt from the log."""
@@ -15,6 +17,7 @@ HEAD = b"h"
 RESOURCES = b"r"
 DEFINITIONS = b"s"
 
+_LARGEST_CACHED, _CACHED_OVERHEAD = 8192, 200
 _SIGHTING = struct.Struct(">qqq")
 _encode = msgspec.json.Encoder().encode
 decode_resource = msgspec.json.Decoder(Resource).decode
@@ -27,14 +30,33 @@ class InventoryTables:
 
     def reload(self) -> None:
         self.head = self.stored_head()
+        self._recent_resources: dict[bytes, bytes | None] = {}
+        """Empty for one that is deleted, and None for one too large to keep here."""
+        self._room, self._mean_size = budget().resource_cache, 0.0
+
+    def note_appended(self, batch: Batch, events: list[Accepted]) -> None:
+        """Finding a resource in RocksDB costs about as much as decoding its record."""
+        self.head, cache = batch.head, self._recent_resources
+        if not events:
+            return
+        size = 0
+        for each in events:
+            stored = b"" if each.event.operation == "deleted" else each.resource
+            cache[each.key] = stored if len(stored) <= _LARGEST_CACHED else None
+            size += min(len(stored), _LARGEST_CACHED) + len(each.key)
+        self._mean_size += (size / len(events) - self._mean_size) * min(1, len(events) / len(cache))
+        if len(cache) * (self._mean_size + _CACHED_OVERHEAD) > self._room:
+            self._recent_resources = dict(islice(cache.items(), len(cache) // 4 + 1, None))
 
     def stored_head(self) -> Head:
         stored = self.state_table.get(HEAD)
         return msgspec.json.decode(stored, type=Head) if stored else Head()
 
     def resource(self, key: bytes) -> tuple[Resource | None, bytes]:
-        stored = self.state_table.get(RESOURCES + key)
-        return (None, b"") if stored is None else (decode_resource(stored), stored)
+        stored = self._recent_resources.get(key)
+        if stored is None:
+            stored = self.state_table.get(RESOURCES + key)
+        return (decode_resource(stored), stored) if stored else (None, b"")
 
     def sighting(self, id_hash: bytes) -> Sighting | None:
         stored = self._ids.get(id_hash)

@@ -25,11 +25,15 @@ class Budget(NamedTuple):
 
     @property
     def block_cache(self) -> int:
-        return self._share(20)
+        return self._share(12)
+
+    @property
+    def resource_cache(self) -> int:
+        return self._share(13)
 
     @property
     def memtables(self) -> int:
-        return self._share(25)
+        return self._share(20)
 
     @property
     def memtable(self) -> int:

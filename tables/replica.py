@@ -10,9 +10,9 @@ import msgspec
 
 from pipeline.entries import Definition, Entry, Event, Resource, Subscribe, Tick, Unsubscribe
 from pipeline.ordering import int_from_key, int_key, prefix_end
-from pipeline.sequencer import accepted_in, id_hash
+from pipeline.sequencer import id_hash
 from tables.batch_cache import BatchCache, DecodedBatch
-from tables.batches import Append, decode_batch, unpacked_size
+from tables.batches import Append
 from tables.database import Database, Durability, Writes
 from tables.dead_letters import LetterTable
 from tables.insights import InsightTable
@@ -26,6 +26,7 @@ from tables.inventory import (
     id_writes,
 )
 from tables.marks import mark_writes, read_mark
+from tables.packing import Packed, place_code
 from tables.restores import Restore
 
 _LOG, _HISTORY, _META, _INSIGHTS = "log", "history", "meta", "insights"
@@ -36,6 +37,7 @@ _LETTERS = "dead_letters"
 _FLOOR, _RESTORES, _TIMES = b"floor", b"restores", b"t"
 
 _READ_ENTRIES = 500
+_SKIM_ENTRIES, _FEW_ENTRIES = 10_000, 8
 _READ_BYTES = 8 * 1024 * 1024
 _SNAPSHOT_PAGE = 1000
 _TRIM_ENTRIES = 5000
@@ -84,14 +86,14 @@ class Replica(InventoryTables):
                 **self._index_writes(append, marks),
             }
         )
-        self.head = batch.head
+        self.note_appended(batch, append.events)
         for entry in batch.entries if len(append.events) < len(batch.entries) else ():
             if type(entry) is Subscribe:
                 self.definitions[entry.definition.key] = entry.definition
             elif type(entry) is Unsubscribe:
                 self.definitions.pop(entry.key, None)
         if batch.entries:
-            self._recent.add(DecodedBatch(batch.entries, unpacked_size(append.packed)))
+            self._recent.add(DecodedBatch(batch.entries, Packed(append.packed).size))
 
     def write_insights(self, writes: Writes, **marks: int) -> None:
         self.database.write({_INSIGHTS: self.insights.with_indexes(writes), _META: mark_writes(marks)})
@@ -122,9 +124,7 @@ class Replica(InventoryTables):
 
     def settle(self, **marks: int) -> None:
         self.reload()
-        floor = next(
-            (decode_batch(packed).entries[0].seq - 1 for _, packed in self._log.scan(b"")), self.head.seq
-        )
+        floor = next((Packed(packed).first_seq - 1 for _, packed in self._log.scan(b"")), self.head.seq)
         self.database.write({_META: [(_FLOOR, int_key(floor)), *mark_writes(marks)]})
         self.floor = self.earliest = floor
 
@@ -140,15 +140,31 @@ class Replica(InventoryTables):
 
     def read_in(self, position: int, goal: int, workspaces: Collection[str] | None) -> Sequence[Entry]:
         entries: list[Entry] = []
-        goal, size = min(goal, position + _READ_ENTRIES), 0
-        while position < goal and size < _READ_BYTES:
-            batch = self._batch_with(position + 1)
+        goal, size, stamp = (
+            min(goal, position + (_READ_ENTRIES if workspaces is None else _SKIM_ENTRIES)),
+            0,
+            0,
+        )
+        stored, codes = None, set[int]()
+        while position < goal and size < _READ_BYTES and len(entries) < _READ_ENTRIES:
+            batch = self._recent.find(position + 1) or self._older.find(position + 1)
+            if batch is None and workspaces is not None:
+                if stored is None:
+                    assert position >= self.floor, "a reader must check the floor first"
+                    stored, codes = self._log.scan(int_key(position + 1)), set(map(place_code, workspaces))
+                packed = Packed(next(stored)[1])
+                if skimmed := _skim(packed, position, goal, codes):
+                    entries += skimmed[0]
+                    size += 1 + packed.size * len(skimmed[0]) // packed.length
+                    position, stamp = min(goal, packed.head.seq), skimmed[1]
+                    continue
+            batch, stored = batch or self._batch_with(position + 1), None
             first = batch.entries[0].seq
             last = batch.entries[min(goal - first, len(batch.entries) - 1)]
             entries += batch.between(position + 1 - first, last.seq + 1 - first, workspaces)
-            position, size = last.seq, size + batch.size
+            position, stamp, size = last.seq, last.stamp, size + batch.size
         if size and (not entries or entries[-1].seq < position):
-            entries.append(Tick(position, last.stamp))
+            entries.append(Tick(position, stamp))
         return entries
 
     def entry(self, seq: int) -> Entry:
@@ -224,10 +240,12 @@ class Replica(InventoryTables):
         for key, last, *_ in self._batch_ends():
             if last > position or floor - self.floor > _TRIM_ENTRIES:
                 break
-            for each in accepted_in(decode_batch(self._log.get(int_key(last)) or b"")):
-                writes[_HISTORY].append((each.key + int_key(each.event.seq), None))
-                if (seen := self.sighting(each.id_hash)) and seen.seq == each.event.seq:
-                    writes[IDS].append((each.id_hash, None))
+            for event in Packed(self._log.get(int_key(last)) or b"").batch().entries:
+                if type(event) is Event:
+                    writes[_HISTORY].append((event.resource.key() + int_key(event.seq), None))
+                    identity = id_hash(event.id, event.resource.is_session)
+                    if (seen := self.sighting(identity)) and seen.seq == event.seq:
+                        writes[IDS].append((identity, None))
             writes[_LOG].append((int_key(last), None))
             writes[_META].append((key, None))
             floor = last
@@ -272,7 +290,16 @@ class Replica(InventoryTables):
         batch = self._recent.find(seq) or self._older.find(seq)
         if batch is None:
             assert seq > self.floor, "a reader must check the floor first"
-            _, packed = next(self._log.scan(int_key(seq)))
-            batch = DecodedBatch(decode_batch(packed).entries, unpacked_size(packed))
+            packed = Packed(next(self._log.scan(int_key(seq)))[1])
+            batch = DecodedBatch(packed.batch().entries, packed.size)
             self._older.add(batch)
         return batch
+
+
+def _skim(packed: Packed, position: int, goal: int, codes: set[int]) -> tuple[list[Entry], int] | None:
+    """The entries of some places, and the stamp reached. None if it is better to decode them all."""
+    numbers, first = packed.numbers_in(codes), packed.first_seq
+    if len(numbers) > max(packed.length // 3, _FEW_ENTRIES):
+        return None
+    entries = packed.entries(number for number in numbers if position < first + number <= goal)
+    return entries, packed.head.clock if goal >= packed.head.seq else packed.entries([goal - first])[0].stamp

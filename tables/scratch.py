@@ -24,7 +24,7 @@ class Scratch(InventoryTables):
         self._database.write(
             {STATE: state_writes(batch, events), IDS: id_writes(batch, events), _OPERATORS: spilled}
         )
-        self.head = batch.head
+        self.note_appended(batch, events)
 
     def close(self) -> None:
         self._database.close()

@@ -80,20 +80,42 @@ class _Usual(Struct, gc=False, forbid_unknown_fields=True):
 read_envelope = msgspec.json.Decoder(Envelope).decode
 _read_usual = msgspec.json.Decoder(_Usual).decode
 _CLASSIFIED: dict[tuple[str | None, bytes | None], tuple[str | None, Operation]] = {}
+_PAYLOAD = b',"payload":{'
+_SCHEMAS: dict[int, tuple[bytes, ...]] = {}
+"""By length."""
 _NO_DATA = Described()
+_TEXT_OR_NULL = {str, type(None)}
 _NO_METADATA = _Metadata()
 
 
 def usual_envelope(value: bytes) -> Envelope | None:
     """In one pass, from the form that Debezium writes. None for anything that needs a closer look."""
-    start = value.find(b',"payload":{')
-    if start < 0 or value.count(b"{", start) + value.count(b"[", start) > MAX_NESTING:
+    start = value.rfind(_PAYLOAD) + len(_PAYLOAD) - 1
+    if not (value.startswith(_SCHEMAS.get(start, ())) or _is_schema(value[:start])):
+        return None
+    payload = value[start:-1]
+    if value[-1:] != b"}" or payload.count(b"{") + (b"[" in payload and payload.count(b"[")) > MAX_NESTING:
         return None
     try:
-        envelope = _read_usual(value).payload
+        envelope = read_envelope(payload)
     except (msgspec.DecodeError, UnicodeError):
         return None
     return envelope if envelope.type and envelope.schemaVersion is UNSET else None
+
+
+def _is_schema(beginning: bytes) -> bool:
+    """Whether it is all of a wrapper but the payload. That is most of a record, and a stream has few."""
+    if not beginning.endswith(_PAYLOAD[:-1]):
+        return False
+    try:
+        _read_usual(beginning + b"{}}")
+    except (msgspec.DecodeError, UnicodeError):
+        return False
+    if len(beginning) < 16_384:
+        if len(_SCHEMAS) >= 256:
+            _SCHEMAS.clear()
+        _SCHEMAS[len(beginning)] = (beginning, *_SCHEMAS.get(len(beginning), ())[:7])
+    return True
 
 
 def decode_kessel(record: Record, envelope: Envelope) -> Report | None:
@@ -182,9 +204,8 @@ def _fill_state(resource: Resource, metadata: _Metadata, data: Described) -> Non
         resource.labels = labels
     if reporter := data.reporter_data:
         fields = resource.reporter = asdict(reporter)
-        for name, value in fields.items():
-            if value is not None and type(value) is not str:
-                fields[name] = str(value)
+        if not _TEXT_OR_NULL.issuperset(map(type, fields.values())):
+            fields |= {name: str(value) for name, value in fields.items() if value is not None}
     if isinstance(data.resource_data, dict):
         resource.data = data.resource_data
 
