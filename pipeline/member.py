@@ -77,6 +77,13 @@ class Member:
         start = self.definition.start
         return None if start == "earliest" else self.definition.created_at if start == "now" else start
 
+    @property
+    def has_progressed(self) -> bool:
+        """Beyond what was last saved. Its operator's own keys do not count."""
+        progress, running = self.progress, self.subscription
+        saved = progress.seq, progress.entries, progress.due
+        return saved != (self.channel.seq, running.space.entries, running.operator.due)
+
     def compile(self, limits: Limits, unseal: Unseal | None) -> bool:
         """A query that was checked when it was made can be refused later, by new limits or grants."""
         definition, progress = self.definition, self.progress

@@ -88,7 +88,7 @@ class Shard:
         deliveries: dict[Channel, list[Delivery]] = {}
         for channel, delivery in self._outbox.take():
             deliveries.setdefault(channel, []).append(delivery)
-        self._changed.update(self._members_of(self._front.touched))
+        self._changed.update(each for each in self._members_of(self._front.touched) if each.has_progressed)
         self._front.touched.clear()
         for member in self._changed:
             member.save_progress()

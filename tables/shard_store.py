@@ -93,6 +93,8 @@ class ShardStore:
         self.owed: dict[str, dict[str, Owed]] = {}
         """By sink, then incarnation."""
         self._moved: dict[bytes, Owed] = {}
+        self._latest: dict[str, Run] = {}
+        """A run of each subscription in the last checkpoint, which its readers are about to ask for."""
         for _, stored in self.state_table.scan(_OWED, prefix_end(_OWED)):
             owed = msgspec.json.decode(stored, type=Owed)
             self.owed.setdefault(owed.sink, {})[owed.incarnation] = owed
@@ -135,6 +137,7 @@ class ShardStore:
     def commit(self, checkpoint: Checkpoint, **marks: int) -> None:
         self.write(checkpoint.state, checkpoint.runs, **marks)
         self.ledger.note_written()
+        self._latest = {run.incarnation: run for run in reversed(checkpoint.runs)}
         for owed in checkpoint.owed:
             # The sink may have moved on, or finished, while the checkpoint was being made durable.
             key = _owed_key(owed)
@@ -168,6 +171,8 @@ class ShardStore:
 
     def run_after(self, incarnation: str, seq: int) -> Run | None:
         """The retained run that holds the next delivery, or the first one after that."""
+        if (latest := self._latest.get(incarnation)) and latest.first_seq <= seq + 1 <= latest.last_seq:
+            return latest
         prefix = incarnation.encode()
         for _, stored in self.database[_DELIVERIES].scan(prefix + int_key(seq + 1), prefix_end(prefix)):
             return decode_run(stored)
@@ -192,11 +197,13 @@ class ShardStore:
             keys.append(key)
             size -= int_from_key(length)
         if keys:
+            self._latest = {}
             meta = [*((key, None) for key in keys), *mark_writes({"bytes": size})]
             self.database.write({_META: meta, _DELIVERIES: [(key[9:], None) for key in keys]})
         return bool(keys)
 
     def clear(self) -> None:
+        self._latest = {}
         self.database.clear()
 
     def close(self) -> None:

@@ -23,6 +23,7 @@ Journal = Callable[[Checkpoint], Awaitable[tuple[Checkpoint, Mapping[str, int]]]
 _TURN_SECONDS = 0.02
 _CHECKPOINT_SECONDS = 5
 _SOON_SECONDS = 0.2
+_LONGEST_GATHERING = 1
 _DRAIN_SECONDS = 3
 log = logging.getLogger(__name__)
 
@@ -45,6 +46,7 @@ class ShardRunner:
         self.delivered = Signal()
         self._node, self._number, self._journal = node, number, journal
         self._stepped = False
+        self._checkpointed_at = float("-inf")
         self._checkpoint_by = time.monotonic() + _CHECKPOINT_SECONDS
         self._awaiting: list[asyncio.Future[None]] = []
 
@@ -111,24 +113,34 @@ class ShardRunner:
                 yield self._node.replica.head.seq
                 await asyncio.sleep(0)
             else:
-                await self._node.log_grew.wait(2 * _SOON_SECONDS)
+                gathered_at = self._checkpointed_at + self._patience()
+                pause = gathered_at - time.monotonic() if self.shard.has_deliveries else 2 * _SOON_SECONDS
+                await self._node.log_grew.wait(max(pause, 0.001))
 
     async def take_turn(self) -> None:
         shard, ends = self.shard, time.monotonic() + _TURN_SECONDS
         while shard.has_work and not (shard.is_full or self.store.state.is_full) and time.monotonic() < ends:
             shard.step()
             self._stepped = True
-        if shard.has_deliveries or self.store.state.is_full or self._checkpoint_is_due():
+        if shard.is_full or self.store.state.is_full or self._checkpoint_is_due():
             await self._checkpoint()
 
     def _checkpoint_is_due(self) -> bool:
-        changed = self._stepped or self.store.has_moved_cursors or self.shard.has_deliveries
-        return bool(self._awaiting) or (changed and time.monotonic() >= self._checkpoint_by)
+        now = time.monotonic()
+        if self._awaiting or (self.shard.has_deliveries and now >= self._checkpointed_at + self._patience()):
+            return True
+        return (self._stepped or self.store.has_moved_cursors) and now >= self._checkpoint_by
+
+    def _patience(self) -> float:
+        """How long deliveries may gather. A backlog is late anyway, and fewer transactions end it sooner."""
+        behind = (wall_clock() - self._node.replica.head.clock) / 1000 if self._journal else 0
+        return min(behind / 4, _LONGEST_GATHERING)
 
     async def _checkpoint(self) -> None:
         """State, position and deliveries become durable together, and only then may anyone read them."""
         awaiting, self._awaiting = self._awaiting, []
-        self._checkpoint_by = time.monotonic() + _CHECKPOINT_SECONDS
+        self._checkpointed_at = time.monotonic()
+        self._checkpoint_by = self._checkpointed_at + _CHECKPOINT_SECONDS
         deliveries = self.shard.checkpoint()
         checkpoint = self.store.prepare(deliveries, wall_clock())
         marks: Mapping[str, int] = {}

@@ -1,13 +1,13 @@
 """POST to the address that the operator gave a sink, and say what a failure means."""
 
 import ssl
-import time
 from collections.abc import Mapping
 from email.utils import parsedate_to_datetime
 from importlib.metadata import version
 
 import aiohttp
 
+from agents.clock import wall_clock
 from agents.config.endpoints import EndpointSettings
 from agents.sinks.base import SinkError, TooLargeError, UnacceptableError
 
@@ -74,6 +74,6 @@ def _seconds(retry_after: str) -> float:
         return max(0.0, float(retry_after))
     except ValueError:
         try:
-            return max(0.0, parsedate_to_datetime(retry_after).timestamp() - time.time())
+            return max(0.0, parsedate_to_datetime(retry_after).timestamp() - wall_clock() / 1000)
         except (ValueError, OverflowError):
             return 0.0

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from functools import lru_cache
 
 from aiokafka.partitioner import DefaultPartitioner
 
@@ -25,6 +26,13 @@ def alert_topic(settings: KafkaSinkSettings) -> TopicSpec:
     return TopicSpec(settings.topic, settings.partitions, {"max.message.bytes": str(MAX_ALERT_BYTES)})
 
 
+@lru_cache(20_000)
+def _partition(subscription: str, count: int) -> int:
+    """As Java's producer would choose. aiokafka works that hash out in Python."""
+    every = list(range(count))
+    return int(DefaultPartitioner()(subscription.encode(), every, every))
+
+
 class KafkaSink(Sink):
     """Keyed by subscription, which keeps its order. Uncompressed, so that any client can read it."""
 
@@ -33,34 +41,34 @@ class KafkaSink(Sink):
         self._kafka, self._topic = kafka, alert_topic(settings)
         self._source = source
         self._sender = Sender(kafka)
-        self._partitions: list[int] = []
+        self._partitions = 0
         self._max_bytes = 0
 
     async def send(self, outgoing: Sequence[Outgoing]) -> None:
         partitions = self._partitions or await self._look_at_topic()
-        names = {each.subscription for each in outgoing}
-        chosen = {name: DefaultPartitioner()(name.encode(), partitions, partitions) for name in names}
         messages: dict[tuple[str, int], list[Message]] = {}
         for each in outgoing:
             message = (each.subscription.encode(), self._value(each), _HEADERS)
-            messages.setdefault((self._topic.name, chosen[each.subscription]), []).append(message)
+            messages.setdefault((self._topic.name, _partition(each.subscription, partitions)), []).append(
+                message
+            )
         try:
             await self._sender.send(messages, self._max_bytes)
         except Exception:
-            self._partitions = []  # the topic may have been changed or removed
+            self._partitions = 0  # the topic may have been changed or removed
             raise
 
     async def close(self) -> None:
         await super().close()
         await self._sender.close()
 
-    async def _look_at_topic(self) -> list[int]:
+    async def _look_at_topic(self) -> int:
         async with Admin(self._kafka) as admin:
             await admin.create_missing([self._topic])
             settings = await admin.settings(self._topic.name)
             count = (await admin.partition_counts()).get(self._topic.name, self._topic.partitions)
         self._max_bytes = int(settings.get("max.message.bytes", 1_000_000)) - _RECORD_OVERHEAD
-        self._partitions = list(range(count))
+        self._partitions = count
         return self._partitions
 
     def _value(self, outgoing: Outgoing) -> bytes:

@@ -130,6 +130,8 @@ class Pump:
     def _mark_routes(self, batch: Batch, failed_at: int | None) -> None:
         """A receiver may go on failing one subscription's delivery while it takes the others'."""
         lanes = self._ledger.lanes
+        if failed_at is None and not lanes.sizes[self._name]:
+            return
         for incarnation in {each.incarnation for each in batch.outgoing}:
             route = Route(self._name, incarnation)
             lane = lanes.get(route) or Lane()

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 
 from standardwebhooks import Webhook
 
+from agents.clock import wall_clock
 from agents.config.sinks import WebhookSinkSettings
 from agents.sinks.base import Sink, TooLargeError
 from agents.sinks.cloudevent import CONTENT_TYPE, cloudevent, delivery_id, without_rows
@@ -41,7 +42,7 @@ class WebhookSink(Sink):
     async def _post(self, outgoing: Outgoing) -> None:
         """Signed anew for each attempt, since receivers refuse an old timestamp."""
         body, identity = cloudevent(outgoing, self._source), delivery_id(outgoing)
-        now = datetime.now(UTC).replace(microsecond=0)
+        now = datetime.fromtimestamp(wall_clock() // 1000, UTC)
         headers = {
             "Content-Type": CONTENT_TYPE,
             "webhook-id": identity,

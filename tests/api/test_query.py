@@ -2,6 +2,7 @@
 
 import pytest
 
+from agents.http.table import ROUTES
 from tests.support.api import asking
 from tests.support.records import change, delete
 
@@ -87,7 +88,7 @@ def test_no_route_serves_data_without_a_token(site):
         for method in item
         if "/v1/" in path
     ]
-    assert len(routes) == 17
+    assert len(routes) == len([route for route in ROUTES if "/v1/" in route.path]) > 20
     for method, path in routes:
         for token in (None, "alice-tokem"):
             answer = site.api(None, token=token).request(

@@ -63,6 +63,7 @@ def test_a_subscription_that_starts_now_is_told_no_history(deployment):
     deployment.configure(
         {"ids": ("alice", IDS), "live": ("alice", "from resources | project resource.id as id")}, start="now"
     )
+    deployment.config.write_text(deployment.config.read_text() + "alert.snapshot = true")  # of the view
     worker = deployment.start()
     worker.until(lambda: deployment.rows("live"))
     deployment.send(change("new"))
