@@ -1,5 +1,6 @@
 """A RocksDB directory, as named tables of bytes that are written together or not at all."""
 
+import os
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
@@ -9,6 +10,7 @@ from typing import Any, Literal
 
 import rocksdict
 
+from tables.faults import storage_error
 from tables.formats import FORMAT, StorageError, check_format
 from tables.memory import MIB, Budget, budget
 
@@ -26,7 +28,7 @@ def _shared_memory(within: Budget) -> tuple[rocksdict.Cache, rocksdict.WriteBuff
     return rocksdict.Cache(within.block_cache), rocksdict.WriteBufferManager(within.memtables, False)
 
 
-def _options() -> rocksdict.Options:
+def _options(durability: Durability) -> rocksdict.Options:
     block_cache, memtables = _shared_memory(budget())
     blocks = rocksdict.BlockBasedOptions()
     blocks.set_block_cache(block_cache)
@@ -44,11 +46,16 @@ def _options() -> rocksdict.Options:
     options.set_compression_type(rocksdict.DBCompressionType.lz4())
     options.set_write_buffer_size(budget().memtable)
     options.set_write_buffer_manager(memtables)
-    options.set_max_total_wal_size(128 * MIB)
+    options.set_max_total_wal_size(min(128 * MIB, 4 * budget().memtable))
+    options.set_max_manifest_file_size(MIB)
+    options.set_max_log_file_size(MIB)
     options.set_memtable_prefix_bloom_ratio(0.02)
     options.set_memtable_whole_key_filtering(True)
     options.set_keep_log_file_num(2)
     options.set_max_open_files(256)
+    if durability == "machine":
+        # By default RocksDB stops reading its log at a damaged record, and drops the rest without a word.
+        options.set_wal_recovery_mode(rocksdict.DBRecoveryMode.tolerate_corrupted_tail_records())
     return options
 
 
@@ -60,12 +67,24 @@ def _write_options(durability: Durability) -> Any:
     return options
 
 
+def _present_tables(path: Path) -> list[str]:
+    if (path / "CURRENT").exists():
+        return rocksdict.Rdict.list_cf(str(path))
+    if any(each.suffix in (".sst", ".log") for each in path.iterdir()):  # RocksDB might start afresh
+        raise OSError("Corruption: it has data, but no file CURRENT")
+    return []
+
+
 class Table:
-    def __init__(self, family: rocksdict.Rdict) -> None:
+    def __init__(self, family: rocksdict.Rdict, path: Path) -> None:
+        self._path = path
         self._family: Any = family
 
     def get(self, key: bytes) -> bytes | None:
-        value: bytes | None = self._family.get(key)
+        try:
+            value: bytes | None = self._family.get(key)
+        except Exception as error:
+            raise storage_error(self._path, "read", error) from None
         return value
 
     def scan(
@@ -88,7 +107,10 @@ class Table:
                 return
             yield key, cursor.value()
             advance()
-        cursor.status()  # a cursor also turns invalid on a read error
+        try:
+            cursor.status()  # a cursor also turns invalid on a read error
+        except Exception as error:
+            raise storage_error(self._path, "read", error) from None
 
     def close(self) -> None:
         self._family = None
@@ -99,21 +121,21 @@ class Database:
         self.path = path
         self._upkeep, self._is_closed = threading.Lock(), False
         names = list(tables)
+        is_new = not os.path.exists(path)  # noqa: PTH110  Path's raises if it may not look
         try:
             path.mkdir(parents=True, exist_ok=True)
-            present = rocksdict.Rdict.list_cf(str(path)) if (path / "CURRENT").exists() else []
-            families = {name: _options() for name in {*names, *present}}
-            self._db = rocksdict.Rdict(str(path), _options(), column_families=families)
+            families = {name: _options(durability) for name in {*names, *_present_tables(path)}}
+            self._db = rocksdict.Rdict(str(path), _options(durability), column_families=families)
         except Exception as error:  # rocksdict raises nothing narrower
-            hint = "; is another Tailwatch using this data_dir?" if "lock" in str(error).lower() else ""
-            raise StorageError(f"cannot open {path}: {error}{hint}") from None
+            hint = "; is another Tailwatch using this data_dir?" if "/LOCK" in str(error) else ""
+            raise storage_error(path, "open", f"{error}{hint}", may_be_damaged=not is_new) from None
         try:
             self._check_format()
         except StorageError:
-            self._db.close()
+            self._close()
             raise
         self._write_options = _write_options(durability)
-        self._tables = {name: Table(self._db.get_column_family(name)) for name in names}
+        self._tables = {name: Table(self._db.get_column_family(name), path) for name in names}
         self._handles = {name: self._db.get_column_family_handle(name) for name in names}
 
     def __getitem__(self, name: str) -> Table:
@@ -147,7 +169,7 @@ class Database:
                 try:
                     self._db.get_column_family(name).flush()
                 except Exception as error:
-                    raise StorageError(f"cannot write to {self.path}: {error}") from None
+                    raise storage_error(self.path, "write to", error) from None
 
     def purge(self, name: str) -> None:
         """Leave nothing on disk of what was overwritten in a table. The write-ahead log is shared by all."""
@@ -176,17 +198,27 @@ class Database:
         for table in self._tables.values():
             table.close()
         self._handles.clear()
-        self._db.close()
+        self._close()
+
+    def _close(self) -> None:
+        try:
+            self._db.close()
+        except Exception as error:
+            # It flushes first. All that was written is in the write-ahead log, so nothing is lost.
+            storage_error(self.path, "close", error)
 
     def _commit(self, batch: rocksdict.WriteBatch) -> None:
         try:
             self._db.write(batch, self._write_options)
         except Exception as error:
-            raise StorageError(f"cannot write to {self.path}: {error}") from None
+            raise storage_error(self.path, "write to", error) from None
 
     def _check_format(self) -> None:
-        stored: Any = self._db.get(_FORMAT_KEY)
-        if stored is None:
-            self._db[_FORMAT_KEY] = str(FORMAT).encode()
-        else:
+        try:
+            stored: Any = self._db.get(_FORMAT_KEY)
+            if stored is None:
+                self._db[_FORMAT_KEY] = str(FORMAT).encode()
+        except Exception as error:
+            raise storage_error(self.path, "open", error) from None
+        if stored is not None:
             check_format(int(stored), str(self.path))

@@ -6,6 +6,8 @@ from tables.formats import MARK, check_format
 
 FRAME_BYTES = 512 * 1024
 _FIRST, _LAST = 1, 2
+EMPTY_FRAME = MARK + bytes([0])
+"""It begins no value, so readers pass over it."""
 
 
 def frames(value: bytes) -> Iterator[bytes]:

@@ -4,8 +4,9 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path
 
+from agents.cli.mending import run_mending
 from agents.cli.options import refusal
-from agents.cli.service import failures_logged, load_and_start_logging, run_until_stopped
+from agents.cli.service import failures_logged, load_and_start_logging
 from agents.clock import wall_clock
 from agents.config.subscriptions import configured_definitions
 from agents.embedded.host import EmbeddedHost
@@ -40,4 +41,4 @@ def run_serve(path: Path, files: Sequence[str]) -> None:
                 await server.stop()
 
     with failures_logged(settings):
-        run_until_stopped(serve)
+        run_mending(serve, settings, refills=False)

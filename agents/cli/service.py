@@ -54,7 +54,13 @@ def _exit(error: TailwatchError, status: int, cause: Exception | None = None) ->
     raise SystemExit(status)
 
 
-def run_until_stopped(service: Callable[[], Coroutine[Any, Any, None]]) -> None:
+class StopRequest:
+    is_made = False
+
+
+def run_until_stopped(
+    service: Callable[[], Coroutine[Any, Any, None]], request: StopRequest | None = None
+) -> None:
     """SIGTERM or SIGINT cancels the service, which then stops cleanly. A second one ends the process."""
 
     async def main() -> None:
@@ -62,6 +68,8 @@ def run_until_stopped(service: Callable[[], Coroutine[Any, Any, None]]) -> None:
 
         def stop() -> None:
             log.info("stopping")
+            if request:
+                request.is_made = True
             for number in (signal.SIGTERM, signal.SIGINT):
                 loop.remove_signal_handler(number)
                 signal.signal(number, signal.SIG_DFL)

@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
+from agents.cli.mending import run_mending
 from agents.cli.options import refusal
-from agents.cli.service import failures_logged, load_and_start_logging, run_until_stopped
+from agents.cli.service import failures_logged, load_and_start_logging
 from agents.config.subscriptions import configured_definitions
 
 
@@ -20,4 +21,4 @@ def run_worker(path: Path) -> None:
         await Worker(settings, kafka, configured).run(path)
 
     with failures_logged(settings):
-        run_until_stopped(work)
+        run_mending(work, settings, refills=True)

@@ -9,6 +9,7 @@ from agents.audit.file import FileAudit
 from agents.config.settings import Settings
 from agents.embedded.checkpoints import lending_checkpoints
 from agents.host.base import Host
+from agents.host.disk import watch_disk
 from agents.host.node import Node
 from agents.host.registrar import Registrar
 from agents.host.reloading import follow_files
@@ -16,15 +17,18 @@ from agents.host.replaying import decide_replays
 from agents.host.restored import announce
 from agents.host.retention import Retention
 from agents.host.shard_runner import ShardRunner
+from agents.host.timekeeping import report_skew
 from agents.host.writer import LogWriter
 from agents.sinks.base import Sink
 from pipeline.commands import Command
 from pipeline.decoding.records import Record
 from pipeline.entries import Definition
+from pipeline.errors import TailwatchError
 from pipeline.replay import Replay
 from pipeline.sequencer import Counts, Draft, Reject
 from tables.batches import Append
 from tables.database import Durability
+from tables.faults import DamagedError, DiskFullError
 from tables.formats import StorageError
 
 # How far the sequencer may run ahead of the shards, so that what they read is still in memory.
@@ -35,7 +39,11 @@ _TICK_SECONDS = 1
 class _LocalWriter(LogWriter):
     async def commit(self, draft: Draft) -> None:
         letters = self.node.replica.letters.additions(draft.rejects, draft.wall)
-        self.node.append(Append.drafted(draft)._replace(letters=letters), shards=self.node.settings.shards)
+        append = Append.drafted(draft)._replace(letters=letters)
+        try:
+            self.node.append(append, shards=self.node.settings.shards)
+        except DiskFullError:  # for the caller; `watch_disk` sees to the rest
+            raise TailwatchError("unavailable", "the disk is full") from None
 
 
 class EmbeddedHost(Host):
@@ -67,6 +75,8 @@ class EmbeddedHost(Host):
                     self._registrar.run(),
                     follow_files(self, config),
                     Retention(node).run(),
+                    watch_disk(node.settings.data_dir),
+                    report_skew("if it is right, restart"),
                 )
                 tasks = [group.create_task(chore) for chore in chores]
                 await asyncio.sleep(0)
@@ -141,6 +151,10 @@ class EmbeddedHost(Host):
     async def _run_shard(self, number: int) -> None:
         with closing(self.node.open_shard_store(number)) as store:
             runner = ShardRunner(self.node, number, store)
+            if runner.shard.unread < 0:
+                raise DamagedError(
+                    self.node.replica.database.path, f"it ends before what shard {number} has read"
+                )
             if restores := self.node.replica.restores:
                 announce(restores[-1], runner.shard, store)
             async with runner.running():

@@ -12,6 +12,7 @@ from aiokafka.errors import KafkaError
 from aiokafka.producer.message_accumulator import BatchBuilder
 from aiokafka.record.default_records import DefaultRecordBatch
 
+from agents.clock import wall_clock
 from agents.config.kafka import Kafka
 from tables.memory import budget
 
@@ -106,9 +107,9 @@ async def send_all(
         new_batch = partial(
             BatchBuilder, min(batch_bytes, BATCH_BYTES), codec, is_transactional=transactional
         )
-        batches = [new_batch()]
+        batches, now = [new_batch()], wall_clock()  # Kafka's retention goes by a record's time
         for key, value, headers in queue:
-            while batches[-1].append(timestamp=None, key=key, value=value, headers=list(headers)) is None:
+            while batches[-1].append(timestamp=now, key=key, value=value, headers=list(headers)) is None:
                 batches.append(new_batch())
         for batch in batches:  # one at a time, so that none is written after one that failed
             batch.close()

@@ -11,7 +11,8 @@ from agents.config.sinks import KafkaSinkSettings
 from agents.kafka.admin import Admin, MissingTopicsError, TopicSpec
 from agents.sinks.kafka import alert_topic
 from pipeline.errors import TailwatchError
-from pipeline.times import DAY, HOUR
+from pipeline.times import DAY, HOUR, SECOND
+from tables.memory import MIB
 
 TOMBSTONE_LIFE = 7 * DAY
 _COMPACTED = {
@@ -23,6 +24,8 @@ _COMPACTED = {
 }
 # So that the text of a forgotten insight is compacted away within a day, however quiet the topic.
 _FORGETFUL = {"max.compaction.lag.ms": str(DAY)}
+# Workers check their clocks by it.
+_STAMPED = {"message.timestamp.type": "LogAppendTime"}
 _APPEAR_SECONDS = 10
 log = logging.getLogger(__name__)
 
@@ -46,7 +49,7 @@ class Topics:
         self._internal = [
             TopicSpec(self.owners, shards + 1, {}),
             TopicSpec(self.log, 1, _kept_for(retention.log, retention.log_bytes)),
-            TopicSpec(self.commands, 1, _kept_for(HOUR)),
+            TopicSpec(self.commands, 1, _kept_for(HOUR) | _STAMPED),
             TopicSpec(self.audit, 1, _kept_for(retention.audit)),
             TopicSpec(self.resources, 1, _COMPACTED),
             TopicSpec(self.insights, 1, _COMPACTED | _FORGETFUL),
@@ -115,7 +118,9 @@ def _kept_for(duration: int, size: int | None = None) -> dict[str, str]:
         "cleanup.policy": "delete",
         "retention.ms": str(duration),
         "retention.bytes": str(size or -1),
-        "segment.ms": str(max(HOUR, min(duration, DAY))),
+        # Kafka removes only whole segments, so a topic passes its limits by one.
+        "segment.ms": str(max(10 * SECOND, min(duration // 4, DAY))),
+        "segment.bytes": str(max(16 * MIB, min((size or 4096 * MIB) // 4, 1024 * MIB))),
     }
 
 

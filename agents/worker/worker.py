@@ -12,17 +12,20 @@ from agents.audit.topic import TopicAudit
 from agents.config.kafka import Kafka
 from agents.config.settings import Settings
 from agents.host.base import Host
+from agents.host.disk import watch_disk
 from agents.host.node import Node
 from agents.host.reloading import follow_files
 from agents.host.reminder import Reminder
 from agents.host.retention import Retention
 from agents.host.signals import backoff
+from agents.host.timekeeping import report_skew
 from agents.http.server import Server
 from agents.kafka.admin import Admin
 from agents.kafka.clients import PASSING_FAULTS
 from agents.kafka.sender import Sender
 from agents.monitoring.vitals import SEQUENCER, DutyState, KafkaState
 from agents.sinks.registry import make_sinks
+from agents.worker.broker_clock import BrokerClock
 from agents.worker.commands import as_messages
 from agents.worker.duty import Duty
 from agents.worker.faust_app import make_app, member_urls, owner_url
@@ -30,6 +33,7 @@ from agents.worker.follower import Follower
 from agents.worker.lookout import Lookout
 from agents.worker.sequencer import SequencerDuty
 from agents.worker.shard import ShardDuty
+from agents.worker.standby import standby_of
 from agents.worker.topics import Topics
 from pipeline.commands import Command
 from pipeline.entries import Definition
@@ -55,6 +59,7 @@ class Worker(Host):
         self._app: faust.App | None = None
         self._lookout = Lookout(kafka, self._topics.log, lambda: self._follower.read_to)
         self._sequencer = SequencerDuty(node, kafka, self._topics, self._follower)
+        self._broker_clock = BrokerClock(kafka, self._topics.commands)
         self._has_topics = False
         self._duties: list[Duty] = [
             self._sequencer,
@@ -68,9 +73,12 @@ class Worker(Host):
             async with server.monitored(), asyncio.TaskGroup() as group:
                 await server.start()
                 await self._patiently(self._prepare_topics)
+                await self._patiently(self._broker_clock.consult)
                 lookout = group.create_task(self._lookout.run())
                 # Before joining, so that no duty is handed to a worker that is not ready for it.
                 await self._patiently(self._follower.catch_up)
+                await self._patiently(standby_of(self.node, self._kafka, self._topics).warm_up)
+                await self._patiently(self._follower.catch_up)  # what came meanwhile
                 await self._work(server, config)
                 lookout.cancel()
         finally:
@@ -163,7 +171,14 @@ class Worker(Host):
             raise app.crash_reason or ConnectionError("Faust has stopped")
 
         node = self.node
-        chores = (node.access.run(), follow_files(self, config), Retention(node).run(_FIRST_TRIM_SECONDS))
+        chores = (
+            node.access.run(),
+            follow_files(self, config),
+            Retention(node).run(_FIRST_TRIM_SECONDS),
+            watch_disk(node.settings.data_dir),
+            self._broker_clock.run(),
+            report_skew("if it is Kafka's that is wrong, set that right"),
+        )
         tasks = [asyncio.create_task(job) for job in (run_faust(), self._follower.run(), *chores)]
         try:
             done, _ = await asyncio.wait([failure, *tasks], return_when=asyncio.FIRST_COMPLETED)

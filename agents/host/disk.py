@@ -1,0 +1,53 @@
+"""Notice a fault of the disk, and put right what can be."""
+
+import asyncio
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+from tables.faults import fault_in
+from tables.formats import StorageError
+
+ROOM_BYTES = 64 * 1024 * 1024
+"""Enough to open every database, which writes out what was in memory."""
+_SET_ASIDE = "damaged"
+_LOOK_SECONDS = 0.25
+
+
+async def watch_disk(data_dir: Path) -> None:
+    """Raises the first fault."""
+    while (fault := fault_in(data_dir)) is None:
+        await asyncio.sleep(_LOOK_SECONDS)
+    raise fault
+
+
+def set_aside(database: Path) -> Path:
+    """Only the latest is kept, so that a failing disk does not fill up too."""
+    aside = database.with_name(_SET_ASIDE)
+    drop_set_aside(database.parent)
+    try:
+        if database.exists():
+            database.rename(aside)
+    except OSError as error:
+        raise StorageError(
+            f"{database} is damaged, and cannot be set aside: {error}; replace the disk"
+        ) from None
+    return aside
+
+
+def drop_set_aside(data_dir: Path) -> None:
+    shutil.rmtree(data_dir / _SET_ASIDE, ignore_errors=True)
+
+
+def has_room(data_dir: Path) -> bool:
+    """It tries, since free space says nothing of quotas."""
+    try:
+        data_dir.mkdir(parents=True, exist_ok=True)
+        if shutil.disk_usage(data_dir).free < ROOM_BYTES:
+            return False  # without taking, even for a moment, the little that others have left
+        with tempfile.TemporaryFile(dir=data_dir) as file:
+            os.posix_fallocate(file.fileno(), 0, ROOM_BYTES)
+    except OSError:
+        return False
+    return True

@@ -1,0 +1,48 @@
+"""Check the wall clock against the broker's, which stamps each record of the commands topic."""
+
+import asyncio
+import logging
+from contextlib import suppress
+
+from aiokafka import AIOKafkaProducer
+
+from agents.clock import CLOCK, TOLERANCE
+from agents.config.kafka import Kafka
+from agents.kafka.clients import PASSING_FAULTS, REQUEST_SECONDS, connection, stop_client
+from tables.frames import EMPTY_FRAME
+
+_LOG_APPEND_TIME = 1
+_LOOK_SECONDS = 10
+log = logging.getLogger(__name__)
+
+
+class BrokerClock:
+    def __init__(self, kafka: Kafka, topic: str) -> None:
+        self._kafka, self._topic = kafka, topic
+        self._stamps = True
+
+    async def consult(self) -> None:
+        producer = AIOKafkaProducer(**connection(self._kafka))
+        try:
+            async with asyncio.timeout(REQUEST_SECONDS):
+                await producer.start()
+                await producer.partitions_for(self._topic)
+                asked_at = CLOCK.elapsed()
+                # A time of 0, since a broker that does not stamp refuses one that is far ahead of its own.
+                written = await producer.send_and_wait(self._topic, EMPTY_FRAME, b"clock", 0, timestamp_ms=0)
+        finally:
+            await stop_client(producer)
+        self._stamps = written.timestamp_type == _LOG_APPEND_TIME
+        if not self._stamps:
+            message = "the clock cannot be checked; set message.timestamp.type of %s to LogAppendTime"
+            log.warning(message, self._topic)
+        elif not CLOCK.witness(written.timestamp, asked_at) and CLOCK.elapsed() - asked_at > TOLERANCE:
+            raise TimeoutError("it took too long to tell the time")
+
+    async def run(self) -> None:
+        """While the machine's clock is ignored. It may have been set right, and the broker would know."""
+        while True:
+            await asyncio.sleep(_LOOK_SECONDS)
+            if self._stamps and CLOCK.skew():
+                with suppress(*PASSING_FAULTS):  # the follower and the duties log the cause
+                    await self.consult()
