@@ -1,6 +1,7 @@
-"""A TCP proxy on loopback that breaks connections."""
+"""TCP proxies on loopback that break connections."""
 
 import select
+import selectors
 import socket
 import threading
 from contextlib import suppress
@@ -48,3 +49,58 @@ class Proxy:
             self.cuts += 1
             if self._stalls:
                 self._closed.wait()
+
+
+class Link:
+    """A path to one address, which can be cut and mended.
+
+    A silent cut holds the bytes, and hands them over when it is mended, as TCP does. Any other closes every
+    connection, and each new one.
+    """
+
+    def __init__(self, target):
+        host, _, port = target.rpartition(":")
+        self._target = host, int(port)
+        self._listener = socket.create_server(("127.0.0.1", 0))
+        self.address = f"127.0.0.1:{self._listener.getsockname()[1]}"
+        self.hindered = 0
+        """How often a cut has held up or closed a connection."""
+        self._whole, self._is_silent = threading.Event(), False
+        self._whole.set()
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    def cut(self, silently):
+        self._is_silent = silently
+        self._whole.clear()
+
+    def mend(self):
+        self._whole.set()
+
+    def close(self):
+        self.mend()
+        self._listener.shutdown(socket.SHUT_RDWR)
+        self._listener.close()
+
+    def _accept(self):
+        with suppress(OSError):
+            while True:
+                threading.Thread(target=self._relay, args=(self._listener.accept()[0],), daemon=True).start()
+
+    def _relay(self, client):
+        with suppress(OSError), client, socket.create_connection(self._target) as server:
+            other = {client: server, server: client}
+            with selectors.PollSelector() as selector:
+                for each in other:
+                    each.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                    selector.register(each, selectors.EVENT_READ)
+                while True:
+                    for ready, _ in selector.select():
+                        if not (self._lets_through() and (data := ready.fileobj.recv(65536))):
+                            return
+                        other[ready.fileobj].sendall(data)
+
+    def _lets_through(self):
+        if self._whole.is_set():
+            return True
+        self.hindered += 1
+        return self._is_silent and self._whole.wait()

@@ -1,0 +1,144 @@
+"""`tailwatch`, with some of its functions wrapped so that the harness can reach inside.
+
+Orders come on stdin and reports go to stdout, a line each. The product itself has no failpoints.
+"""
+
+import asyncio
+import inspect
+import json
+import os
+import signal
+import sys
+import threading
+import time
+from importlib import import_module
+
+from aiokafka import AIOKafkaProducer
+
+from agents.cli.main import main
+from agents.host.node import Node
+from agents.host.shard_runner import ShardRunner
+from agents.sinks.file import FileSink
+from agents.sinks.kafka import KafkaSink
+from agents.worker.log_writer import KafkaLogWriter
+from tables.replica import Replica
+from tables.shard_store import ShardStore
+from tests.faults.plants import PLANTS
+
+orders = {"die_at": None, "clock_ahead": 0, "hold_shards": False, "plant": None}
+
+
+def report(*words):
+    os.write(1, json.dumps(words).encode() + b"\n")
+
+
+def reach(step):
+    if orders["die_at"] == step:
+        report("died at", step)
+        os.kill(os.getpid(), signal.SIGKILL)
+
+
+def around(owner, name, before=None, after=None):
+    """`before` and `after` name the steps on each side of a method."""
+    method = getattr(owner, name)
+
+    def plain(*arguments, **options):
+        reach(before or "")
+        result = method(*arguments, **options)
+        reach(after or "")
+        return result
+
+    async def awaited(*arguments, **options):
+        reach(before or "")
+        result = await method(*arguments, **options)
+        reach(after or "")
+        return result
+
+    setattr(owner, name, awaited if inspect.iscoroutinefunction(method) else plain)
+
+
+def wrap_transactions():
+    begin, send, commit = (
+        getattr(AIOKafkaProducer, name) for name in ("begin_transaction", "send_batch", "commit_transaction")
+    )
+
+    def duty(producer):
+        manager = producer._txn_manager
+        return ((manager and manager.transactional_id) or "").rpartition(".")[2]
+
+    def reach_in(producer, step):
+        reach(f"{duty(producer).partition('-')[0]}: {step}")
+
+    async def begin_transaction(producer):
+        reach_in(producer, "before its transaction")
+        await begin(producer)
+
+    async def send_batch(producer, *arguments, **options):
+        sent = await send(producer, *arguments, **options)
+        sent.add_done_callback(lambda _: reach_in(producer, "after its first write"))
+        return sent
+
+    async def commit_transaction(producer):
+        reach_in(producer, "before the commit")
+        committing = asyncio.get_running_loop().call_later(0.001, reach_in, producer, "during the commit")
+        try:
+            await commit(producer)
+        finally:
+            committing.cancel()
+        reach_in(producer, "after the commit")
+        report("did", duty(producer))
+
+    for wrapper in (begin_transaction, send_batch, commit_transaction):
+        setattr(AIOKafkaProducer, wrapper.__name__, wrapper)
+
+
+def wrap_turns():
+    take_turn = ShardRunner.take_turn
+
+    async def held(runner):
+        await (asyncio.sleep(0.1) if orders["hold_shards"] else take_turn(runner))
+
+    ShardRunner.take_turn = held
+
+
+def wrap_clock():
+    true_ns = time.time_ns
+    time.time_ns = lambda: true_ns() + orders["clock_ahead"] * 1_000_000
+    time.time = lambda: time.time_ns() / 1e9
+
+
+def follow_orders():
+    """Unbuffered, so that none is lost when the product starts itself again."""
+    with open(0, "rb", buffering=0, closefd=False) as lines:
+        for line in lines:
+            orders.update(json.loads(line))
+            os.environ["FAULT_ORDERS"] = json.dumps(orders)
+            report("obeyed")
+    os.kill(os.getpid(), signal.SIGKILL)  # the harness is gone
+
+
+def await_first_orders():
+    """It is started ahead of time, since importing takes most of a start."""
+    import_module("agents.worker.worker" if sys.argv[1] == "worker" else "agents.cli.serve")
+    if "FAULT_ORDERS" not in os.environ:
+        with open(0, "rb", buffering=0, closefd=False) as lines:
+            os.environ["FAULT_ORDERS"] = lines.readline().decode() or sys.exit()
+    orders.update(json.loads(os.environ["FAULT_ORDERS"]))
+
+
+if __name__ == "__main__":
+    await_first_orders()
+    if orders["plant"]:
+        PLANTS[orders["plant"]].apply()
+    wrap_transactions()
+    wrap_turns()
+    wrap_clock()
+    around(KafkaLogWriter, "commit", after="sequencer: after the local write")
+    around(ShardStore, "commit", "shard: before the local write", "shard: after the local write")
+    around(Node, "append", "replica: before a write", "replica: after a write")
+    around(Replica, "settle", before="replica: while it is filled")
+    for sink in (KafkaSink, FileSink):
+        around(sink, "send", after="sink: before its cursor moves")
+    threading.Thread(target=follow_orders, daemon=True).start()
+    sys.argv[0] = "tailwatch"
+    main()
