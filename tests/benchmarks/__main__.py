@@ -1,13 +1,26 @@
 """python -m tests.benchmarks [PART…]; docs/benchmark.md gives the method."""
 
 import argparse
+import json
+import logging
 import signal
 import sys
 from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from tests.benchmarks import budget, memory, report, streams, throughput, work
+from tests.benchmarks import (
+    budget,
+    latency,
+    memory,
+    replay,
+    report,
+    scaling,
+    streams,
+    targets,
+    throughput,
+    work,
+)
 from tests.benchmarks.bench import Bench
 from tests.benchmarks.checking import BenchmarkError
 from tests.benchmarks.cluster import Cluster
@@ -15,7 +28,7 @@ from tests.benchmarks.contenders import CONTENDERS
 from tests.benchmarks.profiler import Profiler
 from tests.support.broker import BrokerUnavailableError, running_broker
 
-_TARGET_PARTS = ["throughput"]
+_TARGET_PARTS = ["throughput", "latency", "replay", "scaling"]
 _OTHER_PARTS = ["memory", "budget", "streams"]
 
 
@@ -52,6 +65,8 @@ def parse_arguments():
     add("--events", **count, default=400_000, help="records to generate")
     add("--inventory", **count, default=100_000, help="the resources that they concern")
     add("--keep", action="store_true", help="leave the input on the broker, for later runs")
+    add("--seconds", type=float, default=20, metavar="S", help="latency: how long records are sent")
+    add("--json", type=Path, default="var/benchmark.json", metavar="FILE", help="where to save the figures")
     add("--profile", type=Path, metavar="FILE", help="py-spy's record of the last cell: .svg, .json or text")
     add("--py-spy", default="--nonblocking --rate 200", metavar="OPTIONS", help="for `py-spy record`")
     add("--resources", **count, nargs="+", default=[100_000, 1_000_000], help="memory: inventory sizes")
@@ -61,12 +76,29 @@ def parse_arguments():
     return parser.parse_args()
 
 
-def measure_targets(folder, arguments):
+def measure_targets(folder, arguments, machine):
+    arguments.json.parent.mkdir(parents=True, exist_ok=True)
     profiler = arguments.profile and Profiler(arguments.profile, arguments.py_spy)
     with running_broker() as broker, closing(Cluster(broker.address, arguments.keep)) as cluster:
         bench = Bench(cluster, folder, arguments.events, arguments.inventory, profiler)
-        print(bench.dataset().describe())
-        throughput.run(bench, arguments.only, arguments.work)
+        parts = {"throughput": lambda: throughput.run(bench, arguments.only, arguments.work)}
+        parts["latency"] = lambda: latency.run(bench, arguments.only, arguments.seconds)
+        if "tailwatch" in arguments.only:
+            parts |= {"replay": lambda: replay.run(bench), "scaling": lambda: scaling.run(bench)}
+        results = {"machine": machine, "input": bench.dataset().describe()}
+        print(results["input"])
+        for name in (name for name in parts if name in arguments.parts):
+            print(f"\n## {name.capitalize()}")
+            with bench.surviving():
+                results[name] = parts[name]()
+            judged = targets.judge(results)
+            results["targets"] = [each._asdict() | {"verdict": each.verdict} for each in judged]
+            results["failures"] = bench.failures
+            arguments.json.write_text(json.dumps(results, indent=2, ensure_ascii=False), encoding="utf-8")
+    print("\n## Targets")
+    targets.show(targets.judge(results))
+    if bench.failures:
+        raise BenchmarkError("\n\n".join(bench.failures))
     print("Every answer is right.")
 
 
@@ -75,7 +107,9 @@ def main():
     if sys.platform != "linux":
         sys.exit("the benchmark reads /proc, so it needs Linux")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that no process or topic is left behind
-    report.describe_machine()
+    logging.getLogger("aiokafka.cluster").setLevel(logging.CRITICAL)  # it reports each topic that we delete
+    machine = report.describe_machine()
+    print(machine)
     scenarios = {
         "memory": lambda folder: memory.run(folder, arguments.resources),
         "budget": lambda folder: budget.run(folder, arguments.budgets, arguments.hosts),
@@ -83,7 +117,7 @@ def main():
     }
     chosen = [scenarios[part] for part in arguments.parts if part in scenarios]
     if set(arguments.parts) & set(_TARGET_PARTS):
-        chosen.insert(0, lambda folder: measure_targets(folder, arguments))
+        chosen.insert(0, lambda folder: measure_targets(folder, arguments, machine))
     try:
         for scenario in chosen:
             with TemporaryDirectory(prefix="tailwatch-benchmark-") as folder:

@@ -6,11 +6,12 @@ from tempfile import TemporaryDirectory
 
 from tests.benchmarks import report, work
 from tests.benchmarks.alerts import Alerts
+from tests.benchmarks.checking import BenchmarkError
 from tests.benchmarks.contenders import CONTENDERS
 from tests.benchmarks.contenders.base import Trial
 from tests.benchmarks.dataset import Dataset
 from tests.benchmarks.measure import answer_to, measure
-from tests.benchmarks.records import Records
+from tests.benchmarks.records import PARTITIONS, Records
 
 _FEWEST_RECORDS = 1000
 
@@ -20,18 +21,29 @@ class Bench:
         self.cluster, self.records = cluster, Records(events, resources)
         self._folder, self._profiler = folder, profiler
         self._datasets, self._measured = {}, {}
+        self.failures = []
 
-    def dataset(self, share=1, records=None):
+    @contextmanager
+    def surviving(self):
+        """A failure is kept for the end, so that it does not cost the figures of the other cells."""
+        try:
+            yield
+        except BenchmarkError as error:
+            report.progress(f"FAILED: {error}")
+            self.failures.append(str(error))
+
+    def dataset(self, share=1, records=None, partitions=PARTITIONS):
         records = records or self.records
-        key = records.resources, max(_FEWEST_RECORDS, round(share * records.count))
+        key = records.resources, max(_FEWEST_RECORDS, round(share * records.count)), partitions
         if key not in self._datasets:
-            self._datasets[key] = Dataset(self.cluster, records, key[1])
+            self._datasets[key] = Dataset(self.cluster, records, *key[1:])
         return self._datasets[key]
 
     def measured(self, name, work_name, dataset=None):
         """Each cell is measured once, whichever parts need it."""
         contender = CONTENDERS[name]
-        dataset = dataset or self.dataset(contender.share(work_name))
+        partitions = 1 if work_name in contender.on_one_partition else PARTITIONS
+        dataset = dataset or self.dataset(contender.share(work_name), partitions=partitions)
         key = name, work_name, dataset
         if key not in self._measured:
             subscriptions = list(map(contender.adapt, work.subscriptions(work_name)))

@@ -8,6 +8,10 @@ class BenchmarkError(Exception):
     pass
 
 
+class TooSlowError(BenchmarkError):
+    """A contender was not ready within its time limit."""
+
+
 def check_rows(what, expected, found):
     """In any order, since a peer interleaves partitions as it likes. A repeat is wrong: nothing crashes."""
     wanted, got = (Counter(json.dumps(row, sort_keys=True) for row in rows) for rows in (expected, found))

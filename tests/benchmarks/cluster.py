@@ -1,5 +1,6 @@
 """The benchmark's topics, which it deletes when it ends."""
 
+import asyncio
 from itertools import count
 from uuid import uuid4
 
@@ -27,6 +28,10 @@ class Cluster(Topics):
     def follow(self, topic):
         """A started consumer of a one-partition topic, for the caller to stop."""
         return self.run(self._follow(topic))
+
+    def begin(self, coroutine):
+        """Like `run`, but gives a future at once."""
+        return asyncio.run_coroutine_threadsafe(coroutine, self._loop)
 
     def size(self, topic):
         """How many records it holds."""

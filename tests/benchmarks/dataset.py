@@ -3,17 +3,19 @@
 from functools import cached_property
 from itertools import chain, islice
 
+from msgspec.structs import replace
+
 from tests.benchmarks import report
 from tests.benchmarks.facts import read_fact
 from tests.benchmarks.history import History
-from tests.benchmarks.records import PARTITIONS, WORKSPACES, closing_sentinels
+from tests.benchmarks.records import WORKSPACES, closing_sentinels
 
 _RECORDS_AT_ONCE = 2000
 
 
 class Dataset:
-    def __init__(self, cluster, records, count):
-        self.records, self.count = records, count
+    def __init__(self, cluster, records, count, partitions):
+        self.records, self.count, self._partitions = records, count, partitions
         self._cluster, self._sentinels = cluster, closing_sentinels(count)
 
     @cached_property
@@ -23,16 +25,18 @@ class Dataset:
     @cached_property
     def topic(self):
         """One that an earlier run kept is used again."""
-        cluster, name = self._cluster, f"benchmark-input-{self.records.key}-{self.count}"
+        cluster, name = self._cluster, f"benchmark-input-{self.records.key}-{self.count}-{self._partitions}"
         if cluster.size(name) == self.count + len(self._sentinels):
             return name
         topic = name if cluster.keeps_input else cluster.unique_name("input")
         cluster.delete(topic)
-        cluster.create(topic, PARTITIONS, retention_ms="-1")
+        cluster.create(topic, self._partitions, retention_ms="-1")
         report.progress(f"writing {self.count:,} records to {topic}")
         records = chain(islice(self.records, self.count), self._sentinels)
         while batch := list(islice(records, _RECORDS_AT_ONCE)):
-            cluster.send(topic, batch)
+            cluster.send(
+                topic, [replace(each, partition=each.partition % self._partitions) for each in batch]
+            )
         return topic
 
     def describe(self):
@@ -43,6 +47,7 @@ class Dataset:
             f"Input: {self.count:,} records: {operations.count('created'):,} create, "
             f"{operations.count('updated'):,} update, {operations.count('deleted'):,} delete, and "
             f"{self.count - len(changes):,} are redeliveries. {len({each.id for each in changes}):,} "
-            f"resources, {WORKSPACES:,} workspaces, {PARTITIONS} partitions. Deletes apart, a value has "
-            f"{sizes[0]:,} to {sizes[-1]:,} bytes, and {sum(sizes) / len(sizes):,.0f} on average."
+            f"resources, {WORKSPACES:,} workspaces, {self._partitions} partitions. "
+            f"Deletes apart, a value has {sizes[0]:,} to {sizes[-1]:,} bytes, "
+            f"and {sum(sizes) / len(sizes):,.0f} on average."
         )

@@ -33,6 +33,9 @@ class Measurement(NamedTuple):
     def cpu_rate(self):
         return self.timed / max(self.cpu_seconds, 0.01)
 
+    def as_figures(self):
+        return self._asdict() | {"rate": self.rate, "cpu_rate": self.cpu_rate}
+
 
 class Answer(NamedTuple):
     positions: list[int]
@@ -49,12 +52,8 @@ def answer_to(subscriptions, history):
 def measure(what, running, alerts, answer, records, profiler=None):
     process, positions = running.process, answer.positions
     began = now = process.sample()
-    skipped, is_warm, heard_at = 0, False, now.wall
-    while len(alerts.values) < len(answer.rows):
-        came, now = alerts.poll(), process.sample()
-        heard_at = now.wall if came else heard_at
-        if process.has_exited() or now.wall - heard_at > _SILENCE_SECONDS:
-            raise process.failure(f"gave only {len(alerts.values):,} of {len(answer.rows):,} alerts")
+    skipped, is_warm = 0, False
+    for now in await_alerts(process, alerts, len(answer.rows)):  # noqa: B007
         done = positions[min(len(alerts.values), len(answer.rows))]
         if not is_warm and done >= WARM_UP_SHARE * records:
             is_warm = True
@@ -77,6 +76,17 @@ def measure(what, running, alerts, answer, records, profiler=None):
         (alerts.arrivals or [time.monotonic()])[0] - process.launched.wall,
         skipped > 0,
     )
+
+
+def await_alerts(process, alerts, count):
+    """Yields the process's clocks after each poll."""
+    heard_at = time.monotonic()
+    while len(alerts.values) < count:
+        came, now = alerts.poll(), process.sample()
+        heard_at = now.wall if came else heard_at
+        if process.has_exited() or now.wall - heard_at > _SILENCE_SECONDS:
+            raise process.failure(f"gave only {len(alerts.values):,} of {count:,} alerts")
+        yield now
 
 
 def check_alerts(what, alerts, answer):

@@ -7,11 +7,11 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from tests.benchmarks.checking import BenchmarkError
+from tests.benchmarks.checking import BenchmarkError, TooSlowError
 from tests.support.processes import environment
 
 _ROOT = Path(__file__).parents[2]
-_STOP_SECONDS = 30
+_STOP_SECONDS, _READY_SECONDS = 30, 900
 _LOG_TAIL = 3000
 
 
@@ -24,7 +24,7 @@ class Clocks(NamedTuple):
 class Process:
     """It is reaped only by `finish` or `close`, so its CPU time can be read after it has exited."""
 
-    def __init__(self, command, folder, **variables):
+    def __init__(self, command, folder):
         self.output, self._log = folder / "stdout", folder / "stderr"
         self.peak_bytes = 0
         self.launched = Clocks(time.monotonic(), 0.0)
@@ -38,7 +38,7 @@ class Process:
                 stdout=output,
                 stderr=log,
                 cwd=_ROOT,
-                env=environment(**variables),
+                env=environment(),
             )
         self.pid = self._child.pid
         self._proc = Path("/proc", str(self.pid))
@@ -47,11 +47,14 @@ class Process:
     def log(self):
         return self.output.read_text(errors="replace") + self._log.read_text(errors="replace")
 
-    def until(self, look, seconds=300):
-        deadline = time.monotonic() + seconds
+    def until(self, look, cpu_seconds=300):
+        """The limit is on CPU time, so that it means the same on a busy machine."""
+        deadline = time.monotonic() + _READY_SECONDS
         while not (found := look()):
-            if self.has_exited() or time.monotonic() > deadline:
-                raise self.failure("exited" if self.has_exited() else f"was not ready in {seconds} s")
+            if self.has_exited():
+                raise self.failure("exited")
+            if (now := self.sample()).cpu > cpu_seconds or now.wall > deadline:
+                raise self.failure(f"was not ready after {now.cpu:.0f} CPU seconds", TooSlowError)
             time.sleep(0.1)
         return found
 
@@ -79,8 +82,8 @@ class Process:
         if status:
             raise self.failure(f"exited with {status}")
 
-    def failure(self, what):
-        return BenchmarkError(f"`{' '.join(self._child.args)}` {what}\n{self.log[-_LOG_TAIL:]}")
+    def failure(self, what, kind=BenchmarkError):
+        return kind(f"`{' '.join(self._child.args)}` {what}\n{self.log[-_LOG_TAIL:]}")
 
     def close(self):
         self._child.kill()

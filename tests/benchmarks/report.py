@@ -13,12 +13,12 @@ _PACKAGES = ("tailwatch", "faust-streaming", "aiokafka", "rocksdict", "msgspec",
 def describe_machine():
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
-    print(
+    machine = (
         f"Machine: {model[1] if model else platform.machine()}, {len(os.sched_getaffinity(0))} cores, "
         f"{memory:.0f} GiB, Linux {platform.release()}; load average {os.getloadavg()[0]:.1f} at the start"
     )
     packages = ", ".join(f"{name} {version(name)}" for name in _PACKAGES)
-    print(f"Versions: Python {platform.python_version()}, {packages}")
+    return f"{machine}\nVersions: Python {platform.python_version()}, {packages}"
 
 
 def progress(text):

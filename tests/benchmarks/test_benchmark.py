@@ -1,12 +1,13 @@
 """Tiny runs that keep the benchmark working. They assert nothing about time."""
 
+import json
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
-from tests.benchmarks import streams
+from tests.benchmarks import streams, targets, work
 from tests.benchmarks.checking import BenchmarkError, check_rows
 from tests.support.broker import ADDRESS_VARIABLE
 from tests.support.processes import environment
@@ -28,10 +29,34 @@ def benchmark(*arguments, **variables):
 
 
 @pytest.mark.kafka
-def test_every_contender_gives_the_right_answers(broker):
-    arguments = "throughput --events 2000 --only floor tailwatch plain-faust --work filter mixed-300"
-    printed = benchmark(*arguments.split(), **{ADDRESS_VARIABLE: broker.address})
-    assert [printed.count(f"| {name} ") for name in ("floor", "tailwatch", "plain-faust")] == [1, 2, 1]
+def test_the_contenders_that_need_no_installing_give_the_right_answers(broker, tmp_path):
+    saved = tmp_path / "figures.json"
+    arguments = "throughput --events 3000 --only floor tailwatch plain-faust --work filter mixed-300 --json"
+    benchmark(*arguments.split(), saved, **{ADDRESS_VARIABLE: broker.address})
+    cells = json.loads(saved.read_text(encoding="utf-8"))["throughput"]
+    assert [(cell["contender"], cell["work"]) for cell in cells if cell["deliveries"]] == [
+        ("floor", "decode"),
+        ("tailwatch", "filter"),
+        ("plain-faust", "filter"),
+        ("tailwatch", "mixed-300"),
+    ]
+
+
+def test_a_target_is_met_missed_or_not_measured():
+    rates = {"tailwatch": 30_000, "flink": 25_000, "plain-faust": 1000}
+    cells = [
+        {"contender": name, "work": "filter", "cpu_rate": rate, "rate": 1} for name, rate in rates.items()
+    ]
+    judged = {each.measure: (each.figure, each.verdict) for each in targets.judge({"throughput": cells})}
+    assert judged["filter, per CPU second, against flink"] == (1.2, "MISSED")
+    assert judged["filter, per CPU second, against plain-faust"] == (30, "met")
+    assert judged["filter, per CPU second, against quix"] == (None, "not measured")
+
+
+@pytest.mark.parametrize("name", ["mixed-10000", "hard-1000"])
+def test_the_subscriptions_of_a_set_all_differ(name):
+    different = {(each.rule.query, each.workspaces) for each in work.subscriptions(name)}
+    assert len(different) == int(name.partition("-")[2])
 
 
 def test_the_memory_scenario_gives_the_right_answers():

@@ -1,7 +1,8 @@
 """Every contender on each work that it runs, one after another."""
 
 from tests.benchmarks import report
-from tests.benchmarks.contenders import CONTENDERS, HARD_SHARE
+from tests.benchmarks.checking import TooSlowError
+from tests.benchmarks.contenders import CONTENDERS
 
 _HEADINGS = ["work", "contender", "records", "timed", "deliveries/event", "events/s", "events/CPU s"]
 
@@ -10,21 +11,23 @@ def run(bench, names, works):
     rows = []
     for work in ["decode", *works]:
         for name in names:
-            for share in _shares(name, work, names):
-                found = bench.measured(name, work, bench.dataset(share))
-                rates = {"rate": found.rate, "cpu_rate": found.cpu_rate}
-                rows.append({"work": work, "contender": name, **found._asdict(), **rates})
+            if CONTENDERS[name].share(work):
+                with bench.surviving():
+                    rows += _measure(bench, name, work)
     report.table([*_HEADINGS, "CPU µs/event", "peak MiB", "start s"], list(map(_cells, rows)), text_columns=2)
     if not all(row["warm"] for row in rows):
         print("* Timed with its warm-up, since its alerts did not show closely enough where that ended.")
     return rows
 
 
-def _shares(name, work, names):
-    share = CONTENDERS[name].share(work)
-    if name == "tailwatch" and work.startswith("hard") and "unindexed" in names:
-        return [share, HARD_SHARE]  # so that the two can be compared on the same records
-    return [share] if share else []
+def _measure(bench, name, work):
+    try:
+        return [{"work": work, "contender": name} | bench.measured(name, work).as_figures()]
+    except TooSlowError:
+        if name != "flink":
+            raise
+        print(f"Flink did not finish planning {work} within its time limit.")
+        return []
 
 
 def _cells(row):

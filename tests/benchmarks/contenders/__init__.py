@@ -2,16 +2,21 @@
 
 from functools import partial
 
-from tests.benchmarks.contenders import plain, tailwatch
+from tests.benchmarks.contenders import flink, plain, quix, tailwatch
 from tests.benchmarks.contenders.base import Contender
 from tests.benchmarks.work import SINGLES
 
-HARD_SHARE = 0.05
 _ALL = [
     Contender("floor", plain.start_floor, {"decode": 1}),
     Contender("tailwatch", tailwatch.start, dict.fromkeys([*SINGLES, "mixed", "hard"], 1)),
-    Contender("unindexed", partial(tailwatch.start, indexed=False), {"hard": HARD_SHARE}),
-    Contender("plain-faust", partial(plain.start_faust, manner="plain"), {"filter": 0.075}),
-    Contender("tuned-faust", partial(plain.start_faust, manner="tuned"), {"filter": 0.075}),
+    Contender("unindexed", partial(tailwatch.start, indexed=False), {"hard": 0.05}),
+    Contender(
+        "flink", flink.start, {**dict.fromkeys(SINGLES, 1), "mixed-100": 0.5, "mixed-1000": 0.2}, flink.adapt
+    ),
+    Contender(
+        "quix", quix.start, {"filter": 0.5, "count": 0.25, "top": 0.25}, on_one_partition=("count", "top")
+    ),
+    Contender("plain-faust", partial(plain.start_faust, manner="plain"), {"filter": 0.05}),
+    Contender("tuned-faust", partial(plain.start_faust, manner="tuned"), {"filter": 0.05}),
 ]
 CONTENDERS = {contender.name: contender for contender in _ALL}

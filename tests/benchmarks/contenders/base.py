@@ -1,6 +1,6 @@
 """What the benchmark knows of a contender, and what it gives one."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -41,6 +41,8 @@ class Contender(NamedTuple):
     """For each work that it runs, or family of them, the share of the records that it reads."""
     adapt: Callable = lambda subscription: subscription
     """To the subscription that it runs in this one's place."""
+    on_one_partition: Collection[str] = ()
+    """The works that it gets right only if all the records come in order."""
 
     def share(self, work):
         return self.shares.get(work) or self.shares.get(work.partition("-")[0])

@@ -37,4 +37,4 @@ def select(source, kind="'row'", **columns):
     """All of Flink's queries write to one table, so each fills every column."""
     types = {"event": "STRING", "id": "STRING", "detail": "STRING", "since": "STRING", "n": "BIGINT"}
     cells = ", ".join(f"CAST({columns.get(name, 'NULL')} AS {type})" for name, type in types.items())
-    return f"SELECT '{{name}}', {kind}, ROW({cells}) FROM {source}"
+    return f"SELECT CAST('{{name}}' AS STRING), CAST({kind} AS STRING), ROW({cells}) FROM {source}"
