@@ -58,7 +58,9 @@ def _throughput(rows):
 
     def ratio(ours, peer, theirs=None, rate="cpu_rate"):
         pair = cells.get(("tailwatch", ours)), cells.get((peer, theirs or ours))
-        return pair[0][rate] / pair[1][rate] if all(pair) else None
+        if not all(pair) or (peer in _PEER_RATIOS and not pair[1]["warm"]):
+            return None  # a peer that was timed from its launch would flatter the ratio
+        return pair[0][rate] / pair[1][rate]
 
     for peer, bound in _PEER_RATIOS.items():
         for name in ["filter"] if peer == "plain-faust" else work.SINGLES:

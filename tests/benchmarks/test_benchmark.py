@@ -43,9 +43,10 @@ def test_the_contenders_that_need_no_installing_give_the_right_answers(broker, t
 
 
 def test_a_target_is_met_missed_or_not_measured():
-    rates = {"tailwatch": 30_000, "flink": 25_000, "plain-faust": 1000}
+    rates = {"tailwatch": 30_000, "flink": 25_000, "plain-faust": 1000, "quix": 10}
     cells = [
-        {"contender": name, "work": "filter", "cpu_rate": rate, "rate": 1} for name, rate in rates.items()
+        {"contender": name, "work": "filter", "cpu_rate": rate, "rate": 1, "warm": name != "quix"}
+        for name, rate in rates.items()
     ]
     judged = {each.measure: (each.figure, each.verdict) for each in targets.judge({"throughput": cells})}
     assert judged["filter, per CPU second, against flink"] == (1.2, "MISSED")
