@@ -74,9 +74,11 @@ class Duty(ABC):
                 await self.serve(stream)
                 pauses = backoff(0.5, 10)
             except* (ProducerFenced, InvalidProducerEpoch):
-                log.warning("%s: another worker has taken over", self.name)
-                self.obstacle = "another worker has taken over"
-                pause = _FENCED_SECONDS  # long enough to hear of the rebalance, rather than fence it back
+                level = logging.WARNING if self._assigned else logging.INFO
+                log.log(level, "%s: another worker has taken over", self.name)
+                if self._assigned:
+                    self.obstacle = "another worker has taken over"
+                    pause = _FENCED_SECONDS  # long enough to hear of the rebalance, rather than fence it back
             except* PASSING_FAULTS as errors:
                 log.warning(
                     "%s: starting again from the last commit, after %r", self.name, errors.exceptions[0]

@@ -37,6 +37,17 @@ class ShardDuty(Duty):
         runner = self._node.shards.get(self._number)
         return self.is_ours() and (runner is None or runner.shard.has_work)
 
+    def doubt(self) -> None:
+        """The next owner may fence this one before its last checkpoint, and sinks then get repeats."""
+        super().doubt()
+        if runner := self._node.shards.get(self._number):
+            runner.checkpoint_soon()
+
+    def assign(self, ours: bool) -> None:
+        super().assign(ours)
+        if self.is_working and not ours:
+            self._node.log_grew.fire()  # so that the runner stops at once
+
     async def run(self, stream: Stream) -> None:
         try:
             await super().run(stream)

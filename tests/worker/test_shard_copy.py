@@ -1,6 +1,8 @@
 """A store that is topped up from Kafka ends as the owner's did."""
 
+import asyncio
 from contextlib import closing
+from functools import partial
 from uuid import uuid4
 
 import msgspec
@@ -9,12 +11,16 @@ from aiokafka import AIOKafkaProducer
 
 from agents.clock import wall_clock
 from agents.config.settings import Settings
+from agents.host.node import Node
 from agents.worker import topics as worker_topics
 from agents.worker.shard_copy import ShardCopy, copier
+from agents.worker.standby import Standby
 from agents.worker.transactions import fence
 from tables.changelog import Changelog
 from tables.frames import FRAME_BYTES, frames
+from tables.memory import budget, set_budget
 from tables.shard_store import Run, ShardStore
+from tests.support.processes import PATIENCE_SECONDS
 from tests.support.topics import Topics
 
 pytestmark = pytest.mark.kafka
@@ -166,3 +172,25 @@ def test_topics_whose_beginnings_have_passed_the_store(shard):
     shard.topics.delete_records(shard.names.state, ends[shard.names.state])
     shard.catch_up()
     assert (shard.state(), shard.seqs()) == ({b"c": b"3"}, [3])
+
+
+def test_a_standby_keeps_only_what_retention_allows_and_writes_nothing(shard, tmp_path, request):
+    request.addfinalizer(partial(set_budget, budget()))
+    shard.commit({b"a": b"1"}, *(run(seq, 1000) for seq in (1, 2, 3)))
+    settings = Settings(data_dir=tmp_path / "var", shards=1, retention={"deliveries_bytes": 2500})
+
+    async def stand_by():
+        node = Node(settings, {}, "process")
+        standby = Standby(node, shard.kafka, shard.names)
+        store = standby.store(0)
+        with standby.keeping(0):
+            async with asyncio.timeout(PATIENCE_SECONDS):
+                while not (first := store.run_after("sub", 0)) or first.first_seq == 1:
+                    await asyncio.sleep(0.05)
+        found = first.first_seq, store.state_table.get(b"a")
+        standby.close_store(0)
+        await node.close()
+        return found
+
+    assert shard.topics.run(stand_by()) == (2, b"1")
+    assert [len(shard.topics.read(name)) for name in (shard.names.state, shard.names.deliveries)] == [1, 3]

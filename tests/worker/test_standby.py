@@ -78,6 +78,7 @@ def test_workers_join_die_and_leave_under_traffic(deployment):
         third.until_logged("running shard-")
         assert second.stop() == 0
         until_every_shard_delivers(deployment, third)
+        assert len(takeovers(third)) == SHARDS and max(takeovers(third).values()) < HOSTS / 2
 
     expected = deployment.backtest(until=wall_clock())
     total = sum(map(len, expected.values()))
