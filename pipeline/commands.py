@@ -35,7 +35,12 @@ class Seed(Struct, tag="seed"):
     resources: list[Resource]
 
 
-Command = Put | Delete | Pause | Seed | InsightCommand
+class RaiseFormat(Struct, tag="format"):
+    id: str
+    to: int
+
+
+Command = Put | Delete | Pause | Seed | RaiseFormat | InsightCommand
 
 
 def decide(draft: Draft, commands: Iterable[Command], log: Log, quota: int) -> None:
@@ -46,6 +51,8 @@ def decide(draft: Draft, commands: Iterable[Command], log: Log, quota: int) -> N
         answer = Answer(command.id)
         if isinstance(command, Seed):
             answer.count = sum(draft.seed(each) for each in command.resources if not log.knows(each.key()))
+        elif isinstance(command, RaiseFormat):
+            draft.format = max(draft.format, command.to)
         elif not isinstance(command, Put | Delete | Pause):
             try:
                 answer.revision = ledger.decide(command)

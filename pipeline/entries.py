@@ -150,6 +150,8 @@ class Head(Struct, frozen=True):
     """Made at the first start, for all workers to share if no keyring is configured."""
     insights: int = 0
     """The last batch that changed the insight stream."""
+    format: int = 1
+    """The stored format in which everything after this batch is written."""
 
 
 class Answer(Struct, array_like=True):

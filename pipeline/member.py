@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from pipeline.access import Grants
 from pipeline.entries import Definition, JsonObject
 from pipeline.errors import TailwatchError
-from pipeline.language.compiler import compile_query
+from pipeline.language.compiler import compile_query, shared_program
 from pipeline.language.limits import Limits
 from pipeline.ordering import prefix_end
 from pipeline.state import State, space_in, walk
@@ -92,14 +92,15 @@ class Member:
             limits, query_bytes=len(definition.query.encode())
         )  # canonical text may be the longer
         try:
-            secrets = unseal(definition) if unseal and definition.sealed else {}
-            program = compile_query(
-                definition.query,
-                definition.parameters | secrets,
-                secrets=secrets,
-                sees_everything=definition.grants.everything,
-                limits=limits,
-            )
+            query, sees_everything = definition.query, definition.grants.everything
+            if unseal and definition.sealed:
+                secrets = unseal(definition)
+                parameters = definition.parameters | secrets
+                program = compile_query(
+                    query, parameters, secrets=secrets, sees_everything=sees_everything, limits=limits
+                )
+            else:
+                program = shared_program(query, definition.parameters, sees_everything, limits)
         except TailwatchError as error:
             self.forget_state()
             self.progress.stage = "stopped"

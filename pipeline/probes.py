@@ -22,10 +22,10 @@ class Probe(NamedTuple):
     """For a row: the users whose test it passes, and all who are not users."""
 
 
-def probe_of(tests: Marked) -> Probe:
+def probe_of(tests: Marked, everyone: int) -> Probe:
     users = sum(bit for bit, _ in tests)
     is_textual = tests[0][1].kind in ("regex", "contains")
-    return Probe(users, (_by_text if is_textual else _by_range)(tests, ~users))
+    return Probe(users, (_by_text if is_textual else _by_range)(tests, everyone ^ users))
 
 
 def _by_range(tests: Marked, others: int) -> Callable[[Any], int]:

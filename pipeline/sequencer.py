@@ -123,7 +123,7 @@ class Draft:
         """For the insight stream, by id and number. None removes one."""
         self.answers: list[Answer] = []
         self.counts = counts or Counts()
-        self.key = head.key
+        self.key, self.format = head.key, head.format
         self.by_event_time = False
         """Set for a connector's backlog, whose records bear the time at which it got round to them."""
         self._inventory = inventory
@@ -214,14 +214,16 @@ class Draft:
     @property
     def is_empty(self) -> bool:
         last = self._inventory.head
-        moved = self._offsets != last.offsets or self.key != last.key
+        moved = self._offsets != last.offsets or (self.key, self.format) != (last.key, last.format)
         return not (self._entries or self.rejects or self.answers or self.revisions or moved)
 
     def batch(self) -> Batch:
         last = self._inventory.head
         number, log = last.batch + 1, last.log or self.wall
         insights = number if self.revisions else last.insights
-        head = Head(log, number, self.seq, self.clock, self._events, self._offsets, self.key, insights)
+        head = Head(
+            log, number, self.seq, self.clock, self._events, self._offsets, self.key, insights, self.format
+        )
         return Batch(head, self.wall, self._entries, self.answers)
 
     def _now(self) -> int:

@@ -19,6 +19,8 @@ from pipeline.state import State
 from pipeline.subscription import Channel, Outbox, Subscription
 
 _POSITION = b"p"
+_DEFINED_AT_ONCE = 20
+"""Compiling thousands in one step would hold up all else."""
 _ON_ITS_WAY = ("loading", "behind")
 
 
@@ -97,7 +99,7 @@ class Shard:
         return deliveries
 
     def _step_front(self) -> None:
-        front, applied = self._front, 0
+        front, applied, defined = self._front, 0, 0
         entries = self._log.read(front.position)
         for at, entry in enumerate(entries):
             if self._next_start is not None and entry.stamp >= self._next_start:
@@ -119,6 +121,8 @@ class Shard:
                     return
                 applied = at + 1
                 self._define(key, definition, entry.stamp)
+                if (defined := defined + 1) == _DEFINED_AT_ONCE:
+                    return
         front.apply(entries[applied:])
 
     def _begin_waiting(self, clock: int) -> None:

@@ -1,12 +1,12 @@
 """A fixed set of subscriptions, compiled so that an event's fields are each looked at once for all of them.
 
-Each alternative of a subscription's term is a bit. A row's workspace, type and operation choose a route:
-the bits that are left after those, and the probes that any of them need.
+Each alternative of a subscription's term is a bit. A row's type and operation choose a route, its
+workspace leaves those who may see it, and each probe that any of the rest needs clears some more.
 """
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from pipeline.entries import Event, Resource
 from pipeline.language.terms import Term, Test
@@ -15,22 +15,16 @@ from pipeline.probes import Probe, probe_of
 from pipeline.subscription import Subscription
 from pipeline.values import same_json
 
-_WORKSPACE = "resource.workspace_id"
-_IN_THE_ROUTE = {_WORKSPACE, "resource.type", "event.operation"}
-_NEVER_CHANGES = {_WORKSPACE, "resource.type", "resource.id"}
-"""That is, while a resource keeps to one route."""
+_IN_THE_ROUTE = {"resource.type", "event.operation"}
+_NEVER_CHANGES = {"resource.workspace_id", "resource.type", "resource.id"}
+"""That is, unless the resource has moved, which is looked at first."""
 _MOST_PROBES = 64
-_MOST_ROUTES = 20_000
+_MOST_ROUTES = 1000
 _NO_TERM = Term([[]])
 
 
-class _Route(NamedTuple):
-    alive: int
-    probes: list[Probe]
-    reads: list[tuple[int, Evaluate]]
-
-
-_DEAD_END = _Route(0, [], [])
+_Route = tuple[int, list[Probe], list[tuple[int, Evaluate]]]
+"""The bits that are left, the probes that they need, and the fields that they read."""
 
 
 class Sieve:
@@ -40,7 +34,7 @@ class Sieve:
         self._places: dict[Subscription, range] = {}
         self._everywhere = self._restless = 0
         self._by_workspace: dict[str | None, int] = defaultdict(int)
-        self._routes: dict[tuple[str | None, ...], _Route] = {}
+        self._routes: dict[object, _Route] = {}
         self._reads: dict[str, tuple[int, Evaluate]] = {}
         tests: dict[tuple[str, str, int], list[tuple[int, Test]]] = defaultdict(list)
         for subscription in reversed(subscriptions):  # the highest bit is found first
@@ -50,11 +44,11 @@ class Sieve:
                     name = test.text, test.kind if test.kind in ("regex", "contains") else ""
                     tests[*name, layers[name]].append((bit, test))
                     layers[name] += 1
-        probes = [(text, probe_of(marked)) for (text, *_), marked in tests.items()]
+        self._everyone = (1 << (len(self._owners) - 1)) - 1
+        probes = [(text, probe_of(marked, self._everyone)) for (text, *_), marked in tests.items()]
         self._routing = [probe for text, probe in probes if text in _IN_THE_ROUTE]
         self._probes = [probe for text, probe in probes if text not in _IN_THE_ROUTE]
-        self._asks_the_workspace = any(text == _WORKSPACE for text, _ in probes)
-        self._most_routes = min(_MOST_ROUTES, 64 * len(subscriptions))
+        self._by_workspace = {name: mask | self._everywhere for name, mask in self._by_workspace.items()}
 
     def remove(self, subscription: Subscription) -> None:
         for place in self._places.pop(subscription):
@@ -62,38 +56,34 @@ class Sieve:
 
     def for_event(self, event: Event) -> list[Subscription]:
         resource, previous = event.resource, event.previous
-        workspace = resource.workspace_id
-        key = (
-            (workspace if self._by_workspace or self._asks_the_workspace else None),
-            resource.type,
-            event.operation,
-        )
-        alive, probes, _ = self._routes.get(key) or self._route(key, event)
+        workspace, kind = resource.workspace_id, (resource.type, event.operation)
+        alive, probes, _ = self._routes.get(kind) or self._route(kind, event)
+        alive &= self._by_workspace.get(workspace, self._everywhere)
         if not alive:
             return []
         # After a move, some principals see the event without its previous state, and a probe would not.
         if previous is None or (previous.workspace_id == workspace and previous.type == resource.type):
             for users, passing in probes:
-                if alive & users:
-                    alive &= passing(event)
-        return self._owners_of(alive) if alive else []
+                if alive & users and not (alive := alive & passing(event)):
+                    return []
+        return self._owners_of(alive)
 
     def for_change(self, event: Event) -> list[Subscription]:
         before, after = event.previous, event.after()
         if before and after and before.workspace_id == after.workspace_id and before.type == after.type:
-            route = self._route_of(after)
-            if not route.alive:
+            alive, probes, reads = self._start(after)
+            if not alive:
                 return []
-            alive = _passing(route, after) | _passing(route, before)
+            alive = _passing(alive, probes, after) | _passing(alive, probes, before)
             affected = self._restless
-            for readers, get in route.reads:
+            for readers, get in reads if alive else ():
                 if alive & readers and _differ(get(before), get(after)):
                     affected |= readers
-            alive &= affected
-        else:
-            alive = _passing(self._route_of(before), before) if before else 0
-            alive |= _passing(self._route_of(after), after) if after else 0
-        return self._owners_of(alive) if alive else []
+            return self._owners_of(alive & affected)
+        alive = 0
+        for resource in filter(None, (before, after)):
+            alive |= _passing(*self._start(resource)[:2], resource)
+        return self._owners_of(alive)
 
     def _admit(self, subscription: Subscription) -> list[tuple[int, list[Test]]]:
         term, first = subscription.program.term or _NO_TERM, len(self._owners)
@@ -112,29 +102,20 @@ class Sieve:
             self._reads[text] = self._reads.get(text, (0,))[0] | mask, term.reads[text]
         return list(zip(bits, term.alternatives, strict=True))
 
-    def _route_of(self, resource: Resource) -> _Route:
-        key = (
-            (resource.workspace_id if self._by_workspace or self._asks_the_workspace else None),
-            resource.type,
-        )
-        return self._routes.get(key) or self._route(key, resource)
+    def _start(self, resource: Resource) -> _Route:
+        alive, probes, reads = self._routes.get(resource.type) or self._route(resource.type, resource)
+        return alive & self._by_workspace.get(resource.workspace_id, self._everywhere), probes, reads
 
-    def _route(self, key: tuple[str | None, ...], row: Any) -> _Route:
-        alive = self._everywhere | self._by_workspace.get(key[0], 0)
-        for _, passing in self._routing:
-            alive = alive and alive & passing(row)
-        route = _DEAD_END
-        if alive:
-            # One that few need is left to those few, who each check their own `where` in any case.
-            needed = [probe for probe in self._probes if probe.users & alive]
-            needed.sort(key=lambda probe: -(probe.users & alive).bit_count())
-            route = _Route(
-                alive, needed[:_MOST_PROBES], [each for each in self._reads.values() if each[0] & alive]
-            )
-        if len(self._routes) >= self._most_routes:
+    def _route(self, kind: object, row: Any) -> _Route:
+        alive = _passing(self._everyone, self._routing, row)
+        # One that few need is left to those few, who each check their own `where` in any case.
+        needed = [probe for probe in self._probes if probe.users & alive]
+        needed.sort(key=lambda probe: -(probe.users & alive).bit_count())
+        route = alive, needed[:_MOST_PROBES], [each for each in self._reads.values() if each[0] & alive]
+        if len(self._routes) >= _MOST_ROUTES:
             self._routes.clear()
-        if sum(len(part or "") for part in key) < 500:
-            self._routes[key] = route
+        if len(str(kind)) < 500:
+            self._routes[kind] = route
         return route
 
     def _owners_of(self, alive: int) -> list[Subscription]:
@@ -148,11 +129,10 @@ class Sieve:
         return found
 
 
-def _passing(route: _Route, resource: Resource) -> int:
-    alive = route.alive
-    for users, passing in route.probes:
+def _passing(alive: int, probes: list[Probe], row: Any) -> int:
+    for users, passing in probes:
         if alive & users:
-            alive &= passing(resource)
+            alive &= passing(row)
     return alive
 
 

@@ -22,14 +22,15 @@ class State(Protocol):
         """The first (or last) `limit` items with start <= key < stop."""
 
 
-def walk(state: State, start: bytes, stop: bytes) -> Iterator[tuple[bytes, Any]]:
+def walk(state: State, start: bytes, stop: bytes, first_page: int = _PAGE) -> Iterator[tuple[bytes, Any]]:
     """All items in a range, a page at a time. The item in hand may be changed or deleted."""
+    size = first_page
     while True:
-        page = state.scan(start, stop, _PAGE)
+        page = state.scan(start, stop, size)
         yield from page
-        if len(page) < _PAGE:
+        if len(page) < size:
             return
-        start = page[-1][0] + b"\0"
+        start, size = page[-1][0] + b"\0", min(8 * size, _PAGE)
 
 
 class StateLimitError(TailwatchError):

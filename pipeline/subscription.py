@@ -176,7 +176,11 @@ def as_seen_by(grants: Grants, event: Event) -> Event | None:
     resource, previous = event.resource, event.previous
     if not grants.allow(resource.workspace_id, resource.type):
         return None
-    if previous is None or grants.allow(previous.workspace_id, previous.type):
+    if previous is None or (
+        previous.workspace_id == resource.workspace_id and previous.type == resource.type
+    ):
+        return event
+    if grants.allow(previous.workspace_id, previous.type):
         return event
     return replace(event, previous=None)
 

@@ -24,7 +24,7 @@ _ENTRY_OVERHEAD = 200
 """A key's object, and its places in the dictionaries."""
 _WEIGH_EVERY = 32
 _LOADED_WHOLE = 256
-_SORTED_ANEW = 48
+_SORTED_ANEW = 16
 
 
 class CachedState:
@@ -194,7 +194,7 @@ class _Part(Space):
 
     def _note_move(self, key: bytes) -> None:
         self._moved.append(key)
-        if len(self._moved) > len(self._items) // 4:  # sorting all anew is then the quicker
+        if len(self._moved) > len(self._items) // 2:  # sorting all anew is then the quicker
             self._order, self._moved = None, []
 
     def _keys_in(self, start: bytes, stop: bytes, reverse: bool) -> Iterable[bytes]:
@@ -204,8 +204,9 @@ class _Part(Space):
         if self._order is None:
             self._order = SortedList(items)
         for key in set(self._moved):
-            self._order.discard(key)
-            if key in items:
+            if key not in items:
+                self._order.discard(key)
+            elif key not in self._order:
                 self._order.add(key)
         self._moved = []
         keys: Iterable[bytes] = self._order.irange(start, stop, (True, False), reverse)

@@ -28,6 +28,7 @@ from agents.config.monitoring import Log, Metrics
 from agents.config.oidc import Oidc
 from agents.config.resume import Resume
 from agents.config.sinks import AnySinkSettings, InsightSinkSettings, KafkaSinkSettings, SinkSettings
+from agents.config.upgrade import Upgrade
 from pipeline.errors import did_you_mean
 from pipeline.language.limits import DEFAULT_LIMITS, Limits
 from pipeline.sequencer import SequencerSettings, Source
@@ -127,6 +128,7 @@ class Settings(SubscriptionsFile):
     keyring: Keyring | None = None
     quotas: Quotas = Field(default_factory=Quotas)
     retention: Retention = Field(default_factory=Retention)
+    upgrade: Upgrade = Field(default_factory=Upgrade)
     resume: Resume = Field(default_factory=Resume)
     sinks: dict[Name, Annotated[AnySinkSettings | HeartbeatSinkSettings, Field(discriminator="type")]] = {}
 
@@ -184,6 +186,6 @@ class Settings(SubscriptionsFile):
             if isinstance(settings, KafkaSinkSettings):
                 if self.kafka is None:
                     raise ValueError(f"sinks.{name} writes to Kafka, so there must be a [kafka] table")
-                if settings.topic in self.kafka.sources:
+                if settings.topic in self.kafka.topics_read:
                     raise ValueError(f"sinks.{name} would write to {settings.topic}, which is a source")
         return self

@@ -10,7 +10,7 @@ from pipeline.access import EVERYTHING, NOTHING, Grants
 from pipeline.entries import Definition
 from pipeline.errors import TailwatchError
 from pipeline.insights.loops import refuse_loops
-from pipeline.language.compiler import compile_query
+from pipeline.language.compiler import shared_program
 from pipeline.language.limits import Limits
 from pipeline.language.printer import print_plan
 from pipeline.language.program import Program
@@ -94,9 +94,7 @@ def _namespaces_written(checked: Checked, settings: Settings) -> list[str]:
 
 
 def _check(name: str, settings: SubscriptionSettings, grants: Grants, limits: Limits) -> Checked:
-    program = compile_query(
-        settings.query, settings.parameters, sees_everything=grants.everything, limits=limits
-    )
+    program = shared_program(settings.query, settings.parameters, grants.everything, limits)
     # Kept in canonical form, so that a new comment or an unused parameter does not start it again.
     used = {name: settings.parameters[name] for name in program.parameter_types}
     sinks = tuple(dict.fromkeys(settings.sinks))

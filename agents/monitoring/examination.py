@@ -31,6 +31,7 @@ from agents.sinks.health import SinkCounts, SinkHealth
 from pipeline.deliveries import Kind
 from pipeline.member import Stage
 from pipeline.times import format_time
+from tables.formats import FORMAT
 
 _VERSION = version("tailwatch")
 _OUTCOMES = {"event": "events", "duplicate": "duplicates", "skipped": "skipped", "rejected": "rejected"}
@@ -46,6 +47,8 @@ async def examine(shared: Shared) -> WorkerReport:
     return WorkerReport(
         url=vitals.url,
         version=_VERSION,
+        log_format=node.replica.head.format,
+        reads_format=FORMAT,
         host="worker" if kafka else "serve",
         unready=not_ready(shared),
         wedged=vitals.wedged,

@@ -88,6 +88,8 @@ class WorkerReport(Part):
 
     url: str
     version: str
+    log_format: int
+    reads_format: int
     host: Literal["worker", "serve"]
     unready: str | None
     wedged: list[str]

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from itertools import takewhile
 from typing import Any
+from weakref import WeakValueDictionary
 
 from pipeline.entries import JsonObject
 from pipeline.errors import TailwatchError
@@ -44,6 +45,7 @@ from pipeline.times import SECOND, format_duration
 
 DEFAULT_GRACE = 10 * SECOND
 _MAX_ALIAS_NODES = 65_536
+_SHARED: WeakValueDictionary[object, Program] = WeakValueDictionary()
 
 
 def compile_query(
@@ -63,6 +65,19 @@ def compile_query(
     except TailwatchError as error:
         error.query = text
         raise
+
+
+def shared_program(
+    text: str, parameters: Mapping[str, Any], sees_everything: bool, limits: Limits
+) -> Program:
+    """Many principals ask the same. A program holds no state and no grants, so one serves them all."""
+    key = text, repr(parameters), sees_everything, limits
+    program = _SHARED.get(key)
+    if program is None:
+        program = _SHARED[key] = compile_query(
+            text, parameters, sees_everything=sees_everything, limits=limits
+        )
+    return program
 
 
 class _Compiler:

@@ -49,7 +49,7 @@ class Pattern(Struct):
     grace: int
 
 
-class Program(Struct):
+class Program(Struct, weakref=True):
     plan: Plan
     shape: Shape
     limits: Limits

@@ -19,6 +19,9 @@ def expired(operator: Operator, clock: int) -> Iterator[tuple[bytes, Any]]:
     assert operator.due is not None
     future = timer_key(clock + 1, b"")
     # Starting from `due` passes over the deleted timers that the store has not yet compacted.
-    yield from walk(operator.space, timer_key(operator.due, b""), future)
-    upcoming = operator.space.scan(future, _TIMERS_END, 1)
-    operator.due = int_from_key(upcoming[0][0][1:9]) if upcoming else None
+    for timer in walk(operator.space, timer_key(operator.due, b""), _TIMERS_END, first_page=2):
+        if timer[0] >= future:
+            operator.due = int_from_key(timer[0][1:9])
+            return
+        yield timer
+    operator.due = None

@@ -1,0 +1,101 @@
+"""Every build opens, whole, what each earlier format stored: a store, the internal topics, and cursors."""
+
+import asyncio
+import gzip
+import json
+import tarfile
+from base64 import b64decode
+from contextlib import closing
+
+import pytest
+
+from agents.config.settings import Settings
+from agents.embedded.host import EmbeddedHost
+from pipeline.decoding.records import PlainRecord
+from pipeline.shard import shard_of
+from pipeline.times import DAY
+from tables.formats import FORMAT
+from tests.formats.story import FIXTURES, IDS, TOPICS, VIEW, prepare
+from tests.support.receivers import HttpReceiver
+from tests.support.records import change
+
+
+def unpack(site, folder):
+    if site.command == "serve":
+        with tarfile.open(folder / "serve.tar.gz") as archive:
+            archive.extractall(site.folder / "var-0", filter="data")
+        return
+    for name, stored in json.loads(gzip.decompress((folder / "topics.json.gz").read_bytes())).items():
+        topic, policy = f"{site.prefix}.{name}", "delete" if name in ("log", "deliveries") else "compact"
+        site.topics.create(topic, TOPICS[name], cleanup_policy=policy, retention_ms="-1")
+        records = (
+            PlainRecord(value and b64decode(value), key and b64decode(key), partition=partition)
+            for partition, key, value in stored
+        )
+        site.topics.send(topic, records)
+
+
+def rows(api, name):
+    with api.deliveries(name) as stream:
+        return [each.get("row") or each["rows"] for each in stream.replay()]
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT + 1))
+def test_it_opens_and_goes_on(make_site, version):
+    site, folder = make_site(), FIXTURES / str(version)
+    kept = json.loads((folder / f"{site.command}.json").read_text())
+    cursors = kept["cursors"]
+    unpack(site, folder)
+    with closing(HttpReceiver().start()) as receiver:
+        alice = prepare(site, receiver).start(1).api("alice")
+
+        assert alice.query(IDS, page={"cursor": cursors["page"]})["rows"] == [{"id": "gone"}, {"id": "gone"}]
+        repeat = change("a", {"status": "a duplicate, so never seen"}, id="a")
+        site.send(repeat, change("a", {"status": "READY"}), change("d", {"status": "FAILED"}))
+
+        with (
+            alice.subscribe(VIEW, cursor=cursors["feed"]) as feed,
+            alice.deliveries("view", f"?cursor={cursors['deliveries']}") as stored,
+        ):
+            for stream in (feed, stored):
+                told = [(each["seq"], each["kind"], each["key"]) for each in stream.replay()]
+                assert told == [(2, "enter", "b"), (3, "leave", "a"), (4, "enter", "d")]
+        assert rows(alice, "secret") == [{"id": "d"}]
+        assert rows(alice, "census")[-3:] == [
+            {"status": "FAILED", "n": 1, "most": 2},
+            {"status": "READY", "n": 2, "most": 3},
+            {"status": "FAILED", "n": 2, "most": 2},
+        ]
+        evidence = alice.ok("GET", f"/v1/insights/{kept['insight']}/evidence")["evidence"]
+        assert [each["event"]["resource"]["data"] for each in evidence] == [{"status": "FAILED", "n": 1}]
+
+        site.until(lambda: len(receiver.taken()) == 2)
+        assert (receiver.taken()[0]["alert"]["key"], receiver.taken()[0]["kind"]) == (kept["firing"], "leave")
+        assert alice.ok("POST", "/v1/parked/resend", {}) == {"count": 1}
+        site.until(lambda: [each["key"] for each in receiver.taken()] == ["a", "d", "b"])
+
+        site.send(change("e", {"n": 2.5}))
+        assert rows(alice, "largest")[-1] == [{"id": "c"}, {"id": "e"}]
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT + 1))
+def test_its_windows_and_attempts_end_as_they_would_have(serve, version):
+    site = prepare(serve(), HttpReceiver())
+    unpack(site, FIXTURES / str(version))
+    settings = Settings.read(site.config).model_copy(update={"data_dir": site.folder / "var-0"})
+
+    async def ended():
+        host = EmbeddedHost(settings, {})
+        async with host.running(()):
+            await host.tick(host.node.replica.head.clock + 63 * DAY)
+            await host.settle()
+            named = {each.name: each for each in host.node.replica.definitions.values()}
+            return [
+                json.loads(bytes(delivery))["row"]
+                for each in (named["window"], named["silence"])
+                for delivery in host.node.shards[shard_of(each.key, 2)]
+                .store.run_after(each.incarnation, 0)
+                .deliveries
+            ]
+
+    assert asyncio.run(ended()) == [{"total": 6}, {"id": "a"}, {"id": "b"}]
