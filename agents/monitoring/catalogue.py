@@ -61,6 +61,11 @@ CATALOGUE = (
         lambda worker: worker.clock_delay_seconds,
     ),
     Metric(
+        "clock_skew_seconds",
+        "How far the machine's clock is ahead, while it has jumped and is not followed. Else 0.",
+        lambda worker: worker.clock_skew_seconds,
+    ),
+    Metric(
         "connector_delay_seconds",
         "How long the connector's heartbeats have been missing, or how old its backlog is. "
         "The sequencer only, with a heartbeat topic.",

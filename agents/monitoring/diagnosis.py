@@ -103,6 +103,9 @@ def _worker_problems(worker: WorkerReport) -> Iterator[str]:
 
 def _worker_warnings(worker: WorkerReport) -> Iterator[str]:
     who = f"The worker at {worker.url}"
+    if skew := worker.clock_skew_seconds:
+        way = "ahead" if skew > 0 else "behind"
+        yield f"The machine's clock at {worker.url} is {_span(abs(skew))} {way}, and is not followed."
     connector = worker.connector
     if connector and connector.is_silent and connector.delay_seconds <= worker.max_delay_seconds:
         yield _stall(connector)

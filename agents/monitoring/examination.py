@@ -11,7 +11,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import get_args
 
-from agents.clock import wall_clock
+from agents.clock import CLOCK, wall_clock
 from agents.host.node import Node
 from agents.host.shard_runner import ShardRunner
 from agents.http.call import Shared
@@ -49,6 +49,7 @@ async def examine(shared: Shared) -> WorkerReport:
         version=_VERSION,
         log_format=node.replica.head.format,
         reads_format=FORMAT,
+        clock_skew_seconds=CLOCK.skew() / 1000,
         host="worker" if kafka else "serve",
         unready=not_ready(shared),
         wedged=vitals.wedged,

@@ -98,6 +98,7 @@ class WorkerReport(Part):
     max_delay_seconds: float
     kafka: KafkaReport | None
     connector: ConnectorReport | None = None
+    clock_skew_seconds: float = 0
     """Only the sequencer knows it, and only from a heartbeat topic."""
     duties: list[DutyReport]
     shards: list[ShardReport]

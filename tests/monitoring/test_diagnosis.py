@@ -111,3 +111,10 @@ def test_a_sink_is_judged_over_all_workers(health, problems, warnings):
     assert found.flowing
     assert found.problems == [f"The sink 'pager' {each}" for each in problems]
     assert found.warnings == [f"The sink 'pager' {each}" for each in warnings]
+
+
+def test_a_clock_that_has_jumped_is_a_warning():
+    found = diagnose([worker("a", "sequencer", clock_skew_seconds=-300), worker("b", "shard-0")])
+    assert found.well and found.warnings == [
+        "The machine's clock at a is 5 minutes behind, and is not followed."
+    ]
