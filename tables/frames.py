@@ -6,8 +6,8 @@ from tables.formats import check_format, format_mark
 
 FRAME_BYTES = 512 * 1024
 _FIRST, _LAST = 1, 2
-EMPTY_FRAME = MARK + bytes([0])
-"""It begins no value, so readers pass over it."""
+EMPTY_FRAME = bytes([1, 0])
+"""Of the first format, which all read. It begins no value, so they pass over it."""
 
 
 def frames(value: bytes) -> Iterator[bytes]:
