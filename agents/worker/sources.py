@@ -1,11 +1,13 @@
 """Read every partition of the source topics from stored offsets, merged by time."""
 
 import asyncio
-import heapq
 import logging
 import time
+from bisect import bisect_left, bisect_right
 from collections import Counter, deque
 from collections.abc import Collection, Mapping, Sequence
+from itertools import accumulate
+from math import inf
 
 from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 
@@ -32,9 +34,14 @@ class Queue:
         return int(self.records[0].offset) if self.records else self.fetched_to
 
     @property
+    def has_more(self) -> bool:
+        """Beyond what has been fetched."""
+        return self.fetched_to < self.end
+
+    @property
     def is_awaited(self) -> bool:
         """Its next record is not here yet, and may be the earliest of all."""
-        return not self.records and self.fetched_to < self.end
+        return not self.records and self.has_more
 
 
 class SourceReader:
@@ -148,20 +155,20 @@ class SourceReader:
             merged += ready[0].records
             ready[0].records.clear()
             return merged
-        wall = wall_clock()
+        # Taking heads in turn is sorting by each queue's latest time so far, up to where one runs dry.
+        wall, times = wall_clock(), list[int]()
+        reached = [_latest_so_far(queue, wall) for queue in ready]
+        dry = [(each[-1], number) for number, each in enumerate(reached) if ready[number].has_more]
+        last, last_queue = min(dry, default=(inf, 0))
+        for number, (queue, latest) in enumerate(zip(ready, reached, strict=True)):
+            count = (bisect_right if number <= last_queue else bisect_left)(latest, last)
+            merged += [queue.records.popleft() for _ in range(count)]
+            times += latest[:count]
+        return [merged[at] for at in sorted(range(len(merged)), key=times.__getitem__)]
 
-        def head(number: int) -> tuple[int, int]:
-            timestamp = ready[number].records[0].timestamp
-            return (timestamp if timestamp <= wall or believable(timestamp, wall) else -1), number
 
-        heads = sorted(map(head, range(len(ready))))
-        while heads:
-            number = heads[0][1]
-            merged.append(ready[number].records.popleft())
-            if ready[number].records:
-                heapq.heapreplace(heads, head(number))
-            elif ready[number].is_awaited:
-                break
-            else:
-                heapq.heappop(heads)
-        return merged
+def _latest_so_far(queue: Queue, wall: int) -> list[int]:
+    times = [record.timestamp for record in queue.records]
+    if max(times) > wall:
+        times = [time if believable(time, wall) else -1 for time in times]
+    return list(accumulate(times, max))

@@ -1,0 +1,45 @@
+"""Partitions are merged by always taking the earliest head, until one that has more to come runs dry."""
+
+from random import Random
+from types import SimpleNamespace
+
+from agents.worker.sources import Queue, SourceReader
+from pipeline.decoding.records import PlainRecord
+from pipeline.times import LATEST
+
+
+def head_by_head(partitions, unfinished):
+    merged, left = [], [list(records) for records in partitions]
+    while any(left):
+        heads = [
+            (-1 if each[0].timestamp == LATEST else each[0].timestamp, n)
+            for n, each in enumerate(left)
+            if each
+        ]
+        _, number = min(heads)
+        merged.append(left[number].pop(0))
+        if not left[number] and unfinished[number]:
+            break
+    return merged
+
+
+def test_it_takes_the_earliest_head_each_time():
+    chance = Random(0)
+    for _ in range(2000):
+        times = [
+            chance.choices([1, 2, 3, 4, 5, LATEST], k=chance.randint(1, 5))
+            for _ in range(chance.randint(2, 4))
+        ]
+        partitions = [
+            [PlainRecord(b"", timestamp=time, partition=number, offset=at) for at, time in enumerate(each)]
+            for number, each in enumerate(times)
+        ]
+        unfinished = [chance.random() < 0.5 for _ in partitions]
+        reader, taken = SourceReader(None), []
+        for number, records in enumerate(partitions):
+            queue = reader._queues[number] = Queue(len(records), len(records) + unfinished[number])
+            queue.records += records
+
+        reader.fill(SimpleNamespace(add=lambda records, taken=taken: taken.extend(records) or len(records)))
+
+        assert taken == head_by_head(partitions, unfinished)
