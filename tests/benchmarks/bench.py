@@ -17,9 +17,9 @@ _FEWEST_RECORDS = 1000
 
 
 class Bench:
-    def __init__(self, cluster, folder, events, resources, profiler=None):
+    def __init__(self, cluster, folder, events, resources, planning_seconds, profiler=None):
         self.cluster, self.records = cluster, Records(events, resources)
-        self._folder, self._profiler = folder, profiler
+        self._folder, self._planning_seconds, self._profiler = folder, planning_seconds, profiler
         self._datasets, self._measured = {}, {}
         self.failures = []
 
@@ -60,7 +60,9 @@ class Bench:
     def trial(self, subscriptions, source, live=False):
         name = self.cluster.unique_name("trial")
         with TemporaryDirectory(dir=self._folder) as folder:
-            trial = Trial(subscriptions, self.cluster, source, name, Path(folder), live)
+            trial = Trial(
+                subscriptions, self.cluster, source, name, Path(folder), self._planning_seconds, live
+            )
             with closing(Alerts(self.cluster, trial.alerts)) as alerts:
                 yield trial, alerts
         self.cluster.delete_under(name)

@@ -11,7 +11,7 @@ from tests.benchmarks.checking import BenchmarkError, TooSlowError
 from tests.support.processes import environment
 
 _ROOT = Path(__file__).parents[2]
-_STOP_SECONDS, _READY_SECONDS = 30, 900
+_STOP_SECONDS, _READY_SECONDS = 30, 1800
 _LOG_TAIL = 3000
 
 

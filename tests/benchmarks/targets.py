@@ -65,7 +65,8 @@ def _throughput(rows):
     for peer, bound in _PEER_RATIOS.items():
         for name in ["filter"] if peer == "plain-faust" else work.SINGLES:
             yield Target(f"{name}, per CPU second, against {peer}", ratio(name, peer), "at least", bound)
-    theirs = next((name for name in ("mixed-1000", "mixed-100") if ("flink", name) in cells), "mixed-1000")
+    counts = [n for n in range(1001) if ("flink", f"mixed-{n}") in cells]
+    theirs = f"mixed-{max(counts, default=1000)}"
     figure = ratio("mixed-1000", "flink", theirs)
     yield Target(f"mixed-1000, per CPU second, against flink on {theirs}", figure, "at least", 20)
     for rate, per in (("rate", "second"), ("cpu_rate", "CPU second")):

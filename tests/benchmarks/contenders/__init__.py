@@ -11,7 +11,10 @@ _ALL = [
     Contender("tailwatch", tailwatch.start, dict.fromkeys([*SINGLES, "mixed", "hard"], 1)),
     Contender("unindexed", partial(tailwatch.start, indexed=False), {"hard": 0.05}),
     Contender(
-        "flink", flink.start, {**dict.fromkeys(SINGLES, 1), "mixed-100": 0.5, "mixed-1000": 0.2}, flink.adapt
+        "flink",
+        flink.start,
+        {**dict.fromkeys(SINGLES, 1), "mixed-100": 0.5, "mixed": 0.2, "mixed-10000": 0},
+        flink.adapt,
     ),
     Contender(
         "quix", quix.start, {"filter": 0.5, "count": 0.25, "top": 0.25}, on_one_partition=("count", "top")

@@ -17,6 +17,8 @@ class Trial(NamedTuple):
     """Topics whose names contain it are deleted afterwards."""
     folder: Path
     """Empty, and removed afterwards."""
+    planning_seconds: float
+    """Of CPU time, that a peer may take before it begins to read."""
     live: bool = False
     """Records come as they happen, and are no backlog."""
 
@@ -45,4 +47,4 @@ class Contender(NamedTuple):
     """The works that it gets right only if all the records come in order."""
 
     def share(self, work):
-        return self.shares.get(work) or self.shares.get(work.partition("-")[0])
+        return self.shares.get(work, self.shares.get(work.partition("-")[0]))

@@ -14,7 +14,6 @@ from tests.benchmarks.work.base import listed
 
 REQUIREMENT, CONNECTOR = "apache-flink==2.3.0", "flink-sql-connector-kafka:5.0.0-2.2"
 _PROGRAMS = Path(__file__).parents[1] / "programs"
-_PLANNING_CPU_SECONDS = 300
 _MANY = 100
 _DATA_FIELDS = {
     "pending": ("pending_updates", "INT"),
@@ -56,7 +55,7 @@ def start(trial):
         *(_PROGRAMS / "Flink.java", settings, script),
     ]
     with closing(Process(command, trial.folder)) as process:
-        process.until(lambda: "The job is submitted" in process.log, _PLANNING_CPU_SECONDS)
+        process.until(lambda: "The job is submitted" in process.log, trial.planning_seconds)
         yield Running(process)
 
 
