@@ -19,6 +19,8 @@ from agents.config.kafka import Kafka
 from agents.kafka.clients import REQUEST_SECONDS
 from agents.worker.duty import Duty
 
+_METADATA_MS = 3000
+
 
 class _ConsumerOnly(BootStrategy):
     """Faust's producer is neither idempotent nor ours to fence, so each duty brings its own."""
@@ -62,6 +64,8 @@ def make_app(
         broker_heartbeat_interval=session / 10,
         broker_rebalance_timeout=session,
         broker_request_timeout=session + REQUEST_SECONDS,
+        # A leader whose one look at the topic failed gives no duty to anyone, until it looks again.
+        consumer_metadata_max_age_ms=_METADATA_MS,
         topic_allow_declare=False,
         topic_disable_leader=True,
         web_enabled=False,

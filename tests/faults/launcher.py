@@ -13,7 +13,7 @@ import threading
 import time
 from importlib import import_module
 
-from aiokafka import AIOKafkaProducer
+from aiokafka import AIOKafkaClient, AIOKafkaProducer
 
 from agents.cli.main import main
 from agents.host.node import Node
@@ -25,7 +25,7 @@ from tables.replica import Replica
 from tables.shard_store import ShardStore
 from tests.faults.plants import PLANTS
 
-orders = {"die_at": None, "clock_ahead": 0, "hold_shards": False, "plant": None}
+orders = {"die_at": None, "clock_ahead": 0, "hold_shards": False, "hide_topic": None, "plant": None}
 
 
 def report(*words):
@@ -101,6 +101,16 @@ def wrap_turns():
     ShardRunner.take_turn = held
 
 
+def wrap_metadata():
+    """As when the network fails just as a client asks about a topic."""
+    update = AIOKafkaClient._metadata_update
+
+    async def failing(client, cluster, topics):
+        return orders["hide_topic"] not in (topics or ()) and await update(client, cluster, topics)
+
+    AIOKafkaClient._metadata_update = failing
+
+
 def wrap_clock():
     true_ns = time.time_ns
     time.time_ns = lambda: true_ns() + orders["clock_ahead"] * 1_000_000
@@ -132,6 +142,7 @@ if __name__ == "__main__":
         PLANTS[orders["plant"]].apply()
     wrap_transactions()
     wrap_turns()
+    wrap_metadata()
     wrap_clock()
     around(KafkaLogWriter, "commit", after="sequencer: after the local write")
     around(ShardStore, "commit", "shard: before the local write", "shard: after the local write")

@@ -15,7 +15,6 @@ from tests.support.api import Api, free_port
 from tests.support.processes import eventually, tailwatch
 from tests.support.records import change
 from tests.support.site import Site
-from tests.worker.conftest import deployment  # noqa: F401
 
 IDS = "from events | project resource.id as id"
 ITEMS = [(b"%05d" % n, b"%d" % n**9) for n in range(5000)]
@@ -92,7 +91,7 @@ def test_serve_says_that_its_disk_is_full_and_goes_on_when_there_is_room(tmp_pat
 
 
 @pytest.mark.kafka
-def test_a_worker_sets_aside_what_is_damaged_and_fills_it_again(deployment):  # noqa: F811
+def test_a_worker_sets_aside_what_is_damaged_and_fills_it_again(deployment):
     deployment.topics.create(deployment.source)
     deployment.configure({"n": ("ops", "from resources | summarize count() as n")}, shards=1)
     deployment.send(change("a"))
