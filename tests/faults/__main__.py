@@ -31,7 +31,7 @@ def say(text):
 def run_workers(options, folder):
     kinds = [kind for name, kind in KINDS.items() if options.only in name]
     deadline = time.monotonic() + 60 * options.minutes
-    with closing(Cluster(options.brokers, workers=3)) as cluster:
+    with closing(Cluster(options.brokers, options.workers)) as cluster:
         cluster.start()
         with Rig(folder, cluster, options.seed) as rig:
             say(f"a full disk is made with {rig.workers[0].disk.kind}")
@@ -91,6 +91,7 @@ def main():
     parser.add_argument("--faults", type=int, default=200, help="go on until so many have taken effect")
     parser.add_argument("--minutes", type=float, default=120, help="but begin none after so long")
     parser.add_argument("--brokers", type=int, default=3)
+    parser.add_argument("--workers", type=int, default=4)
     parser.add_argument("--only", default="", metavar="TEXT", help="only the kinds with this in their name")
     instead = parser.add_mutually_exclusive_group()
     instead.add_argument(

@@ -10,6 +10,7 @@ from tests.faults.disk import DAMAGE, damage
 from tests.faults.history import Overtaking
 from tests.faults.launched import happens
 from tests.faults.rig import FIRST_PARTITIONS, SESSION_SECONDS
+from tests.faults.workload import SHARDS
 from tests.support.broker import BrokerUnavailableError
 
 CHECKPOINT_STEPS = (
@@ -98,9 +99,8 @@ def delete_data(rig, random, worker):
 
 def corrupt_data(rig, random, worker):
     rig.end(worker)
-    databases = [worker.data_dir / "replica"] if random.random() < 0.6 else worker.data_dir.glob("shard-*")
-    databases, ways = list(databases), random.sample(list(DAMAGE), len(DAMAGE))
-    is_damaged = any(any([damage(each, how) for each in databases]) for how in ways)  # noqa: C419
+    database = worker.data_dir / random.choice(("replica", f"shard-{random.randrange(SHARDS)}"))
+    is_damaged = any(damage(database, how) for how in random.sample(list(DAMAGE), len(DAMAGE)))
     since = len(worker.lines)
     worker.start()
     return is_damaged and worker.logs("is set aside", since, _EFFECT_SECONDS)

@@ -13,9 +13,9 @@ from tests.faults import faults
 from tests.faults.launched import happens
 from tests.faults.rig import DUTIES
 
-_SPELL_SECONDS = 300
+_SPELL_SECONDS = 480
 """After each come the faults that need all the workers."""
-_CALM_SECONDS = 8
+_CALM_SECONDS = 15
 
 
 class Kind(NamedTuple):
@@ -50,9 +50,11 @@ OF_A_WORKER = [
     Kind("clock jumps ahead", partial(faults.jump_clock, 1), "sequencer"),
     Kind("clock jumps back", partial(faults.jump_clock, -1), "sequencer"),
 ]
-OF_KAFKA = [
+OF_A_BROKER = [
     Kind("broker killed", partial(faults.restart_broker, False), "kafka"),
     Kind("broker restarted", partial(faults.restart_broker, True), "kafka"),
+]
+OF_THE_SOURCE = [
     Kind("source replayed from an old offset", faults.replay_source, "kafka", 3),
     Kind("source gains a partition", faults.add_partition, "kafka"),
 ]
@@ -60,7 +62,7 @@ OF_ALL = [
     Kind("source records lost to retention", faults.lose_source_records, "all"),
     Kind("shards overtaken by the log's retention", faults.overtake_shards, "all"),
 ]
-KINDS = {kind.name: kind for kind in (*OF_A_WORKER, *OF_KAFKA, *OF_ALL)}
+KINDS = {kind.name: kind for kind in (*OF_A_WORKER, *OF_A_BROKER, *OF_THE_SOURCE, *OF_ALL)}
 
 
 class Deck:
@@ -81,13 +83,14 @@ class Deck:
 
 
 class Storm:
-    """Each worker, and Kafka, gets one fault after another, so that up to four overlap."""
+    """Each worker, the brokers and the source get one fault after another, so that faults overlap."""
 
     def __init__(self, rig, kinds, seed, say):
         self.counts, self._is_called_off = Counter(), False
         self._rig, self._say, self._lock = rig, say, threading.Lock()
-        self._of_workers, self._of_kafka, self._of_all = (
-            Deck([kind for kind in group if kind in kinds], seed) for group in (OF_A_WORKER, OF_KAFKA, OF_ALL)
+        self._of_workers, self._of_all, *self._of_kafka = (
+            Deck([kind for kind in group if kind in kinds], seed)
+            for group in (OF_A_WORKER, OF_ALL, OF_A_BROKER, OF_THE_SOURCE)
         )
 
     def run(self, faults, deadline):
@@ -97,9 +100,9 @@ class Storm:
             def goes_on(ends=ends):
                 return self.counts.total() < faults and time.monotonic() < ends and not self._is_called_off
 
-            with ThreadPoolExecutor(len(self._rig.workers) + 1) as pool:
+            with ThreadPoolExecutor(len(self._rig.workers) + len(self._of_kafka)) as pool:
                 lanes = [pool.submit(self._harass, worker, goes_on) for worker in self._rig.workers]
-                lanes.append(pool.submit(self._harass_kafka, goes_on))
+                lanes += (pool.submit(self._harass_kafka, deck, goes_on) for deck in self._of_kafka)
                 try:
                     for lane in as_completed(lanes):
                         lane.result()
@@ -116,9 +119,9 @@ class Storm:
             self._rig.recover([worker])
             self._inject(*self._of_workers.draw(lambda kind: _suits(self._rig, worker, kind.target)), worker)
 
-    def _harass_kafka(self, goes_on):
+    def _harass_kafka(self, deck, goes_on):
         while goes_on():
-            self._inject(*self._of_kafka.draw())
+            self._inject(*deck.draw())
             happens(lambda: not goes_on(), _CALM_SECONDS, 0.5)
 
     def _inject(self, kind, random, *worker):
