@@ -107,12 +107,12 @@ class AlertFile:
         return [json.loads(line) for line in whole[0].splitlines()]
 
 
-def disk_bytes(paths):
+def disk_bytes(paths, suffix=""):
     """Of the files in these folders. Blocks are counted, since a broker's index files are sparse."""
     total = 0
     for folder in paths:
         for parent, _, names in os.walk(folder):
-            for name in names:
+            for name in (name for name in names if name.endswith(suffix)):
                 with suppress(FileNotFoundError):
                     total += Path(parent, name).stat().st_blocks * 512
     return total

@@ -28,6 +28,9 @@ MIB = 2**20
 BUDGET = 256 * MIB
 _SAMPLE_SECONDS = 5
 _RESOURCES = 10_000
+# RocksDB caps its write-ahead log, LOG and MANIFEST, but a quiet shard takes hours to reach those caps.
+# Under this budget they come to 8 MiB, for the replica and for each of the four shards.
+_SIDE_FILES = 5 * 8 * MIB
 
 _ALL = ["file", "topic", "hook"]
 SUBSCRIPTIONS = {
@@ -157,7 +160,7 @@ def visit(worker, number):
 
 
 def soak(stack, minutes, rate):
-    """Returns the samples of memory and of disk by what was measured, and the faults in the answers."""
+    """Returns the samples of memory, disk and side files, each by where, and the faults in the answers."""
     folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="tailwatch-soak-")))
     kafka = stack.enter_context(LocalKafka(settings=_BROKER))
     kafka.start()
@@ -171,7 +174,8 @@ def soak(stack, minutes, rate):
     workers[0].until(lambda: len(set(workers[0].status()["owners"].values()) - {None}) == 2)
     time.sleep(_SAMPLE_SECONDS)
 
-    memory, disk, answers = defaultdict(list), defaultdict(list), Answers(installation)
+    memory, disk, side_files = (defaultdict(list) for _ in range(3))
+    answers = Answers(installation)
     broker_data, loads, sent = kafka.log_file.parent / "data", [], 0
     began, cpu_before = time.monotonic(), [worker.cpu_seconds() for worker in workers]
     records = iter(Traffic(1, _RESOURCES, start=wall_clock(), rate=rate))
@@ -191,7 +195,9 @@ def soak(stack, minutes, rate):
         loads.append(os.getloadavg()[0])
         for worker in workers:
             memory[worker.name].append(worker.resident_bytes())
-            disk[worker.name].append(disk_bytes([worker.data_dir]))
+            tables = disk_bytes([worker.data_dir], ".sst")
+            disk[f"{worker.name}, tables"].append(tables)
+            side_files[worker.name].append(disk_bytes([worker.data_dir]) - tables)
         for name in names:
             disk[name.replace(installation.prefix, "topic PREFIX")].append(
                 disk_bytes(broker_data.glob(f"{name}-[0-9]*"))
@@ -211,7 +217,7 @@ def soak(stack, minutes, rate):
     for worker, cpu in zip(workers, used, strict=True):
         duties = ", ".join(duty for duty, url in status["owners"].items() if url == worker.url)
         print(f"{worker.name} ran {duties}, on {cpu / seconds:.0%} of a core")
-    return memory, disk, [*answers.check(), *status["problems"]]
+    return memory, disk, side_files, [*answers.check(), *status["problems"]]
 
 
 def main():
@@ -227,11 +233,12 @@ def main():
         parser.error("it needs at least a minute, and 10 records a second")
     describe_machine()
     with ExitStack() as stack:
-        memory, disk, faults = soak(stack, options.minutes, options.rate)
+        memory, disk, side_files, faults = soak(stack, options.minutes, options.rate)
     rows = []
     for what, series, summary, holds in (
         ("median memory", memory, median, memory_is_flat),
         ("peak disk", disk, max, disk_is_bounded),
+        ("peak side files", side_files, max, lambda samples: max(samples) <= _SIDE_FILES),
     ):
         for name, samples in series.items():
             figures = (f"{summary(third) / MIB:,.1f}" for third in thirds(samples))
