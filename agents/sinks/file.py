@@ -1,9 +1,10 @@
 """Append deliveries to a file, as JSON Lines."""
 
 import asyncio
+import fcntl
 import os
-import threading
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import BinaryIO
 
 from agents.config.sinks import FileSinkSettings
@@ -12,8 +13,6 @@ from tables.sink_ledger import Outgoing
 
 _LINE_START = b'{"deliveryId":'
 _BLOCK = 64 * 1024
-# Several sinks may name one file, and must not mend each other's unfinished lines.
-_writing = threading.Lock()
 
 
 class FileSink(Sink):
@@ -29,7 +28,10 @@ class FileSink(Sink):
     def _append(self, lines: bytes) -> None:
         self._path.parent.mkdir(parents=True, exist_ok=True)
         is_regular = self._path.is_file() or not self._path.exists()  # it may be /dev/stdout or a pipe
-        with _writing, self._path.open("a+b" if is_regular else "ab") as file:
+        with self._path.open("a+b" if is_regular else "ab") as file:
+            # Several sinks and workers may name one file, and must not mend each other's unfinished lines.
+            with suppress(OSError):  # some devices and file systems have no locks
+                fcntl.flock(file, fcntl.LOCK_EX)
             if is_regular:
                 _mend_last_line(file)
             file.write(lines)

@@ -1,4 +1,6 @@
 import asyncio
+import fcntl
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
 
@@ -48,3 +50,16 @@ def test_the_file_is_made_and_may_be_rotated(tmp_path):
     send(sink)
 
     assert path.read_bytes() == rotated.read_bytes() == LINE
+
+
+def test_a_line_that_another_worker_is_writing_is_not_taken_for_torn(tmp_path):
+    path = tmp_path / "alerts"
+    with path.open("ab", buffering=0) as other, ThreadPoolExecutor() as pool:
+        fcntl.flock(other, fcntl.LOCK_EX)
+        other.write(LINE[:20])
+        sending = pool.submit(send, sink_to(path))
+        wait([sending], timeout=0.3)
+        other.write(LINE[20:])
+        other.close()
+
+    assert path.read_bytes() == 2 * LINE
