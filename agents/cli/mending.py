@@ -10,12 +10,13 @@ import os
 import sys
 from collections.abc import Callable, Coroutine
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from agents.cli.service import StopRequest, run_until_stopped
 from agents.config.settings import Settings
 from agents.host.disk import ROOM_BYTES, drop_set_aside, has_room, set_aside
 from agents.host.reminder import Reminder
+from agents.host.signals import StartAgainError
 from agents.http.out_of_service import out_of_service
 from tables.faults import DiskError, DiskFullError, fault_in
 from tables.formats import StorageError
@@ -29,6 +30,11 @@ def run_mending(service: Callable[[], Coroutine[Any, Any, None]], settings: Sett
     stop, data_dir = StopRequest(), settings.data_dir
     try:
         return run_until_stopped(service, stop)
+    except StartAgainError as error:
+        if stop.is_made:
+            return
+        log.warning("%s; starting again", error)
+        _start_again()
     except Exception as error:
         # What fails after the disk has may only be following from it.
         fault = fault_in(data_dir) or (error if isinstance(error, DiskError) else None)
@@ -44,6 +50,10 @@ def run_mending(service: Callable[[], Coroutine[Any, Any, None]], settings: Sett
         log.error("%s; it is set aside as %s, and filled again from Kafka", fault, set_aside(fault.path))
     else:
         raise StorageError(f"{fault}; {_advice(fault.path)}")
+    _start_again()
+
+
+def _start_again() -> NoReturn:
     os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])
 
 

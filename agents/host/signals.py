@@ -5,6 +5,10 @@ import random
 from collections.abc import Iterator
 
 
+class StartAgainError(Exception):
+    """A passing fault has broken a part that cannot be started twice in one program."""
+
+
 class Signal:
     """It remembers nothing: check the condition and wait with no `await` between the two."""
 

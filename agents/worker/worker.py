@@ -17,7 +17,7 @@ from agents.host.node import Node
 from agents.host.reloading import follow_files
 from agents.host.reminder import Reminder
 from agents.host.retention import Retention
-from agents.host.signals import backoff
+from agents.host.signals import StartAgainError, backoff
 from agents.host.timekeeping import report_skew
 from agents.http.server import Server
 from agents.kafka.admin import Admin
@@ -166,7 +166,10 @@ class Worker(Host):
         )
 
         async def run_faust() -> None:
-            await app.start()
+            try:
+                await app.start()
+            except PASSING_FAULTS as error:
+                raise StartAgainError(f"Kafka went away as the group was joined: {error}") from None
             await app.wait_until_stopped()
             raise app.crash_reason or ConnectionError("Faust has stopped")
 

@@ -14,6 +14,7 @@ import time
 from importlib import import_module
 
 from aiokafka import AIOKafkaClient, AIOKafkaProducer
+from aiokafka.errors import KafkaConnectionError
 
 from agents.cli.main import main
 from agents.host.node import Node
@@ -25,7 +26,14 @@ from tables.replica import Replica
 from tables.shard_store import ShardStore
 from tests.faults.plants import PLANTS
 
-orders = {"die_at": None, "clock_ahead": 0, "hold_shards": False, "hide_topic": None, "plant": None}
+orders = {
+    "die_at": None,
+    "clock_ahead": 0,
+    "hold_shards": False,
+    "hide_topic": None,
+    "refuse_faust": False,
+    "plant": None,
+}
 
 
 def report(*words):
@@ -111,6 +119,18 @@ def wrap_metadata():
     AIOKafkaClient._metadata_update = failing
 
 
+def wrap_bootstrap():
+    """As when the network fails just as Faust's consumer, which has a thread of its own, connects."""
+    bootstrap = AIOKafkaClient.bootstrap
+
+    async def failing(client):
+        if orders["refuse_faust"] and threading.current_thread() is not threading.main_thread():
+            raise KafkaConnectionError("refused")
+        await bootstrap(client)
+
+    AIOKafkaClient.bootstrap = failing
+
+
 def wrap_clock():
     true_ns = time.time_ns
     time.time_ns = lambda: true_ns() + orders["clock_ahead"] * 1_000_000
@@ -143,6 +163,7 @@ if __name__ == "__main__":
     wrap_transactions()
     wrap_turns()
     wrap_metadata()
+    wrap_bootstrap()
     wrap_clock()
     around(KafkaLogWriter, "commit", after="sequencer: after the local write")
     around(ShardStore, "commit", "shard: before the local write", "shard: after the local write")

@@ -46,6 +46,13 @@ def test_a_leader_that_could_not_look_up_the_duties_deals_them_out_once_it_can(d
     assert worker.logs("sequencing", since=0)
 
 
+def test_losing_kafka_just_as_the_group_is_joined_is_not_the_end(worker):
+    worker.start(refuse_faust=True)
+    assert worker.logs("as the group was joined", since=0)
+    worker.order(refuse_faust=False)
+    assert worker.logs("sequencing", since=0)
+
+
 def test_a_clock_that_is_wrong_from_the_start_stays_out_of_the_log(deployment, worker):
     worker.start(clock_ahead=30 * DAY)
     assert worker.logs("sequencing", since=0) and worker.logs("this machine's clock is", since=0)
