@@ -101,7 +101,7 @@ def main():
     options = parser.parse_args()
     if not any(options.only in name for name in KINDS):
         parser.error(f"no kind of fault has {options.only!r} in its name")
-    logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
+    logging.disable()  # aiokafka's retries, and the reference's notices
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the disks are unmounted
     folder = Path(tempfile.mkdtemp(prefix="faults-"))
     say(f"seed {options.seed}; the logs and the history go to {folder}")
