@@ -1,6 +1,6 @@
 """Run subscriptions that stand at one position of the log: entries go in, deliveries come out."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from heapq import heappop, heappush
 from itertools import count
 
@@ -22,8 +22,8 @@ class Engine:
         self.members: dict[Subscription, int | None] = {}
         """Each subscription, and the clock at which it is set to wake."""
         self._outbox = outbox
-        self._events = self.index_type()
-        self._views = self.index_type()
+        self._events = self.index_type(of_views=False)
+        self._views = self.index_type(of_views=True)
         self._insights = insights
         self._of_insights: dict[Subscription, None] = {}
         self._alarms: list[tuple[int, int, Subscription]] = []
@@ -44,14 +44,14 @@ class Engine:
         else:
             (self._views if subscription.is_view else self._events).remove(subscription)
 
-    def apply(self, entries: Iterable[Entry]) -> None:
+    def apply(self, entries: Sequence[Entry]) -> None:
         """Each entry first moves the clock, which fires what is due, and is then applied.
 
         It stops early once the outbox is full; `position` tells how far it got.
         """
         outbox, alarms, touched, due_at = self._outbox, self._alarms, self.touched, self.members
-        events, for_event = self._events.members, self._events.for_event
-        views, for_change = self._views.members, self._views.for_change
+        for_event = self._events.finder(len(entries)) if self._events.members else None
+        for_change = self._views.finder(len(entries)) if self._views.members else None
         pending, weighed = outbox.pending, 0
         for entry in entries:
             if len(pending) > weighed:
@@ -66,8 +66,8 @@ class Engine:
                 if type(entry) is Revised and self._of_insights:
                     self._apply_revision(entry)
                 continue
-            found = for_event(entry) if events and not entry.seeded else []
-            if views:
+            found = for_event(entry) if for_event and not entry.seeded else []
+            if for_change:
                 found += for_change(entry)
             for subscription in found:
                 try:

@@ -3,19 +3,24 @@
 It only narrows the search: each subscription still checks its grants and its `where` for itself.
 """
 
+from collections.abc import Callable
+
 from pipeline.entries import Event
 from pipeline.sieve import Sieve
 from pipeline.subscription import Subscription
 
 _TRIES_PER_BUILD = 30
 """Putting a subscription into a sieve costs about as much as trying it on this many events."""
+Find = Callable[[Event], list[Subscription]]
+"""It gives them in the order in which they were added."""
 
 
 class Unindexed:
     """Offers every event to every subscription. Tests and the benchmark hold `Index` against it."""
 
-    def __init__(self) -> None:
+    def __init__(self, of_views: bool) -> None:
         self.members: dict[Subscription, None] = {}
+        self._of_views = of_views
 
     def add(self, subscription: Subscription) -> None:
         self.members[subscription] = None
@@ -23,20 +28,16 @@ class Unindexed:
     def remove(self, subscription: Subscription) -> None:
         del self.members[subscription]
 
-    def for_event(self, event: Event) -> list[Subscription]:
-        """Of subscriptions to events, in the order in which they were added."""
-        return list(self.members)
-
-    def for_change(self, event: Event) -> list[Subscription]:
-        """The same of views."""
-        return list(self.members)
+    def finder(self, events: int) -> Find:
+        """For about so many events, during which members may be removed but none added."""
+        return lambda _: list(self.members)
 
 
 class Index(Unindexed):
     """Newcomers are tried one by one, until that has cost as much as a new sieve would."""
 
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, of_views: bool) -> None:
+        super().__init__(of_views)
         self._sieve: Sieve | None = None
         self._newcomers: dict[Subscription, None] = {}
         self._tries = self._removed = 0
@@ -52,22 +53,16 @@ class Index(Unindexed):
         elif self._sieve:
             self._sieve.remove(subscription)
             self._removed += 1
-            if self._removed > len(self.members):
-                self._sieve, self._newcomers = None, dict(self.members)
 
-    def for_event(self, event: Event) -> list[Subscription]:
-        sieve = self._sieve_so_far() if self._newcomers else self._sieve
-        found = sieve.for_event(event) if sieve else []
-        return [*found, *self._newcomers] if self._newcomers else found
-
-    def for_change(self, event: Event) -> list[Subscription]:
-        sieve = self._sieve_so_far() if self._newcomers else self._sieve
-        found = sieve.for_change(event) if sieve else []
-        return [*found, *self._newcomers] if self._newcomers else found
-
-    def _sieve_so_far(self) -> Sieve | None:
-        self._tries += len(self._newcomers)
-        if len(self.members) > 1 and self._tries >= _TRIES_PER_BUILD * len(self.members):
+    def finder(self, events: int) -> Find:
+        if self._removed > len(self.members):
+            self._sieve, self._newcomers, self._removed = None, dict(self.members), 0
+        self._tries += events * len(self._newcomers)
+        if self._newcomers and len(self.members) > 1 and self._tries >= _TRIES_PER_BUILD * len(self.members):
             self._sieve, self._newcomers = Sieve(list(self.members)), {}
             self._tries = self._removed = 0
-        return self._sieve
+        sieve, newcomers = self._sieve, self._newcomers
+        if sieve is None:
+            return lambda _: list(newcomers)
+        find = sieve.for_change if self._of_views else sieve.for_event
+        return (lambda event: [*find(event), *newcomers]) if newcomers else find

@@ -6,6 +6,8 @@ workspace leaves those who may see it, and each probe that any of the rest needs
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from functools import reduce
+from operator import or_
 from typing import Any
 
 from pipeline.entries import Event, Resource
@@ -23,8 +25,8 @@ _MOST_ROUTES = 1000
 _NO_TERM = Term([[]])
 
 
-_Route = tuple[int, list[Probe], list[tuple[int, Evaluate]]]
-"""The bits that are left, the probes that they need, and the fields that they read."""
+_Route = tuple[int, list[Probe], int, list[tuple[int, Evaluate]]]
+"""The bits that are left, the probes that they need, the users of those, and the fields that they read."""
 
 
 class Sieve:
@@ -57,33 +59,37 @@ class Sieve:
     def for_event(self, event: Event) -> list[Subscription]:
         resource, previous = event.resource, event.previous
         workspace, kind = resource.workspace_id, (resource.type, event.operation)
-        alive, probes, _ = self._routes.get(kind) or self._route(kind, event)
+        alive, probes, probed, _ = self._routes.get(kind) or self._route(kind, event)
         alive &= self._by_workspace.get(workspace, self._everywhere)
         if not alive:
             return []
         # After a move, some principals see the event without its previous state, and a probe would not.
         if previous is None or (previous.workspace_id == workspace and previous.type == resource.type):
-            for users, passing in probes:
+            for users, passing in probes if alive & probed else ():
                 if alive & users and not (alive := alive & passing(event)):
                     return []
         return self._owners_of(alive)
 
     def for_change(self, event: Event) -> list[Subscription]:
-        before, after = event.previous, event.after()
-        if before and after and before.workspace_id == after.workspace_id and before.type == after.type:
-            alive, probes, reads = self._start(after)
-            if not alive:
-                return []
-            alive = _passing(alive, probes, after) | _passing(alive, probes, before)
-            affected = self._restless
-            for readers, get in reads if alive else ():
-                if alive & readers and _differ(get(before), get(after)):
-                    affected |= readers
-            return self._owners_of(alive & affected)
-        alive = 0
-        for resource in filter(None, (before, after)):
-            alive |= _passing(*self._start(resource)[:2], resource)
-        return self._owners_of(alive)
+        before, after = event.previous, event.resource
+        workspace, kind = after.workspace_id, after.type
+        if (
+            before is None
+            or event.operation == "deleted"
+            or before.workspace_id != workspace
+            or before.type != kind
+        ):
+            return self._owners_of(self._holding(before) | self._holding(event.after()))
+        alive, probes, _, reads = self._routes.get(kind) or self._route(kind, after)
+        if not (alive := alive & self._by_workspace.get(workspace, self._everywhere)):
+            return []
+        if not (alive := _passing(alive, probes, after) | _passing(alive, probes, before)):
+            return []
+        affected = self._restless
+        for readers, get in reads:
+            if alive & readers and _differ(get(before), get(after)):
+                affected |= readers
+        return self._owners_of(alive & affected)
 
     def _admit(self, subscription: Subscription) -> list[tuple[int, list[Test]]]:
         term, first = subscription.program.term or _NO_TERM, len(self._owners)
@@ -102,16 +108,21 @@ class Sieve:
             self._reads[text] = self._reads.get(text, (0,))[0] | mask, term.reads[text]
         return list(zip(bits, term.alternatives, strict=True))
 
-    def _start(self, resource: Resource) -> _Route:
-        alive, probes, reads = self._routes.get(resource.type) or self._route(resource.type, resource)
-        return alive & self._by_workspace.get(resource.workspace_id, self._everywhere), probes, reads
+    def _holding(self, resource: Resource | None) -> int:
+        if resource is None:
+            return 0
+        alive, probes, *_ = self._routes.get(resource.type) or self._route(resource.type, resource)
+        alive &= self._by_workspace.get(resource.workspace_id, self._everywhere)
+        return alive and _passing(alive, probes, resource)
 
     def _route(self, kind: object, row: Any) -> _Route:
         alive = _passing(self._everyone, self._routing, row)
         # One that few need is left to those few, who each check their own `where` in any case.
         needed = [probe for probe in self._probes if probe.users & alive]
         needed.sort(key=lambda probe: -(probe.users & alive).bit_count())
-        route = alive, needed[:_MOST_PROBES], [each for each in self._reads.values() if each[0] & alive]
+        del needed[_MOST_PROBES:]
+        probed = reduce(or_, (probe.users for probe in needed), 0)
+        route = alive, needed, probed, [each for each in self._reads.values() if each[0] & alive]
         if len(self._routes) >= _MOST_ROUTES:
             self._routes.clear()
         if len(str(kind)) < 500:

@@ -7,7 +7,7 @@ from aiohttp import web
 
 from agents.config.settings import Settings
 from agents.http.errors import error_response, json_response
-from agents.http.server import _listen, _runner
+from agents.http.server import listen_on, runner_for
 from pipeline.errors import TailwatchError
 
 
@@ -29,9 +29,9 @@ async def out_of_service(settings: Settings, reason: str) -> AsyncIterator[None]
             if listen:
                 app = web.Application()
                 app.router.add_route("*", "/{path:.*}", answer)
-                runners.append(_runner(app))
+                runners.append(runner_for(app))
                 with suppress(TailwatchError):  # the next start says which port is taken
-                    await _listen(runners[-1], listen, "", tls)
+                    await listen_on(runners[-1], listen, "", tls)
         yield
     finally:
         for runner in runners:

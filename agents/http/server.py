@@ -47,7 +47,7 @@ class Server:
             app.router.add_route(
                 route.method, route.path.replace("{name}", "{name:[^/]+}"), self._handler(route)
             )
-        self._runner = _runner(app)
+        self._runner = runner_for(app)
         self.port = 0
 
     @property
@@ -63,7 +63,9 @@ class Server:
 
     async def start(self) -> None:
         _allow_many_sockets()
-        self.port = await _listen(self._runner, self._http.listen, "http.listen", self._http.server_context())
+        self.port = await listen_on(
+            self._runner, self._http.listen, "http.listen", self._http.server_context()
+        )
         self._host.vitals.url = self.advertised_url
         log.info("listening on %s", self.url)
         if not (self._http.cert_file or is_loopback(self._http.listen.rpartition(":")[0])):
@@ -83,10 +85,10 @@ class Server:
         """The watchdog, the heartbeats and the metrics port, which outlasts the API to tell of stopping."""
         app = self._app_with_probes()
         app.router.add_get("/metrics", self._metrics)
-        runner = _runner(app)
+        runner = runner_for(app)
         try:
             if listen := self._host.node.settings.metrics.listen:
-                port = await _listen(runner, listen, "metrics.listen", None)
+                port = await listen_on(runner, listen, "metrics.listen", None)
                 log.info("metrics and probes are at http://%s:%d", listen.rpartition(":")[0], port)
             async with asyncio.TaskGroup() as group:
                 chores = (
@@ -134,7 +136,7 @@ class Server:
         return json_response(document())
 
 
-def _runner(app: web.Application) -> web.AppRunner:
+def runner_for(app: web.Application) -> web.AppRunner:
     return web.AppRunner(
         app,
         access_log=None,
@@ -144,7 +146,7 @@ def _runner(app: web.Application) -> web.AppRunner:
     )
 
 
-async def _listen(runner: web.AppRunner, listen: str, setting: str, tls: ssl.SSLContext | None) -> int:
+async def listen_on(runner: web.AppRunner, listen: str, setting: str, tls: ssl.SSLContext | None) -> int:
     """Returns the port."""
     address, _, port = listen.rpartition(":")
     await runner.setup()

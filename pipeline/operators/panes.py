@@ -59,6 +59,7 @@ class Panes:
     def __init__(self, summary: Summary, space: Space) -> None:
         self.space = space
         self._keys = summary.keys
+        self._pane, self._pane_key = 0, int_key(0)
         self._aggregates = summary.aggregates
         self._partials = [_PARTIALS.get(aggregate.function, _TALLIED) for aggregate in self._aggregates]
         self._inputs = [
@@ -68,12 +69,18 @@ class Panes:
 
     def add(self, pane: int, row: Any) -> None:
         space = self.space
-        values = [get(row) for get in self._keys]
-        key = int_key(pane) + b"".join(map(order_key, values))
+        if pane != self._pane:
+            self._pane, self._pane_key = pane, int_key(pane)
+        key, values = self._pane_key, []
+        for get_key in self._keys:
+            values.append(part := get_key(row))
+            key += order_key(part)
         group = space.get(key)
         if group is None:
             group = [values, [partial.start() for partial in self._partials], []]
             space.add(key, group)
+        else:
+            space.put(key, group)  # it is changed in place, before any checkpoint
         _, partials, sample = group
         if len(sample) < SAMPLE:
             sample.append(row.id)
@@ -85,7 +92,6 @@ class Panes:
                 self._tally(key + slot.to_bytes(2) + order_key(value), value)
             else:
                 partials[slot] = add(partials[slot], value)
-        space.put(key, group)
 
     def _tally(self, key: bytes, value: Value) -> None:
         tally = self.space.get(key)

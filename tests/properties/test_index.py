@@ -72,11 +72,10 @@ def offered(queries, *states):
     *_, event = entries_of([Change(f"e{n}", "updated", START, START, each) for n, each in enumerate(reports)])
     assert type(event) is Event
     host = MemoryHost([define(Query(query), None, str(number)) for number, query in enumerate(queries)])
-    index = Index()
+    index = Index(of_views=queries[0].startswith("from resources"))
     for subscription in host.subscriptions.values():
         index.add(subscription)
-    find = index.for_change if queries[0].startswith("from resources") else index.for_event
-    return [int(each.channel.definition.name) for each in find(event)]
+    return [int(each.channel.definition.name) for each in index.finder(1)(event)]
 
 
 def test_an_event_is_offered_only_to_those_whose_conditions_it_meets():
