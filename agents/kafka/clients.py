@@ -1,7 +1,7 @@
 """Connect, read committed records from given offsets, and send in whole batches."""
 
 import asyncio
-from collections.abc import AsyncIterator, Collection, Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 from typing import Any
@@ -24,6 +24,9 @@ Message = tuple[bytes | None, bytes | None, Sequence[tuple[str, bytes | None]]]
 """Key, value and headers."""
 Messages = Mapping[tuple[str, int], Sequence[Message]]
 """By topic and partition."""
+
+# aiokafka runs LZ4 at level 9, which is slower than either.
+SMALLEST, QUICKEST = DefaultRecordBatch.CODEC_ZSTD, DefaultRecordBatch.CODEC_SNAPPY
 
 BATCH_BYTES = 900_000
 _STOP_SECONDS = 0.2
@@ -96,14 +99,13 @@ async def send_all(
     messages: Messages,
     *,
     transactional: bool = False,
-    compressed: Collection[str] = (),
+    codecs: Mapping[str, int] | None = None,
     batch_bytes: int = BATCH_BYTES,
 ) -> dict[str, int]:
     """Returns, once all are acknowledged, the offset after the last message sent to each topic."""
 
     async def send(topic: str, partition: int, queue: Sequence[Message]) -> int:
-        # aiokafka runs LZ4 at level 9, which takes five times as long.
-        codec = DefaultRecordBatch.CODEC_ZSTD if topic in compressed else DefaultRecordBatch.CODEC_NONE
+        codec = (codecs or {}).get(topic, DefaultRecordBatch.CODEC_NONE)
         new_batch = partial(
             BatchBuilder, min(batch_bytes, BATCH_BYTES), codec, is_transactional=transactional
         )

@@ -12,7 +12,7 @@ from agents.host.registrar import Registrar
 from agents.host.reminder import Reminder
 from agents.host.writer import LogWriter
 from agents.kafka.admin import Admin
-from agents.kafka.clients import PASSING_FAULTS, consumer
+from agents.kafka.clients import PASSING_FAULTS, QUICKEST, consumer
 from agents.monitoring.vitals import SEQUENCER, vitals_of
 from agents.worker.commands import CommandReader
 from agents.worker.duty import Duty, Stream
@@ -49,7 +49,7 @@ class SequencerDuty(Duty):
         kafka, topics = self._kafka, self._topics
         async with (
             self._follower.writing,
-            fence(kafka, self.name, (topics.resources,)) as transactions,
+            fence(kafka, self.name, {topics.resources: QUICKEST}) as transactions,
         ):
             await self._follower.catch_up()
             writer = KafkaLogWriter(self._node, topics, transactions)

@@ -9,6 +9,7 @@ from agents.clock import wall_clock
 from agents.config.kafka import Kafka
 from agents.host.node import Node
 from agents.host.shard_runner import ShardRunner
+from agents.kafka.clients import SMALLEST
 from agents.monitoring.vitals import shard_duty, vitals_of
 from agents.worker.duty import Duty, Stream
 from agents.worker.shard_copy import ShardCopy, copier
@@ -66,7 +67,8 @@ class ShardDuty(Duty):
 
     async def serve(self, stream: Stream) -> None:
         topics = self._topics
-        async with fence(self._kafka, self.name, (topics.state, topics.deliveries)) as transactions:
+        codecs = dict.fromkeys((topics.state, topics.deliveries), SMALLEST)
+        async with fence(self._kafka, self.name, codecs) as transactions:
             store = self._standby.store(self._number)
             copy = ShardCopy(store, topics, self._number)
             async with copier(self._kafka, topics, [self._number], self._step) as reader:

@@ -1,7 +1,7 @@
 """One owner's transactions. Each holds a batch's output, its changed keys and its position."""
 
 import asyncio
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 
 from aiokafka import AIOKafkaProducer
@@ -11,27 +11,27 @@ from agents.kafka.clients import REQUEST_SECONDS, Messages, connection, send_all
 
 
 class Transactions:
-    def __init__(self, producer: AIOKafkaProducer, compressed: Collection[str]) -> None:
+    def __init__(self, producer: AIOKafkaProducer, codecs: Mapping[str, int]) -> None:
         self._producer = producer
-        self._compressed = compressed
+        self._codecs = codecs
 
     async def commit(self, messages: Messages) -> dict[str, int]:
         """After an exception it is unknown whether they were committed: only a new owner can find out."""
         async with asyncio.timeout(2 * REQUEST_SECONDS):
             await self._producer.begin_transaction()
-            ends = await send_all(self._producer, messages, transactional=True, compressed=self._compressed)
+            ends = await send_all(self._producer, messages, transactional=True, codecs=self._codecs)
             await self._producer.commit_transaction()
         return ends
 
 
 @asynccontextmanager
-async def fence(kafka: Kafka, role: str, compressed: Collection[str]) -> AsyncIterator[Transactions]:
+async def fence(kafka: Kafka, role: str, codecs: Mapping[str, int]) -> AsyncIterator[Transactions]:
     """Become the one writer for a role. Kafka ends the last one's open transaction, and refuses its next."""
     producer = AIOKafkaProducer(
         **connection(kafka), transactional_id=f"{kafka.prefix}.{role}", retry_backoff_ms=20
     )
     try:
         await asyncio.wait_for(producer.start(), REQUEST_SECONDS)
-        yield Transactions(producer, compressed)
+        yield Transactions(producer, codecs)
     finally:
         await stop_client(producer)

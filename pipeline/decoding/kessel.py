@@ -94,7 +94,9 @@ def usual_envelope(value: bytes) -> Envelope | None:
     if not (value.startswith(_SCHEMAS.get(start, ())) or _is_schema(value[:start])):
         return None
     payload = value[start:-1]
-    if value[-1:] != b"}" or payload.count(b"{") + (b"[" in payload and payload.count(b"[")) > MAX_NESTING:
+    # Removing a byte is several times quicker than counting it.
+    brackets = len(payload) - len(payload.replace(b"{", b"").replace(b"[", b""))
+    if brackets > MAX_NESTING or value[-1:] != b"}":
         return None
     try:
         envelope = read_envelope(payload)
@@ -143,7 +145,11 @@ def decode_kessel(record: Record, envelope: Envelope) -> Report | None:
     if operation != "deleted":
         _fill_state(resource, metadata, data)
     event_id = unwrap_text(headers.get("id"), "id header") or _text(envelope.id) or _position(record)
-    return Report(event_id, event_type, operation, event_time(envelope.time, "time", record), resource)
+    # The envelope's time is often that of the change itself, which has just been read.
+    time = resource.updated_at if envelope.time == metadata.updated_at else None
+    return Report(
+        event_id, event_type, operation, time or event_time(envelope.time, "time", record), resource
+    )
 
 
 def described_resource(data: Described) -> Resource:
@@ -194,9 +200,12 @@ def _classify(event_type: str | None, header: str | None) -> tuple[str | None, O
 
 def _fill_state(resource: Resource, metadata: _Metadata, data: Described) -> None:
     resource.workspace_id = _text(metadata.workspace_id)
-    resource.org_id = _text(metadata.org_id)
-    resource.created_at = _time(metadata.created_at, "created_at")
-    resource.updated_at = _time(metadata.updated_at, "updated_at")
+    if metadata.org_id != "":
+        resource.org_id = _text(metadata.org_id)
+    if metadata.created_at:
+        resource.created_at = _time(metadata.created_at, "created_at")
+    if metadata.updated_at:
+        resource.updated_at = _time(metadata.updated_at, "updated_at")
     labels = metadata.labels
     if isinstance(labels, list):
         resource.labels = {label.key: label.value for label in labels}

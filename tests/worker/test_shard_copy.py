@@ -47,7 +47,7 @@ class Shard:
         }
 
         async def commit():
-            async with fence(self.kafka, "shard-0", ()) as transactions:
+            async with fence(self.kafka, "shard-0", {}) as transactions:
                 return await transactions.commit(messages)
 
         ends = self.topics.run(commit())
@@ -81,7 +81,7 @@ class Shard:
         self.store.close()
 
     async def _fence(self):
-        async with fence(self.kafka, "shard-0", ()):
+        async with fence(self.kafka, "shard-0", {}):
             pass
 
 
