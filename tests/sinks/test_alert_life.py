@@ -148,3 +148,24 @@ def test_a_subscriber_describes_its_alert_but_never_gives_an_address(serve, rece
         answer = alice.put("down", FAILED, alert=wrong)
         assert answer.error == (400, "invalid_parameter") and cause in answer.body["error"]["message"]
     assert alice.put("down", FAILED, sinks=[receiver.url]).error == (403, "permission_denied")
+
+
+def test_alerts_are_resolved_when_retention_takes_what_the_sink_never_got(serve, receiver):
+    rest = rule("down", FAILED, ["hook"]) + '[retention]\nlog = "10m"\ndeliveries = "3s"'
+    site = serve(more=receiver.webhook("hook") + rest).start()
+    site.send(failed("a"))
+    until_told(site, receiver, ("enter", "a", 0))
+    site.configure(receiver.webhook("hook", "paused = true") + rest)
+    site.until_logged("reloaded the configuration")
+
+    def is_retained():
+        with site.api("alice").deliveries("down") as stream:
+            return stream.replay()
+
+    site.send(ready("a"))
+    site.until(lambda: not is_retained())
+    site.configure(receiver.webhook("hook") + rest)
+
+    until_told(site, receiver, ("enter", "a", 0), ("leave", "a", 0))
+    assert "deliveries were lost" in receiver.taken()[1]["message"]
+    site.until_logged("never got deliveries 2 to 2")

@@ -10,6 +10,7 @@ import pytest
 from agents.clock import wall_clock
 from agents.sinks.endpoint import failure_of
 from agents.sinks.retries import Retries
+from tests.monitoring.scraping import exposition
 from tests.sinks.rules import FAILED, IDS, failed, ready, rule
 from tests.support.processes import json_lines, tailwatch
 from tests.support.receivers import HttpReceiver
@@ -186,3 +187,23 @@ def test_a_paused_sink_keeps_its_deliveries(serve, receiver):
     site.configure(receiver.webhook("hook") + hosts)
 
     site.until(lambda: ids(receiver.taken()) == ["a", "b"])
+
+
+def test_the_metrics_show_a_sinks_trouble(serve, receiver):
+    receiver.answer = lambda body: 400 if b'"key":"a"' in body else 503
+    site = serve(more=receiver.webhook("hook", QUICK) + rule("down", FAILED, ["hook"])).start()
+
+    def metric(name):
+        lines = exposition(site.urls[0], "ops-token").splitlines()
+        return next(
+            float(line.split()[1]) for line in lines if line.startswith(f'tailwatch_sink_{name}{{sink="hook"')
+        )
+
+    site.send(*map(failed, "abc"))
+    site.until(lambda: metric("failures_total") >= 3)
+    assert [metric(name) for name in ("backlog_deliveries", "parked_deliveries", "sent_total")] == [2, 1, 0]
+    assert metric("delay_seconds") > 0 and metric("failing_seconds") > 0
+
+    receiver.answer = lambda _: 200
+    site.until(lambda: metric("sent_total") == 2)
+    assert [metric(name) for name in ("backlog_deliveries", "failing_seconds", "firing_alerts")] == [0, 0, 3]
