@@ -17,6 +17,15 @@ Operation = Literal["created", "updated", "deleted"]
 JsonObject = dict[str, Any]
 
 
+class Reporter(Struct, array_like=True, gc=False):
+    type: str | None
+    instance_id: str | None
+    local_resource_id: str | None
+    version: str | None
+    api_href: str | None
+    console_href: str | None
+
+
 class Resource(Struct, array_like=True, gc=False):
     id: str
     type: str | None = None
@@ -24,7 +33,7 @@ class Resource(Struct, array_like=True, gc=False):
     org_id: str | None = None
     created_at: int | None = None
     updated_at: int | None = None
-    reporter: JsonObject | None = None
+    reporter: Reporter | None = None
     labels: JsonObject | None = None
     data: JsonObject | None = None
     is_session: bool = False

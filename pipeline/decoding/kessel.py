@@ -5,11 +5,11 @@ from typing import Any, Literal
 
 import msgspec
 from msgspec import UNSET, Raw, Struct
-from msgspec.structs import asdict
+from msgspec.structs import astuple
 
 from pipeline.decoding.records import MAX_NESTING, Record, Report, UnreadableError, excerpt
 from pipeline.decoding.wrapping import unwrap_text
-from pipeline.entries import JsonObject, Operation, Resource
+from pipeline.entries import JsonObject, Operation, Reporter, Resource
 from pipeline.times import EARLIEST, LATEST, parse_time
 
 TYPE_PREFIX = "redhat.inventory.resources."
@@ -45,6 +45,8 @@ class _Metadata(Struct, gc=False):
 
 
 class _Reporter(Struct, gc=False):
+    """In the order of `Reporter`."""
+
     type: _Id = msgspec.field(default=None, name="reporter_type")
     instance_id: _Id = msgspec.field(default=None, name="reporter_instance_id")
     local_resource_id: _Id = None
@@ -212,9 +214,10 @@ def _fill_state(resource: Resource, metadata: _Metadata, data: Described) -> Non
     elif isinstance(labels, dict):
         resource.labels = labels
     if reporter := data.reporter_data:
-        fields = resource.reporter = asdict(reporter)
-        if not _TEXT_OR_NULL.issuperset(map(type, fields.values())):
-            fields |= {name: str(value) for name, value in fields.items() if value is not None}
+        fields = astuple(reporter)
+        if not _TEXT_OR_NULL.issuperset(map(type, fields)):
+            fields = tuple(None if value is None else str(value) for value in fields)
+        resource.reporter = Reporter(*fields)
     if isinstance(data.resource_data, dict):
         resource.data = data.resource_data
 

@@ -3,7 +3,9 @@
 from operator import attrgetter
 from typing import Any
 
-from pipeline.entries import Event, JsonObject, Resource
+from msgspec.structs import asdict
+
+from pipeline.entries import Event, JsonObject, Reporter, Resource
 from pipeline.language.plan import Path
 from pipeline.language.typed import JSON, NUMBER, OBJECT, STRING, TIMESTAMP, Evaluate, Typed
 from pipeline.times import format_time
@@ -20,7 +22,6 @@ OPEN_PATHS: tuple[Path, ...] = (
     ("insight", "evidenceEventIds"),
     ("insight", "dependsOn"),
 )
-_REPORTER_FIELDS = ("type", "instance_id", "local_resource_id", "version", "api_href", "console_href")
 
 
 PLAIN_COLUMNS = {
@@ -40,7 +41,7 @@ def resource_json(resource: Resource) -> JsonObject:
         "org_id": resource.org_id,
         "created_at": None if created_at is None else format_time(created_at),
         "updated_at": None if updated_at is None else format_time(updated_at),
-        "reporter": resource.reporter,
+        "reporter": resource.reporter and asdict(resource.reporter),
         "labels": resource.labels,
         "data": resource.data,
     }
@@ -106,8 +107,11 @@ def _attribute(holder: str | None, name: str) -> Evaluate:
     """An attribute of the row itself, or of one of an event's parts, which may be absent."""
     if holder is None or holder == "resource":
         return attrgetter(f"{holder}.{name}" if holder else name)
-    get_holder, get = attrgetter(holder), attrgetter(name)
-    return lambda event: None if (part := get_holder(event)) is None else get(part)
+    return _within(attrgetter(holder), attrgetter(name))
+
+
+def _within(get_part: Evaluate, get: Evaluate) -> Evaluate:
+    return lambda row: None if (part := get_part(row)) is None else get(part)
 
 
 def _resource_fields(root: str, holder: str | None) -> Fields:
@@ -119,10 +123,12 @@ def _resource_fields(root: str, holder: str | None) -> Fields:
         fields[root, name] = Typed(_attribute(holder, name), STRING)
     for name in ("created_at", "updated_at"):
         fields[root, name] = _as_timestamp(_attribute(holder, name))
-    for name in ("reporter", "labels", "data"):
+    for name in ("labels", "data"):
         fields[root, name] = Typed(_attribute(holder, name), OBJECT)
-    for name in _REPORTER_FIELDS:
-        fields[root, "reporter", name] = Typed(below(_attribute(holder, "reporter"), (name,)), STRING)
+    get_reporter = _attribute(holder, "reporter")
+    fields[root, "reporter"] = Typed(_within(get_reporter, asdict), OBJECT)
+    for name in Reporter.__struct_fields__:
+        fields[root, "reporter", name] = Typed(_within(get_reporter, attrgetter(name)), STRING)
     return fields
 
 
