@@ -66,7 +66,8 @@ def test_they_tell_what_happened(make_site, receiver):
 
     of_kafka = {"kafka_silence_seconds", "source_lag_records", "replica_lag_records", "replica_delay_seconds"}
     missing = {metric.short_name for metric in CATALOGUE if metric.name not in after}
-    assert missing == (set() if site.command == "worker" else of_kafka)
+    of_heartbeats = {"connector_delay_seconds"}  # tests/upstream has those
+    assert missing == of_heartbeats | (set() if site.command == "worker" else of_kafka)
     for url in site.urls:
         text = exposition(url, "ops-token")
         done = subprocess.run(

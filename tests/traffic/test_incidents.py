@@ -61,7 +61,7 @@ def test_the_population_settles_and_is_mostly_hosts(steps):
 def test_some_resources_and_reporters_are_much_noisier(steps):
     resources = sorted(map(len, grouped(steps)))
     assert resources[-1] > 10 * resources[len(resources) // 2]
-    reporters = sorted(map(len, grouped(steps, lambda step: step.resource.reporter["instance_id"])))
+    reporters = sorted(map(len, grouped(steps, lambda step: step.resource.reporter.instance_id)))
     assert reporters[-1] > 2 * reporters[-6]
 
 
@@ -154,7 +154,7 @@ def test_a_deleted_host_comes_back_as_a_create_or_an_update(steps):
 
 
 def test_a_reporter_is_silent_for_an_hour(steps):
-    by_reporter = grouped(steps, lambda step: step.resource.reporter["instance_id"])
+    by_reporter = grouped(steps, lambda step: step.resource.reporter.instance_id)
     assert any(later.time - earlier.time > HOUR for each in by_reporter for earlier, later in pairwise(each))
 
 
