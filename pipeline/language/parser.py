@@ -23,6 +23,7 @@ OTHER_SOURCES = frozenset("sessions turns messages tools approvals artifacts chu
 _SOFT_KEYWORDS = frozenset(
     "from where project window every grace group by summarize sort asc desc limit for match partition".split()
 )
+KEYWORDS = RESERVED | _SOFT_KEYWORDS
 _SQL_STAGES = {"select": "project", "filter": "where", "having": "where", "order": "sort by", "top": "limit"}
 _UNSUPPORTED_STAGES = {
     "search": 'search is not supported; filter text with where FIELD matches "..." or contains(FIELD, "...")',
@@ -177,7 +178,7 @@ def _explain(token: Token, previous: Token, parser: InteractiveParser) -> Tailwa
     word = str(token)
     expected = {terminal for terminal in parser.choices() if not terminal.islower()}
     found = "the end of the query" if token.type == "$END" else repr(word[:40])
-    if word != word.lower() and word.lower() in RESERVED | _SOFT_KEYWORDS:
+    if word != word.lower() and word.lower() in KEYWORDS:
         message = f"keywords are lower case: write {word.lower()}"
     elif expected == {"FROM"}:
         message = f"a query begins with from events, resources or insights, not {found}"
