@@ -10,6 +10,7 @@ import msgspec
 
 from pipeline.entries import Definition, Entry, Event, Resource, Subscribe, Tick, Unsubscribe
 from pipeline.ordering import int_from_key, int_key, prefix_end
+from pipeline.restores import Restore
 from pipeline.sequencer import id_hash
 from tables.batch_cache import BatchCache, DecodedBatch
 from tables.batches import Append
@@ -28,7 +29,6 @@ from tables.inventory import (
 )
 from tables.marks import mark_writes, read_mark
 from tables.packing import Packed, place_code
-from tables.restores import Restore
 
 _LOG, _HISTORY, _META, _INSIGHTS = "log", "history", "meta", "insights"
 _LETTERS = "dead_letters"

@@ -11,7 +11,8 @@ from dataclasses import dataclass
 from agents.auth.issuer import NoAnswer
 from agents.auth.kessel_client import KesselClient
 from agents.config.kessel import Kessel
-from agents.host.signals import Signal, backoff
+from agents.host.retrying import backoff
+from agents.host.signals import Signal
 from pipeline.access import Grants
 from pipeline.errors import TailwatchError
 

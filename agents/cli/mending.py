@@ -16,7 +16,7 @@ from agents.cli.service import StopRequest, run_until_stopped
 from agents.config.settings import Settings
 from agents.host.disk import ROOM_BYTES, drop_set_aside, has_room, set_aside
 from agents.host.reminder import Reminder
-from agents.host.signals import StartAgainError
+from agents.host.retrying import StartAgainError
 from agents.http.out_of_service import out_of_service
 from tables.faults import DiskError, DiskFullError, fault_in
 from tables.formats import StorageError

@@ -10,10 +10,11 @@ from pathlib import Path
 from agents.embedded.archive import FOLDER, Contents, read_archive, sync_folder
 from pipeline.errors import TailwatchError
 from pipeline.member import Member
+from pipeline.restores import Restore
 from pipeline.subscription import Outbox
 from tables.formats import StorageError
 from tables.replica import Replica
-from tables.restores import STAGING, Restore
+from tables.restores import STAGING
 from tables.shard_store import ShardStore
 
 _HARMLESS = {STAGING, "lost+found"}

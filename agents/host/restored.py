@@ -10,11 +10,11 @@ from pipeline.cursors import SALT_BYTES, Cursors, DeliveryMark, FeedMark, PageMa
 from pipeline.deliveries import Delivery
 from pipeline.errors import TailwatchError
 from pipeline.keyring import Keyring
+from pipeline.restores import Restore
 from pipeline.shard import Shard
 from pipeline.subscription import Channel
 from pipeline.times import format_time
 from tables.database import Durability
-from tables.restores import Restore
 from tables.shard_store import Checkpoint, ShardStore
 
 _ANNOUNCED = b"\xffrestored"

@@ -1,12 +1,6 @@
 """Wake every task that is waiting for something to change."""
 
 import asyncio
-import random
-from collections.abc import Iterator
-
-
-class StartAgainError(Exception):
-    """A passing fault has broken a part that cannot be started twice in one program."""
 
 
 class Signal:
@@ -31,19 +25,6 @@ class Signal:
             self._waiters.discard(waiter)
             if timer:
                 timer.cancel()
-
-
-def jittered(pause: float) -> float:
-    """So that many who failed together do not retry together."""
-    return pause * random.uniform(0.5, 1)
-
-
-def backoff(first: float, longest: float) -> Iterator[float]:
-    """Pauses that double."""
-    pause = first
-    while True:
-        yield jittered(pause)
-        pause = min(2 * pause, longest)
 
 
 def _wake(waiter: asyncio.Future[None]) -> None:

@@ -8,7 +8,7 @@ import msgspec
 
 from agents.clock import wall_clock
 from agents.config.heartbeat import HeartbeatSinkSettings
-from agents.host.signals import backoff
+from agents.host.retrying import backoff
 from agents.http.call import Shared
 from agents.monitoring.survey import survey
 from agents.monitoring.vitals import SEQUENCER

@@ -6,7 +6,8 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from agents.clock import wall_clock
-from agents.host.signals import Signal, jittered
+from agents.host.retrying import jittered
+from agents.host.signals import Signal
 from tables.sink_ledger import Failing
 
 _FIRST_SECONDS = 0.5

@@ -8,7 +8,8 @@ from typing import Any
 
 from aiokafka.errors import InvalidProducerEpoch, ProducerFenced
 
-from agents.host.signals import Signal, backoff
+from agents.host.retrying import backoff
+from agents.host.signals import Signal
 from agents.kafka.clients import PASSING_FAULTS
 from agents.monitoring.vitals import DutyState, Stage
 

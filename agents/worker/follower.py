@@ -9,7 +9,7 @@ from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 from agents.clock import wall_clock
 from agents.config.kafka import Kafka
 from agents.host.node import Node
-from agents.host.signals import backoff
+from agents.host.retrying import backoff
 from agents.kafka.clients import PASSING_FAULTS, consumer, offsets, read_range
 from agents.worker.topics import Topics
 from tables.batches import Append

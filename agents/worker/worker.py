@@ -17,7 +17,7 @@ from agents.host.node import Node
 from agents.host.reloading import follow_files
 from agents.host.reminder import Reminder
 from agents.host.retention import Retention
-from agents.host.signals import StartAgainError, backoff
+from agents.host.retrying import StartAgainError, backoff
 from agents.host.timekeeping import report_skew
 from agents.http.server import Server
 from agents.kafka.admin import Admin
