@@ -17,7 +17,7 @@ from pipeline.sequencer import Draft, Reject
 from pipeline.times import believable
 
 _TICK_SECONDS = 1
-_WAIT_MS = 200
+_WAIT_MS, _TOP_UP_MS = 200, 5
 log = logging.getLogger(__name__)
 
 
@@ -121,17 +121,26 @@ class SourceReader:
             wait = False
         wanted = [partition for partition, queue in queues.items() if len(queue.records) <= queue.refill_at]
         if wanted:
-            fetched = await self._client.getmany(*wanted, timeout_ms=self._wait_ms() if wait else 0)
-            for partition in wanted:
-                queue = queues[partition]
-                if records := fetched.get(partition):
-                    queue.records.extend(records)
-                    queue.refill_at = len(records) // 2
-                before, queue.fetched_to = queue.fetched_to, await self._client.position(partition)
-                moved |= queue.fetched_to != before
-                queue.end = max(queue.end, self._client.last_stable_offset(partition) or 0)
+            moved = await self._take(wanted, 0)
+            if not moved:
+                moved = wait and await self._take(wanted, self._wait_ms())
+            elif not any(queue.has_more for queue in queues.values()):
+                # That was fetched as the last commit began. What came since would wait for a commit more.
+                await self._take(wanted, _TOP_UP_MS)
         elif wait:
             await asyncio.sleep(self._wait_ms() / 1000)
+        return moved
+
+    async def _take(self, partitions: Sequence[TopicPartition], wait_ms: int) -> bool:
+        fetched, moved = await self._client.getmany(*partitions, timeout_ms=wait_ms), False
+        for partition in partitions:
+            queue = self._queues[partition]
+            if records := fetched.get(partition):
+                queue.records.extend(records)
+                queue.refill_at = len(records) // 2
+            before, queue.fetched_to = queue.fetched_to, await self._client.position(partition)
+            moved |= queue.fetched_to != before
+            queue.end = max(queue.end, self._client.last_stable_offset(partition) or 0)
         return moved
 
     def _has_tick(self) -> bool:
