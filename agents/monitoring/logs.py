@@ -53,6 +53,7 @@ def start_logging(settings: Log) -> None:
     logging.getLogger("agents").setLevel(level)
     # They log every retry. What matters reaches us as an exception, and is logged once, with its context.
     logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
+    logging.getLogger("asyncio").addFilter(_is_news)
     # Its report of a malformed request quotes the request, which may hold a token.
     logging.getLogger("aiohttp.server").addFilter(_is_our_fault)
     for name in ("faust", "mode"):
@@ -66,6 +67,13 @@ def start_logging(settings: Log) -> None:
 def _is_our_fault(record: logging.LogRecord) -> bool:
     kind = record.exc_info[0] if record.exc_info else None
     return kind is None or not kind.__module__.startswith("aiohttp")
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    """aiokafka puts a producer's failure in several futures. One is awaited, and asyncio reports the rest."""
+    kind = record.exc_info[0] if record.exc_info else None
+    is_kafkas = kind is not None and kind.__module__.startswith("aiokafka")
+    return not (is_kafkas and record.getMessage().startswith("Future exception was never retrieved"))
 
 
 def _time(record: logging.LogRecord) -> str:

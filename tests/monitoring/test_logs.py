@@ -57,3 +57,23 @@ def test_first_and_last_words_are_json_too(serve, tmp_path):
     first, last = json_lines(second.raw_log)
     assert "TAILWATCH_NOTHING" in first["message"]
     assert last["level"] == "critical" and last["error"]["message"].endswith("set metrics.listen")
+
+
+def test_a_kafka_failure_is_not_repeated_for_each_future_that_held_it():
+    script = """
+import asyncio
+from aiokafka.errors import ProducerFenced
+from agents.config.monitoring import Log
+from agents.monitoring.logs import start_logging
+
+async def main():
+    for error in (ProducerFenced(), KeyError("ours")):
+        asyncio.Future().set_exception(error)
+
+start_logging(Log(format="json"))
+asyncio.run(main())
+"""
+    (line,) = json_lines(
+        subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stderr
+    )
+    assert "KeyError: 'ours'" in line["traceback"]
