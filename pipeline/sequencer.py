@@ -124,8 +124,6 @@ class Draft:
         self.answers: list[Answer] = []
         self.counts = counts or Counts()
         self.key, self.format = head.key, head.format
-        self.by_event_time = False
-        """Set for a connector's backlog, whose records bear the time at which it got round to them."""
         self._inventory = inventory
         self._settings = settings
         self.wall = wall
@@ -136,8 +134,12 @@ class Draft:
         self._sightings: dict[bytes, Sighting] = {}
         self._bytes = 0
 
-    def add(self, records: Sequence[Record]) -> int:
-        """Returns how many of the records the batch had room for."""
+    def add(self, records: Sequence[Record], horizon: int | None = None) -> int:
+        """Returns how many of the records the batch had room for.
+
+        A `horizon` marks them as a connector's backlog, stamped when it got round to them. The clock then
+        follows their own times, and stops at the horizon.
+        """
         counts, sources, other = self.counts, self._settings.sources, self._settings.other_sources
         for taken, record in enumerate(records):
             if self._bytes >= BATCH_BYTES:
@@ -152,7 +154,7 @@ class Draft:
                 continue
             if report is None:
                 counts.skipped += 1
-            elif self._accept(report, record, source):
+            elif self._accept(report, record, source, horizon):
                 counts.events += 1
             else:
                 counts.duplicates += 1
@@ -234,20 +236,20 @@ class Draft:
         self.seq += 1
         return self.seq
 
-    def _accept(self, report: Report, record: Record, source: Source) -> bool:
+    def _accept(self, report: Report, record: Record, source: Source, horizon: int | None) -> bool:
         resource = report.resource
         identity = id_hash(report.event_id, resource.is_session)
         seen = self._sightings.get(identity) or self._inventory.sighting(identity)
         if seen is not None and self._remembers(seen):
             return False
 
-        time = record_timestamp(record)
-        if time is None or (self.by_event_time and report.time < time):
+        time, latest = record_timestamp(record), self.wall if horizon is None else horizon
+        if time is None or (horizon is not None and report.time < time):
             time = report.time
-        if self.clock < time <= self.wall:
+        if self.clock < time <= latest:
             self.clock = time
-        elif time > self.wall and believable(time, self.wall):
-            self.clock = max(self.clock, self.wall)
+        elif time > latest and believable(time, latest):
+            self.clock = max(self.clock, latest)
         self.seq += 1
         self._events += 1
         self._sightings[identity] = Sighting(self.seq, self.clock, self._events)

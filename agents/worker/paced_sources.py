@@ -79,7 +79,7 @@ class PacedReader(SourceReader):
             if record.topic != self._topic:
                 if sent > pace.horizon == self._pace.horizon > draft.clock:
                     draft.tick(pace.horizon)  # the record will not bring the clock here itself
-                if not self._add(draft, record, pace.horizon):
+                if not _add(draft, record, pace.horizon):
                     self._has_more = True
                     return
             queue.records.popleft()
@@ -122,23 +122,13 @@ class PacedReader(SourceReader):
             known = self._event_times[queue] = record.offset, _own_time(record)
         return known[1]
 
-    def _add(self, draft: Draft, record: ConsumerRecord, horizon: int) -> bool:
-        if 0 <= record.timestamp <= horizon:
-            return bool(draft.add([record]))
-        # A draft moves the clock no further than its wall clock. That also holds back a delete.
-        wall, draft.wall, draft.by_event_time = draft.wall, horizon, True
-        try:
-            return bool(draft.add([record]))
-        finally:
-            draft.wall, draft.by_event_time = wall, False
-
     def _release(self, draft: Draft, sessions: list[Queue], until: int) -> bool:
         """Returns whether all the session records up to that time are in the draft."""
         while queue := _earliest(sessions, draft.wall):
             record = queue.records[0]
             if record.timestamp > until and believable(record.timestamp, draft.wall):
                 break
-            if not self._add(draft, record, until):
+            if not _add(draft, record, until):
                 self._has_more = True
                 return False
             queue.records.popleft()
@@ -154,6 +144,10 @@ class PacedReader(SourceReader):
         elif self._is_stalled and not (state.is_silent or pace.behind):
             self._is_stalled = False
             log.info("the connector has caught up")
+
+
+def _add(draft: Draft, record: ConsumerRecord, horizon: int) -> bool:
+    return bool(draft.add([record], None if 0 <= record.timestamp <= horizon else horizon))
 
 
 def _earliest(queues: list[Queue], wall: int) -> Queue | None:
