@@ -1,13 +1,16 @@
 """Places in a stream or a result, sealed so that they tell nothing and cannot be altered or moved."""
 
 from collections.abc import Callable
+from itertools import pairwise
 from typing import ClassVar, TypeVar
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from pipeline.errors import TailwatchError
 from pipeline.keyring import VERSION, Keyring, version_of
+from pipeline.restores import Restore
 
 KEY_PREFIX_BYTES = 72
 SALT_BYTES = 8
@@ -18,6 +21,10 @@ _encode = msgspec.msgpack.Encoder().encode
 class Mark(Struct, array_like=True, frozen=True):
     padded_to: ClassVar[int] = 90
     """So that every cursor of a kind has one length."""
+
+    def is_lost_in(self, restore: Restore) -> bool:
+        """Whether the place, which was given out before the restore, lies beyond the backup."""
+        raise NotImplementedError
 
 
 class FeedMark(Mark, frozen=True):
@@ -34,6 +41,10 @@ class FeedMark(Mark, frozen=True):
     seq: int
     """The last one that was sent. One entry can make many."""
 
+    def is_lost_in(self, restore: Restore) -> bool:
+        is_within_the_next_entry = self.seq > self.seq_at_position and not self.in_snapshot
+        return self.position + is_within_the_next_entry > restore.seq
+
 
 class DeliveryMark(Mark, frozen=True):
     """A place in a durable subscription's deliveries."""
@@ -43,6 +54,14 @@ class DeliveryMark(Mark, frozen=True):
     withheld_from: int | None = None
     joined_late: bool = False
     """Whether the reader began after the first delivery."""
+
+    def is_lost_in(self, restore: Restore) -> bool:
+        return self.seq > self.at_end_of(restore).seq
+
+    def at_end_of(self, restore: Restore) -> "DeliveryMark":
+        last = restore.delivered.get(self.incarnation, 0)
+        withheld_from = self.withheld_from if (self.withheld_from or 0) <= last else None
+        return replace(self, seq=last, withheld_from=withheld_from)
 
 
 class PageMark(Mark, frozen=True):
@@ -56,6 +75,9 @@ class PageMark(Mark, frozen=True):
     """The beginning of the last served row's key."""
     ties: int = 0
     """How many rows that were served have a key that begins so."""
+
+    def is_lost_in(self, restore: Restore) -> bool:
+        return self.as_of > restore.seq
 
 
 M = TypeVar("M", bound=Mark)
@@ -74,24 +96,41 @@ class Cursors:
 
     def seal(self, mark: Mark, salt: bytes = bytes(SALT_BYTES)) -> str:
         """With a random salt, nobody can tell from two cursors whether the log moved between them."""
-        packed = _encode(mark)
+        keyring, packed = self._keyring(), _encode(mark)
         plain = self._grants + salt + bytes([len(packed)]) + packed
-        return self._keyring().seal(plain.ljust(mark.padded_to, b"\0"), self._context(type(mark)))
+        context = self._context(type(mark), keyring.restores[-1] if keyring.restores else None)
+        return keyring.seal(plain.ljust(mark.padded_to, b"\0"), context)
 
     def open(self, cursor: str, kind: type[M]) -> tuple[M, bool]:
-        """The place, and whether the grants are still those that it was sealed under."""
-        plain = self._keyring().open(cursor, self._context(kind))
-        if plain is None:
-            newer = ", or is from a newer Tailwatch" if version_of(cursor) > VERSION else ""
-            message = (
-                f"the cursor is altered, or belongs to another query, parameters, principal or key{newer}"
-            )
-            raise TailwatchError("cursor_mismatch", message)
-        body = plain[_GRANTS_BYTES + SALT_BYTES :]
-        return msgspec.msgpack.decode(body[1 : 1 + body[0]], type=kind), plain.startswith(self._grants)
+        """The place, and whether the grants are still those that it was sealed under.
 
-    def _context(self, kind: type[Mark]) -> bytes:
-        return _PURPOSES[kind] + self._asked
+        A cursor from before a restore opens only if the backup held its place.
+        """
+        plain, next_restore = self._decrypt(cursor, kind)
+        grants, body = plain[:_GRANTS_BYTES], plain[_GRANTS_BYTES + SALT_BYTES :]
+        mark = msgspec.msgpack.decode(body[1 : 1 + body[0]], type=kind)
+        if next_restore and mark.is_lost_in(next_restore):
+            raise self.under(grants)._refusal_of_lost(mark, next_restore)
+        return mark, grants == self._grants
+
+    def _decrypt(self, cursor: str, kind: type[Mark]) -> tuple[bytes, Restore | None]:
+        """Also gives the first restore since the cursor was sealed."""
+        keyring = self._keyring()
+        for last_restore, next_restore in pairwise([None, *keyring.restores, None]):
+            if plain := keyring.open(cursor, self._context(kind, last_restore)):
+                return plain, next_restore
+        newer = ", or is from a newer Tailwatch" if version_of(cursor) > VERSION else ""
+        message = f"the cursor is altered, or belongs to another query, parameters, principal or key{newer}"
+        raise TailwatchError("cursor_mismatch", message)
+
+    def _refusal_of_lost(self, mark: Mark, restore: Restore) -> TailwatchError:
+        instead = self.seal(mark.at_end_of(restore)) if isinstance(mark, DeliveryMark) else None
+        advice = "go on from the cursor in this error" if instead else "start again without it"
+        message = f"{restore.describe()}, and the cursor is from after that; {advice}"
+        return TailwatchError("cursor_mismatch", message, cursor=instead)
+
+    def _context(self, kind: type[Mark], last_restore: Restore | None) -> bytes:
+        return _PURPOSES[kind] + self._asked + (last_restore.salt if last_restore else b"")
 
 
 _PURPOSES: dict[type[Mark], bytes] = {FeedMark: b"feed ", DeliveryMark: b"deliveries ", PageMark: b"page "}

@@ -11,6 +11,7 @@ from cryptography.hazmat.primitives.ciphers.aead import AESSIV
 
 from pipeline.entries import Definition, JsonObject
 from pipeline.errors import TailwatchError
+from pipeline.restores import Restore
 
 VERSION = 1
 _HEADER = 5
@@ -20,7 +21,9 @@ _PADDING = 64
 class Keyring:
     """AES-SIV needs no nonce, so sealing the same thing gives the same token on every worker."""
 
-    def __init__(self, keys: Sequence[tuple[str, bytes]]) -> None:
+    def __init__(self, keys: Sequence[tuple[str, bytes]], restores: Sequence[Restore] = ()) -> None:
+        self.restores = restores
+        """Oldest first. Cursors are sealed with the salt of the latest."""
         self._ciphers = {
             _header(name): AESSIV(hmac.digest(secret, b"seal", sha512)) for name, secret in reversed(keys)
         }

@@ -2,6 +2,8 @@
 
 from msgspec import Struct
 
+from pipeline.times import format_time
+
 
 class Restore(Struct, array_like=True):
     salt: bytes
@@ -11,3 +13,6 @@ class Restore(Struct, array_like=True):
     """The last entry in the backup."""
     delivered: dict[str, int]
     """The last delivery in the backup, by incarnation."""
+
+    def describe(self) -> str:
+        return f"the store was restored from a backup of {format_time(self.made_at)}"

@@ -14,7 +14,7 @@ from agents.config.settings import Settings
 from agents.config.subscriptions import load_policy
 from agents.host.listeners import Listeners
 from agents.host.memory import adopt_budget
-from agents.host.restored import RestoredKeyring, RestoredShardStore
+from agents.host.restored import RestoredShardStore
 from agents.host.signals import Signal
 from agents.sinks.base import Sink
 from agents.sinks.health import SinkCounts
@@ -61,8 +61,7 @@ class Node:
             ]
             assert made, "a log has a key from its first batch"
             keys.append(("", made))
-            restores = self.replica.restores
-            self._keyring = configured, made, RestoredKeyring(keys, restores) if restores else Keyring(keys)
+            self._keyring = configured, made, Keyring(keys, self.replica.restores)
         return self._keyring[2]
 
     @property
