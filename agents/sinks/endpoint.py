@@ -39,6 +39,9 @@ class Endpoint:
             raise SinkError("cannot connect") from None
         except aiohttp.ClientError as error:
             raise SinkError(f"the connection failed: {type(error).__name__}") from None
+        except ValueError:
+            message = "the request cannot be made; check url, and that it and headers do not both log in"
+            raise SinkError(message) from None
         if not 200 <= answer.status < 300:
             raise failure_of(answer.status, answer.headers.get("Retry-After"))
 
@@ -49,9 +52,13 @@ class Endpoint:
 
     def _connect(self) -> aiohttp.ClientSession:
         settings = self._settings
+        try:
+            tls = ssl.create_default_context(cafile=settings.ca_file)
+        except OSError:
+            raise SinkError("ca_file cannot be loaded") from None
         headers = {name: value.get_secret_value() for name, value in settings.headers.items()}
         return aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(ssl=ssl.create_default_context(cafile=settings.ca_file)),
+            connector=aiohttp.TCPConnector(ssl=tls),
             headers={"User-Agent": f"tailwatch/{version('tailwatch')}", **headers},
             timeout=aiohttp.ClientTimeout(total=settings.timeout / 1000),
             cookie_jar=aiohttp.DummyCookieJar(),

@@ -1,13 +1,10 @@
 """The heartbeat and the probes, when a part of the pipeline hangs."""
 
-import subprocess
-from contextlib import suppress
-
-import pytest
+import json
 
 from tests.monitoring.scraping import IMPATIENT_PROBES, scrape
-from tests.support.api import Api, free_port
-from tests.support.programs import program
+from tests.support.api import Api
+from tests.support.receivers import Alertmanager
 
 # Loaded into each process. A part hangs for as long as a file of its name exists.
 HANGING = """
@@ -47,17 +44,18 @@ def a_duty_to_hang(site):
     return all(owners.values()) and away and (away[0][0], site.urls.index(away[0][1]))
 
 
-def test_a_hung_duty_stops_the_heartbeat_and_fails_liveness(make_site, receiver, alertmanager):
+def test_a_hung_duty_stops_the_heartbeat_and_fails_liveness(make_site, receiver, own, tmp_path):
+    alertmanager = own(Alertmanager(tmp_path))
     as_alert = heartbeat(alertmanager.url, "alert") + 'format = "alertmanager"\nlabels = { site = "eu" }'
     site = start_with_faults(make_site(more=heartbeat(receiver.url) + as_alert))
     duty, number = site.until(lambda: a_duty_to_hang(site))
-    site.until(lambda: len(receiver.bodies) >= 2)
-    assert receiver.bodies[0]["clock"] < receiver.bodies[1]["clock"]
+    site.until(lambda: len(receiver.requests) >= 2)
+    first, second = (json.loads(request.body)["clock"] for request in receiver.requests[:2])
+    assert first < second
     ops, probes = site.api("ops"), Api(site.services[number].metrics_url())
 
     def firing():
-        with suppress(ConnectionError):
-            return [alert["labels"] for alert in alertmanager.ok("GET", "/api/v2/alerts")]
+        return [alert["labels"] for alert in alertmanager.active()]
 
     def wait_until_behind(seconds):
         name = "tailwatch_clock_delay_seconds" if duty == "sequencer" else "tailwatch_shard_delay_seconds"
@@ -68,15 +66,15 @@ def test_a_hung_duty_stops_the_heartbeat_and_fails_liveness(make_site, receiver,
     site.until(lambda: duty in probes.request("GET", "/healthz").body["status"])
     assert probes.request("GET", "/healthz").status == 503
     wait_until_behind(4)
-    sent = len(receiver.bodies)
+    sent = len(receiver.requests)
     wait_until_behind(6)
     site.until(lambda: firing() == [])
-    assert len(receiver.bodies) == sent
+    assert len(receiver.requests) == sent
     status = ops.ok("GET", "/v1/status")
     assert not status["flowing"] and "behind" in status["problems"][0]
 
     (site.folder / duty).unlink()
-    site.until(lambda: len(receiver.bodies) > sent and probes.request("GET", "/healthz").status == 200)
+    site.until(lambda: len(receiver.requests) > sent and probes.request("GET", "/healthz").status == 200)
 
     (site.folder / "stopping").touch()
     site.services[number].process.terminate()
@@ -86,7 +84,7 @@ def test_a_hung_duty_stops_the_heartbeat_and_fails_liveness(make_site, receiver,
 
 
 def test_a_heartbeat_is_reloaded_and_its_failure_shown(serve, receiver):
-    site, receiver.status = serve().start(), 500
+    site, receiver.answer = serve().start(), lambda _: 500
     site.configure(heartbeat(f"{receiver.url}/secret"))
 
     def problems():
@@ -98,12 +96,11 @@ def test_a_heartbeat_is_reloaded_and_its_failure_shown(serve, receiver):
     assert "secret" not in site.services[0].log
 
 
-@pytest.fixture
-def alertmanager(tmp_path):
-    (tmp_path / "alertmanager.yml").write_text("{route: {receiver: none}, receivers: [{name: none}]}")
-    address = f"127.0.0.1:{free_port()}"
-    command = [program("prometheus-alertmanager", "alertmanager"), f"--web.listen-address={address}"]
-    command += ["--config.file=alertmanager.yml", "--storage.path=stored", "--cluster.listen-address="]
-    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.DEVNULL) as process:
-        yield Api(f"http://{address}")
-        process.kill()
+def test_a_heartbeat_whose_request_cannot_be_made_does_not_stop_the_server(serve, receiver):
+    two_logins = heartbeat(receiver.url.replace("//", "//me:secret@")) + 'headers.Authorization = "secret"'
+    site = serve(more=two_logins).start()
+
+    site.until_logged("the heartbeat 'pulse' cannot be sent: the request cannot be made")
+
+    assert site.services[0].stop() == 0
+    assert "secret" not in site.services[0].log

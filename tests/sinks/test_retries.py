@@ -1,14 +1,18 @@
 """Receivers that fail: retries, parking, and sending again."""
 
+import asyncio
 import threading
 import time
 from email.utils import formatdate
 from itertools import pairwise
 
 import pytest
+import trustme
 
 from agents.clock import wall_clock
-from agents.sinks.endpoint import failure_of
+from agents.config.endpoints import EndpointSettings
+from agents.sinks.base import SinkError
+from agents.sinks.endpoint import Endpoint, failure_of
 from agents.sinks.retries import Retries
 from tests.monitoring.scraping import exposition
 from tests.sinks.rules import FAILED, IDS, failed, ready, rule
@@ -207,3 +211,13 @@ def test_the_metrics_show_a_sinks_trouble(serve, receiver):
     receiver.answer = lambda _: 200
     site.until(lambda: metric("sent_total") == 2)
     assert [metric(name) for name in ("backlog_deliveries", "failing_seconds", "firing_alerts")] == [0, 0, 3]
+
+
+def test_a_ca_file_that_has_gone_is_named_as_the_cause(tmp_path, receiver):
+    ca_file = tmp_path / "ca.pem"
+    trustme.CA().cert_pem.write_to_path(ca_file)
+    endpoint = Endpoint(EndpointSettings(url=receiver.url, ca_file=ca_file))
+    ca_file.unlink()
+
+    with pytest.raises(SinkError, match=r"^ca_file cannot be loaded$"):
+        asyncio.run(endpoint.post(b"", {}))
