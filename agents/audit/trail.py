@@ -39,7 +39,8 @@ class AuditRecord(Struct, rename="camel"):
 class AuditTrail(ABC):
     def __init__(self) -> None:
         self._lines: list[bytes] = []
-        self._next_write: asyncio.Task[bool] | None = None
+        self._last_write: asyncio.Task[bool] | None = None
+        """It has yet to begin while there are lines, and takes them all."""
         self._writing = asyncio.Lock()
 
     async def record(self, record: AuditRecord) -> None:
@@ -48,20 +49,22 @@ class AuditTrail(ABC):
             raise TailwatchError("unavailable", "the audit log cannot be written")
 
     def note(self, record: AuditRecord) -> asyncio.Task[bool]:
-        self._lines.append(msgspec.json.encode(record))
-        self._next_write = self._next_write or asyncio.create_task(self._write())
-        return self._next_write
+        line = msgspec.json.encode(record)
+        if self._last_write is None or not self._lines:
+            self._last_write = asyncio.create_task(self._write())
+        self._lines.append(line)
+        return self._last_write
 
     async def close(self) -> None:
-        if self._next_write:
-            await asyncio.wait([self._next_write], timeout=2)
+        if self._last_write:
+            await asyncio.wait([self._last_write], timeout=2)
 
     @abstractmethod
     async def append(self, lines: Sequence[bytes]) -> None: ...
 
     async def _write(self) -> bool:
         async with self._writing:
-            lines, self._lines, self._next_write = self._lines, [], None
+            lines, self._lines = self._lines, []
             try:
                 await asyncio.wait_for(self.append(lines), _WRITE_SECONDS)
             except Exception as error:
