@@ -16,7 +16,7 @@ from pipeline.errors import TailwatchError
 from tables.formats import FORMAT, check_format
 
 FOLDER = re.compile(r"replica|audit|shard-\d+")
-_FILE = re.compile(rf"(?:{FOLDER.pattern})/\w[\w.-]*", re.ASCII)
+FILE = re.compile(rf"(?:{FOLDER.pattern})/\w[\w.-]*", re.ASCII)
 _CONTENTS, _CHECKSUMS = "tailwatch-backup.json", "checksums.json"
 _LARGEST_NOTE = 64 * 1024 * 1024
 
@@ -70,7 +70,7 @@ def read_archive(path: Path, into: Path) -> Contents:
                     found[_CONTENTS] = hashlib.sha256(text).hexdigest()
                 elif member.name == _CHECKSUMS:
                     expected = msgspec.json.decode(file.read(_LARGEST_NOTE), type=dict[str, str])
-                elif _FILE.fullmatch(member.name):
+                elif FILE.fullmatch(member.name):
                     found[member.name] = _extract(file, into / member.name)
                 else:
                     raise _damaged(path, f"{member.name[:80]!r} is no part of a store")

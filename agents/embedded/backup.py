@@ -7,7 +7,7 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 
-from agents.embedded.archive import Contents, sync_folder, write_archive
+from agents.embedded.archive import FILE, Contents, sync_folder, write_archive
 from agents.embedded.checkpoints import borrowed_checkpoint, checkpoint_folder, take_checkpoint
 from pipeline.errors import TailwatchError
 from tables.database import Database
@@ -32,8 +32,7 @@ def back_up(data_dir: Path, target: Path) -> Contents:
             )
             stack.callback(Path(partial.name).unlink, missing_ok=True)
             with _checkpoint(data_dir) as (folder, contents):
-                if (data_dir / "audit").is_dir():
-                    shutil.copytree(data_dir / "audit", folder / "audit")
+                _copy_audit(data_dir, folder)
                 write_archive(partial.file, contents, folder)
             partial.flush()
             os.fsync(partial.fileno())
@@ -42,6 +41,14 @@ def back_up(data_dir: Path, target: Path) -> Contents:
     except OSError as error:
         raise StorageError(f"cannot back up {data_dir} to {target}: {error}") from None
     return contents
+
+
+def _copy_audit(data_dir: Path, folder: Path) -> None:
+    """People open these files, and a restore would refuse all of a backup that held an editor's leavings."""
+    for path in data_dir.glob("audit/*"):
+        if path.is_file() and FILE.fullmatch(name := f"audit/{path.name}"):
+            (folder / "audit").mkdir(exist_ok=True)
+            shutil.copyfile(path, folder / name)
 
 
 @contextmanager

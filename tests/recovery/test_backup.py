@@ -177,3 +177,16 @@ def test_refusals(good, tmp_path):
     with pytest.raises(TailwatchError, match="a worker's needs no backup"):
         back_up(tmp_path / "var", tmp_path / "new.tar")
     assert [each.name for each in tmp_path.iterdir()] == ["var"]
+
+
+def test_what_people_have_left_among_the_audit_files_does_not_spoil_a_backup(tmp_path):
+    make_store(tmp_path / "var", shards=1)
+    kept = ["audit-2026-05-13.jsonl.gz", "audit-2026-05-14.jsonl"]
+    (tmp_path / "var/audit/old").mkdir(parents=True)
+    for name in (*kept, ".audit-2026-05-14.jsonl.swp", "audit-2026-05-14 copy.jsonl"):
+        (tmp_path / "var/audit" / name).write_text(name)
+
+    back_up(tmp_path / "var", tmp_path / "backup.tar")
+    restore_backup(tmp_path / "backup.tar", tmp_path / "new", 1)
+
+    assert sorted(each.read_text() for each in (tmp_path / "new/audit").iterdir()) == kept
