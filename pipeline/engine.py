@@ -1,7 +1,7 @@
 """Run subscriptions that stand at one position of the log: entries go in, deliveries come out."""
 
 from collections.abc import Sequence
-from heapq import heappop, heappush
+from heapq import heapify, heappop, heappush
 from itertools import count
 
 from pipeline.entries import Entry, Event, Revised
@@ -43,6 +43,11 @@ class Engine:
             del self._of_insights[subscription]
         else:
             (self._views if subscription.is_view else self._events).remove(subscription)
+        alarms = self._alarms
+        # An alarm would keep its subscription in memory until it rang, which may take a month.
+        if len(alarms) > 2 * len(self.members):
+            alarms[:] = [alarm for alarm in alarms if self.members.get(alarm[2]) == alarm[0]]
+            heapify(alarms)
 
     def apply(self, entries: Sequence[Entry]) -> None:
         """Each entry first moves the clock, which fires what is due, and is then applied.

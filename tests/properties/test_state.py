@@ -1,11 +1,15 @@
 """State stays within its bound, goes away, and does not grow with time."""
 
+import gc
+import weakref
+
 import pytest
 
 from pipeline.language.bounds import state_bound
 from pipeline.language.limits import Limits
 from pipeline.ordering import prefix_end
 from pipeline.subscription import state_prefix
+from pipeline.times import DAY
 from tests.properties.examples import examples
 from tests.properties.in_memory import MemoryHost, define, entries_of
 from tests.properties.naive.log import Change
@@ -142,3 +146,19 @@ def up_to_the_limit(definition, stream, limit):
             return roomy.deliveries[definition.name], True
         assert needed <= limit
     return roomy.deliveries[definition.name], False
+
+
+def test_removed_subscriptions_are_freed_before_their_timers_would_fire():
+    query = Query("from events | window 30d | summarize count() as n")
+    host = MemoryHost([define(query, name=f"s{number}") for number in range(500)])
+    host.apply(entries_of([report(0, START, {})]))
+    del host.subscriptions["s0"]
+    removed = [weakref.ref(each) for each in host.subscriptions.values()]
+
+    while host.subscriptions:
+        host.engine.remove(host.subscriptions.popitem()[1])
+    host.engine.touched.clear()
+    gc.collect()
+
+    assert sum(each() is not None for each in removed) < 5
+    assert [each["subscription"] for each in host.apply(entries_of([START + 60 * DAY]))] == ["s0"]
