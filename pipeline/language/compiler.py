@@ -184,9 +184,7 @@ class _Compiler:
             raise TailwatchError(
                 "resource_limit", f"a pattern has at most {self._limits.steps} steps", stage.place
             )
-        keys = stage.partition
-        if self._program.plan.source == "insights" and keys == plan.DEFAULT_PARTITION:
-            keys = (plan.Field(("insight", "insightId")),)
+        keys = plan.partition_of(stage, self._program.plan.source)
         partition = [self._expressions.compile(key).evaluate for key in keys]
         captures, names = Captures(len(stage.steps)), dict[str, int]()
         steps: list[PatternStep] = []

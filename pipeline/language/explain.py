@@ -176,7 +176,7 @@ def _match(stage: plan.Match, program: Program) -> _Work:
     if len(pattern.steps) == 1 and pattern.silence is None:
         return _Work([], ["each attempt matches at once"])
     life = f"{format_duration(pattern.within)} and a grace of {format_duration(pattern.grace)}"
-    keys = ", ".join(map(print_expression, stage.partition))
+    keys = ", ".join(map(print_expression, plan.partition_of(stage, program.plan.source)))
     notes = [
         f"an event is tried on each live attempt with the same {keys}",
         f"an attempt lives for at most {life}" + ", and matches when that is over" * bool(pattern.silence),

@@ -193,6 +193,13 @@ class Plan(Node):
 DEFAULT_PARTITION: tuple[Expression, ...] = (Field(("resource", "id")),)
 
 
+def partition_of(stage: Match, source: str) -> tuple[Expression, ...]:
+    """An insight has no resource, so there the default stands for its id."""
+    if source == "insights" and stage.partition == DEFAULT_PARTITION:
+        return (Field(("insight", "insightId")),)
+    return stage.partition
+
+
 def nodes(root: Node) -> Iterator[Node]:
     pending = [root]
     while pending:

@@ -160,3 +160,10 @@ def test_a_plan_file_that_is_all_brackets_is_refused(explain, tmp_path):
     (tmp_path / "plan.json").write_text("[" * 100_000)
     status, _, err = explain("--plan", tmp_path / "plan.json")
     assert (status, json.loads(err.splitlines()[-1])["error"]["code"]) == (2, "resource_limit")
+
+
+@pytest.mark.parametrize(("source", "key"), [("events", "resource.id"), ("insights", "insight.insightId")])
+def test_a_pattern_is_explained_with_the_partition_that_it_has_by_default(source, key):
+    (stage,) = explain_text(f"from {source} | match true then true within 1m", {}, EVERYTHING)["stages"]
+
+    assert stage["notes"][0] == f"an event is tried on each live attempt with the same {key}"
