@@ -12,6 +12,7 @@ from pipeline.entries import Definition, JsonObject
 from pipeline.errors import TailwatchError
 from pipeline.language.compiler import compile_query, shared_program
 from pipeline.language.limits import Limits
+from pipeline.language.program import Program
 from pipeline.ordering import prefix_end
 from pipeline.state import State, space_in, walk
 from pipeline.subscription import Channel, Outbox, Subscription, operator_prefix, state_prefix
@@ -42,6 +43,16 @@ class Progress(Struct, array_like=True):
     """The grants under which the view that is loading was last delivered."""
     quiet_until: int | None = None
     """The position at which a replay of history that it has already delivered ends."""
+
+
+def program_of(definition: Definition, secrets: JsonObject, limits: Limits) -> Program:
+    query, sees_everything = definition.query, definition.grants.everything
+    # It is stored as canonical text, which may be longer than the text that was within the limit.
+    limits = replace(limits, query_bytes=len(query.encode()))
+    if not secrets:
+        return shared_program(query, definition.parameters, sees_everything, limits)
+    parameters = definition.parameters | secrets
+    return compile_query(query, parameters, secrets=secrets, sees_everything=sees_everything, limits=limits)
 
 
 class Member:
@@ -86,21 +97,11 @@ class Member:
 
     def compile(self, limits: Limits, unseal: Unseal | None) -> bool:
         """A query that was checked when it was made can be refused later, by new limits or grants."""
-        definition, progress = self.definition, self.progress
+        progress = self.progress
         self._note_progress()
-        limits = replace(
-            limits, query_bytes=len(definition.query.encode())
-        )  # canonical text may be the longer
         try:
-            query, sees_everything = definition.query, definition.grants.everything
-            if unseal and definition.sealed:
-                secrets = unseal(definition)
-                parameters = definition.parameters | secrets
-                program = compile_query(
-                    query, parameters, secrets=secrets, sees_everything=sees_everything, limits=limits
-                )
-            else:
-                program = shared_program(query, definition.parameters, sees_everything, limits)
+            secrets = unseal(self.definition) if unseal and self.definition.sealed else {}
+            program = program_of(self.definition, secrets, limits)
         except TailwatchError as error:
             self.forget_state()
             self.progress.stage = "stopped"
@@ -120,9 +121,8 @@ class Member:
         self._state.put(state_prefix(self.definition) + _PROGRESS_SUFFIX, stored)
 
     def forget_state(self) -> None:
-        (
-            self.running.space if self.running else space_in(self._state, operator_prefix(self.definition), 0)
-        ).clear()
+        running, prefix = self.running, operator_prefix(self.definition)
+        (running.space if running else space_in(self._state, prefix, 0)).clear()
         self.running, self.progress = None, Progress(self.progress.watermark)
 
     def erase(self) -> None:

@@ -14,10 +14,11 @@ from agents.sinks.wording import decode_delivery, template_fields
 from pipeline.access import NOTHING
 from pipeline.deliveries import sight_of
 from pipeline.entries import Definition
+from pipeline.errors import TailwatchError
 from pipeline.insights.ledger import Author, Propose
-from pipeline.language.compiler import compile_query
 from pipeline.language.hashing import query_hash
 from pipeline.language.program import Program
+from pipeline.member import program_of
 from pipeline.shard import shard_of
 from pipeline.templates import as_text, fill
 from tables.sink_ledger import Outgoing
@@ -57,12 +58,14 @@ class InsightSink(Sink):
         definition = node.replica.definitions.get(outgoing.key)
         if not outgoing.causes or definition is None or definition.incarnation != outgoing.incarnation:
             cause = "no event that its principal may see caused it, or its subscription is gone"
-            log.warning(
-                "sink %r proposes nothing for a delivery of %r: %s", self._name, outgoing.subscription, cause
-            )
+            self._pass_over(outgoing, cause)
             return None
         if definition.incarnation not in compiled:
-            compiled[definition.incarnation] = self._compile(definition)
+            try:
+                compiled[definition.incarnation] = self._compile(definition)
+            except TailwatchError as error:  # to fail would hold up every other subscription of the sink
+                self._pass_over(outgoing, error.message)
+                return None
         program, digest = compiled[definition.incarnation]
         delivery, of_insights = decode_delivery(outgoing.delivery), program.plan.source == "insights"
         fields = template_fields(outgoing.subscription, delivery)
@@ -101,14 +104,16 @@ class InsightSink(Sink):
             needs = grants
         return Propose(uuid4().hex, author, insight_id, proposal, needs)
 
+    def _pass_over(self, outgoing: Outgoing, cause: str) -> None:
+        message = "sink %r proposes nothing for a delivery of %r: %s"
+        log.warning(message, self._name, outgoing.subscription, cause)
+
     def _compile(self, definition: Definition) -> tuple[Program, str]:
         node = self.host.node
         secrets = node.unseal(definition) if definition.sealed else {}
-        parameters = definition.parameters | secrets
-        program = compile_query(definition.query, parameters, limits=node.settings.limits.for_queries())
-        return program, query_hash(
-            program, parameters, definition.grants, node.keyring.hash_key if secrets else b""
-        )
+        program = program_of(definition, secrets, node.settings.limits.for_queries())
+        key = node.keyring.hash_key if secrets else b""
+        return program, query_hash(program, definition.parameters | secrets, definition.grants, key)
 
 
 def _for_any_reader(value: Any) -> Any:
