@@ -9,6 +9,7 @@ from typing import BinaryIO
 
 from agents.config.sinks import FileSinkSettings
 from agents.sinks.base import Sink, as_json
+from agents.sinks.threads import in_own_thread
 from tables.sink_ledger import Outgoing
 
 _LINE_START = b'{"deliveryId":'
@@ -23,11 +24,17 @@ class FileSink(Sink):
         self._path = settings.path
 
     async def send(self, outgoing: Sequence[Outgoing]) -> None:
-        await asyncio.to_thread(self._append, b"".join(as_json(each) + b"\n" for each in outgoing))
+        lines = b"".join(as_json(each) + b"\n" for each in outgoing)
+        if await asyncio.to_thread(self._is_regular):
+            await asyncio.to_thread(self._append, lines, is_regular=True)
+        else:  # /dev/stdout or a pipe, which blocks for as long as nobody reads it
+            await in_own_thread(lambda: self._append(lines, is_regular=False))
 
-    def _append(self, lines: bytes) -> None:
+    def _is_regular(self) -> bool:
+        return self._path.is_file() or not self._path.exists()
+
+    def _append(self, lines: bytes, is_regular: bool) -> None:
         self._path.parent.mkdir(parents=True, exist_ok=True)
-        is_regular = self._path.is_file() or not self._path.exists()  # it may be /dev/stdout or a pipe
         with self._path.open("a+b" if is_regular else "ab") as file:
             # Several sinks and workers may name one file, and must not mend each other's unfinished lines.
             with suppress(OSError):  # some devices and file systems have no locks

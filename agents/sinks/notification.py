@@ -1,14 +1,13 @@
 """Send alerts to chats, mailboxes and pagers, through Apprise."""
 
 import asyncio
-import threading
-from collections.abc import Callable, Sequence
-from concurrent.futures import Future
+from collections.abc import Sequence
 
 from agents.config.sinks import AppriseSinkSettings
 from agents.sinks.apprise_service import Service
 from agents.sinks.base import Sink, SinkError, UnacceptableError
 from agents.sinks.cloudevent import delivery_id
+from agents.sinks.threads import in_own_thread
 from pipeline.alerts import Alert
 from pipeline.templates import inert
 from tables.sink_ledger import Outgoing
@@ -54,7 +53,7 @@ async def _notify(service: Service, alert: Alert) -> SinkError | None:
     title = f"[RESOLVED] {alert.summary}" if is_over else f"[{standing}{alert.severity}] {alert.summary}"
     kind = "success" if is_over else _KIND_BY_SEVERITY.get(alert.severity.lower(), "warning")
     try:
-        await _in_own_thread(lambda: service.notify(title, _body(alert), kind, alert.key))
+        await in_own_thread(lambda: service.notify(title, _body(alert), kind, alert.key))
     except SinkError as error:
         return error
     return None
@@ -71,19 +70,3 @@ def _body(alert: Alert) -> str:
     return f"{alert.description}\n\n".lstrip() + "\n".join(
         f"{name}: {fact}" for name, fact in facts.items() if fact
     )
-
-
-async def _in_own_thread(work: Callable[[], None]) -> None:
-    """A service that hangs must take no thread from other sinks, nor keep the process from ending."""
-    done: Future[None] = Future()
-
-    def run() -> None:
-        if done.set_running_or_notify_cancel():
-            try:
-                work()
-                done.set_result(None)
-            except Exception as error:
-                done.set_exception(error)
-
-    threading.Thread(target=run, daemon=True).start()
-    await asyncio.wrap_future(done)

@@ -1,5 +1,6 @@
 import asyncio
 import fcntl
+import os
 from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
@@ -7,6 +8,8 @@ import pytest
 from agents.config.sinks import FileSinkSettings
 from agents.sinks.file import FileSink
 from tables.sink_ledger import Outgoing
+from tests.sinks.rules import IDS, rule
+from tests.support.records import change
 
 LINE = b'{"deliveryId":"a","seq":1}\n'
 
@@ -63,3 +66,12 @@ def test_a_line_that_another_worker_is_writing_is_not_taken_for_torn(tmp_path):
         other.close()
 
     assert path.read_bytes() == 2 * LINE
+
+
+def test_a_pipe_that_nobody_reads_does_not_keep_the_server_from_stopping(serve, tmp_path):
+    os.mkfifo(tmp_path / "alerts.jsonl")
+    site = serve(more=rule("hosts", IDS, ["file"])).start()
+    site.send(change("a"))
+    site.until(lambda: site.api("ops").ok("GET", "/v1/status")["sinks"][0]["backlog"])
+
+    assert site.services[0].stop() == 0
