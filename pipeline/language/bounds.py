@@ -25,6 +25,14 @@ def state_bound(program: Program) -> Bound:
     return Bound(entries, False, words)
 
 
+def tallied_functions(program: Program) -> list[str]:
+    """Those of its aggregates that keep each distinct value."""
+    assert program.summary
+    fixed = _FIXED_IN_WINDOWS if program.windowing else _FIXED_IN_VIEWS
+    functions = dict.fromkeys(aggregate.function for aggregate in program.summary.aggregates)
+    return [function for function in functions if function not in fixed]
+
+
 def _needs(program: Program) -> tuple[int | None, str]:
     if program.windowing:
         return _window(program)
@@ -51,7 +59,7 @@ def _window(program: Program) -> tuple[int | None, str]:
     assert program.windowing and program.summary
     size, step, grace = program.windowing.size, program.windowing.step, program.windowing.grace
     panes = -(-(size + grace) // step) * (2 if size % step else 1)
-    tallied = any(aggregate.function not in _FIXED_IN_WINDOWS for aggregate in program.summary.aggregates)
+    tallied = bool(tallied_functions(program))
     each = "one entry for each group" if program.summary.keys else "one entry"
     each += ", and one for each distinct value of a count_distinct or percentile," * tallied
     words = f"{each} in each of at most {panes:,} open pane{'s' * (panes != 1)} of time"
@@ -61,7 +69,7 @@ def _window(program: Program) -> tuple[int | None, str]:
 def _grouped_view(program: Program) -> tuple[int | None, str]:
     assert program.summary
     per_group = 1 if program.limit is None else 2
-    tallied = any(aggregate.function not in _FIXED_IN_VIEWS for aggregate in program.summary.aggregates)
+    tallied = bool(tallied_functions(program))
     words = ("one entry", "two entries")[per_group - 1]
     words += " for each group" if program.summary.keys else " for the one group"
     words += ", and one for each distinct value of a min, max, count_distinct or percentile" * tallied

@@ -1,6 +1,5 @@
 """Make a plan's nodes as the parser recognises each rule of the grammar."""
 
-import typing
 from typing import Any
 
 from lark import Token, Transformer
@@ -16,30 +15,15 @@ def _place(*children: Any) -> Place:
     """From the first token or node among the children to the last."""
     present = [child for child in children if child is not None]
     first, last = present[0], present[-1]
-    return _place_of(first[0] if type(first) is tuple else first)[0], _place_of(
-        last[-1] if type(last) is tuple else last
-    )[1]
+    start, _ = _place_of(first[0] if type(first) is tuple else first)
+    _, end = _place_of(last[-1] if type(last) is tuple else last)
+    return start, end
 
 
 def _place_of(child: Token | Node) -> Place:
     if isinstance(child, Node):
         return child.place or (0, 0)
     return child.start_pos or 0, child.end_pos or 0
-
-
-def _logic(operator: typing.Literal["and", "or"], children: Children) -> Expression:
-    items: list[Expression] = []
-    for child in children:
-        items += child.items if isinstance(child, plan.Logic) and child.operator == operator else [child]
-    return plan.Logic(operator, tuple(items), place=_place(*children))
-
-
-def _arithmetic(children: Children) -> Expression:
-    operators, items = tuple(map(str, children[1::2])), tuple(children[::2])
-    first = items[0]
-    if isinstance(first, plan.Arithmetic) and (first.operators[0] in "+-") == (operators[0] in "+-"):
-        operators, items = first.operators + operators, first.items + items[1:]
-    return plan.Arithmetic(operators, items, place=_place(*children))
 
 
 def _require_aliases(columns: tuple[Column, ...]) -> tuple[Column, ...]:
@@ -128,10 +112,10 @@ class PlanBuilder(Transformer[Token, plan.Plan]):
         return Step("then", name, condition, unless, place=_place(*children))
 
     def expression(self, children: Children) -> Expression:
-        return _logic("or", children)
+        return plan.logic("or", children, _place(*children))
 
     def conjunction(self, children: Children) -> Expression:
-        return _logic("and", children)
+        return plan.logic("and", children, _place(*children))
 
     def not_(self, children: Children) -> Expression:
         return plan.Not(children[1], place=_place(*children))
@@ -160,15 +144,12 @@ class PlanBuilder(Transformer[Token, plan.Plan]):
         return plan.Matches(value, pattern, place=_place(*children))
 
     def sum(self, children: Children) -> Expression:
-        return _arithmetic(children)
+        return plan.arithmetic(tuple(map(str, children[1::2])), tuple(children[::2]), _place(*children))
 
     product = sum
 
     def negate(self, children: Children) -> Expression:
-        item = children[1]
-        if isinstance(item, plan.Literal) and type(item.value) in (int, float):
-            return plan.Literal(-typing.cast(float, item.value), place=_place(*children))
-        return plan.Negate(item, place=_place(*children))
+        return plan.negation(children[1], _place(*children))
 
     def field(self, children: Children) -> Expression:
         return plan.Field(tuple(child.value for child in children), place=_place(*children))

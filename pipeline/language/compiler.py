@@ -1,7 +1,6 @@
 """Check a plan against its parameters, limits and principal, and compile it stage by stage."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from itertools import takewhile
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -100,7 +99,7 @@ class _Compiler:
 
     def compile(self) -> Program:
         program, stages = self._program, self._program.plan.stages
-        first = [stage.condition for stage in takewhile(_is_where, stages) if isinstance(stage, plan.Where)]
+        first = plan.first_conditions(program.plan)
         if first:
             program.where = all_of([self._expressions.condition(node) for node in first]).evaluate
         of_the_source, having = self._expressions, []
@@ -260,10 +259,6 @@ class _Compiler:
 
     def _within(self, scope: Scope) -> ExpressionCompiler:
         return ExpressionCompiler(scope, self._parameters, self._regexes)
-
-
-def _is_where(stage: plan.Stage) -> bool:
-    return isinstance(stage, plan.Where)
 
 
 def _check_alias_uses(keys: Sequence[plan.SortKey], columns: Sequence[Column]) -> None:

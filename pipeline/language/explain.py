@@ -1,13 +1,12 @@
 """What a query does and what it costs, as JSON. It names parameters, but shows no string of theirs."""
 
 from collections.abc import Mapping, Sequence
-from itertools import takewhile
 from typing import Any, NamedTuple
 
 from pipeline.access import Grants
 from pipeline.entries import JsonObject
 from pipeline.language import plan
-from pipeline.language.bounds import state_bound
+from pipeline.language.bounds import state_bound, tallied_functions
 from pipeline.language.expressions import ExpressionCompiler
 from pipeline.language.hashing import query_hash
 from pipeline.language.parameters import Parameters
@@ -106,9 +105,7 @@ def _source(program: Program, grants: Grants) -> _Work:
 
 
 def _filters(program: Program, parameters: Mapping[str, Any], grants: Grants) -> list[_Work]:
-    """The `where` stages that come first."""
-    stages = takewhile(lambda stage: isinstance(stage, plan.Where), program.plan.stages)
-    conditions = [stage.condition for stage in stages if isinstance(stage, plan.Where)]
+    conditions = plan.first_conditions(program.plan)
     if program.plan.source == "insights":
         return [_Work([], ["tried on every visible revision"]) for _ in conditions]
     scope = EventScope(grants.everything) if program.plan.source == "events" else ResourceScope()
@@ -162,10 +159,7 @@ def _window(program: Program) -> _Work:
 
 
 def _summarize(program: Program) -> _Work:
-    assert program.summary
-    running = ("count", "sum", "avg", "min", "max") if program.windowing else ("count", "sum", "avg")
-    functions = dict.fromkeys(aggregate.function for aggregate in program.summary.aggregates)
-    if tallied := [function for function in functions if function not in running]:
+    if tallied := tallied_functions(program):
         return _Work(["ordered values"], [f"keeps each distinct value for {', '.join(tallied)}"])
     return _Work([], ["keeps running results only"])
 

@@ -1,7 +1,7 @@
 """A query as a tree: one node for each thing that its text says, and nothing else."""
 
 import typing
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import ClassVar
 
 from msgspec import Struct
@@ -193,11 +193,48 @@ class Plan(Node):
 DEFAULT_PARTITION: tuple[Expression, ...] = (Field(("resource", "id")),)
 
 
+def first_conditions(query: Plan) -> list[Expression]:
+    """Of the `where` stages that come before any other."""
+    conditions = []
+    for stage in query.stages:
+        if not isinstance(stage, Where):
+            break
+        conditions.append(stage.condition)
+    return conditions
+
+
 def partition_of(stage: Match, source: str) -> tuple[Expression, ...]:
     """An insight has no resource, so there the default stands for its id."""
     if source == "insights" and stage.partition == DEFAULT_PARTITION:
         return (Field(("insight", "insightId")),)
     return stage.partition
+
+
+# These give the one form of what can be written in several ways, so that text and JSON make equal plans.
+
+
+def logic(
+    operator: typing.Literal["and", "or"], operands: Sequence[Expression], place: Place | None = None
+) -> Expression:
+    items: list[Expression] = []
+    for item in operands:
+        items += item.items if isinstance(item, Logic) and item.operator == operator else [item]
+    return Logic(operator, tuple(items), place=place) if len(items) > 1 else items[0]
+
+
+def arithmetic(
+    operators: tuple[str, ...], items: tuple[Expression, ...], place: Place | None = None
+) -> Expression:
+    first = items[0]
+    if isinstance(first, Arithmetic) and (first.operators[0] in "+-") == (operators[0] in "+-"):
+        operators, items = first.operators + operators, first.items + items[1:]
+    return Arithmetic(operators, items, place=place)
+
+
+def negation(item: Expression, place: Place | None = None) -> Expression:
+    if isinstance(item, Literal) and type(item.value) in (int, float):
+        return Literal(-typing.cast(float, item.value), place=place)
+    return Negate(item, place=place)
 
 
 def nodes(root: Node) -> Iterator[Node]:

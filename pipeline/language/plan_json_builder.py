@@ -72,36 +72,16 @@ def _expression(node: schema.Expression | str) -> Expression:
         case schema.Not(item):
             return plan.Not(_expression(item))
         case schema.And(items):
-            return _logic("and", list(map(_expression, items)))
+            return plan.logic("and", list(map(_expression, items)))
         case schema.Or(items):
-            return _logic("or", list(map(_expression, items)))
+            return plan.logic("or", list(map(_expression, items)))
         case schema.Arithmetic(operators, items):
-            return _arithmetic(tuple(operators), tuple(map(_expression, items)))
+            return plan.arithmetic(tuple(operators), tuple(map(_expression, items)))
         case schema.Negate(item):
-            return _negate(_expression(item))
+            return plan.negation(_expression(item))
         case schema.Call(function, arguments):
             return plan.Call(function, tuple(map(_expression, arguments)))
     raise AssertionError(node)
-
-
-def _logic(operator: typing.Literal["and", "or"], operands: list[Expression]) -> Expression:
-    items: list[Expression] = []
-    for item in operands:
-        items += item.items if isinstance(item, plan.Logic) and item.operator == operator else [item]
-    return plan.Logic(operator, tuple(items)) if len(items) > 1 else items[0]
-
-
-def _arithmetic(operators: tuple[str, ...], items: tuple[Expression, ...]) -> Expression:
-    first = items[0]
-    if isinstance(first, plan.Arithmetic) and (first.operators[0] in "+-") == (operators[0] in "+-"):
-        return plan.Arithmetic(first.operators + operators, first.items + items[1:])
-    return plan.Arithmetic(operators, items)
-
-
-def _negate(item: Expression) -> Expression:
-    if isinstance(item, plan.Literal) and type(item.value) in (int, float):
-        return plan.Literal(-typing.cast(float, item.value))
-    return plan.Negate(item)
 
 
 def _column(column: str | schema.FieldColumn | schema.AggregateColumn | schema.ExpressionColumn) -> Column:
