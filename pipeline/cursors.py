@@ -15,7 +15,6 @@ from pipeline.restores import Restore
 KEY_PREFIX_BYTES = 72
 SALT_BYTES = 8
 _GRANTS_BYTES = 8
-_encode = msgspec.msgpack.Encoder().encode
 
 
 class Mark(Struct, array_like=True, frozen=True):
@@ -96,7 +95,7 @@ class Cursors:
 
     def seal(self, mark: Mark, salt: bytes = bytes(SALT_BYTES)) -> str:
         """With a random salt, nobody can tell from two cursors whether the log moved between them."""
-        keyring, packed = self._keyring(), _encode(mark)
+        keyring, packed = self._keyring(), msgspec.msgpack.encode(mark)
         plain = self._grants + salt + bytes([len(packed)]) + packed
         context = self._context(type(mark), keyring.restores[-1] if keyring.restores else None)
         return keyring.seal(plain.ljust(mark.padded_to, b"\0"), context)
@@ -139,4 +138,4 @@ _PURPOSES: dict[type[Mark], bytes] = {FeedMark: b"feed ", DeliveryMark: b"delive
 def delivery_cursors(
     keyring: Callable[[], Keyring], key: str, principal: str | None, grants_digest: bytes
 ) -> Cursors:
-    return Cursors(keyring, _encode([key, principal]), grants_digest)
+    return Cursors(keyring, msgspec.msgpack.encode([key, principal]), grants_digest)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, Literal
 
+import msgspec
 from msgspec import Struct
 
 from pipeline.access import EVERYTHING, Grants, union
@@ -41,3 +42,6 @@ class Delivery(Struct, rename="camel", omit_defaults=True, gc=False):
     partial: bool = False
     subscription: str | None = None
     cursor: str | None = None
+
+
+decode_delivery = msgspec.json.Decoder(Delivery).decode

@@ -1,16 +1,13 @@
 """Check stored deliveries once more as they go out, so that a backlog cannot outlast a revocation."""
 
 from hashlib import blake2b
-from typing import Any
 
 import msgspec
 
 from pipeline.access import Grants
-from pipeline.deliveries import Delivery, Shown
+from pipeline.deliveries import Delivery, Shown, decode_delivery
 
 _VIEW_KINDS = ("enter", "update", "leave")
-_encode = msgspec.json.Encoder().encode
-_decode = msgspec.json.Decoder(Delivery).decode
 
 
 class Recheck:
@@ -31,14 +28,14 @@ class Recheck:
     ) -> bytes | None:
         """What may be sent of a delivery, if anything. `made_under` is None if these grants cover those."""
         if kind == "notice":
-            return delivery if made_under is None else self._encode(_decode(delivery))
+            return delivery if made_under is None else self._without_hidden_seq(decode_delivery(delivery))
         allowed = made_under is None or self._allows(shown, made_under)
         # A reader that joined late may never have had the row that it now loses.
         in_doubt = self._joined_late and kind == "leave" and not (allowed and self._sees(shown or ()))
         if kind not in _VIEW_KINDS or (allowed and not self._unseen and not in_doubt):
             return delivery if allowed else None
-        decoded = _decode(delivery)
-        key = _encode(decoded.key)
+        decoded = decode_delivery(delivery)
+        key = msgspec.json.encode(decoded.key)
         if kind != "leave" and not allowed:
             self._unseen.setdefault(key, kind)
             return None
@@ -50,12 +47,12 @@ class Recheck:
             return None
         if unseen == "update" or in_doubt:
             decoded.row = None
-        return self._encode(decoded)
+        return self._without_hidden_seq(decoded)
 
-    def _encode(self, delivery: Delivery) -> bytes:
+    def _without_hidden_seq(self, delivery: Delivery) -> bytes:
         if not self.grants.everything:
             delivery.global_seq = None
-        return _encode(delivery)
+        return msgspec.json.encode(delivery)
 
     def _allows(self, shown: Shown | None, made_under: Grants) -> bool:
         """What was made for a principal who saw everything carries globalSeq, which counts hidden events."""
@@ -69,9 +66,9 @@ class Recheck:
 
 def withheld_notice(last_withheld: bytes) -> bytes:
     """Stands in for a stretch of withheld deliveries, under the seq of the last of them."""
-    last: Any = _decode(last_withheld)
+    last = decode_delivery(last_withheld)
     identity = blake2b(last.delivery_id.encode(), digest_size=16, person=b"withheld").hexdigest()
     message = "the principal's grants have shrunk, so deliveries up to this seq were withheld"
     notice = Delivery(identity, last.seq, None, last.phase, "notice", code="withheld", message=message)
     notice.subscription = last.subscription
-    return _encode(notice)
+    return msgspec.json.encode(notice)

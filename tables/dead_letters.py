@@ -16,7 +16,6 @@ from tables.database import Table, Writes
 # _LETTERS: id -> Letter        _KNOWN: a record's digest -> nothing        _NEXT: the next id
 _LETTERS, _KNOWN, _NEXT = b"l", b"k", b"n"
 _EXPIRED_AT_ONCE = 1000
-_encode = msgspec.msgpack.Encoder().encode
 
 
 class Letter(Struct, array_like=True):
@@ -62,7 +61,7 @@ class LetterTable:
             letter = _letter(number, wall, reject)
             known = _known_key(letter)
             if known not in writes and self._table.get(known) is None:
-                writes |= {known: b"", _LETTERS + int_key(number): _encode(letter)}
+                writes |= {known: b"", _LETTERS + int_key(number): msgspec.msgpack.encode(letter)}
                 number += 1
         return [*writes.items(), (_NEXT, int_key(number))]
 
@@ -91,4 +90,4 @@ def _storable(text: str) -> str:
 
 
 def _known_key(letter: Letter) -> bytes:
-    return _KNOWN + blake2b(_encode(letter.record), digest_size=16).digest()
+    return _KNOWN + blake2b(msgspec.msgpack.encode(letter.record), digest_size=16).digest()

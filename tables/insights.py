@@ -14,7 +14,6 @@ _REVISIONS, _THROUGH = b"r", b"n"
 Index = Literal["log", "status", "subject", "evidence"]
 _LETTERS: dict[Index, bytes] = {"log": b"q", "status": b"t", "subject": b"s", "evidence": b"e"}
 
-_encode = msgspec.json.Encoder().encode
 _decode = msgspec.json.Decoder(Revision).decode
 
 
@@ -22,7 +21,10 @@ def revision_writes(revisions: Sequence[tuple[str, int, Revision | None]], batch
     """They end with the number of their batch, by which a follower knows that it has them all."""
     if not revisions:
         return []
-    writes = {_key(name, number): None if each is None else _encode(each) for name, number, each in revisions}
+    writes = {
+        _key(name, number): None if each is None else msgspec.json.encode(each)
+        for name, number, each in revisions
+    }
     return [*writes.items(), (_THROUGH, int_key(batch))]
 
 

@@ -17,7 +17,6 @@ from pipeline.ordering import int_from_key, int_key, prefix_end
 from tables.database import Table, Writes
 
 T = TypeVar("T")
-_encode = msgspec.json.Encoder().encode
 
 
 class Route(NamedTuple):
@@ -164,7 +163,7 @@ class Section(Generic[T]):
         key = self._key(route, name)
         existed = route in self._bounds and self._ledger.read(key) is not None
         if existed or value is not None:
-            self._ledger.write(key, None if value is None else _encode(value))
+            self._ledger.write(key, None if value is None else msgspec.json.encode(value))
             self._count(route, name, (value is not None) - existed)
 
     def append(self, route: Route, value: T) -> None:

@@ -63,7 +63,6 @@ _read_headers = msgspec.json.Decoder(list[Raw] | dict[str, Raw] | None).decode
 _read_string = msgspec.json.Decoder(str).decode
 _read_topic = msgspec.json.Decoder(str | None).decode
 _read_number = msgspec.json.Decoder(_Int64 | None, strict=False).decode
-_write = msgspec.json.Encoder().encode
 
 
 def dump_line(record: Record) -> bytes:
@@ -78,7 +77,7 @@ def dump_line(record: Record) -> bytes:
     if record.headers:
         fields["headers"] = list(chain.from_iterable((name, _quote(value)) for name, value in record.headers))
     fields = {name: value for name, value in fields.items() if value is not None}
-    return _write({**fields, "key": _quote(record.key), "payload": _quote(record.value)}) + b"\n"
+    return msgspec.json.encode({**fields, "key": _quote(record.key), "payload": _quote(record.value)}) + b"\n"
 
 
 def read_object(text: bytes, place: str) -> PlainRecord:
@@ -193,7 +192,7 @@ def _quote(data: bytes | None) -> Raw | None:
     """Like kcat, escape what JSON requires and leave all other bytes as they are, UTF-8 or not."""
     if data is None:
         return None
-    return Raw(_write(data.decode("latin-1")).decode().encode("latin-1"))
+    return Raw(msgspec.json.encode(data.decode("latin-1")).decode().encode("latin-1"))
 
 
 def _unquote(json: Raw) -> bytes | None:

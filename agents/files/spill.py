@@ -17,7 +17,6 @@ _BLOCK_BYTES = 32 * 1024
 _UNWRITTEN_BYTES = 8 * 1024 * 1024
 _LENGTH_BYTES = 4
 
-_encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(
     tuple[
         int,
@@ -57,7 +56,7 @@ class Spill:
 
     def append(self, queue: SpilledQueue, number: int, record: PlainRecord) -> None:
         place = record.place.encode(errors="surrogatepass")  # a file's name need not be UTF-8
-        packed = _encode((number, *msgspec.structs.astuple(record)[:-2], place, record.fault))
+        packed = msgspec.msgpack.encode((number, *msgspec.structs.astuple(record)[:-2], place, record.fault))
         queue.tail += len(packed).to_bytes(_LENGTH_BYTES)
         queue.tail += packed
         self._unwritten += _LENGTH_BYTES + len(packed)

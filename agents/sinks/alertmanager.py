@@ -8,7 +8,8 @@ from agents.clock import wall_clock
 from agents.config.sinks import AlertmanagerSinkSettings
 from agents.sinks.base import Sink
 from agents.sinks.endpoint import Endpoint
-from agents.sinks.wording import decode_delivery, view_key
+from agents.sinks.wording import view_key
+from pipeline.deliveries import decode_delivery
 from pipeline.entries import JsonObject
 from pipeline.templates import inert
 from pipeline.times import format_time

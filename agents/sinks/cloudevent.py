@@ -9,7 +9,6 @@ from pipeline.times import format_time
 from tables.sink_ledger import Outgoing
 
 CONTENT_TYPE = "application/cloudevents+json"
-_encode = msgspec.json.Encoder().encode
 
 
 class _Identified(Struct, rename="camel", gc=False):
@@ -25,7 +24,7 @@ def delivery_id(outgoing: Outgoing) -> str:
 
 def cloudevent(outgoing: Outgoing, source: str) -> bytes:
     """The delivery is embedded as it is stored, without being decoded."""
-    return _encode(
+    return msgspec.json.encode(
         {
             "specversion": "1.0",
             "id": delivery_id(outgoing),
@@ -47,4 +46,4 @@ def without_rows(outgoing: Outgoing) -> Outgoing:
     kept = {
         name: value for name, value in delivery.items() if len(value) <= 4096 and name not in ("row", "rows")
     }
-    return replace(outgoing, delivery=Raw(_encode({**kept, "truncated": True})))
+    return replace(outgoing, delivery=Raw(msgspec.json.encode({**kept, "truncated": True})))

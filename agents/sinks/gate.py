@@ -9,8 +9,9 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from agents.sinks.base import Sink
-from agents.sinks.wording import STATUS_OF, decode_delivery, describe
+from agents.sinks.wording import STATUS_OF, describe
 from pipeline.alerts import Alerting, Throttle
+from pipeline.deliveries import decode_delivery
 from pipeline.ordering import int_key
 from tables.shard_store import Run
 from tables.sink_ledger import Edit, Lane, Ledger, OpenAlert, Outgoing, Route

@@ -10,9 +10,9 @@ from msgspec.structs import replace
 
 from agents.config.sinks import InsightSinkSettings
 from agents.sinks.base import Sink
-from agents.sinks.wording import decode_delivery, template_fields
+from agents.sinks.wording import template_fields
 from pipeline.access import NOTHING
-from pipeline.deliveries import sight_of
+from pipeline.deliveries import decode_delivery, sight_of
 from pipeline.entries import Definition
 from pipeline.errors import TailwatchError
 from pipeline.insights.ledger import Author, Propose

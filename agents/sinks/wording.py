@@ -10,7 +10,7 @@ from msgspec import Raw
 from msgspec.structs import replace
 
 from pipeline.alerts import Alert, Alerting, Status
-from pipeline.deliveries import Delivery
+from pipeline.deliveries import Delivery, decode_delivery
 from pipeline.ordering import order_key
 from pipeline.templates import fill, inert
 from pipeline.times import format_time
@@ -20,7 +20,6 @@ STATUS_OF: dict[str, Status] = {"enter": "firing", "update": "firing", "leave": 
 _PLAIN = Alerting()
 _LINES = 20
 _TEXT_LENGTH = 4000
-decode_delivery = msgspec.json.Decoder(Delivery).decode
 
 
 def alert_key(incarnation: str, delivery: Delivery) -> str:

@@ -13,8 +13,9 @@ from standardwebhooks import Webhook
 from agents.config.sinks import AppriseSinkSettings
 from agents.sinks.base import SinkError
 from agents.sinks.notification import AppriseSink
-from agents.sinks.wording import decode_delivery, describe
+from agents.sinks.wording import describe
 from pipeline.alerts import Alerting
+from pipeline.deliveries import decode_delivery
 from tables.sink_ledger import Outgoing
 from tests.api.conftest import site_maker
 from tests.sinks.rules import FAILED, IDS, failed, ready, rule
