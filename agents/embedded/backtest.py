@@ -40,6 +40,16 @@ class Backtest:
                 subscription.load((), None, 0, last=True)
             self._engine.add(subscription)
 
+    @property
+    def clock(self) -> int:
+        """It moves once the last step of a batch has been taken."""
+        return self._tables.head.clock
+
+    @property
+    def next_due(self) -> int | None:
+        """The earliest clock at which a subscription may have something to do."""
+        return min((due for due in self._engine.members.values() if due is not None), default=None)
+
     def feed(self, records: Sequence[Record]) -> Iterator[Step]:
         while records:
             draft = self._draft()
@@ -47,14 +57,21 @@ class Backtest:
             yield Step([], draft.rejects)
             yield from self._apply(draft)
 
+    def tick(self, time: int) -> Iterator[Step]:
+        draft = self._draft()
+        draft.tick(time)
+        yield from self._apply(draft)
+
     def finish(self, until: int | None) -> Iterator[Step]:
         if until is not None:
-            draft = self._draft()
-            draft.tick(until)
-            yield from self._apply(draft)
-        yield self._take()
+            yield from self.tick(until)
+        yield self.take()
         self._engine.end()
-        yield self._take()
+        yield self.take()
+
+    def take(self) -> Step:
+        """What has been delivered and not yet given out, such as a view's totals before any event."""
+        return Step([delivery for _, delivery in self._outbox.take()])
 
     def close(self) -> None:
         self._tables.close()
@@ -66,11 +83,8 @@ class Backtest:
         batch = draft.batch()
         while (left := batch.head.seq - self._engine.position) > 0:
             self._engine.apply(batch.entries[-left:])
-            yield self._take()
+            yield self.take()
         self._tables.append(batch, draft.accepted)
-
-    def _take(self) -> Step:
-        return Step([delivery for _, delivery in self._outbox.take()])
 
 
 def _incarnation(definition: Definition) -> str:

@@ -16,6 +16,7 @@ from agents.config.kinds import LocalPath
 from agents.config.policy import Policy
 from agents.config.settings import SubscriptionSettings, SubscriptionsFile
 from agents.config.subscriptions import Checked, check_all
+from agents.embedded.backtest import Backtest
 from agents.files.merge import read_files
 from agents.rule_tests.compare import Line, compare
 from agents.rule_tests.file import INLINE, Case, CaseFile
@@ -101,22 +102,23 @@ def _run(
     until = case.until.since(start) if case.until else LATEST
     if any(each.at and each.at.since(start) > until for each in chain(*case.expect.values())):
         raise _refusal("a delivery is expected after `until`")
-    with closing(TimedBacktest(subscriptions, settings, start)) as backtest:
+    with closing(Backtest(subscriptions, settings)) as backtest:
+        timed = TimedBacktest(backtest, start)
         for time, record in records:
             if time > until:
                 raise _refusal(f"{record.place} arrives after `until`")
-            backtest.advance(time)
-            backtest.add(record)
-        backtest.advance(until)
+            timed.advance(time)
+            timed.add(record)
+        timed.advance(until)
     faults = []
-    if len(backtest.rejects) != case.rejected:
-        faults.append(f"rejected records: {len(backtest.rejects)}, but {case.rejected} expected")
-        faults += (f"{getattr(record, 'place', '')}: {cause}" for record, cause in backtest.rejects)
+    if len(timed.rejects) != case.rejected:
+        faults.append(f"rejected records: {len(timed.rejects)}, but {case.rejected} expected")
+        faults += (f"{getattr(record, 'place', '')}: {cause}" for record, cause in timed.rejects)
     elif not backtest.counts.events:
         faults.append("none of its records is an event")
     lines = {
         name: compare(
-            expected, [each for each in backtest.deliveries if each.delivery.subscription == name], start
+            expected, [each for each in timed.deliveries if each.delivery.subscription == name], start
         )
         for name, expected in case.expect.items()
     }
