@@ -5,8 +5,10 @@ from collections.abc import Iterable, Iterator
 from pipeline.decoding.records import PlainRecord
 
 
-def in_batches(records: Iterable[PlainRecord], length: int, weight: int) -> Iterator[list[PlainRecord]]:
-    """The last may be empty."""
+def in_batches(
+    records: Iterable[PlainRecord], length: int = 1000, weight: int = 4 * 1024 * 1024
+) -> Iterator[list[PlainRecord]]:
+    """The last may be empty. The defaults suit the sequencer."""
     batch: list[PlainRecord] = []
     size = 0
     for record in records:
