@@ -32,7 +32,10 @@ class InsightTable:
     def __init__(self, table: Table) -> None:
         self.table = table
         self.has_dropped_text = True
-        """Whether files on disk may still hold the text of an insight that was forgotten."""
+        """Whether files on disk may still hold the text of an insight that was forgotten.
+
+        They may at any start, since the last run may have ended before its purge.
+        """
 
     @property
     def through(self) -> int:

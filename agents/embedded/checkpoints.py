@@ -109,10 +109,8 @@ async def _lend(node: Node, reader: asyncio.StreamReader, writer: asyncio.Stream
     with ExitStack() as stack:
         try:
             folder = stack.enter_context(checkpoint_folder(node.settings.data_dir))
-            for database in (
-                node.replica.database,
-                *shards(),
-            ):  # leaves little for the checkpoint to wait for
+            # This leaves little for the checkpoint to wait for.
+            for database in (node.replica.database, *shards()):
                 await asyncio.to_thread(database.flush)
             if len(shards()) < node.settings.shards:
                 raise StorageError("it is starting or stopping; try again")

@@ -1,4 +1,4 @@
-"""What the HTTP API needs of a host."""
+"""What the HTTP API, the sinks and the monitoring need of a host."""
 
 import asyncio
 from abc import ABC, abstractmethod

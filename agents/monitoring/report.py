@@ -98,8 +98,8 @@ class WorkerReport(Part):
     max_delay_seconds: float
     kafka: KafkaReport | None
     connector: ConnectorReport | None = None
-    clock_skew_seconds: float = 0
     """Only the sequencer knows it, and only from a heartbeat topic."""
+    clock_skew_seconds: float = 0
     duties: list[DutyReport]
     shards: list[ShardReport]
     sinks: list[SinkReport]
