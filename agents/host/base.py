@@ -6,7 +6,7 @@ from collections.abc import Collection, Hashable, Mapping, Sequence
 
 from agents.audit.trail import AuditTrail
 from agents.host.node import Node
-from agents.monitoring.vitals import SEQUENCER, DutyState, KafkaState, Vitals, shard_duty, vitals_of
+from agents.monitoring.vitals import SEQUENCER, DutyState, KafkaState, Vitals, shard_duty
 from agents.sinks.base import Sink
 from agents.sinks.insight import InsightSink
 from pipeline.commands import Command
@@ -61,7 +61,7 @@ class Host(ABC):
 
     @property
     def vitals(self) -> Vitals:
-        return vitals_of(self.node)
+        return self.node.vitals
 
     @property
     def may_store_secrets(self) -> bool:

@@ -16,6 +16,7 @@ from agents.host.listeners import Listeners
 from agents.host.memory import adopt_budget
 from agents.host.restored import RestoredShardStore
 from agents.host.signals import Signal
+from agents.monitoring.vitals import Vitals
 from agents.sinks.base import Sink
 from agents.sinks.health import SinkCounts
 from pipeline.entries import Answer, Definition, JsonObject
@@ -38,6 +39,7 @@ class Node:
         self.settings = settings
         self.sinks = sinks
         self.sink_counts: defaultdict[str, SinkCounts] = defaultdict(SinkCounts)
+        self.vitals = Vitals()
         self.configured: Sequence[Definition] = ()
         self.access = Access(settings, load_policy(settings))
         self.replica = Replica(settings.data_dir / "replica", durability)

@@ -9,7 +9,6 @@ from copy import copy
 
 from agents.clock import wall_clock
 from agents.host.node import Node
-from agents.monitoring.vitals import vitals_of
 from pipeline.sequencer import Counts, Draft
 
 
@@ -29,7 +28,7 @@ class LogWriter(ABC):
             yield draft
             if not draft.is_empty:
                 await self.commit(draft)
-            vitals_of(self.node).count_records(before, draft.counts, draft.wall)
+            self.node.vitals.count_records(before, draft.counts, draft.wall)
 
     @abstractmethod
     async def commit(self, draft: Draft) -> None: ...

@@ -1,13 +1,14 @@
 """What a process notes as it runs, because it cannot be looked up later."""
 
 from collections import Counter
-from typing import Literal, NamedTuple
-from weakref import WeakKeyDictionary
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from msgspec.structs import asdict
 
-from agents.host.node import Node
 from pipeline.sequencer import Counts
+
+if TYPE_CHECKING:
+    from agents.host.node import Node
 
 SEQUENCER = "sequencer"
 Stage = Literal["running", "starting", "elsewhere"]
@@ -68,8 +69,5 @@ class Vitals:
             self.rejected_at = wall
 
 
-_vitals: WeakKeyDictionary[Node, Vitals] = WeakKeyDictionary()
-
-
-def vitals_of(node: Node) -> Vitals:
-    return _vitals.get(node) or _vitals.setdefault(node, Vitals())
+def vitals_of(node: "Node") -> Vitals:
+    return node.vitals
