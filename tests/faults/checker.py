@@ -26,7 +26,7 @@ def check(history, now):
     return [
         *broken_log,
         *_true_clock(batches, now),
-        *_every_record_once(history, [each for each in events if not getattr(each, "seeded", False)]),
+        *_every_record_once(history, [each for each in events if not each.seeded]),
         *_states_follow_on(events),
         *_losses_are_loud(history),
         *(() if broken_log else _deliveries_equal(history)),  # the core cannot run over a broken log

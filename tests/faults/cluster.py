@@ -1,10 +1,9 @@
 """Brokers of the harness's own. Each worker reaches them through links of its own, which can be cut."""
 
-import socket
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
 
 from tests.support.kafka.local import LocalKafka
+from tests.support.ports import reserving_addresses
 from tests.support.proxy import Link
 
 
@@ -12,13 +11,8 @@ class Cluster:
     def __init__(self, size, workers):
         # A broker tells a client of the listeners with the name by which that client came.
         names = ["PLAINTEXT", "CONTROLLER", *(f"WORKER{n}" for n in range(workers))]
-        with ExitStack() as reserved:
-
-            def address():
-                listener = reserved.enter_context(socket.create_server(("127.0.0.1", 0)))
-                return f"127.0.0.1:{listener.getsockname()[1]}"
-
-            nodes = [{name: address() for name in names} for _ in range(size)]
+        with reserving_addresses() as reserve:
+            nodes = [{name: reserve() for name in names} for _ in range(size)]
             self.links = [[Link(node[name]) for node in nodes] for name in names[2:]]
             """By worker, then broker."""
             self.brokers = [LocalKafka(settings=self._settings(nodes, number)) for number in range(size)]

@@ -17,8 +17,9 @@ from tests.faults.overseer import Overseer, StuckError
 from tests.faults.pager import Pager
 from tests.faults.recorder import Recorder
 from tests.faults.reference import reference
-from tests.faults.workload import HORIZON, SHARDS, Traffic, event_id, write_configuration
+from tests.faults.workload import HORIZON, SHARDS, Traffic, write_configuration
 from tests.support.processes import PATIENCE_SECONDS
+from tests.support.records import event_id
 
 SESSION_SECONDS = 4
 FIRST_PARTITIONS = 2

@@ -18,9 +18,10 @@ from tests.faults.history import History, Written
 from tests.faults.launched import Launched, happens
 from tests.faults.overseer import Overseer, StuckError
 from tests.faults.pager import Pager
-from tests.faults.workload import HORIZON, Traffic, event_id, write_configuration
+from tests.faults.workload import HORIZON, Traffic, write_configuration
 from tests.support.api import Api, free_port
 from tests.support.processes import json_lines
+from tests.support.records import event_id
 
 _STEPS = (
     "replica: before a write",

@@ -105,10 +105,6 @@ class Fact(NamedTuple):
     mark: str | None = None
 
 
-def event_id(record):
-    return dict(record.headers)["id"].decode()
-
-
 class Traffic:
     """A small fleet whose resources change, move between workspaces, and are deleted and replaced."""
 

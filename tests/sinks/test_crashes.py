@@ -14,8 +14,8 @@ from agents.embedded.host import EmbeddedHost
 from agents.host.shard_runner import ShardRunner
 from agents.sinks.base import Sink, SinkError, UnacceptableError
 from agents.sinks.parking import parked_in, parked_routes, send_again
-from agents.sinks.wording import decode_delivery
 from pipeline.commands import Pause
+from pipeline.deliveries import decode_delivery
 from tests.sinks.rules import FAILED, failed, ready
 
 

@@ -37,6 +37,17 @@ def eventually(look, describe=lambda: ""):
     return found
 
 
+def kill_when_we_die(pid):
+    """The pipe closes however this process ends, even by SIGKILL, when no exit handler would run."""
+    return subprocess.Popen(
+        ["sh", "-c", f"read _; kill -9 {pid}"],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    )
+
+
 def _as_text(line):
     try:
         record = json.loads(line)

@@ -29,6 +29,10 @@ def change(resource, data=None, *, workspace="prod", operation="updated", kind="
     return PlainRecord(wrap({} if operation == "deleted" else envelope), wrap(resource), headers, time)
 
 
+def event_id(record):
+    return dict(record.headers)["id"].decode()
+
+
 def delete(resource, **options):
     return change(resource, operation="deleted", **options)
 

@@ -5,10 +5,9 @@ from hashlib import sha256
 from uuid import uuid4
 
 from agents.clock import wall_clock
-from pipeline.decoding.records import PlainRecord
 from tests.support.api import Api, asking
 from tests.support.processes import Service, json_lines
-from tests.support.records import change
+from tests.support.records import change, event_id
 
 GRANTS = {
     "alice": 'grants = [{ workspace = "prod" }]',
@@ -141,7 +140,7 @@ class KafkaSite(Site):
     def send(self, *records):
         marker = change(f"marker-{uuid4()}", workspace="markers", operation="deleted", time=wall_clock())
         self.topics.send(self.source, [*records, marker])
-        found = asking("from events | where eventId = $id", parameters={"id": _event_id(marker)})
+        found = asking("from events | where eventId = $id", parameters={"id": event_id(marker)})
         for number, service in enumerate(self.services):
             service.until(
                 lambda n=number: self.api("ops", n).request("POST", "/v1/query", found).body.get("rows")
@@ -163,7 +162,3 @@ class KafkaSite(Site):
             prefix = "{self.prefix}"
             session_timeout = "6s"
         """
-
-
-def _event_id(record: PlainRecord):
-    return dict(record.headers)["id"].decode()

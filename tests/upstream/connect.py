@@ -5,9 +5,9 @@ import re
 import subprocess
 from pathlib import Path
 
-from tests.support.kafka.jars import tail
-from tests.support.kafka.local import _kill_when_we_die, java_command
-from tests.upstream.jars import debezium_jars
+from tests.support.kafka.jars import maven_jars, tail
+from tests.support.kafka.local import java_command
+from tests.support.processes import kill_when_we_die
 
 _JSON = "org.apache.kafka.connect.json.JsonConverter"
 _POSTGRES = "io.debezium.connector.postgresql"
@@ -45,7 +45,7 @@ class Connect:
         self._processes = []
         plugins = folder / "plugins"
         plugins.mkdir()
-        (plugins / "debezium").symlink_to(debezium_jars())
+        (plugins / "debezium").symlink_to(maven_jars("debezium", Path(__file__).with_name("pom.xml")))
         worker = {
             "bootstrap.servers": broker,
             "listeners": "http://127.0.0.1:0",
@@ -73,7 +73,7 @@ class Connect:
         with self._log_file.open("ab") as log:
             command = [*java_command(), "org.apache.kafka.connect.cli.ConnectStandalone", *self._files]
             process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
-        self._processes = [_kill_when_we_die(process.pid), process]
+        self._processes = [kill_when_we_die(process.pid), process]
 
     def kill(self):
         for process in self._processes:

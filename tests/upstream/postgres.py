@@ -8,8 +8,8 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
-from tests.support.kafka.local import _free_addresses, _kill_when_we_die
-from tests.support.processes import eventually
+from tests.support.api import free_port
+from tests.support.processes import eventually, kill_when_we_die
 from tests.support.programs import program
 
 
@@ -33,8 +33,7 @@ def running_postgres():
     # Debian keeps the server's programs off the PATH.
     initdb = program("initdb", *sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"), reverse=True))
     programs = Path(initdb).resolve().parent
-    (address,) = _free_addresses(1)
-    server = Postgres(programs, address.rpartition(":")[2])
+    server = Postgres(programs, str(free_port()))
     with tempfile.TemporaryDirectory(prefix="tailwatch-postgres-") as folder:
         how = {"cwd": folder, "stdin": subprocess.DEVNULL}
         if os.geteuid() == 0:  # which PostgreSQL refuses to be
@@ -50,7 +49,7 @@ def running_postgres():
             subprocess.Popen(
                 [programs / "postgres", "-D", "data", *settings], stderr=output, **how
             ) as process,
-            _kill_when_we_die(process.pid) as watchdog,
+            kill_when_we_die(process.pid) as watchdog,
         ):
             try:
                 eventually(lambda: "ready to accept connections" in log.read_text(), log.read_text)

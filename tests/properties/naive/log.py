@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, replace
 from tests.properties.naive.values import Time
 
 RESOURCE_FIELDS = "id type workspace_id org_id created_at updated_at reporter labels data".split()
-SESSION_FIELDS = "sessionId runId turnId toolCallId provenance payload".split()
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Find Java, and fetch Kafka's jars once."""
+"""Find Java, and fetch jars once."""
 
 import fcntl
 import hashlib
@@ -28,9 +28,13 @@ def find_java() -> str:
 
 
 def kafka_jars() -> Path:
-    """The directory of jars. It appears by a rename, so if it exists, it is whole."""
+    return maven_jars("kafka", _POM)
+
+
+def maven_jars(name: str, pom: Path) -> Path:
+    """The directory of a pom's dependencies. It appears by a rename, so if it exists, it is whole."""
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "tailwatch")
-    jars = cache / f"kafka-{hashlib.sha256(_POM.read_bytes()).hexdigest()[:12]}"
+    jars = cache / f"{name}-{hashlib.sha256(pom.read_bytes()).hexdigest()[:12]}"
     if jars.is_dir():
         return jars
     cache.mkdir(parents=True, exist_ok=True)
@@ -38,16 +42,16 @@ def kafka_jars() -> Path:
         fcntl.flock(lock, fcntl.LOCK_EX)  # Maven's local repository cannot take two downloads at once
         if not jars.is_dir():
             with tempfile.TemporaryDirectory(prefix="partial-", dir=cache) as scratch:
-                _download(Path(scratch, "jars"))
+                _download(pom, Path(scratch, "jars"))
                 Path(scratch, "jars").rename(jars)
     return jars
 
 
-def _download(target: Path) -> None:
+def _download(pom: Path, target: Path) -> None:
     maven = shutil.which("mvn")
     if maven is None:
-        raise BrokerUnavailableError("Kafka's jars are fetched with Maven, and there is no `mvn` on the PATH")
-    options = ["--batch-mode", "--quiet", f"--file={_POM}", f"-DoutputDirectory={target}"]
+        raise BrokerUnavailableError("The jars are fetched with Maven, and there is no `mvn` on the PATH")
+    options = ["--batch-mode", "--quiet", f"--file={pom}", f"-DoutputDirectory={target}"]
     result = subprocess.run(
         [maven, *options, "dependency:copy-dependencies"],
         stdin=subprocess.DEVNULL,
@@ -56,4 +60,4 @@ def _download(target: Path) -> None:
         text=True,
     )
     if result.returncode != 0:
-        raise BrokerUnavailableError(f"Maven could not fetch Kafka's jars:\n{tail(result.stdout)}")
+        raise BrokerUnavailableError(f"Maven could not fetch the jars of {pom}:\n{tail(result.stdout)}")

@@ -1,16 +1,17 @@
 """One KRaft node on loopback, as a child process."""
 
-import socket
 import subprocess
 import tempfile
 import time
 from collections.abc import Mapping
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
 from tests.support.kafka.jars import BrokerUnavailableError, find_java, kafka_jars, tail
 from tests.support.kafka.settings import SINGLE_NODE_SETTINGS
+from tests.support.ports import reserving_addresses
+from tests.support.processes import kill_when_we_die
 
 _HOST = "127.0.0.1"
 _CLUSTER_ID = "dGFpbHdhdGNoLXRlc3RzIQ"
@@ -63,7 +64,8 @@ class LocalKafka:
         self.client_key_file = self._directory / "client.key"
 
         listeners = list(_PROTOCOLS) if secure else ["PLAINTEXT", "CONTROLLER"]
-        self._addresses = dict(zip(listeners, _free_addresses(len(listeners)), strict=True))
+        with reserving_addresses() as reserve:
+            self._addresses = {name: reserve() for name in listeners}
         properties = SINGLE_NODE_SETTINGS | self._node_settings()
         if secure:
             properties |= self._issue_certificates() | self._sasl_settings()
@@ -98,7 +100,7 @@ class LocalKafka:
                 stderr=subprocess.STDOUT,
             )
         try:
-            self._watchdog = _kill_when_we_die(process.pid)
+            self._watchdog = kill_when_we_die(process.pid)
             self._wait_until_ready(process)
         except BaseException:
             self.kill()
@@ -218,21 +220,3 @@ class LocalKafka:
 def java_command() -> list[str]:
     """Runs the class of Kafka's that is named next."""
     return [find_java(), *_JAVA_OPTIONS, "-cp", str(kafka_jars() / "*")]
-
-
-def _free_addresses(count: int) -> list[str]:
-    """All are held at once, so that no two are the same."""
-    with ExitStack() as stack:
-        sockets = [stack.enter_context(socket.create_server((_HOST, 0))) for _ in range(count)]
-        return [f"{_HOST}:{each.getsockname()[1]}" for each in sockets]
-
-
-def _kill_when_we_die(pid: int) -> subprocess.Popen[bytes]:
-    """The pipe closes however this process ends, even by SIGKILL, when no exit handler would run."""
-    return subprocess.Popen(
-        ["sh", "-c", f"read _; kill -9 {pid}"],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-        start_new_session=True,
-    )
