@@ -25,13 +25,14 @@ class FileSink(Sink):
 
     async def send(self, outgoing: Sequence[Outgoing]) -> None:
         lines = b"".join(as_json(each) + b"\n" for each in outgoing)
-        if await asyncio.to_thread(self._is_regular):
-            await asyncio.to_thread(self._append, lines, is_regular=True)
-        else:  # /dev/stdout or a pipe, which blocks for as long as nobody reads it
+        if not await asyncio.to_thread(self._append_if_regular, lines):
+            # It is /dev/stdout or a pipe, which blocks for as long as nobody reads it.
             await in_own_thread(lambda: self._append(lines, is_regular=False))
 
-    def _is_regular(self) -> bool:
-        return self._path.is_file() or not self._path.exists()
+    def _append_if_regular(self, lines: bytes) -> bool:
+        if is_regular := self._path.is_file() or not self._path.exists():
+            self._append(lines, is_regular=True)
+        return is_regular
 
     def _append(self, lines: bytes, is_regular: bool) -> None:
         self._path.parent.mkdir(parents=True, exist_ok=True)
