@@ -192,6 +192,7 @@ def test_pages_of_any_size_join_up_to_the_naive_answer(host, shape):
 
 @pytest.mark.parametrize("shape", [*SHAPES, "summary"])
 def test_a_page_after_retention_is_the_same_or_has_expired(host, shape):
+    compared = 0
     for rng in examples(f"trimmed pages {shape}", 8):
         stream, log, pages = random_stream(rng), host.replica, []
         host.begin()
@@ -211,6 +212,8 @@ def test_a_page_after_retention_is_the_same_or_has_expired(host, shape):
                     map(as_read, after.rows), map(as_read, before.rows), (query, arguments, log.floor)
                 )
                 assert after.following == before.following
+                compared += 1
+    assert compared or shape in ("window", "pattern", "summary"), "only these need the whole history"
 
 
 def test_a_pattern_within_no_time_resumes_between_the_events_of_one_instant(host):
