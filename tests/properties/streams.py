@@ -113,9 +113,8 @@ def record_of(change):
 def _kessel_change(rng, event_id, resource_id, time, arrival):
     operation = rng.choices(["created", "updated", "deleted"], [2, 6, 1.3])[0]
     if operation == "deleted" and rng.random() < 0.5:
-        return Change(
-            event_id, operation, arrival, arrival, {"id": resource_id}
-        )  # a real one has no envelope
+        # A real delete has no envelope.
+        return Change(event_id, operation, arrival, arrival, {"id": resource_id})
     reported = {"id": resource_id, "type": rng.choices(TYPES, [4, 1])[0]}
     if operation != "deleted":
         optional = [

@@ -92,10 +92,9 @@ def test_ten_times_the_duration_takes_the_same_state(shape):
     """The same twenty seconds of traffic come round again and again."""
     for rng in examples(f"steady {shape}", 4):
         query = random_query(rng, shape)
+        # These words make keys that are new each round, or out of step with it.
         while any(word in query.text for word in ("time", "updated_at", "eventId", "every", "7s")):
-            query = random_query(
-                rng, shape
-            )  # those make keys that are new each round, or out of step with it
+            query = random_query(rng, shape)
         period = [(rng.randrange(20) * 1000, random_data(rng), rng.choice(IDS)) for _ in range(8)]
         period.sort(key=lambda item: item[0])
         stream = [

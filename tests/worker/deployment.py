@@ -19,6 +19,7 @@ grants = [{ workspace = "staging", types = ["host"] }]
 all = true
 """
 
+IDS = {"ids": ("ops", "from events | project resource.id as id")}
 EVERY_SHAPE = {
     "deletes": ("bob", 'from events | where event.operation = "deleted" | project eventId, resource.id'),
     "moves": (

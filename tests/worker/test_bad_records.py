@@ -7,10 +7,9 @@ import pytest
 from pipeline.decoding.records import MAX_RECORD_BYTES
 from tests.monitoring.scraping import scrape
 from tests.support.records import change, delete, padded
+from tests.worker.deployment import IDS
 
 pytestmark = pytest.mark.kafka
-
-IDS = {"ids": ("ops", "from events | project resource.id as id")}
 
 
 def facts(letter):

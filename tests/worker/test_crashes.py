@@ -12,11 +12,9 @@ from agents.traffic.generator import Traffic
 from pipeline.times import HOUR
 from tests.support.processes import json_lines
 from tests.support.records import change
-from tests.worker.deployment import EVERY_SHAPE, by_subscription
+from tests.worker.deployment import EVERY_SHAPE, IDS, by_subscription
 
 pytestmark = pytest.mark.kafka
-
-IDS = {"ids": ("ops", "from events | project resource.id as id")}
 
 
 def test_kill_9_and_a_lost_disk_in_mid_stream_lose_nothing(deployment):

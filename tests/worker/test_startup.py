@@ -10,11 +10,9 @@ from tests.support.api import Api
 from tests.support.broker import LocalKafka
 from tests.support.records import change
 from tests.support.topics import Topics
-from tests.worker.deployment import Deployment
+from tests.worker.deployment import IDS, Deployment
 
 pytestmark = pytest.mark.kafka
-
-IDS = {"ids": ("ops", "from events | project resource.id as id")}
 
 
 def test_it_waits_for_the_broker_and_the_source_and_outlasts_a_restart(tmp_path):
