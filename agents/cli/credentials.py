@@ -1,11 +1,11 @@
 """Tokens and secret parameters, which need not be on the command line, where other users can see them."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from agents.cli.options import refusal, text_flag
+from agents.cli.options import named_values, refusal, text_flag
 from agents.files.text import read_text
 from pipeline.language.parameters import from_command_line
 
@@ -29,13 +29,13 @@ def token_from(text: str | None, file: Path | None) -> str | Callable[[], str]:
 def secret_parameters(
     values: Sequence[str], variables: Sequence[str], files: Sequence[str]
 ) -> dict[str, Any]:
-    texts = list(_pairs("--secret-param", "VALUE", values))
-    for name, variable in _pairs("--secret-param-env", "VARIABLE", variables):
+    texts = list(named_values("--secret-param", "VALUE", values))
+    for name, variable in named_values("--secret-param-env", "VARIABLE", variables):
         if variable not in os.environ:
             # Its name is left out: the shell may have put the secret in its place.
             raise refusal(f"the variable of --secret-param-env {name} is not set")
         texts.append((name, text_flag(f"the variable {variable}", os.environ[variable])))
-    for name, path in _pairs("--secret-param-file", "FILE", files):
+    for name, path in named_values("--secret-param-file", "FILE", files):
         texts.append((name, read_text(Path(path), "secret file").rstrip("\r\n")))
     given = {}
     for name, text in texts:
@@ -43,12 +43,3 @@ def secret_parameters(
             raise refusal(f"the secret parameter {name} is given twice")
         given[name] = from_command_line(text)
     return given
-
-
-def _pairs(flag: str, what: str, given: Sequence[str]) -> Iterator[tuple[str, str]]:
-    for each in given:
-        name, equals, value = text_flag(f"a {flag}", each).partition("=")
-        name = name.strip().removeprefix("$")
-        if not (name and equals):
-            raise refusal(f"{flag} takes NAME={what}")
-        yield name, value

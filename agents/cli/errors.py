@@ -59,6 +59,13 @@ def reader_left() -> int:
     return _KILLED_BY_SIGPIPE
 
 
+def print_out(text: str, end: str = "\n") -> None:
+    try:
+        print(text, end=end, flush=True)
+    except BrokenPipeError:
+        raise SystemExit(reader_left()) from None
+
+
 def _line_width() -> int:
     """If the terminal wrapped the line, the underline would point at the wrong text."""
     with suppress(OSError, ValueError):

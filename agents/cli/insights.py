@@ -1,27 +1,23 @@
 """The flags of `tailwatch insights`."""
 
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from agents.cli.options import CaFile, TokenFile, TokenText, Urls
+from agents.cli.options import CaFile, RowFormat, RowsAs, TokenFile, TokenText, Urls, wants_json
 
 if TYPE_CHECKING:
     from agents.cli.insights_run import Run
     from agents.client.insight_types import Status
 
-app = typer.Typer(help="Propose, review and read insights on a server.", rich_markup_mode=None)
-
-
-class RowFormat(StrEnum):
-    jsonl = "jsonl"
-    table = "table"
-
+app = typer.Typer(
+    help="Propose, review and read insights on a server.\n\n"
+    "Example: tailwatch insights context --url http://127.0.0.1:8470",
+    rich_markup_mode=None,
+)
 
 Id = Annotated[str, typer.Argument(metavar="ID", help="The insightId.")]
 ProposalFile = Annotated[str, typer.Argument(metavar="FILE", help="The proposal, as JSON; - is stdin.")]
@@ -32,7 +28,6 @@ Expected = Annotated[
     int | None, typer.Option(min=1, metavar="N", help="Refuse unless this is the latest revision.")
 ]
 Reason = Annotated[str | None, typer.Option(metavar="TEXT", help="Kept with the new revision.")]
-Format = Annotated[RowFormat | None, typer.Option(help="By default, a table on a terminal.")]
 
 
 @app.command()
@@ -43,7 +38,7 @@ def propose(
     token: TokenText = None,
     token_file: TokenFile = None,
     ca_file: CaFile = None,
-    format: Format = None,
+    format: RowsAs = None,
 ) -> None:
     """Propose an insight, with its evidence and provenance.
 
@@ -62,7 +57,7 @@ def correct(
     token: TokenText = None,
     token_file: TokenFile = None,
     ca_file: CaFile = None,
-    format: Format = None,
+    format: RowsAs = None,
 ) -> None:
     """Propose an insight in place of this one, which is superseded.
 
@@ -84,7 +79,7 @@ def _add_review(name: str, status: "Status", summary: str, reason: str) -> None:
         token: TokenText = None,
         token_file: TokenFile = None,
         ca_file: CaFile = None,
-        format: Format = None,
+        format: RowsAs = None,
     ) -> None:
         with _run(url, token, token_file, ca_file, format) as run:
             run.review(insight, status, expected_revision, reason)
@@ -102,7 +97,7 @@ def forget(
     token: TokenText = None,
     token_file: TokenFile = None,
     ca_file: CaFile = None,
-    format: Format = None,
+    format: RowsAs = None,
 ) -> None:
     """Remove the text of every revision, for good.
 
@@ -119,7 +114,7 @@ def history(
     token: TokenText = None,
     token_file: TokenFile = None,
     ca_file: CaFile = None,
-    format: Format = None,
+    format: RowsAs = None,
 ) -> None:
     """Print every revision, oldest first.
 
@@ -136,7 +131,7 @@ def evidence(
     token: TokenText = None,
     token_file: TokenFile = None,
     ca_file: CaFile = None,
-    format: Format = None,
+    format: RowsAs = None,
 ) -> None:
     """Print the events behind an insight.
 
@@ -165,7 +160,7 @@ def context(
     token: TokenText = None,
     token_file: TokenFile = None,
     ca_file: CaFile = None,
-    format: Format = None,
+    format: RowsAs = None,
 ) -> None:
     """Print the latest revision of each confirmed insight, newest first.
 
@@ -195,6 +190,6 @@ def _run(
     from agents.cli.insights_run import Run
     from agents.cli.remote import connected
 
-    as_json = format == RowFormat.jsonl if format else not sys.stdout.isatty()
+    as_json = wants_json(format)
     with connected(urls, token, token_file, ca_file, as_json) as client:
         yield Run(client.insights, as_json)

@@ -1,10 +1,14 @@
 """`tailwatch mcp`."""
 
+import typer
+
 from agents.cli.options import CaFile, TokenFile, TokenText, Urls, refusal
 
+app = typer.Typer(rich_markup_mode=None)
 _RETRY_SECONDS = 5
 
 
+@app.command()
 def mcp(url: Urls, token: TokenText = None, token_file: TokenFile = None, ca_file: CaFile = None) -> None:
     """Give an agent context, one-off queries and a way to propose insights: MCP over stdio.
 
@@ -19,7 +23,7 @@ def mcp(url: Urls, token: TokenText = None, token_file: TokenFile = None, ca_fil
         if (error.name or "").partition(".")[0] != "mcp":
             raise
         raise refusal(
-            "this needs version 2 of the MCP SDK: install the extra tailwatch[mcp], or uv sync --extra mcp"
+            'this needs the extra tailwatch[mcp], with MCP 2; in a clone, run: uv tool install ".[mcp]"'
         ) from None
     try:
         client = Client(url, token_from(token, token_file), ca_file=ca_file, retry_for=_RETRY_SECONDS)

@@ -1,7 +1,9 @@
 """Flags that several commands share, and how their values are read."""
 
-from collections.abc import Sequence
+import sys
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,6 +13,30 @@ from pipeline.access import EVERYTHING, Grants
 from pipeline.errors import TailwatchError
 from pipeline.times import parse_time
 
+DEFAULT_CONFIG = Path("tailwatch.toml")
+
+
+class RowFormat(StrEnum):
+    jsonl = "jsonl"
+    table = "table"
+
+
+class ReportFormat(StrEnum):
+    text = "text"
+    json = "json"
+
+
+def _configuration(context: typer.Context, path: Path) -> Path:
+    if path == DEFAULT_CONFIG and not (context.resilient_parsing or path.exists()):
+        raise refusal(f"there is no {path} here; `tailwatch init` writes one, and --config names another")
+    return path
+
+
+RowsAs = Annotated[RowFormat | None, typer.Option(help="By default, a table on a terminal.")]
+ReportAs = Annotated[ReportFormat | None, typer.Option(help="By default, text on a terminal.")]
+SessionWorkspace = Annotated[
+    str | None, typer.Option(metavar="NAME", help="The workspace of agent sessions that name none.")
+]
 QueryText = Annotated[str | None, typer.Option("--query", "-q", metavar="TEXT", help="The query.")]
 QueryFile = Annotated[Path | None, typer.Option(metavar="FILE", help="Read the query from a file.")]
 Params = Annotated[
@@ -23,7 +49,9 @@ PolicyFile = Annotated[
     Path | None, typer.Option("--policy", metavar="FILE", help="Apply this policy's grants.")
 ]
 AsPrincipal = Annotated[str | None, typer.Option("--as", metavar="PRINCIPAL", help="Run as this principal.")]
-ConfigFile = Annotated[Path, typer.Option("--config", "-c", metavar="FILE", help="The configuration.")]
+ConfigFile = Annotated[
+    Path, typer.Option("--config", "-c", metavar="FILE", callback=_configuration, help="The configuration.")
+]
 Urls = Annotated[list[str], typer.Option("--url", metavar="URL", help="The server. Repeat it to fail over.")]
 TokenText = Annotated[str | None, typer.Option(metavar="TEXT", help="By default, $TAILWATCH_TOKEN.")]
 TokenFile = Annotated[
@@ -34,6 +62,10 @@ CaFile = Annotated[Path | None, typer.Option(metavar="FILE", help="Trust only th
 
 def refusal(message: str) -> TailwatchError:
     return TailwatchError("invalid_parameter", message)
+
+
+def wants_json(format: str | None) -> bool:
+    return format not in ("table", "text") if format else not sys.stdout.isatty()
 
 
 def text_flag(name: str, text: str) -> str:
@@ -64,15 +96,20 @@ def parameters(flags: Sequence[str] | None) -> dict[str, Any]:
     from pipeline.language.parameters import from_command_line
 
     given = {}
-    for flag in flags or ():
-        name, equals, value = text_flag("a --param", flag).partition("=")
-        name = name.strip().removeprefix("$")
-        if not (name and equals):
-            raise refusal("--param takes NAME=VALUE")
+    for name, value in named_values("--param", "VALUE", flags or ()):
         if name in given:
             raise refusal(f"--param {name} is given twice")
         given[name] = from_command_line(value)
     return given
+
+
+def named_values(flag: str, what: str, given: Iterable[str]) -> Iterator[tuple[str, str]]:
+    for each in given:
+        name, equals, value = text_flag(f"a {flag}", each).partition("=")
+        name = name.strip().removeprefix("$")
+        if not (name and equals):
+            raise refusal(f"{flag} takes NAME={what}")
+        yield name, value
 
 
 def time_flag(name: str, text: str) -> int:

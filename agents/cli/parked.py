@@ -8,15 +8,18 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from agents.cli.errors import counted, printable
-from agents.cli.insights import Format, RowFormat
-from agents.cli.options import CaFile, TokenFile, TokenText, Urls, refusal, text_flag
+from agents.cli.options import CaFile, RowsAs, TokenFile, TokenText, Urls, refusal, text_flag, wants_json
 
 if TYPE_CHECKING:
     from agents.client import Client
     from agents.client.results import ParkedDelivery
 
 app = typer.Typer(rich_markup_mode=None)
-parked = typer.Typer(help="Deliveries that a sink finally failed to take.", rich_markup_mode=None)
+parked = typer.Typer(
+    help="List, resend or discard what a sink finally failed to take.\n\n"
+    "Example: tailwatch parked list --url http://127.0.0.1:8470",
+    rich_markup_mode=None,
+)
 app.add_typer(parked, name="parked")
 
 Name = Annotated[str, typer.Argument(metavar="NAME", help="One of the token's durable subscriptions.")]
@@ -67,7 +70,7 @@ def list_parked(
     token: TokenText = None,
     token_file: TokenFile = None,
     ca_file: CaFile = None,
-    format: Format = None,
+    format: RowsAs = None,
 ) -> None:
     """Print the parked deliveries, oldest first, each with the cause.
 
@@ -75,7 +78,7 @@ def list_parked(
     """
     from agents.cli.remote import print_lines
 
-    as_json = format == RowFormat.jsonl if format else not sys.stdout.isatty()
+    as_json = wants_json(format)
     with _client(url, token, token_file, ca_file, as_json) as client:
         found = client.list_parked(sink=sink, subscription=subscription, limit=limit)
         (print_lines if as_json else _print_table)(found.parked)

@@ -1,18 +1,32 @@
 """The flags of `tailwatch dead-letters`, `backup` and `restore`."""
 
-import sys
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from agents.cli.errors import counted, printable
-from agents.cli.insights import Format, RowFormat
-from agents.cli.options import CaFile, ConfigFile, TokenFile, TokenText, Urls, refusal, text_flag, time_flag
+from agents.cli.options import (
+    DEFAULT_CONFIG,
+    CaFile,
+    ConfigFile,
+    RowsAs,
+    TokenFile,
+    TokenText,
+    Urls,
+    refusal,
+    text_flag,
+    time_flag,
+    wants_json,
+)
 from pipeline.times import format_time
 
 app = typer.Typer(rich_markup_mode=None)
-letters = typer.Typer(help="List, export and replay the records that were rejected.", rich_markup_mode=None)
+letters = typer.Typer(
+    help="List, export and replay the records that were rejected.\n\n"
+    "Example: tailwatch dead-letters list --url http://127.0.0.1:8470",
+    rich_markup_mode=None,
+)
 app.add_typer(letters, name="dead-letters")
 
 Ids = Annotated[list[int] | None, typer.Option("--id", min=0, metavar="N", help="This letter. Repeatable.")]
@@ -35,7 +49,7 @@ def list_letters(
     token: TokenText = None,
     token_file: TokenFile = None,
     ca_file: CaFile = None,
-    format: Format = None,
+    format: RowsAs = None,
 ) -> None:
     """Show each dead letter's place and cause, oldest first.
 
@@ -43,7 +57,7 @@ def list_letters(
     """
     from agents.cli.dead_letters import connected
 
-    with connected(url, token, token_file, ca_file, _as_json(format)) as run:
+    with connected(url, token, token_file, ca_file, wants_json(format)) as run:
         run.show(_filters(ids, topic, partition, cause, since, until))
 
 
@@ -87,7 +101,7 @@ def replay(
     token: TokenText = None,
     token_file: TokenFile = None,
     ca_file: CaFile = None,
-    format: Format = None,
+    format: RowsAs = None,
 ) -> None:
     """Give a mended file, or dead letters as they are, to the sequencer, and print each outcome.
 
@@ -98,14 +112,15 @@ def replay(
     filters = _filters(ids, topic, partition, cause, since, until)
     if (file is not None) + everything + bool(filters) != 1:
         raise refusal("say what to replay with one of: a mended FILE, filters such as --id, or --all")
-    with connected(url, token, token_file, ca_file, _as_json(format)) as run:
+    with connected(url, token, token_file, ca_file, wants_json(format)) as run:
         status = run.replay(filters, force) if file is None else run.replay_file(file, force)
     raise typer.Exit(status)
 
 
 @app.command()
 def backup(
-    config: ConfigFile, file: Annotated[Path, typer.Argument(metavar="FILE", help="The archive to make.")]
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="The archive to make.")],
+    config: ConfigFile = DEFAULT_CONFIG,
 ) -> None:
     """Write the store of `tailwatch serve`, running or stopped, to one file.
 
@@ -120,7 +135,8 @@ def backup(
 
 @app.command()
 def restore(
-    config: ConfigFile, file: Annotated[Path, typer.Argument(metavar="FILE", help="The archive to read.")]
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="The archive to read.")],
+    config: ConfigFile = DEFAULT_CONFIG,
 ) -> None:
     """Check a backup, and put it into the configuration's data_dir, which must be empty.
 
@@ -136,10 +152,6 @@ def restore(
         "What came later is lost: send those events again, and forget again any insight forgotten since.",
         sep="\n",
     )
-
-
-def _as_json(format: RowFormat | None) -> bool:
-    return format == RowFormat.jsonl if format else not sys.stdout.isatty()
 
 
 def _filters(

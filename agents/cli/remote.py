@@ -14,7 +14,7 @@ from agents.cli.output import JsonLinesPrinter
 from agents.client import ApiError, Client
 from pipeline.errors import Code, TailwatchError
 
-_RETRY_SECONDS = 10
+RETRY_SECONDS = 10
 
 
 @contextmanager
@@ -24,16 +24,27 @@ def connected(
     """Turns a failure into the command's error and exit status."""
     bearer = token_from(token, token_file)
     try:
-        yield Client(urls, bearer, ca_file=ca_file, retry_for=_RETRY_SECONDS)
+        yield Client(urls, bearer, ca_file=ca_file, retry_for=RETRY_SECONDS)
     except BrokenPipeError:
         raise SystemExit(reader_left()) from None
     except OSError as error:
         fail(TailwatchError("resource_limit", f"the run failed: {error}"), FAILED, as_json)
     except ApiError as error:
-        own = TailwatchError(cast(Code, error.code), error.message)
-        own.retryable = error.retryable
-        failed = error.retryable or error.code in ("unavailable", "internal_error")
-        fail(own, FAILED if failed else REFUSED, as_json)
+        fail(as_own(error), status_of(error), as_json)
+
+
+def as_own(error: ApiError, query: str | None = None) -> TailwatchError:
+    own = TailwatchError(cast(Code, error.code), error.message, cursor=error.cursor)
+    own.retryable = error.retryable
+    if error.span and query is not None:
+        line, column, length = error.span
+        start = sum(len(each) + 1 for each in query.split("\n")[: line - 1]) + column - 1
+        own.query, own.place = query, (start, start + length)
+    return own
+
+
+def status_of(error: ApiError) -> int:
+    return FAILED if error.retryable or error.code in ("unavailable", "internal_error") else REFUSED
 
 
 def print_lines(results: Iterable[msgspec.Struct]) -> None:

@@ -1,20 +1,28 @@
 """The flags of `tailwatch resume`."""
 
-import sys
-from enum import StrEnum
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from agents.cli.options import AsPrincipal, PolicyFile, grants_of, refusal, text_flag
+from agents.cli.options import (
+    AsPrincipal,
+    CaFile,
+    PolicyFile,
+    ReportAs,
+    SessionWorkspace,
+    TokenFile,
+    TokenText,
+    grants_of,
+    refusal,
+    text_flag,
+    wants_json,
+)
 
-app = typer.Typer(help="Find out how an agent session can be resumed.", rich_markup_mode=None)
-
-
-class Format(StrEnum):
-    text = "text"
-    json = "json"
+app = typer.Typer(
+    help="Find out how an agent session can be resumed.\n\n"
+    "Example: tailwatch resume describe s1 sessions.jsonl",
+    rich_markup_mode=None,
+)
 
 
 @app.command()
@@ -31,22 +39,20 @@ def describe(
     url: Annotated[
         list[str] | None, typer.Option("--url", metavar="URL", help="The server. Repeat it to fail over.")
     ] = None,
-    token: Annotated[str | None, typer.Option(metavar="TEXT", help="By default, $TAILWATCH_TOKEN.")] = None,
-    token_file: Annotated[Path | None, typer.Option(metavar="FILE", help="Read the token from here.")] = None,
-    ca_file: Annotated[Path | None, typer.Option(metavar="FILE", help="Trust only these, for TLS.")] = None,
+    token: TokenText = None,
+    token_file: TokenFile = None,
+    ca_file: CaFile = None,
     policy: PolicyFile = None,
     principal: AsPrincipal = None,
-    session_workspace: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The workspace of agent sessions that name none.")
-    ] = None,
-    format: Annotated[Format | None, typer.Option(help="By default, text on a terminal.")] = None,
+    session_workspace: SessionWorkspace = None,
+    format: ReportAs = None,
 ) -> None:
     """Say what can be done with a session on this machine, and by which command. It runs none.
 
     Example: tailwatch resume describe s1 --url http://127.0.0.1:8470
     """
     from agents.cli import resume_describe as work
-    from agents.cli.credentials import token_from
+    from agents.cli.remote import connected
 
     if bool(url) == bool(files):
         raise refusal("give either --url or event files")
@@ -54,11 +60,12 @@ def describe(
         raise refusal("--policy, --as and --session-workspace are for event files")
     if files and (token or token_file or ca_file):
         raise refusal("--token, --token-file and --ca-file are for --url")
-    as_json = format == Format.json if format else not sys.stdout.isatty()
+    as_json = wants_json(format)
     roots = work.roots_from(root or ())
     session, event = text_flag("SESSION", session), event and text_flag("--event", event)
     if url:
-        status, descriptor = 0, work.ask(url, token_from(token, token_file), ca_file, session, event, as_json)
+        with connected(url, token, token_file, ca_file, as_json) as client:
+            status, descriptor = 0, client.describe_resume(session, event)
     else:
         workspace = session_workspace and text_flag("--session-workspace", session_workspace)
         status, descriptor = work.read(files or (), grants_of(policy, principal), workspace, session, event)

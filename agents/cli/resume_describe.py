@@ -6,14 +6,11 @@ import shlex
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import cast
 
 import msgspec
 
-from agents.cli.errors import FAILED, REFUSED, REJECTED_RECORDS, fail, printable, reader_left
+from agents.cli.errors import REJECTED_RECORDS, printable, reader_left
 from agents.cli.options import refusal
-from agents.client import ApiError, Client
-from agents.client.transport import Token
 from agents.clock import wall_clock
 from agents.files.merge import read_files
 from agents.resume.descriptor import Descriptor
@@ -22,10 +19,7 @@ from agents.resume.native import checked
 from agents.resume.runtimes import ADAPTERS, Roots, adapter_for, default_roots
 from agents.resume.trace import Trace
 from pipeline.access import Grants
-from pipeline.errors import Code, TailwatchError
 from pipeline.sequencer import SequencerSettings, Source
-
-_RETRY_SECONDS = 10
 
 
 def roots_from(flags: Sequence[str]) -> Roots:
@@ -40,18 +34,6 @@ def roots_from(flags: Sequence[str]) -> Roots:
             raise refusal(f"--root {adapter.name} is given twice")
         given[adapter.name] = _expanded(folder)
     return default_roots(os.environ, _expanded("~")) | given
-
-
-def ask(
-    urls: Sequence[str], token: Token, ca_file: Path | None, session: str, event: str | None, as_json: bool
-) -> Descriptor:
-    try:
-        return Client(urls, token, ca_file=ca_file, retry_for=_RETRY_SECONDS).describe_resume(session, event)
-    except ApiError as error:
-        own = TailwatchError(cast(Code, error.code), error.message)
-        own.retryable = error.retryable
-        failed = error.retryable or error.code in ("unavailable", "internal_error")
-        fail(own, FAILED if failed else REFUSED, as_json)
 
 
 def read(

@@ -1,14 +1,12 @@
 """`tailwatch status`."""
 
-import sys
 from enum import StrEnum
-from typing import Annotated, cast
+from typing import Annotated
 
 import typer
 
-from agents.cli.errors import FAILED, REFUSED, fail
-from agents.cli.options import CaFile, TokenFile, TokenText, Urls
-from pipeline.errors import Code, TailwatchError
+from agents.cli.errors import fail
+from agents.cli.options import CaFile, TokenFile, TokenText, Urls, wants_json
 
 app = typer.Typer(rich_markup_mode=None)
 _UNWELL = 1
@@ -34,16 +32,15 @@ def status(
     import json
 
     from agents.cli.credentials import token_from
+    from agents.cli.remote import as_own, status_of
     from agents.client import ApiError
     from agents.client.status import read_status
 
-    as_json = format == StatusFormat.json if format else not sys.stdout.isatty()
+    as_json = wants_json(format)
     try:
         installation = read_status(url, token_from(token, token_file), ca_file=ca_file)
     except ApiError as error:
-        own = TailwatchError(cast(Code, error.code), error.message)
-        own.retryable = error.retryable
-        fail(own, FAILED if error.retryable or error.code == "unavailable" else REFUSED, as_json)
+        fail(as_own(error), status_of(error), as_json)
     if as_json:
         print(json.dumps(installation))
     else:

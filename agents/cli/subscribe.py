@@ -5,17 +5,17 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 from agents.cli.cursor_file import CursorFile
-from agents.cli.errors import FAILED, REFUSED, fail, printable, reader_left
+from agents.cli.errors import FAILED, fail, printable, reader_left
 from agents.cli.options import refusal
 from agents.cli.output import Output
+from agents.cli.remote import RETRY_SECONDS, as_own, status_of
 from agents.client import ApiError, CaughtUp, Client, Delivery, Stream
 from agents.client.transport import Token
-from pipeline.errors import Code, TailwatchError
+from pipeline.errors import TailwatchError
 
-_RETRY_SECONDS = 10
 _MOST_UNSAVED = 1000
 
 
@@ -108,7 +108,7 @@ def run_subscribe(
         wanted = wanted._replace(cursor=cursor_file.cursor)
     printer, stream = _Printer(cursor_file, as_json), None
     try:
-        client = Client(urls, token, ca_file=ca_file, retry_for=_RETRY_SECONDS, on_retry=printer.note_retry)
+        client = Client(urls, token, ca_file=ca_file, retry_for=RETRY_SECONDS, on_retry=printer.note_retry)
         with _open(client, wanted) as stream:
             printer.print_all(stream, wanted.follow)
     except BrokenPipeError:
@@ -118,9 +118,8 @@ def run_subscribe(
     except ApiError as error:
         if error.cursor and not as_json:
             print(f"to go on: --cursor {printable(error.cursor)}", file=sys.stderr)
-        failed = error.retryable or error.code in ("unavailable", "internal_error")
-        status = FAILED if failed or (stream and stream.has_begun) else REFUSED
-        fail(_as_own(error, wanted.query), status, as_json)
+        status = FAILED if stream and stream.has_begun else status_of(error)
+        fail(as_own(error, wanted.query), status, as_json)
     return 0
 
 
@@ -149,13 +148,3 @@ def _open(client: Client, wanted: Wanted) -> Stream:
     return client.deliveries(
         name, start="now" if start == "now" else "earliest", cursor=cursor, follow=follow
     )
-
-
-def _as_own(error: ApiError, query: str | None) -> TailwatchError:
-    own = TailwatchError(cast(Code, error.code), error.message, cursor=error.cursor)
-    own.retryable = error.retryable
-    if error.span and query is not None:
-        line, column, length = error.span
-        start = sum(len(each) + 1 for each in query.split("\n")[: line - 1]) + column - 1
-        own.query, own.place = query, (start, start + length)
-    return own

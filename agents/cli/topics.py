@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from agents.cli.errors import reader_left
-from agents.cli.options import ConfigFile, refusal, text_flag
+from agents.cli.errors import print_out
+from agents.cli.options import DEFAULT_CONFIG, ConfigFile, refusal, text_flag
 
 app = typer.Typer(rich_markup_mode=None)
 
@@ -19,7 +19,7 @@ class NeedsFormat(StrEnum):
 
 @app.command()
 def topics(
-    config: ConfigFile,
+    config: ConfigFile = DEFAULT_CONFIG,
     format: Annotated[NeedsFormat, typer.Option(help="Commands, Kubernetes resources or JSON.")] = (
         NeedsFormat.shell
     ),
@@ -49,7 +49,4 @@ def topics(
         text = as_strimzi(needs, name, text_flag("--cluster", cluster))
     else:
         text = as_json(needs, name) if format is NeedsFormat.json else as_shell(needs, name)
-    try:
-        print(text, end="", flush=True)
-    except BrokenPipeError:
-        raise typer.Exit(reader_left()) from None
+    print_out(text, end="")

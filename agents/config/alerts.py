@@ -2,11 +2,11 @@
 
 from typing import Annotated
 
-from pydantic import AfterValidator, ConfigDict, Field
+from pydantic import AfterValidator, Field
 
 from agents.config.document import Table
 from agents.config.endpoints import http_url
-from agents.config.kinds import Duration, Positive
+from agents.config.kinds import Duration, Whole
 from pipeline.alerts import Alerting, Throttle
 from pipeline.language.program import Program
 from pipeline.templates import check_template
@@ -30,8 +30,10 @@ Labels = Annotated[
 
 
 class ThrottleSettings(Table):
-    messages: Annotated[Positive, Field(le=_MAX_MESSAGES)] = 1
+    messages: Annotated[int, Field(gt=0, le=_MAX_MESSAGES), Whole] = 1
+    """The most that pass in any `per`."""
     per: Duration
+    """The span over which messages are counted."""
 
     def throttle(self) -> Throttle:
         return Throttle(self.messages, self.per)
@@ -40,14 +42,18 @@ class ThrottleSettings(Table):
 class AlertSettings(Table):
     """In `summary`, `description` and the labels' values, `{name}` stands for a field of the row."""
 
-    model_config = ConfigDict(use_attribute_docstrings=True)
-
     severity: Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,32}$")] = "warning"
+    """One word, such as `critical`."""
     summary: Template | None = None
+    """One line. By default, the subscription's name and the view's key."""
     description: Template | None = None
+    """By default, the row's first 20 fields."""
     labels: Labels = {}
+    """For routing. `alertname`, `alert_key`, `key`, `principal` and `severity` are reserved."""
     runbook: Annotated[str, Field(max_length=2048), AfterValidator(http_url)] | None = None
+    """An http or https URL."""
     throttle: ThrottleSettings | None = None
+    """Holds back what passes this rate, for each sink. Resolves always pass."""
     snapshot: bool = False
     """Whether a view that starts now also fires for what is already in it."""
 

@@ -23,7 +23,10 @@ _SLIPS = {
 
 
 class Table(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, validate_default=True)
+    # The docstring of each key is its description in the JSON Schema.
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, defer_build=True, validate_default=True, use_attribute_docstrings=True
+    )
 
 
 Model = TypeVar("Model", bound=BaseModel)

@@ -12,9 +12,13 @@ from pipeline.times import SECOND
 
 class HeartbeatSinkSettings(EndpointSettings):
     type: Literal["heartbeat"]
+    """A dead man's switch: it is sent only while the clock and every shard advance."""
     every: Duration = "1m"  # type: ignore[assignment]
+    """How often it is sent; at least 1s."""
     format: Literal["ping", "alertmanager"] = "ping"
+    """A plain POST, or an alert for the Alertmanager at `url`."""
     labels: dict[str, str] = {}
+    """Sent with each heartbeat."""
 
     @model_validator(mode="after")
     def _can_be_sent(self) -> Self:

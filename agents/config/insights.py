@@ -8,7 +8,7 @@ from agents.config.kinds import Listed
 
 class Insights(Table):
     sensitive_kinds: Annotated[list[str], Listed] = []
-    """Refused, whoever proposes them."""
+    """Kinds of insight that are refused, whoever proposes them."""
 
     def refuses(self, kind: str) -> bool:
         return kind.strip().casefold() in {each.strip().casefold() for each in self.sensitive_kinds}

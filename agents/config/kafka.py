@@ -6,7 +6,17 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from agents.config.document import Table
-from agents.config.kinds import Address, Duration, Listed, LocalPath, Positive, Secret, Topic, switch
+from agents.config.kinds import (
+    Address,
+    Duration,
+    Listed,
+    LocalPath,
+    Positive,
+    Secret,
+    Shorthand,
+    Topic,
+    switch,
+)
 from pipeline.times import SECOND
 
 USUAL_REPLICAS = 3
@@ -20,10 +30,13 @@ class Replication(NamedTuple):
 
 class Tls(Table):
     ca_file: LocalPath | None = None
-    """Without it, the system's authorities are trusted."""
+    """The authorities to trust, as PEM. By default, the system's."""
     cert_file: LocalPath | None = None
+    """A client certificate, as PEM."""
     key_file: LocalPath | None = None
+    """Its key, unless that is in cert_file."""
     key_password: Secret | None = None
+    """Of an encrypted key."""
 
     def context(self) -> ssl.SSLContext:
         context = ssl.create_default_context(cafile=self.ca_file)
@@ -51,8 +64,11 @@ class Sasl(Table):
         Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"],
         BeforeValidator(lambda name: name.upper() if isinstance(name, str) else name),
     ] = "SCRAM-SHA-512"
+    """How to log in."""
     username: str
+    """The Kafka user."""
     password: Secret
+    """The Kafka user's password."""
 
 
 def _on_or_off(value: Any) -> Any:
@@ -64,22 +80,32 @@ def _on_or_off(value: Any) -> Any:
 
 
 class Kafka(Table):
-    brokers: Annotated[list[Address], Listed, Field(min_length=1)]
+    brokers: Annotated[list[Address], Field(min_length=1), Listed]
+    """Where to find the cluster."""
     source_topics: Annotated[list[Topic], Listed] = ["outbox.event.kessel.resources"]
+    """Where Kessel's records are."""
     session_topics: Annotated[list[Topic], Listed] = []
+    """Where agent-session events are."""
     session_workspace: str | None = None
+    """The workspace of their sessions that name none. By default, the top-level one."""
     heartbeat_topic: Topic | None = None
     """The connector's. With it, the clock waits while the connector is stalled."""
     heartbeat_timeout: Duration = "10s"  # type: ignore[assignment]
+    """A longer break in the heartbeats is a stall. At least 2s."""
     prefix: Topic = "tailwatch"
+    """Of consumer groups and internal topics. Give each installation its own."""
     replication_factor: Positive | None = None
     """Of the topics that the worker creates. By default 3, or as many as there are brokers."""
     min_insync_replicas: Positive | None = None
     """By default 2 where there are three replicas or more, else 1."""
     create_topics: bool = True
+    """Whether the worker creates its own topics, or waits for them."""
     session_timeout: Duration = "10s"  # type: ignore[assignment]
-    tls: Annotated[Tls | None, BeforeValidator(_on_or_off)] = None
+    """How long a silent worker keeps its share of the work."""
+    tls: Annotated[Tls | None, Shorthand(_on_or_off, form="boolean")] = None
+    """`true`, or a table of certificates."""
     sasl: Sasl | None = None
+    """Log in with a name and a password."""
 
     @property
     def sources(self) -> list[str]:

@@ -11,13 +11,17 @@ from agents.config.kinds import Address, Name, Secret
 
 class Kessel(Table):
     address: Address
+    """Of its gRPC API."""
     permissions: Annotated[dict[Name, Name], Field(min_length=1)] = {"host": "inventory_host_view"}
     """What a principal needs on a workspace to see each resource type in it. Other types are denied."""
     domain: Name = "redhat"
     """Kessel knows a principal as `domain/principal`."""
     client_id: Name | None = None
+    """For OAuth2 client credentials."""
     client_secret: Secret | None = None
+    """The secret of client_id."""
     token_url: SecureUrl | None = None
+    """Where the credentials are exchanged for a token."""
     issuer: IssuerUrl | None = None
     """In place of token_url, which the issuer's discovery document then gives."""
     ca_file: CaFile | None = None

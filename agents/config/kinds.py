@@ -2,17 +2,29 @@
 
 import os
 import re
+from dataclasses import dataclass
 from datetime import date, datetime
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, ValidationInfo, WithJsonSchema
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    GetJsonSchemaHandler,
+    SecretStr,
+    ValidationInfo,
+    WithJsonSchema,
+)
 
 from agents.files.text import read_text
 from pipeline.errors import TailwatchError
 from pipeline.times import format_time, from_datetime, parse_duration, parse_time
 
 _TIME_FORM = "a timestamp has a time and a zone, such as 2026-05-14T15:30:00Z"
+_SIZE = r"([1-9][0-9]{0,15}) ?(?:([KMGT])(i?))?B?"
+_TOPIC = r"[A-Za-z0-9._-]{1,200}"
+_ADDRESS = r"(?:\[[0-9A-Fa-f:.]+\]|[^\s:/@\[\]]+):([0-9]{1,5})"
 _SWITCH = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
 
 
@@ -24,7 +36,7 @@ def _duration(value: Any) -> int:
 
 
 def _size(value: Any) -> int:
-    match = re.fullmatch(r"([1-9][0-9]{0,15}) ?(?:([KMGT])(i?))?B?", str(value))
+    match = re.fullmatch(_SIZE, str(value))
     if match is None:
         raise ValueError('write a size as a whole number of bytes, or with a unit, such as "20GiB"')
     size: int = int(match[1]) * (1024 if match[3] else 1000) ** " KMGT".index(match[2] or " ")
@@ -95,13 +107,13 @@ def _listed(value: Any) -> Any:
 
 
 def topic_name(name: str) -> str:
-    if not re.fullmatch(r"[A-Za-z0-9._-]{1,200}", name) or name in (".", ".."):
+    if not re.fullmatch(_TOPIC, name) or name in (".", ".."):
         raise ValueError("a topic's name has up to 200 letters, digits, dots, dashes and underscores")
     return name
 
 
 def _address(value: str) -> str:
-    match = re.fullmatch(r"(?:\[[0-9A-Fa-f:.]+\]|[^\s:/@\[\]]+):([0-9]{1,5})", value)
+    match = re.fullmatch(_ADDRESS, value)
     if not match or int(match[1]) > 65535:
         raise ValueError('write an address as "host:port", without a scheme')
     return value
@@ -113,16 +125,47 @@ def _name(name: str) -> str:
     return name
 
 
-Listed = BeforeValidator(_listed)
-Duration = Annotated[
-    int, BeforeValidator(_duration), WithJsonSchema({"type": "string", "pattern": "^[0-9]+(ms|s|m|h|d)$"})
+@dataclass(frozen=True)
+class Shorthand(BeforeValidator):
+    """A validator that takes a further form of the value, and says so in the JSON Schema."""
+
+    form: str = "string"
+    """A JSON type, or `item` for one element of the list."""
+
+    def __get_pydantic_json_schema__(self, core: Any, handler: GetJsonSchemaHandler) -> dict[str, Any]:
+        whole = handler(core)
+        return {"anyOf": [whole, whole["items"] if self.form == "item" else {"type": self.form}]}
+
+
+def _text(pattern: str) -> dict[str, Any]:
+    return {"type": "string", "pattern": f"^({pattern})$"}
+
+
+def _table_of(key: str) -> dict[str, Any]:
+    properties = {key: {"type": "string"}}
+    return {"type": "object", "properties": properties, "required": [key], "additionalProperties": False}
+
+
+Listed = Shorthand(_listed)
+DurationText = WithJsonSchema(_text("[0-9]+(ms|s|m|h|d)"))
+Duration = Annotated[int, BeforeValidator(_duration), DurationText]
+Size = Annotated[
+    int, BeforeValidator(_size), WithJsonSchema({"anyOf": [{"type": "integer", "minimum": 1}, _text(_SIZE)]})
 ]
-Size = Annotated[int, BeforeValidator(_size)]
-LocalPath = Annotated[Path, AfterValidator(_local_path)]
-Secret = Annotated[SecretStr, BeforeValidator(_secret)]
-Start = Annotated[Literal["earliest", "now"] | int, BeforeValidator(_start)]
+LocalPath = Annotated[Path, AfterValidator(_local_path), WithJsonSchema({"type": "string"})]
+Secret = Annotated[
+    SecretStr,
+    BeforeValidator(_secret),
+    WithJsonSchema({"anyOf": [{"type": "string"}, _table_of("env"), _table_of("file")]}),
+]
+Start = Annotated[
+    Literal["earliest", "now"] | int,
+    BeforeValidator(_start),
+    WithJsonSchema({"anyOf": [{"enum": ["earliest", "now"]}, _text("[0-9]{4}-[0-9]{2}-[0-9]{2}.+")]}),
+]
 ParameterValue = Annotated[Any, BeforeValidator(_parameter)]
-Topic = Annotated[str, AfterValidator(topic_name)]
-Address = Annotated[str, AfterValidator(_address)]
+Topic = Annotated[str, AfterValidator(topic_name), WithJsonSchema(_text(_TOPIC))]
+Address = Annotated[str, AfterValidator(_address), WithJsonSchema(_text(_ADDRESS))]
 Name = Annotated[str, AfterValidator(_name)]
-Positive = Annotated[int, Field(gt=0), BeforeValidator(_not_a_boolean)]
+Whole = BeforeValidator(_not_a_boolean)
+Positive = Annotated[int, Field(gt=0), Whole]

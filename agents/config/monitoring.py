@@ -21,5 +21,6 @@ class Metrics(Table):
 
 class Log(Table):
     format: Annotated[Literal["json", "text"] | None, _AnyCase] = None
-    """By default, text on a terminal."""
+    """By default, text on a terminal, else json."""
     level: Annotated[Literal["debug", "info", "warning", "error"], _AnyCase] = "info"
+    """The least that is logged."""

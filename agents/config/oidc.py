@@ -6,7 +6,7 @@ from pydantic import BeforeValidator, Field
 
 from agents.config.document import Table
 from agents.config.endpoints import CaFile, IssuerUrl, SecureUrl
-from agents.config.kinds import Duration, Listed, Name
+from agents.config.kinds import Duration, DurationText, Listed, Name
 from pipeline.times import parse_duration
 
 _MAX_LEEWAY = 300_000
@@ -23,14 +23,15 @@ def _leeway(value: Any) -> int:
 class Oidc(Table):
     issuer: IssuerUrl
     """Exactly as the tokens give it in `iss`."""
-    audience: Annotated[list[Annotated[str, Field(min_length=1)]], Listed, Field(min_length=1)]
+    audience: Annotated[list[Annotated[str, Field(min_length=1)]], Field(min_length=1), Listed]
     """A token must name one of these in `aud`."""
     jwks_url: SecureUrl | None = None
     """Without it, the issuer's discovery document says where the keys are."""
     principal_claim: Name = "sub"
+    """The claim that names the principal."""
     ca_file: CaFile | None = None
     """Without it, the system's authorities are trusted."""
-    leeway: Annotated[int, BeforeValidator(_leeway)] = "5s"  # type: ignore[assignment]
-    """How far the issuer's clock may be from ours."""
+    leeway: Annotated[int, BeforeValidator(_leeway), DurationText] = "5s"  # type: ignore[assignment]
+    """How far the issuer's clock may be from ours, from 0s to 5m."""
     key_refresh: Duration = "1m"  # type: ignore[assignment]
     """How long a key still works after the issuer has withdrawn it."""

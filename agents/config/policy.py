@@ -5,15 +5,15 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 from msgspec.structs import replace
-from pydantic import AfterValidator, BeforeValidator, Field, StrictBool
+from pydantic import AfterValidator, Field, StrictBool
 
 from agents.config.document import Table, read_toml, validate
-from agents.config.kinds import Listed
+from agents.config.kinds import Listed, Shorthand
 from pipeline.access import EVERYTHING, Grants, WorkspaceTree
 from pipeline.errors import TailwatchError, did_you_mean
 
 Workspace = Annotated[
-    str, BeforeValidator(lambda name: str(name) if type(name) is int else name), Field(min_length=1)
+    str, Field(min_length=1), Shorthand(lambda name: str(name) if type(name) is int else name, form="integer")
 ]
 Names = Annotated[list[str], Listed]
 
@@ -26,22 +26,31 @@ def _token_digest(text: str) -> str:
 
 class Grant(Table):
     workspace: Workspace
+    """The grant reaches it and all below it."""
     types: Names | None = None
+    """The resource types that are visible there. By default, all."""
 
 
 class InsightRights(Table):
     read: Names = []
+    """The namespaces whose insights it may see."""
     write: Names = []
+    """Those in which it may propose."""
     review: Names = []
+    """Those in which it may confirm, reject and forget."""
 
 
 class Principal(Table):
     all: StrictBool = False
+    """Sees everything, and has an operator's rights."""
     grants: list[Grant] = []
+    """What it may see. They add up, and all else is denied."""
     tokens: Annotated[list[Annotated[str, AfterValidator(_token_digest)]], Listed] = []
+    """`sha256:` and the hex digest of each of its bearer tokens."""
     actor: Literal["user", "agent", "system"] = "user"
     """How its insights and reviews are signed."""
     insights: InsightRights = Field(default_factory=InsightRights)
+    """Its rights to insights, by namespace. `*` is all."""
 
     def reading(self, grants: Grants) -> Grants:
         return replace(grants, namespaces=frozenset(self.insights.read)) if self.insights.read else grants
@@ -49,7 +58,9 @@ class Principal(Table):
 
 class PolicyFile(Table):
     workspaces: dict[str, Workspace] = {}
+    """The tree, as child = parent."""
     principals: dict[str, Principal] = {}
+    """Who may see what, by name."""
 
 
 class Policy:

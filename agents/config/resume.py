@@ -8,9 +8,13 @@ from agents.config.kinds import LocalPath
 
 class Resume(Table):
     claude_code: LocalPath | None = None
+    """Claude Code's folder, such as ~/.claude."""
     codex: LocalPath | None = None
+    """Codex's folder, such as ~/.codex."""
     gemini_cli: LocalPath | None = None
+    """Gemini CLI's folder, such as ~/.gemini."""
     opencode: LocalPath | None = None
+    """OpenCode's folder, such as ~/.local/share/opencode."""
 
     def roots(self) -> dict[str, Path]:
         """By the adapter's name."""

@@ -23,6 +23,7 @@ from agents.config.kinds import (
     Positive,
     Size,
     Start,
+    Whole,
 )
 from agents.config.monitoring import Log, Metrics
 from agents.config.oidc import Oidc
@@ -43,18 +44,25 @@ def _duration(default: int) -> int:
 
 class Retention(Table):
     log: Duration = _duration(_SEQUENCER.duplicate_age)
+    """Of events: for one-off queries, cursors, and subscriptions that start in the past."""
     deliveries: Duration = _duration(_SEQUENCER.duplicate_age)
+    """Of deliveries: for a reader or a sink that is away."""
     log_bytes: Size | None = None
+    """The most that the log may take, compressed. The oldest events go first."""
     deliveries_bytes: Size | None = None
-    """Over all shards."""
+    """The most that deliveries may take, over all shards."""
     insights: Duration = _duration(365 * DAY)
-    """From an insight's last revision."""
+    """Of an insight, from its last revision."""
     audit: Duration = _duration(90 * DAY)
+    """Of the audit log."""
     parked: Duration = _duration(30 * DAY)
+    """Of a delivery that a sink finally failed to take."""
     dead_letters: Duration = _duration(30 * DAY)
+    """Of a rejected record."""
     duplicates: Duration | None = None
     """How long an event id is remembered. By default, as long as the log that it is rebuilt from."""
     duplicate_ids: Positive = _SEQUENCER.duplicate_count
+    """The most event ids that are remembered."""
 
     @model_validator(mode="after")
     def _ids_fit_in_the_log(self) -> Self:
@@ -65,13 +73,20 @@ class Retention(Table):
 
 class LimitSettings(Table):
     query_bytes: Positive = DEFAULT_LIMITS.query_bytes
+    """The length of a query's text."""
     # Checking and evaluating an expression recurse, and Python's stack ends soon after this.
-    nesting: Annotated[Positive, Field(le=80)] = DEFAULT_LIMITS.nesting
+    nesting: Annotated[int, Field(gt=0, le=80), Whole] = DEFAULT_LIMITS.nesting
+    """The depth of brackets, `not` and `-`."""
     rows: Positive = DEFAULT_LIMITS.rows
+    """The largest `limit`."""
     duration: Duration = _duration(DEFAULT_LIMITS.duration)
+    """The longest `window`, `within`, `grace` and `for`."""
     overlap: Positive = DEFAULT_LIMITS.overlap
+    """The most windows that one event may be in."""
     steps: Positive = DEFAULT_LIMITS.steps
+    """The most steps in a pattern."""
     state_entries: Positive = DEFAULT_LIMITS.state_entries
+    """The state entries past which a subscription stops."""
 
     def for_queries(self) -> Limits:
         return Limits(**{name: getattr(self, name) for name in Limits.__struct_fields__})
@@ -79,19 +94,28 @@ class LimitSettings(Table):
 
 class SubscriptionSettings(Table):
     principal: str | None = None
+    """Whose grants apply. Required if there is a policy, and refused if there is none."""
     query: str
+    """What to deliver, in the query language."""
     parameters: dict[str, ParameterValue] = {}
+    """A value for each `$name` in the query."""
     start: Start = "now"
+    """`now`, `earliest`, or a timestamp with a zone. History is sent to the sinks too."""
     sinks: Annotated[list[str], Listed] = []
+    """The names of those that get its deliveries."""
     alert: AlertSettings | None = None
+    """How its deliveries are put to people. `{name}` stands for a field of the row."""
     paused: bool = False
+    """Hold back what it sends to its sinks."""
 
 
 class SubscriptionsFile(Table):
     """What a backtest needs of a configuration."""
 
     subscriptions: dict[Name, SubscriptionSettings] = {}
+    """Queries that run with nobody connected, by name."""
     limits: LimitSettings = Field(default_factory=LimitSettings)
+    """Bounds on each query."""
 
     @classmethod
     def load_part(cls, path: Path) -> "SubscriptionsFile":
@@ -108,29 +132,45 @@ class SubscriptionsFile(Table):
 
 class Settings(SubscriptionsFile):
     data_dir: LocalPath = Path("var")
+    """Where the tables are kept. One process at a time may use it."""
     policy: LocalPath | None = None
-    shards: Annotated[Positive, Field(le=256)] = 4
+    """The policy file. Without one, subscriptions have no principal and see everything."""
+    shards: Annotated[int, Field(gt=0, le=256), Whole] = 4
+    """Into how many groups the subscriptions are divided. It is fixed at the first start."""
     memory: Size = 1024**3
     """What the whole process aims to stay within. Its caches are sized from this."""
     standby: bool = True
     """Whether a worker keeps the shards that others run warm."""
     session_workspace: str | None = None
-    """Of the agent sessions that name none."""
+    """The workspace of agent sessions that name none."""
     kafka: Kafka | None = None
+    """The cluster, for a worker or a Kafka sink."""
     metrics: Metrics = Field(default_factory=Metrics)
+    """Metrics and probes."""
     log: Log = Field(default_factory=Log)
+    """What the process writes to stderr."""
     http: Http = Field(default_factory=Http)
+    """The HTTP API."""
     oidc: Oidc | None = None
+    """Accept an issuer's JWTs as bearer tokens."""
     kessel: Kessel | None = None
+    """Make Kessel the authorizer. It needs the `kessel` extra."""
     revocation_delay: Duration = _duration(30 * SECOND)
     """How long an answer from Kessel may be relied on."""
     insights: Insights = Field(default_factory=Insights)
+    """Rules for insights."""
     keyring: Keyring | None = None
+    """The keys that seal cursors and secret parameters."""
     quotas: Quotas = Field(default_factory=Quotas)
+    """What each principal may ask of the API."""
     retention: Retention = Field(default_factory=Retention)
+    """How long things are kept."""
     upgrade: Upgrade = Field(default_factory=Upgrade)
+    """When a newer stored format is taken up."""
     resume: Resume = Field(default_factory=Resume)
+    """Where the server looks for agents' own records of their sessions."""
     sinks: dict[Name, Annotated[AnySinkSettings | HeartbeatSinkSettings, Field(discriminator="type")]] = {}
+    """Where deliveries go, by name."""
 
     @classmethod
     def load(cls, path: Path) -> "Settings":

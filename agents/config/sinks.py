@@ -4,12 +4,12 @@ import base64
 import binascii
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, SecretStr
+from pydantic import AfterValidator, Field, SecretStr
 
 from agents.config.alerts import Labels, ThrottleSettings
 from agents.config.document import Table
 from agents.config.endpoints import EndpointSettings
-from agents.config.kinds import Duration, Listed, LocalPath, Name, Positive, Secret, Topic
+from agents.config.kinds import Duration, Listed, LocalPath, Name, Positive, Secret, Shorthand, Topic
 
 
 class SinkSettings(Table):
@@ -18,9 +18,11 @@ class SinkSettings(Table):
     principals: Annotated[list[str], Listed] = []
     """Who may name it in a subscription made through the API."""
     retry_for: Duration = "1d"  # type: ignore[assignment]
+    """How long a delivery may fail before it is parked."""
     max_backoff: Duration = "1m"  # type: ignore[assignment]
+    """The longest pause between attempts."""
     throttle: ThrottleSettings | None = None
-    """For each subscription."""
+    """Holds back what passes this rate, for each subscription."""
     paused: bool = False
     """Its deliveries wait, and are sent once this is false again."""
     labels: Labels = {}
@@ -29,26 +31,37 @@ class SinkSettings(Table):
 
 class KafkaSinkSettings(SinkSettings):
     type: Literal["kafka"]
+    """Writes each delivery to a topic, as a CloudEvent."""
     topic: Topic
+    """It may not be a source topic."""
     partitions: Positive = 1
     """If the worker has to create the topic."""
 
 
 class FileSinkSettings(SinkSettings):
     type: Literal["file"]
+    """Appends deliveries to a file, as JSON Lines."""
     path: LocalPath
+    """The file, which may be rotated at any time."""
 
 
 class InsightSinkSettings(SinkSettings):
     type: Literal["insight"]
+    """Proposes an insight for each delivery."""
     namespace: Name
+    """Of its insights. Rights go by namespace."""
     kind: Name
+    """Of its insights."""
     statement: str = "{subscription}: {row}"
+    """A template, in which `{name}` is a key of the delivery's row."""
     subject_type: Name = "subscription"
+    """The type of what the insight is about."""
     subject_id: str = "{subscription}"
-    """Like `statement`, a template in which `{name}` is a key of the delivery's row."""
+    """Its id, as a template."""
     confidence: Annotated[float, Field(ge=0, le=1)] = 1.0
+    """Of its insights."""
     on: Annotated[list[Literal["row", "enter", "update", "leave", "ranking"]], Listed] = ["row", "enter"]
+    """The kinds of delivery that it takes."""
     allow_insight_dependencies: bool = False
     """Whether a subscription `from insights` may use it."""
 
@@ -71,16 +84,18 @@ def _one_or_more(value: Any) -> Any:
 
 class WebhookSinkSettings(SinkSettings, EndpointSettings):
     type: Literal["webhook"]
+    """Posts each delivery as a CloudEvent, signed by Standard Webhooks."""
     secret: Annotated[
         list[Annotated[Secret, AfterValidator(_signing_secret)]],
-        BeforeValidator(_one_or_more),
         Field(min_length=1),
+        Shorthand(_one_or_more, form="item"),
     ]
-    """Each signs, so that a receiver can change over from one to the next."""
+    """`whsec_` and then base64. Each of a list signs, so that a receiver can change over."""
 
 
 class AlertmanagerSinkSettings(SinkSettings, EndpointSettings):
     type: Literal["alertmanager"]
+    """Fires and resolves alerts in Prometheus's Alertmanager."""
     resend: Duration = "1m"  # type: ignore[assignment]
     """How often firing alerts are sent again. They time out after four such periods."""
     event_lifetime: Duration = "5m"  # type: ignore[assignment]
@@ -96,12 +111,15 @@ def _apprise_url(url: SecretStr) -> SecretStr:
 
 class AppriseSinkSettings(SinkSettings):
     type: Literal["apprise"]
+    """Sends messages to Slack, mail, PagerDuty and others."""
     urls: Annotated[
         list[Annotated[Secret, AfterValidator(_apprise_url)]],
-        BeforeValidator(_one_or_more),
         Field(min_length=1),
+        Shorthand(_one_or_more, form="item"),
     ]
+    """One Apprise URL or a list, each a secret."""
     timeout: Duration = "15s"  # type: ignore[assignment]
+    """To connect, and to read."""
     updates: bool = False
     """Whether a change to the row of an alert that is firing makes a message too."""
 

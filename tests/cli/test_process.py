@@ -2,15 +2,15 @@
 
 import json
 import os
-import pty
 import signal
 import subprocess
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager
 
 import pytest
 
 from agents.files.dump import dump_line
-from tests.support.processes import PATIENCE_SECONDS, TAILWATCH, environment, eventually
+from tests.cli.terminal import Terminal
+from tests.support.processes import PATIENCE_SECONDS, TAILWATCH, environment
 from tests.support.records import change
 
 PIPE = subprocess.PIPE
@@ -26,8 +26,6 @@ def started(*arguments, stdout=PIPE, stderr=PIPE, **variables):
         stderr=stderr,
         bufsize=0,
         env=environment(**variables),
-        # A test run in the background of a shell ignores Ctrl-C, and so would its children.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
         try:
             yield process
@@ -70,22 +68,10 @@ def test_a_reader_that_leaves_ends_the_command_quietly(examples, arguments):
 
 def test_on_a_terminal_the_bar_appears_and_ctrl_c_gives_the_cursor_back(examples):
     (examples / "long").write_bytes((examples / "events.jsonl").read_bytes() * 200)
-    ours, theirs = pty.openpty()
-    os.set_blocking(ours, False)
-    screen = bytearray()
+    command = [TAILWATCH, "query", *["long"] * 500, "-q", IDS]
+    with closing(Terminal(command, examples, environment(TERM="xterm"))) as terminal:
+        terminal.until(lambda screen: "reading" in screen)
+        terminal.type("\x03")
 
-    def shows(text):
-        with suppress(OSError):
-            screen.extend(os.read(ours, 65536))
-        return text in screen
-
-    files = ["long"] * 500
-    with started("query", *files, "-q", IDS, stdout=theirs, stderr=theirs, TERM="xterm") as process:
-        eventually(lambda: shows(b"reading"))
-        process.send_signal(signal.SIGINT)
-        eventually(lambda: shows(b"0 rejected"))
-
-        assert process.wait(PATIENCE_SECONDS) == 130
-    os.close(ours)
-    os.close(theirs)
-    assert screen.rindex(b"\x1b[?25h") > screen.rindex(b"\x1b[?25l")
+        assert terminal.wait() == 130 and "0 rejected" in terminal.screen
+        assert terminal.raw.rindex(b"\x1b[?25h") > terminal.raw.rindex(b"\x1b[?25l")

@@ -19,9 +19,10 @@ import argparse
 import json
 import re
 import shlex
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from tests.language.running import ROOT, SAMPLE
 
@@ -34,6 +35,13 @@ _QUOTED_QUERY = re.compile(
     r"""(?P<quote>'{3}|"{3}|['"])(?P<query>\s*from\s+(?:events|resources)\b(?:\\.|.)*?)(?P=quote)""",
     re.DOTALL,
 )
+
+
+class Block(NamedTuple):
+    place: str
+    language: str
+    flags: str
+    body: str
 
 
 @dataclass
@@ -62,13 +70,21 @@ def pages() -> list[Path]:
     return [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
-def examples_in(text: str, name: str) -> list[Example]:
-    examples: list[Example] = []
-    unanswered: list[Example] = []
+def blocks_in(page: Path) -> list[Block]:
+    return list(_blocks(page.read_text(encoding="utf-8"), page.name))
+
+
+def _blocks(text: str, name: str) -> Iterator[Block]:
     for block in _BLOCK.finditer(text):
         place = f"{name}:{text.count(chr(10), 0, block.start()) + 1}"
         language, _, flags = block["info"].strip().partition(" ")
-        body = re.sub(f"(?m)^{block['indent']}", "", block["body"])
+        yield Block(place, language, flags, re.sub(f"(?m)^{block['indent']}", "", block["body"]))
+
+
+def examples_in(text: str, name: str) -> list[Example]:
+    examples: list[Example] = []
+    unanswered: list[Example] = []
+    for place, language, flags, body in _blocks(text, name):
         if language == "answer":
             assert unanswered, f"{place}: this answer has no query"
             example = unanswered.pop(0)
