@@ -1,8 +1,37 @@
+import signal
 from collections.abc import Iterator
 
 import pytest
 
 from tests.support.broker import Broker, running_broker
+
+# Each takes most of a minute or more. Started last, one would keep the run waiting while other workers idle.
+_SLOWEST = (
+    "tests/deploy/test_locked_down_kafka.py",
+    "tests/security/test_noninterference.py",
+    "tests/worker/test_crashes.py",
+    "tests/worker/test_startup.py",
+    "tests/faults/test_short_run.py",
+    "tests/traffic/test_incidents.py",
+)
+
+
+def pytest_configure():
+    """A run in the background of a shell ignores Ctrl-C, and so would the programs that tests send it to."""
+    if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    """The slowest files first, then those that wait on Kafka, and the quick ones to fill the gaps."""
+    on_kafka = {item.path for item in items if item.get_closest_marker("kafka")}
+
+    def rank(item):
+        name = item.nodeid.partition("::")[0]
+        return _SLOWEST.index(name) if name in _SLOWEST else len(_SLOWEST) + (item.path not in on_kafka)
+
+    items.sort(key=rank)
 
 
 @pytest.fixture(scope="session")
