@@ -16,6 +16,7 @@ _ALL = [
         {**dict.fromkeys(SINGLES, 1), "mixed-100": 0.5, "mixed": 0.2, "mixed-10000": 0},
         flink.adapt,
     ),
+    Contender("flink-whole", partial(flink.start, whole=True), dict.fromkeys(SINGLES, 1)),
     Contender(
         "quix", quix.start, {"filter": 0.5, "count": 0.25, "top": 0.25}, on_one_partition=("count", "top")
     ),

@@ -25,10 +25,10 @@ _DATA_FIELDS = {
     "disabled": ("disabled", "BOOLEAN"),
 }
 _COLUMNS = {
-    "type": "payload.data.metadata.resource_type",
-    "workspace": "payload.data.metadata.workspace_id",
-    **{column: f"payload.data.resource_data.{field}" for column, (field, _) in _DATA_FIELDS.items()},
-    "nodes": "CARDINALITY(payload.data.resource_data.nodes)",
+    "type": "{}.metadata.resource_type",
+    "workspace": "{}.metadata.workspace_id",
+    **{column: f"{{}}.resource_data.{field}" for column, (field, _) in _DATA_FIELDS.items()},
+    "nodes": "CARDINALITY({}.resource_data.nodes)",
 }
 
 
@@ -37,13 +37,13 @@ def adapt(subscription):
 
 
 @contextmanager
-def start(trial):
+def start(trial, whole=False):
     if not shutil.which("java"):
         raise BenchmarkError("Flink needs a JDK, 17 or later, and there is no `java` on the PATH")
     (home,) = environment_with(REQUIREMENT).parent.glob("lib/*/site-packages/pyflink")
     settings, script = trial.folder / "flink.properties", trial.folder / "job.sql"
     settings.write_text("".join(f"{name}={value}\n" for name, value in _settings(trial).items()))
-    script.write_text(_script(trial))
+    script.write_text(_script(trial, whole))
     command = [
         "java",
         *re.findall(r"--add-\S+", (home / "conf" / "config.yaml").read_text()),
@@ -91,11 +91,9 @@ def _settings(trial):
     }
 
 
-def _script(trial):
-    """Only the columns that some query reads are parsed and stored."""
+def _script(trial, whole):
     inserts = "".join(map(_insert, trial.subscriptions))
     columns = [name for name in _COLUMNS if re.search(rf"\b(old_)?{name}\b", inserts)]
-    fields = [_DATA_FIELDS[name] for name in _DATA_FIELDS if name in columns or name == "pending"]
     tables = (_PROGRAMS / "flink.sql").read_text()
     after = "CASE WHEN operation = 'deleted' THEN old_{0} ELSE `{0}` END AS `{0}`, old_{0}"
     tables = tables.format(
@@ -103,12 +101,36 @@ def _script(trial):
         alerts=trial.alerts,
         brokers=trial.cluster.address,
         group=trial.name,
-        data_fields=", ".join(map(" ".join, fields)),
-        reported=", ".join(f"{_COLUMNS[name]} AS `{name}`" for name in columns),
-        previous=", ".join(f"LAG(`{name}`) OVER resource AS old_{name}" for name in columns),
         after_and_before=", ".join(map(after.format, columns)),
+        **(_keeping_all if whole else _keeping_only)(columns),
     )
     return tables + inserts
+
+
+def _keeping_only(columns):
+    """Just the columns that some query reads are parsed and stored."""
+    fields = [_DATA_FIELDS[name] for name in _DATA_FIELDS if name in columns or name == "pending"]
+    data = ", ".join(map(" ".join, fields))
+    return {
+        "parsed": f"metadata ROW<resource_type STRING, workspace_id STRING>, resource_data ROW<{data}>",
+        "reported": _read_from("payload.data", columns),
+        "stored": ", ".join(f"LAG(`{name}`) OVER resource AS old_{name}" for name in columns),
+        "previous": "*",
+    }
+
+
+def _keeping_all(columns):
+    """The whole resource is parsed and stored, as the other contenders do."""
+    return {
+        "parsed": (_PROGRAMS / "flink_resource.sql").read_text(),
+        "reported": f"payload.data AS whole, {_read_from('payload.data', columns)}",
+        "stored": "LAG(whole) OVER resource AS former",
+        "previous": f"*, {_read_from('t.former', columns, prefix='old_')}",
+    }
+
+
+def _read_from(row, columns, prefix=""):
+    return ", ".join(f"{_COLUMNS[name].format(row)} AS `{prefix}{name}`" for name in columns)
 
 
 def _insert(subscription):

@@ -1,10 +1,7 @@
 CREATE TABLE outbox (
   payload ROW<
     `time` TIMESTAMP_LTZ(3),
-    data ROW<
-      metadata ROW<resource_type STRING, workspace_id STRING>,
-      resource_data ROW<{data_fields}>
-    >
+    data ROW<{parsed}>
   >,
   key_payload STRING,
   headers MAP<STRING, BYTES> METADATA VIRTUAL,
@@ -51,4 +48,6 @@ SELECT * FROM (SELECT *, ROW_NUMBER() OVER (PARTITION BY event ORDER BY arrival)
 WHERE copy = 1;
 CREATE TEMPORARY VIEW changes AS
 SELECT event, operation, id, event_time, {after_and_before}
-FROM (SELECT *, {previous} FROM events WINDOW resource AS (PARTITION BY id ORDER BY arrival));
+FROM (
+  SELECT {previous} FROM (SELECT *, {stored} FROM events WINDOW resource AS (PARTITION BY id ORDER BY arrival)) AS t
+);
