@@ -1,9 +1,11 @@
 import signal
 from collections.abc import Iterator
+from contextlib import ExitStack, closing
 
 import pytest
 
 from tests.support.broker import Broker, running_broker
+from tests.support.receivers import HttpReceiver
 
 # Each takes most of a minute or more. Started last, one would keep the run waiting while other workers idle.
 _SLOWEST = (
@@ -39,3 +41,15 @@ def broker() -> Iterator[Broker]:
     """Shared by the whole run, and perhaps with other runs: give topics and groups unique names."""
     with running_broker() as running:
         yield running
+
+
+@pytest.fixture
+def own():
+    """Closes what it is given when the test ends."""
+    with ExitStack() as stack:
+        yield lambda thing: stack.enter_context(closing(thing))
+
+
+@pytest.fixture
+def receiver(own):
+    return own(HttpReceiver().start())

@@ -8,7 +8,6 @@ import pytest
 
 from agents.clock import wall_clock
 from pipeline.times import MINUTE, SECOND
-from tests.monitoring.conftest import receiver
 from tests.monitoring.scraping import scrape
 from tests.support.api import Api
 from tests.support.processes import tailwatch
@@ -17,7 +16,6 @@ from tests.support.topics import Topics
 from tests.upstream.records import heartbeats, sent
 from tests.upstream.site import ConnectorSite
 
-__all__ = ["receiver"]
 pytestmark = pytest.mark.kafka
 
 QUERIES = {
