@@ -78,7 +78,7 @@ def test_a_stall_is_one_problem_and_its_backlog_raises_only_true_alerts(site, re
     site.services.pop(leader).kill()
     site.urls.pop(leader)
     until_stalled(0)
-    assert receiver.bodies == []
+    assert receiver.requests == []
 
     back = wall_clock()
     backlog = [
@@ -94,7 +94,7 @@ def test_a_stall_is_one_problem_and_its_backlog_raises_only_true_alerts(site, re
     def beat_until_well():
         now = wall_clock()
         topics.send(beats, heartbeats(now, now))
-        return receiver.bodies and site.status()["well"]
+        return receiver.requests and site.status()["well"]
 
     site.until(beat_until_well)
     site.until(lambda: len(site.rows("counts")) >= 4 and site.rows("failed") and site.rows("silent"))
