@@ -136,10 +136,17 @@ def _open(client: Client, wanted: Wanted) -> Stream:
             follow=follow,
         )
     if query is not None:
-        # Running the same command again must neither restart the subscription nor take its sinks away.
+        # Running the same command again must neither restart the subscription nor change how it alerts.
         existing = next((each for each in client.list_subscriptions() if each.name == name), None)
-        start, sinks = (start or existing.start, existing.sinks) if existing else (start or "earliest", [])
-        client.put_subscription(name, query, parameters, secret_parameters=secrets, start=start, sinks=sinks)
+        client.put_subscription(
+            name,
+            query,
+            parameters,
+            secret_parameters=secrets,
+            start=start or (existing.start if existing else "earliest"),
+            sinks=existing.sinks if existing else [],
+            alert=existing.alert if existing else None,
+        )
         return client.deliveries(name, cursor=cursor, follow=follow)
     if parameters or secrets:
         raise refusal("parameters need --query or --query-file")

@@ -91,9 +91,11 @@ def test_secrets_from_files_and_variables(site, subscribe, mine, tmp_path):
     assert numbers(run) == [2] and json_lines(run.stdout)[0]["globalSeq"]
 
 
-def test_a_durable_subscription_keeps_its_start_and_sinks(site, subscribe, mine):
+def test_a_durable_subscription_keeps_its_start_sinks_and_alert(site, subscribe, mine):
     site.send(*numbered(mine, 1))
-    made = site.api("alice").put(mine, IDS, parameters={"test": mine}, sinks=["file"]).body
+    alert = {"severity": "critical", "throttle": {"messages": 5, "per": "1m"}}
+    made = site.api("alice").put(mine, IDS, parameters={"test": mine}, sinks=["file"], alert=alert).body
+    assert made["alert"]["severity"] == "critical"
     site.send(*numbered(mine, 2))
     query = ["-q", IDS, "--param", f"test={mine}"]
     assert numbers(subscribe("--name", mine, *query)) == numbers(subscribe("--name", mine)) == [2]
