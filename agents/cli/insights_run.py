@@ -12,8 +12,7 @@ from agents.client import Exhibit, Insight
 from agents.client.insight_types import Status
 from agents.client.insights import Insights
 from agents.client.results import Json
-from agents.files.encoding import plain_text
-from agents.files.text import MAX_TEXT_BYTES, read_text
+from agents.files.text import read_stdin, read_text
 
 
 class Run:
@@ -52,11 +51,7 @@ def _read_proposal(file: str) -> Json:
     if file == "-" and (sys.stdin is None or sys.stdin.isatty()):
         raise refusal("give the proposal as a file, or pipe it to stdin")
     try:
-        text = _read_stdin() if file == "-" else read_text(Path(file), "proposal")
+        text = read_stdin("proposal") if file == "-" else read_text(Path(file), "proposal")
         return msgspec.json.decode(text, type=Json)
     except (ValueError, RecursionError) as error:
         raise refusal(f"the proposal is not one JSON object: {error}") from None
-
-
-def _read_stdin() -> str:
-    return b"".join(plain_text(iter([sys.stdin.buffer.read(MAX_TEXT_BYTES)]))).decode("utf-8-sig")

@@ -1,5 +1,6 @@
 """A small text file, however it was saved."""
 
+import sys
 from pathlib import Path
 
 from agents.files.encoding import plain_text
@@ -16,6 +17,14 @@ def read_text(path: Path, what: str) -> str:
         raise TailwatchError(
             "invalid_parameter", f"cannot read the {what} {path}: {error.strerror}"
         ) from None
+    return _decoded(saved, str(path), what)
+
+
+def read_stdin(what: str) -> str:
+    return _decoded(sys.stdin.buffer.read(MAX_TEXT_BYTES + 1), "<stdin>", what)
+
+
+def _decoded(saved: bytes, path: str, what: str) -> str:
     if len(saved) > MAX_TEXT_BYTES:
         raise TailwatchError("invalid_parameter", f"the {what} {path} is larger than 64 MiB")
     text = b"".join(plain_text(iter([saved])))

@@ -138,6 +138,7 @@ def test_a_faulty_proposal_is_refused(run, tmp_path):
     assert refused(run("propose", stdin=b"[1]")) == "invalid_parameter"
     assert refused(run("propose", tmp_path / "missing")) == "invalid_parameter"
     assert refused(run("propose", stdin=b"{}")) == "invalid_insight"
+    assert b"larger than 64 MiB" in run("propose", stdin=b"{}" + b" " * 2**26).stderr
 
 
 def test_text_stays_text_in_a_table(run, insights, event, mine):
