@@ -318,18 +318,25 @@ def test_a_sink_proposes_insights_with_the_events_behind_them(site, mine):
 
 
 def test_a_redelivery_makes_no_second_insight(serve):
-    """The kill comes before the sink's cursor is stored, so all that it sent is sent again."""
+    """The shards go back to an older checkpoint, as in a crash, so all that they sent is sent again."""
     site = started(serve(more=SETTINGS))
+    site.close()
+    shards = site.folder.glob("var-0/shard-*")
+    earlier = {shard: shutil.copytree(shard, site.folder / shard.name) for shard in shards}
+    site.start()
     site.api("alice").put(
         "all", "from events | project eventId as n", start="earliest", sinks=["findings", "file"]
     )
-    site.until(lambda: revisions_so_far(site) == 2)
+    site.until(lambda: revisions_so_far(site) == 2 and len(site.alerts()) == 2)
     site.close()
+    for shard, copied in earlier.items():
+        shutil.rmtree(shard)
+        copied.rename(shard)
     site.start().send(change("last"))
     site.until(
         lambda: "all saw" in str(found := site.api("ops").query("from insights")) and len(found["rows"]) >= 3
     )
-    assert len(site.alerts()) > 3, "the deliveries were sent again"
+    site.until(lambda: len(site.alerts()) == 5)  # the first two came twice
     assert revisions_so_far(site) == 3
 
 
