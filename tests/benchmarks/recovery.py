@@ -207,7 +207,7 @@ def main():
     if options.keep and not os.environ.get(ADDRESS_VARIABLE):
         parser.error(f"--keep needs a broker that outlives the run, in {ADDRESS_VARIABLE}")
     processes.PATIENCE_SECONDS = 1200
-    describe_machine()
+    print(describe_machine())
     began = time.monotonic()
     with ExitStack() as stack:
         trials = prepare(stack, options.resources, options.keep)

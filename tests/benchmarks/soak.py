@@ -204,7 +204,11 @@ def soak(stack, minutes, rate):
             )
         if (number + 1) * _SAMPLE_SECONDS % 60 == 0:
             latest = (" ".join(f"{each[-1] / MIB:.1f}" for each in kind.values()) for kind in (memory, disk))
-            progress("minute {}: MiB of memory {}, and of disk {}".format(len(loads) // 12, *latest))
+            progress(
+                "minute {}: MiB of memory {}, and of disk {}".format(
+                    len(loads) * _SAMPLE_SECONDS // 60, *latest
+                )
+            )
 
     seconds = time.monotonic() - began
     used = (worker.cpu_seconds() - before for worker, before in zip(workers, cpu_before, strict=True))
@@ -231,7 +235,7 @@ def main():
     options = parser.parse_args()
     if options.minutes < 1 or options.rate < 10:
         parser.error("it needs at least a minute, and 10 records a second")
-    describe_machine()
+    print(describe_machine())
     with ExitStack() as stack:
         memory, disk, side_files, faults = soak(stack, options.minutes, options.rate)
     rows = []
