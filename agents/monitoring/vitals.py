@@ -1,14 +1,11 @@
 """What a process notes as it runs, because it cannot be looked up later."""
 
 from collections import Counter
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from msgspec.structs import asdict
 
 from pipeline.sequencer import Counts
-
-if TYPE_CHECKING:
-    from agents.host.node import Node
 
 SEQUENCER = "sequencer"
 Stage = Literal["running", "starting", "elsewhere"]
@@ -67,7 +64,3 @@ class Vitals:
         self.records.update({name: count - getattr(before, name) for name, count in asdict(after).items()})
         if after.rejected > before.rejected:
             self.rejected_at = wall
-
-
-def vitals_of(node: "Node") -> Vitals:
-    return node.vitals

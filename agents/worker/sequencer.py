@@ -13,7 +13,7 @@ from agents.host.reminder import Reminder
 from agents.host.writer import LogWriter
 from agents.kafka.admin import Admin
 from agents.kafka.clients import PASSING_FAULTS, QUICKEST, consumer
-from agents.monitoring.vitals import SEQUENCER, vitals_of
+from agents.monitoring.vitals import SEQUENCER
 from agents.worker.commands import CommandReader
 from agents.worker.duty import Duty, Stream
 from agents.worker.follower import Follower
@@ -79,12 +79,12 @@ class SequencerDuty(Duty):
         async with writer.drafting() as draft:
             draft.rejects += gaps
             _note_offsets(draft, reader)
-        vitals_of(self._node).source_gaps += len(gaps)
+        self._node.vitals.source_gaps += len(gaps)
         log.info("sequencing %s from entry %d", ", ".join(self._kafka.sources), replica.head.seq + 1)
         return reader
 
     async def _follow(self, writer: LogWriter, reader: SourceReader, fetches: AsyncIterable[_Fetch]) -> None:
-        self._reader, self.obstacle, vitals = reader, None, vitals_of(self._node)
+        self._reader, self.obstacle, vitals = reader, None, self._node.vitals
         try:
             async for _ in fetches:
                 self.steps += 1  # also in a stall, when nothing is written

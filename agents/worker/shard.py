@@ -10,7 +10,7 @@ from agents.config.kafka import Kafka
 from agents.host.node import Node
 from agents.host.shard_runner import ShardRunner
 from agents.kafka.clients import SMALLEST
-from agents.monitoring.vitals import shard_duty, vitals_of
+from agents.monitoring.vitals import shard_duty
 from agents.worker.duty import Duty, Stream
 from agents.worker.shard_copy import ShardCopy, copier
 from agents.worker.standby import standby_of
@@ -93,7 +93,7 @@ class ShardDuty(Duty):
                     await runner.take_turn()
                     self._step()
         finally:
-            vitals_of(self._node).past_deliveries.update(runner.delivery_counts)
+            self._node.vitals.past_deliveries.update(runner.delivery_counts)
 
     def _step(self) -> None:
         self.steps += 1
