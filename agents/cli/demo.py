@@ -1,136 +1,124 @@
-"""`tailwatch demo`: the embedded host on generated traffic, with alerts for two principals."""
+"""`tailwatch demo`: the embedded host on generated traffic, with alerts and the console."""
 
 import asyncio
-import json
-from collections import Counter
-from collections.abc import Mapping, Sequence
+import logging
+from collections.abc import Iterable
 from itertools import islice
 from pathlib import Path
-from secrets import token_hex
 from tempfile import TemporaryDirectory
 
-from rich.console import Console
 from rich.text import Text
 
 from agents import demo
-from agents.auth.access import digest_of
-from agents.cli.errors import printable
 from agents.cli.service import run_until_stopped
 from agents.cli.table import Screen
 from agents.clock import wall_clock
 from agents.config.policy import Policy
+from agents.config.resume import Resume
 from agents.config.settings import Settings
-from agents.config.sinks import SinkSettings
 from agents.config.subscriptions import configured_definitions
+from agents.demo.history import Story
 from agents.demo.review import review_one
+from agents.demo.session import session_records, write_transcript
+from agents.demo.switchboard import Switchboard, sight_of
+from agents.demo.terminal import COLOURS, Pager, Terminal
 from agents.embedded.host import EmbeddedHost
 from agents.http.server import Server
-from agents.sinks.base import Sink
 from agents.sinks.registry import make_sinks
 from agents.traffic.generator import Traffic
 from agents.traffic.pacing import paced
+from pipeline.decoding.records import PlainRecord
 from pipeline.sequencer import Counts
 from pipeline.times import SECOND
-from tables.sink_ledger import Outgoing
 
 _RATE = 20
-_HEAD_START = 10 * SECOND
-"""The traffic begins this long ago, so that there is something to see at once."""
-_COLOURS = {"alice": "cyan", "bob": "magenta"}
-
-
-class _Screen(Sink):
-    """The demo's sink."""
-
-    def __init__(self, console: Screen, principals: Mapping[str, str]) -> None:
-        super().__init__(SinkSettings())
-        self.alerts: Counter[str] = Counter()
-        self.console, self._principals = console, principals
-
-    async def send(self, outgoing: Sequence[Outgoing]) -> None:
-        for each in outgoing:
-            delivery, principal = json.loads(bytes(each.delivery)), self._principals[each.subscription]
-            self.alerts[principal] += 1
-            details = " | ".join(map(_describe, delivery.get("rows") or [delivery.get("row", {})]))
-            self.show(principal, each.subscription.removeprefix(f"{principal}-"), each.kind, details)
-
-    def show(self, principal: str, name: str, kind: str, details: str) -> None:
-        line = Text(f"{principal:<6}", f"bold {_COLOURS[principal]}")
-        line.append(f"{name:<16}", "bold")
-        line.append(f"{kind:<10}", "dim")
-        self.console.print(line.append(printable(details)), soft_wrap=True)
+_ALERTED = ("alice", "bob")
 
 
 def run_demo(events: int | None, seed: int) -> None:
     console = Screen(highlight=False)
+    # The pager is meant to fail, and the console is where that shows.
+    logging.getLogger("agents.sinks.pump").addFilter(lambda record: "'pager'" not in record.getMessage())
     with TemporaryDirectory(prefix="tailwatch-demo-") as data:
+        runtime = Path(data, "claude")
+        write_transcript(runtime)
         settings = Settings.read(Path(demo.__file__).with_name("tailwatch.toml")).model_copy(
-            update={"data_dir": Path(data)}
+            update={"data_dir": Path(data), "resume": Resume.model_construct(claude_code=runtime)}
         )
         _introduce(console, settings)
-        principals = {name: str(each.principal) for name, each in settings.subscriptions.items()}
-        screen, counts = _Screen(console, principals), Counts()
-        run_until_stopped(lambda: _play(settings, screen, counts, events, seed))
-    told = ", ".join(f"{screen.alerts[name]:,} for {name}" for name in _COLOURS)
+        show = _Show(settings, console, seed)
+        run_until_stopped(lambda: show.run(events))
+    counts, told = show.counts, ", ".join(f"{show.terminal.alerts[name]:,} for {name}" for name in _ALERTED)
     console.print(f"\n{counts.records:,} records, {counts.duplicates:,} duplicates dropped. Alerts: {told}.")
     if console.exit_status:
         raise SystemExit(console.exit_status)
 
 
-async def _play(settings: Settings, screen: _Screen, counts: Counts, events: int | None, seed: int) -> None:
-    """A given number of records is played at once, as if they had just happened."""
-    start = max(0, wall_clock() - (_HEAD_START if events is None else events * SECOND // _RATE))
-    records = islice(Traffic(seed, start=start, rate=_RATE), events)
-    host = EmbeddedHost(settings, make_sinks(settings) | {"screen": screen}, "scratch")
-    server, tokens = Server(host), _hand_out_tokens(host)
+class _Show:
+    def __init__(self, settings: Settings, console: Screen, seed: int) -> None:
+        self.counts = Counts()
+        self.terminal = Terminal(settings.delivery_sinks["screen"], console)
+        self._settings, self._console, self._seed = settings, console, seed
 
-    async def review() -> None:
+    async def run(self, events: int | None) -> None:
+        settings = self._settings
+        sinks = {"screen": self.terminal, "pager": Pager(settings.delivery_sinks["pager"], self.terminal)}
+        self._host = host = EmbeddedHost(settings, make_sinks(settings) | sinks, "scratch")
+        assert host.node.access.policy is not None
+        self._switchboard = Switchboard(host.node.access.policy)
+        self._server = Server(host, self._switchboard.tell)
+        async with host.running(configured_definitions(settings)):
+            await self._server.start()
+            host.open()
+            try:
+                await (self._live() if events is None else self._at_once(events))
+            finally:
+                await self._server.stop()
+
+    async def _at_once(self, events: int) -> None:
+        """As if they had just happened."""
+        start = max(0, wall_clock() - events * SECOND // _RATE)
+        await self._play(islice(Traffic(self._seed, start=start, rate=_RATE), events), live=False)
+        await self._host.drain()
+        await self._review(wait=False)
+
+    async def _live(self) -> None:
+        now = wall_clock()
+        story = Story(self._seed, now, _RATE)
+        self.terminal.is_muted = True
+        await self._play(story.past(), live=False)
+        await self._play(session_records(now), live=False)
+        await self._host.drain()
+        self.terminal.is_muted = False
+        self.terminal.point_to(self._server.console_url)
+        async with asyncio.TaskGroup() as group:
+            reviewing = group.create_task(self._review(wait=True))
+            await self._play(story.future(), live=True)
+            reviewing.cancel()
+
+    async def _play(self, records: Iterable[PlainRecord], live: bool) -> None:
+        async for batch in paced(records, live):
+            await self._host.ingest(batch, self.counts)
+            if self._console.exit_status:
+                break
+
+    async def _review(self, wait: bool) -> None:
+        tokens = {name: self._switchboard.tokens[name] for name in _ALERTED}
         await review_one(
-            server.url, tokens, lambda who, *what: screen.show(who, "insight", *what), events is None
+            self._server.url, tokens, lambda who, *what: self.terminal.show(who, "insight", *what), wait
         )
 
-    async with host.running(configured_definitions(settings)), asyncio.TaskGroup() as group:
-        await server.start()
-        host.open()
-        try:
-            reviewing = group.create_task(review()) if events is None else None
-            async for batch in paced(records, live=events is None):
-                await host.ingest(batch, counts)
-                if screen.console.exit_status:
-                    break
-            if reviewing:
-                reviewing.cancel()
-            else:
-                await host.drain()
-                await review()
-        finally:
-            await server.stop()
 
-
-def _hand_out_tokens(host: EmbeddedHost) -> dict[str, str]:
-    tokens, policy = {name: token_hex() for name in _COLOURS}, host.node.access.policy
-    assert policy is not None
-    policy.tokens |= {digest_of(token): name for name, token in tokens.items()}
-    return tokens
-
-
-def _introduce(console: Console, settings: Settings) -> None:
+def _introduce(console: Screen, settings: Settings) -> None:
     assert settings.policy is not None
     policy = Policy.load(settings.policy)
     console.print("One stream of Kessel records. Each principal is told only of what it may see.\n")
-    for name, colour in _COLOURS.items():
-        console.print(
-            f"  [bold {colour}]{name:<6}[/] sees {', '.join(sorted(policy.grants(name).workspaces))}"
-        )
+    for name, colour in COLOURS.items():
+        console.print(f"  [bold {colour}]{name:<6}[/] sees {sight_of(policy, name)}")
     queries = {name.partition("-")[2]: each.query for name, each in settings.subscriptions.items()}
     for name, query in queries.items():
         console.print(Text(f"\n  {name}", "bold"))
         for line in query.strip().splitlines():
             console.print(Text(f"    {line}", "dim"), soft_wrap=True)
-    console.print(
-        "\nAlice's cluster-failed also proposes insights, and she reviews the first. Ctrl-C stops.\n"
-    )
-
-
-def _describe(row: Mapping[str, object]) -> str:
-    return " ".join(f"{name}={value}" for name, value in row.items())
+    console.print("\nAlice's cluster-failed also proposes insights, and she reviews the first.")
+    console.print("Ctrl-C stops.\n")

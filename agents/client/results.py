@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 Json = dict[str, Any]
 
@@ -124,3 +124,5 @@ class Capabilities(Result):
     sinks: list[str]
     limits: dict[str, int]
     """Durations are in milliseconds."""
+    reviews: list[str] = field(default_factory=list)
+    """The namespaces whose insights this principal may review."""

@@ -23,6 +23,8 @@ class Http(Table):
     keepalive: Duration = "15s"  # type: ignore[assignment]
     max_body: Size = 1024 * 1024
     max_events_body: Size = 64 * 1024 * 1024
+    console: bool = True
+    """Whether the web console is served, at /console/."""
 
     def server_context(self) -> ssl.SSLContext | None:
         if self.cert_file is None:

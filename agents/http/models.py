@@ -49,6 +49,8 @@ class Asking(Body):
 class SubscribeRequest(Asking):
     start: str = Field("earliest", description=_START)
     cursor: Cursor | None = None
+    include_time: bool = False
+    """Give each delivery a `time`."""
 
 
 class PageRequest(Body):
@@ -111,6 +113,8 @@ class Delivery(Body):
     code: str | None = None
     message: str | None = None
     subscription: str | None = None
+    time: str | None = None
+    """With `includeTime`: the log's clock at its event, or its deadline. A snapshot's rows have none."""
 
 
 class Watermark(Body):
@@ -197,6 +201,8 @@ class Capabilities(Body):
     embeddings: bool
     sinks: list[str]
     """Those that this principal may use."""
+    reviews: list[str]
+    """The namespaces whose insights this principal may review; `*` is all."""
     limits: dict[str, int]
     """Durations are in milliseconds."""
 

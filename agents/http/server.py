@@ -13,6 +13,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from agents.config.endpoints import is_loopback
+from agents.console.site import PATH, Demo, add_console
 from agents.host.base import Host
 from agents.http.call import Shared
 from agents.http.errors import Refusal, error_response, json_response
@@ -35,7 +36,7 @@ log = logging.getLogger(__name__)
 
 
 class Server:
-    def __init__(self, host: Host) -> None:
+    def __init__(self, host: Host, demo: Demo | None = None) -> None:
         self._host, self._http = host, host.node.settings.http
         self._shared = Shared(host)
         self._front_door = FrontDoor(self._shared)
@@ -47,12 +48,18 @@ class Server:
             app.router.add_route(
                 route.method, route.path.replace("{name}", "{name:[^/]+}"), self._handler(route)
             )
+        if self._http.console:
+            add_console(app, demo)
         self._runner = runner_for(app)
         self.port = 0
 
     @property
     def url(self) -> str:
         return f"{self._scheme}://{self._http.listen.rpartition(':')[0]}:{self.port}"
+
+    @property
+    def console_url(self) -> str:
+        return self.url + PATH
 
     @property
     def advertised_url(self) -> str:
@@ -68,6 +75,8 @@ class Server:
         )
         self._host.vitals.url = self.advertised_url
         log.info("listening on %s", self.url)
+        if self._http.console:
+            log.info("the console is at %s", self.console_url)
         if not (self._http.cert_file or is_loopback(self._http.listen.rpartition(":")[0])):
             log.warning(
                 "tokens cross the network in plain text; set http.cert_file, or end TLS in front of this"

@@ -7,8 +7,11 @@ from agents.http.routes import (
     context,
     deliveries,
     events,
+    history,
     insights,
+    language,
     parked,
+    progress,
     query,
     recovery,
     resume,
@@ -75,7 +78,10 @@ _INSIGHT_ROUTES = (
 )
 ROUTES = (
     *_INSIGHT_ROUTES,
+    *history.ROUTES,
+    *language.ROUTES,
     *parked.ROUTES,
+    *progress.ROUTES,
     *recovery.ROUTES,
     *seed.ROUTES,
     *status.ROUTES,

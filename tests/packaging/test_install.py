@@ -5,9 +5,11 @@ import shutil
 import subprocess
 import tomllib
 import zipfile
+from urllib.request import urlopen
 
 import pytest
 
+from tests.console.driving import running_demo
 from tests.language.running import ROOT
 from tests.packaging import outside
 from tests.support.processes import json_lines
@@ -52,6 +54,10 @@ def test_from_a_wheel_that_has_every_file_of_the_packages(sh, source, tmp_path):
     sh("uv", "tool", "install", wheel)
 
     check_that_it_runs(sh, tmp_path / "bin/tailwatch")
+    with running_demo(tmp_path, tmp_path / "bin/tailwatch") as url:
+        for name, text in (("", "main.js"), ("api/stream.js", "class Stream"), ("site.json", "Tour of the")):
+            with urlopen(url + name) as answer:
+                assert text in answer.read().decode()
 
 
 def test_from_a_git_url_without_installing(sh, source):

@@ -1,6 +1,7 @@
 """What a principal asks of each route. A probe starts after the first act, and `yield` waits for the next."""
 
 from pipeline.times import format_time
+from tests.properties.streams import IDS
 from tests.security.plot import HIDDEN_EVENTS, HIDDEN_INSIGHTS, SEEN_INSIGHTS, move, proposal
 
 PROBES = {}
@@ -14,6 +15,7 @@ _REFUSED = [
 ]
 _SECRET = {"query": "from events | where resource.id != $id", "secretParameters": {"id": "h2"}}
 _MOST_PAGES = 4
+_RESOURCES = [*IDS, "session:s1", "session:open", "session:secret", "session:moved"]
 _FOR_THE_SINK = [
     'from events | where event.operation = "created"',
     "from events | window 20s | summarize count() as n",
@@ -62,7 +64,7 @@ async def put(reader, case):
 async def subscribe(reader, case):
     tails = []
     for number, asked in enumerate(_bodies(case)):
-        body = asked | {"start": _starts(case, number + 1)}
+        body = asked | {"start": _starts(case, number + 1), "includeTime": number % 3 > 0}
         response = await reader.open("subscribe", body)
         events = await reader.read(response)
         if events and events[-1][0] == "caught_up":
@@ -144,6 +146,35 @@ async def events(reader, case):
 async def capabilities(reader, case):
     yield
     await reader.ask("capabilities")
+
+
+@probe("language")
+async def language(reader, case):
+    yield
+    await reader.ask("language")
+
+
+@probe("progress")
+async def progress(reader, case):
+    """At rest, since load may show."""
+    yield
+    yield
+    for number in range(len(case.queries)):
+        await reader.replay("subscriptions.deliveries", name=f"s{number}")
+    await reader.world.drain("file")
+    assert (await reader.ask("progress"))["subscriptions"][0]["state"] != "unknown"
+
+
+@probe("resources.history")
+async def resource_history(reader, case):
+    yield
+    for name in _RESOURCES:
+        page = {"size": case.page_size}
+        for _ in range(_MOST_PAGES):
+            answer = await reader.ask("resources.history", {"id": name, "page": page})
+            page = page | {"cursor": answer["nextCursor"]}
+            if not answer["nextCursor"]:
+                break
 
 
 def _insight_ids(reader):

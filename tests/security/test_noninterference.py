@@ -9,7 +9,7 @@ from itertools import zip_longest
 
 import pytest
 
-from agents.http.routes import context, insights, query
+from agents.http.routes import context, history, insights, query
 from agents.http.table import ROUTES
 from agents.resume.trace import Trace
 from agents.sinks.insight import InsightSink
@@ -60,6 +60,8 @@ INSIGHT_MUTATIONS = {
         "if outgoing.shown else grants",
         "if outgoing.shown else NOTHING",
     ),
+    "past-event": (history._visible, "as_seen_by(call.grants, event)", "event"),
+    "resource": (history._present, " and call.grants.allow(resource.workspace_id, resource.type)", ""),
     "session-event": (Trace.take, " or not as_seen_by(self._grants, event)", ""),
     "session": (Trace.descriptor, " and self._grants.allow(resource.workspace_id, resource.type)", ""),
 }
@@ -70,13 +72,13 @@ def _control(monkeypatch):
     stage.take_control(monkeypatch)
 
 
-async def observe(folder, case, history):
+async def observe(folder, case, all_steps):
     """All that alice receives, as lines."""
     async with stage.running_world(folder, case) as world:
         readers = {operation: world.reader("alice") for operation in PROBES}
         probes = [PROBES[operation](reader, case) for operation, reader in readers.items()]
         wall = 0
-        for act, steps in zip(case.acts, history, strict=True):
+        for act, steps in zip(case.acts, all_steps, strict=True):
             wall = max(wall, *map(_time_of, act))
             await world.play(steps, wall)
             for probe in probes:

@@ -124,6 +124,8 @@ def _make_it_valid(rng, operation, body):
     elif operation == "resume.describe":
         body.pop("apiVersion", None)
         body |= {"sessionId": "open", "match": rng.choice([None, {"eventId": "open-0"}])}
+    elif operation == "resources.history":
+        body["id"] = rng.choice(["h1", "session:open"])
     else:
         _give_it_a_query(rng, body)
 

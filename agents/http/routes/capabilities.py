@@ -33,6 +33,7 @@ async def capabilities(call: Call) -> web.StreamResponse:
             "indexes": INDEXES,
             "embeddings": False,
             "sinks": usable_sinks(call),
+            "reviews": sorted(call.node.access.listing(call.principal).insights.review),
             "limits": {
                 "queryBytes": limits.query_bytes,
                 "nesting": limits.nesting,

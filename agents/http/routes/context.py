@@ -9,6 +9,7 @@ from aiohttp import web
 
 from agents.http.call import Call
 from agents.http.errors import encode, json_response
+from agents.http.paging import open_page
 from pipeline.cursors import SALT_BYTES, Cursors, PageMark
 from pipeline.errors import TailwatchError, did_you_mean
 from pipeline.insights.revisions import TRANSITIONS, Revision
@@ -73,12 +74,7 @@ async def _place(call: Call, cursors: Cursors) -> tuple[int, int]:
     cursor, head = call.request.query.get("cursor"), call.node.replica.head.seq
     if cursor is None:
         return head, head + 1
-    mark, same_grants = cursors.open(cursor, PageMark)
-    if not same_grants:
-        raise TailwatchError(
-            "cursor_mismatch", "the principal's grants have changed; begin at the first page"
-        )
-    await call.reach(mark.as_of)
+    mark = await open_page(call, cursors, cursor)
     return mark.as_of, mark.began
 
 

@@ -9,6 +9,7 @@ from aiohttp import web
 from agents.http.call import INDEXES, Call
 from agents.http.errors import json_response
 from agents.http.models import API_VERSION, ExplainRequest, PageRequest, QueryRequest
+from agents.http.paging import check_size, open_page, require_indexes
 from agents.http.question import Question, prepare
 from pipeline.cursors import SALT_BYTES, Cursors, PageMark
 from pipeline.errors import TailwatchError
@@ -27,8 +28,7 @@ async def explain(call: Call) -> web.StreamResponse:
 async def query(call: Call) -> web.StreamResponse:
     body = await call.body(QueryRequest)
     question, node, wanted = prepare(call, body, "batch"), call.node, body.page or PageRequest()
-    if wanted.size > max(node.settings.limits.rows, PageRequest().size):
-        raise TailwatchError("resource_limit", f"a page has at most {node.settings.limits.rows:,} rows")
+    check_size(call, wanted)
     cursors = question.cursors(call)
     with call.shared.queries.hold(call.principal, node.settings.quotas.queries), node.spill.lend() as loan:
         await call.freshen(body.freshness)
@@ -53,21 +53,14 @@ async def _place(call: Call, cursors: Cursors, cursor: str | None) -> PageMark:
     replica = call.node.replica
     if cursor is None:
         return PageMark(replica.earliest, replica.head.seq)
-    mark, same_grants = cursors.open(cursor, PageMark)
-    if not same_grants:
-        raise TailwatchError(
-            "cursor_mismatch", "the principal's grants have changed; begin at the first page"
-        )
-    await call.reach(mark.as_of)
-    return mark
+    return await open_page(call, cursors, cursor)
 
 
 async def _run(call: Call, work: Generator[None, None, Page], loan: Loan) -> Page:
     allowed, generation = call.node.settings.quotas.query_time, call.node.generation
     deadline = time.monotonic() + allowed / 1000
     while time.monotonic() < deadline:
-        if call.host.unready() or call.node.generation != generation:
-            raise TailwatchError("index_unavailable", "the indexes are being rebuilt")
+        require_indexes(call, generation)
         try:
             next(work)
         except StopIteration as finished:

@@ -9,6 +9,7 @@ from aiohttp import web
 from agents.http.call import Call
 from agents.http.errors import json_response
 from agents.http.models import API_VERSION
+from agents.http.paging import require_indexes
 from agents.http.resume_models import ResumeRequest
 from agents.resume import native, root
 from agents.resume.descriptor import Descriptor
@@ -31,7 +32,7 @@ async def describe(call: Call) -> web.StreamResponse:
     event_id = body.match.event_id if body.match else None
     with call.shared.queries.hold(call.principal, node.settings.quotas.queries):
         await call.freshen(body.freshness)
-        _require_indexes(call, node.generation)
+        require_indexes(call, node.generation)
         as_of = node.replica.head.seq
         resource, _ = node.replica.resource(session_key(body.session_id))
         trace = _from_the_match_alone(call, body.session_id, event_id)
@@ -67,12 +68,7 @@ async def _read_history(call: Call, trace: Trace, position: int) -> None:
             raise TailwatchError("resource_limit", f"the search took longer than {format_duration(allowed)}")
         position = events[-1].seq - 1
         await call.shared.take_turn()
-        _require_indexes(call, generation)
-
-
-def _require_indexes(call: Call, generation: str) -> None:
-    if call.host.unready() or call.node.generation != generation:
-        raise TailwatchError("index_unavailable", "the indexes are being rebuilt")
+        require_indexes(call, generation)
 
 
 async def _checked(descriptor: Descriptor, roots: Roots) -> Descriptor:

@@ -12,6 +12,7 @@ from agents.http.errors import encode
 from agents.http.models import SubscribeRequest
 from agents.http.question import Question, prepare, read_start
 from agents.http.stream import Sendable, Source, Stream, given_cursor, grants_changed
+from agents.http.timed_feed import TimedFeed
 from pipeline.access import Grants
 from pipeline.cursors import SALT_BYTES, Cursors, FeedMark
 from pipeline.errors import TailwatchError
@@ -36,7 +37,9 @@ async def subscribe(call: Call) -> web.StreamResponse:
     ):
         await call.freshen(body.freshness)
         mark = await places.resume(cursor) if cursor is not None else places.begin(start)
-        source = _FeedSource(call, question, places, mark, loan, wakes)
+        source = _FeedSource(
+            call, question, places, mark, loan, wakes, TimedFeed if body.include_time else Feed
+        )
         await call.audit(source.watermark)
         return await Stream(call, source).run()
 
@@ -96,14 +99,21 @@ class _Places:
 
 class _FeedSource(Source):
     def __init__(
-        self, call: Call, question: Question, places: _Places, mark: FeedMark, loan: Loan, wakes: Signal
+        self,
+        call: Call,
+        question: Question,
+        places: _Places,
+        mark: FeedMark,
+        loan: Loan,
+        wakes: Signal,
+        feed: type[Feed],
     ) -> None:
         self.wakes = wakes
         self._places, self._loan = places, loan
         self._taken_from = mark
         """A place before every delivery that has not been sent."""
         try:
-            self._feed = Feed(call.node.replica, loan.state, loan.prefix, question.program, call.grants, mark)
+            self._feed = feed(call.node.replica, loan.state, loan.prefix, question.program, call.grants, mark)
         except TailwatchError as error:
             raise places.with_earliest(error) from None
 

@@ -1,0 +1,101 @@
+// A subscription's stream, which resumes by cursor after any cut.
+
+import { eventsOf } from "./events.js";
+import { ApiError } from "./http.js";
+import { pause } from "./waiting.js";
+
+const FIRST_PAUSE = 200;
+const LONGEST_PAUSE = 5000;
+const LEAST_SILENCE = 10_000;
+const TURN = 30;
+
+/**
+ * @typedef {"connecting" | "replaying" | "live" | "reconnecting" | "paused" | "failed"} StreamState
+ *
+ * @typedef {object} Reader
+ * @property {(delivery: object) => void} delivery
+ * @property {(state: StreamState, error?: ApiError) => void} state
+ * @property {() => void} [shortened] The log does not reach back to the start, so it begins at the earliest.
+ */
+
+export class Stream {
+  #api;
+  #request;
+  #reader;
+  #silence;
+  #cursor = null;
+  #running = null;
+
+  /**
+   * @param {import("../main.js").Context} context
+   * @param {{method: string, path: string, body?: object}} request
+   * @param {Reader} reader
+   */
+  constructor({ api, capabilities }, request, reader) {
+    this.#api = api;
+    this.#request = request;
+    this.#reader = reader;
+    this.#silence = Math.max(3 * capabilities.limits.keepalive, LEAST_SILENCE);
+  }
+
+  /** Goes on from where it was, or else from this cursor. */
+  async start(cursor = this.#cursor) {
+    this.stop();
+    this.#cursor = cursor;
+    this.#running = new AbortController();
+    const api = this.#api.until(this.#running.signal);
+    this.#reader.state("connecting");
+    for (let wait = FIRST_PAUSE; !api.signal.aborted; wait = Math.min(2 * wait, LONGEST_PAUSE)) {
+      const before = this.#cursor;
+      const error = await this.#connect(api).catch((thrown) => thrown);
+      if (api.signal.aborted) return;
+      if (error?.code === "cursor_expired" && error.cursor && !this.#cursor) {
+        this.#cursor = error.cursor;
+        this.#reader.shortened?.();
+        continue;
+      }
+      // A stream that ends for its token is tried once more: that refusal is a 401, which asks for another.
+      const isFinal = error instanceof ApiError && !error.retryable;
+      if (isFinal && (error.status || error.code !== "permission_denied")) return this.#reader.state("failed", error);
+      if (this.#cursor !== before) wait = FIRST_PAUSE;
+      this.#reader.state("reconnecting", error instanceof ApiError ? error : undefined);
+      await pause(wait * (0.5 + Math.random() / 2), api.signal);
+    }
+  }
+
+  stop() {
+    this.#running?.abort();
+  }
+
+  async #connect(api) {
+    const connection = new AbortController();
+    const watch = () => setTimeout(() => connection.abort(), this.#silence);
+    let watchdog = watch();
+    try {
+      const { method, path, body } = this.#request;
+      const headers = this.#cursor ? { "Last-Event-ID": this.#cursor } : {};
+      const response = await api.until(connection.signal).open(method, path, body, headers);
+      this.#reader.state("replaying");
+      let turnEnds = performance.now() + TURN;
+      for await (const events of eventsOf(response)) {
+        clearTimeout(watchdog);
+        for (const event of events) if (!api.signal.aborted) this.#take(event);
+        if (performance.now() > turnEnds && !document.hidden) {
+          await pause(0, api.signal); // a fast feed must leave time for keys and drawing
+          turnEnds = performance.now() + TURN;
+        }
+        watchdog = watch();
+      }
+    } finally {
+      clearTimeout(watchdog);
+      connection.abort();
+    }
+  }
+
+  #take({ name, id, data }) {
+    if (name === "error") throw new ApiError(data.error);
+    this.#cursor = id ?? this.#cursor;
+    if (name === "delivery") this.#reader.delivery(data);
+    if (name === "caught_up") this.#reader.state("live");
+  }
+}

@@ -1,0 +1,42 @@
+// Timers that end with a page.
+
+export function pause(milliseconds, signal) {
+  return new Promise((resolve) => {
+    const done = () => {
+      clearTimeout(timer);
+      signal.removeEventListener("abort", done);
+      resolve();
+    };
+    const timer = setTimeout(done, milliseconds);
+    signal.addEventListener("abort", done);
+  });
+}
+
+/** Calls `look` now, and then again after each pause while the tab is in sight. */
+export async function poll(look, milliseconds, signal) {
+  await look();
+  while (!signal.aborted) {
+    await pause(milliseconds, signal);
+    if (!signal.aborted && !document.hidden) await look();
+  }
+}
+
+/** Gives a function that has `work` done soon, and only once however often it is called meanwhile. */
+export function batched(work, milliseconds) {
+  let timer = null;
+  return () => {
+    timer ??= setTimeout(() => {
+      timer = null;
+      work();
+    }, milliseconds);
+  };
+}
+
+/** Gives a function that has `work` done once the calls have stopped for a while. */
+export function debounced(work, milliseconds) {
+  let timer = null;
+  return () => {
+    clearTimeout(timer);
+    timer = setTimeout(work, milliseconds);
+  };
+}

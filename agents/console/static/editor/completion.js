@@ -1,0 +1,77 @@
+// What could be written at the caret.
+
+import { tokensOf } from "./tokens.js";
+
+const MOST = 60;
+
+/**
+ * @typedef {{text: string, detail: string}} Suggestion
+ * @param {import("./samples.js").Samples} samples
+ * @returns {{start: number, end: number, typed: string, isExpected: boolean, suggestions: Suggestion[]}}
+ *   A suggestion replaces the text from `start` to `end`. `isExpected` if only a few things can come there.
+ */
+export function complete(text, caret, language, samples) {
+  const tokens = tokensOf(text, language).filter(({ kind }) => kind !== "space");
+  const touched = tokens.find(({ start, end }) => start < caret && caret <= end);
+  const current = ["pipe", "operator"].includes(touched?.kind) ? undefined : touched;
+  const { start, end } = current ?? { start: caret, end: caret };
+  const before = tokens.filter((token) => token.end <= start && token.kind !== "comment");
+  const typed = text.slice(start, caret);
+  const expected = expectedAfter(before, language, samples);
+  let candidates = [];
+  if (current?.kind === "string") candidates = expected.filter(({ detail }) => detail === "value");
+  else if (!current || ["name", "keyword", "function"].includes(current.kind)) {
+    const isValue = expected[0]?.detail === "value";
+    candidates = expected.length && !(isValue && typed) ? expected : anywhere(before, language, samples);
+  }
+  // A string that is still open runs to the end of its line, which must not be replaced.
+  const isOpen = current?.kind === "string" && !/^"[^\s]*"$/.test(current.text);
+  return { start, end: isOpen ? caret : end, typed, isExpected: expected.length > 0, suggestions: matching(candidates, typed) };
+}
+
+const all = (words, detail, after = "") => words.map((word) => ({ text: word + after, detail }));
+
+function expectedAfter(before, language, samples) {
+  const last = before.at(-1);
+  if (!last) return all(Object.keys(language.sources).map((name) => `from ${name}`), "source");
+  if (before.length === 1 && last.text === "from") return all(Object.keys(language.sources), "source");
+  if (last.kind === "pipe") return all(language.stages, "stage", " ");
+  const compared = last.text === "=" && before.slice(-3).findLast(({ kind }) => kind === "name");
+  return compared ? all(samples.valuesOf(compared.text).map((value) => JSON.stringify(value)), "value") : [];
+}
+
+function anywhere(before, language, samples) {
+  const source = before[1]?.text;
+  const known = Object.hasOwn(language.sources, source) ? language.sources[source] : [];
+  const fields = known.map(({ path, type }) => ({ text: path, detail: type }));
+  for (const { path } of known.filter(({ open }) => open)) {
+    const [root, part] = path.split(".");
+    for (const [below, { type }] of samples.paths) {
+      if (below.startsWith(`${part}.`)) fields.push({ text: `${root}.${below}`, detail: type });
+    }
+  }
+  const named = (test) => before.filter((token, at) => token.kind === "name" && test(at)).map(({ text }) => text);
+  const steps = named((at) => before[at + 1]?.text === ":");
+  const stage = before[before.findLastIndex(({ kind }) => kind === "pipe") + 1]?.text;
+  const hasWindow = before.some(({ kind, text }) => kind === "keyword" && text === "window");
+  return [
+    ...(stage === "summarize" ? all(language.aggregates, "aggregate", "(") : []),
+    ...all(named((at) => before[at - 1]?.text === "as"), "column"),
+    ...(hasWindow ? all(["window.start", "window.end"], "timestamp") : []),
+    ...fields,
+    ...steps.flatMap((step) => fields.map(({ text, detail }) => ({ text: `${step}.${text}`, detail }))),
+    ...all(language.functions, "function", "("),
+    ...all(language.keywords, "keyword"),
+  ];
+}
+
+/** What is already written comes first, then what begins with it, then what has a part that does. */
+function matching(candidates, typed) {
+  const wanted = typed.toLowerCase();
+  const rank = ({ text }) => {
+    const lower = text.toLowerCase();
+    return [text === typed, lower.startsWith(wanted), wanted.length > 2 && lower.includes(wanted)].indexOf(true);
+  };
+  const distinct = [...new Map(candidates.map((each) => [each.text, each])).values()];
+  return distinct.filter((each) => rank(each) >= 0).sort((a, b) => rank(a) - rank(b)).slice(0, MOST);
+}

@@ -1,0 +1,34 @@
+// A query as coloured lines, with a fault underlined.
+
+import { h } from "../widgets/dom.js";
+import { tokensOf } from "./tokens.js";
+
+/** The server counts code points from 1, and JavaScript UTF-16 units from 0. */
+export function rangeOf(text, { line, column, length }) {
+  const lineStart = text.split("\n").slice(0, line - 1).reduce((sum, each) => sum + each.length + 1, 0);
+  const points = [...text.slice(lineStart)];
+  const units = (count) => lineStart + points.slice(0, count).join("").length;
+  const [start, end] = [units(column - 1), units(column - 1 + length)];
+  if (text.slice(start, end).trim()) return { start, end };
+  // Something is missing there, so what comes before it is marked.
+  const before = text.slice(0, start).trimEnd();
+  return { start: Math.max(before.search(/\S+$/), 0), end: before.length };
+}
+
+/** @param {{start: number, end: number}} [fault] */
+export function highlightedLines(text, language, fault) {
+  const lines = [h("div.line")];
+  for (const { kind, start, end } of tokensOf(text, language)) {
+    const cuts = [start, ...[fault?.start, fault?.end].filter((cut) => cut > start && cut < end), end];
+    for (let at = 1; at < cuts.length; at++) {
+      const isFaulty = fault && cuts[at - 1] >= fault.start && cuts[at] <= fault.end;
+      text.slice(cuts[at - 1], cuts[at]).split("\n").forEach((piece, index) => {
+        if (index) lines.push(h("div.line"));
+        if (piece) lines.at(-1).append(h(`span.t-${kind}.${isFaulty ? "fault" : ""}`, piece));
+      });
+    }
+  }
+  return lines;
+}
+
+export const queryBlock = (text, language) => h("div.code", highlightedLines(text.trim(), language));

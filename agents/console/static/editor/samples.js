@@ -1,0 +1,42 @@
+// The language says nothing of what is below `resource.data`, so a sample of the viewer's own resources does.
+
+import { isNested } from "../api/json.js";
+
+const RESOURCES = 100;
+const DEPTH = 4;
+const MOST_PATHS = 500;
+const MOST_VALUES = 12;
+const OPERATIONS = ["created", "updated", "deleted"];
+
+export const pathPart = (name) => (/^[A-Za-z_]\w*$/.test(name) ? name : `\`${name.replaceAll("`", "``")}\``);
+
+export class Samples {
+  /** @type {Map<string, {type: string, values: Set<string>}>} By the path below `resource`. */
+  paths = new Map();
+
+  async load(api) {
+    const { rows } = await api.post("v1/query", { query: "from resources", page: { size: RESOURCES } });
+    for (const { resource } of rows) this.#note(resource, []);
+  }
+
+  /** The strings that a field was seen to have, if they are few. */
+  valuesOf(path) {
+    if (/\bevent\.operation$/.test(path)) return OPERATIONS;
+    const values = this.paths.get(/\b(?:resource|previous)\.(.*)/.exec(path)?.[1])?.values ?? [];
+    return values.size > MOST_VALUES ? [] : [...values].sort();
+  }
+
+  #note(value, path) {
+    if (isNested(value) && !Array.isArray(value)) {
+      if (path.length === DEPTH) return;
+      for (const [name, inner] of Object.entries(value)) this.#note(inner, [...path, pathPart(name)]);
+    } else if (value !== null) {
+      const key = path.join(".");
+      if (!this.paths.has(key) && this.paths.size < MOST_PATHS) {
+        this.paths.set(key, { type: Array.isArray(value) ? "list" : typeof value, values: new Set() });
+      }
+      const values = this.paths.get(key)?.values;
+      if (typeof value === "string" && values?.size <= MOST_VALUES) values.add(value);
+    }
+  }
+}

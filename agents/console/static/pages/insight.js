@@ -1,0 +1,78 @@
+// One insight: its statement, provenance, evidence and revisions, and the reviewer's decision.
+
+import { queryBlock } from "../editor/highlight.js";
+import { linkTo, wordBadge } from "../results/values.js";
+import { addressOf } from "../shell/address.js";
+import { button, field } from "../widgets/controls.js";
+import { h, redraw } from "../widgets/dom.js";
+import { timeElement } from "../widgets/format.js";
+import { card, facts } from "../widgets/layout.js";
+import { awaited, reporting } from "../widgets/states.js";
+import { eventItem } from "./resource.js";
+
+/** @param {(revision: object) => void} onRevised */
+export function insightReview({ api, capabilities, language }, id, onRevised) {
+  const path = `v1/insights/${encodeURIComponent(id)}`;
+  const [content, trouble] = [h("div.stack"), h("div")];
+
+  async function load() {
+    const [{ revisions }, { evidence }] = await Promise.all([api.get(path), api.get(`${path}/evidence`)]);
+    const latest = revisions.at(-1);
+    onRevised(latest);
+    const exhibit = ({ eventId, event }) =>
+      event ? eventItem(api, event, linkTo(event.resource)) : h("li.muted", `Retention has removed event ${eventId}.`);
+    redraw(
+      content,
+      h("section.card.padded.stack", { "aria-label": "Statement" }, statement(latest), trouble, decision(latest)),
+      card("Evidence", h("ol.events", evidence.map(exhibit))),
+      card("Provenance", provenance(revisions[0], language)),
+      card("Revisions", h("ol.events", revisions.map(revisionItem))),
+    );
+    return content;
+  }
+
+  function decision({ status, namespace, revision }) {
+    if (status !== "proposed") return null;
+    if (!capabilities.reviews.some((each) => each === "*" || each === namespace)) {
+      return h("p.muted", `You may read the insights of ${namespace}, but not review them.`);
+    }
+    const reason = h("input", { autocomplete: "off", placeholder: "Optional" });
+    const decide = (to) =>
+      reporting(trouble, () => api.post(`${path}/transitions`, { status: to, expectedRevision: revision, reason: reason.value || null }).then(load, refused));
+    const confirm = button("Confirm", decide("confirmed"), { kind: "primary", icon: "check" });
+    return h("div.decision", field("Reason", reason), confirm, button("Reject", decide("rejected"), { kind: "danger", icon: "cross" }));
+  }
+
+  /** Another reviewer may have been first. */
+  async function refused(error) {
+    if (error.code === "invalid_transition") await load();
+    throw error;
+  }
+
+  return awaited(load);
+}
+
+function statement({ statement: text, status, namespace, kind, subject, confidence }) {
+  const about = [namespace, kind, subject && `${subject.type} ${subject.id}`, `confidence ${Math.round(confidence * 100)}%`];
+  return [h("h2.statement", text ?? "This insight has been forgotten."), h("div.row.muted", wordBadge(status), about.filter(Boolean).join(" · "))];
+}
+
+function provenance({ actor, producer, sourceQuery, dependsOn, supersedes }, language) {
+  const link = (id) => h("div", h("a", { href: addressOf("insights", { status: "all", id }) }, id));
+  const hash = (value) => value && h("code", value);
+  const details = facts([
+    ["Proposed by", `${actor.id} (${actor.type})`],
+    ["Skill", `${producer.skill.name} ${producer.skill.version}`],
+    ["Model", producer.model ? `${producer.model.provider} ${producer.model.model}` : "None; it is deterministic"],
+    ["Prompt hash", hash(producer.promptHash)],
+    ["Redaction policy", hash(producer.redactionPolicyHash)],
+    ["Query hash", hash(sourceQuery.queryHash)],
+    ["Depends on", dependsOn.length > 0 && dependsOn.map(link)],
+    ["Corrects", supersedes && link(supersedes)],
+  ]);
+  return h("div.padded.stack", details, sourceQuery.sessionql && queryBlock(sourceQuery.sessionql, language));
+}
+
+function revisionItem({ createdAt, status, actor, reason }) {
+  return h("li", h("div.row", timeElement(createdAt), wordBadge(status), `by ${actor.id}`), reason && h("p", reason));
+}

@@ -1,0 +1,33 @@
+// What a plan says of its rows' columns: the field or the aggregate that each one is.
+
+/** @typedef {{path?: string, aggregate?: string, isKey?: boolean, source?: string}} Origin */
+
+export const stageOf = (plan, op) => plan?.stages.find((stage) => stage.op === op);
+
+/** @returns {?Map<string, Origin>} Null if the rows are whole events, resources or insights. */
+export function originsOf(plan) {
+  let origins = null;
+  if (!plan) return new Map();
+  const [summarize, project] = [stageOf(plan, "summarize"), stageOf(plan, "project")];
+  if (summarize) {
+    const bounds = stageOf(plan, "window") ? ["window.start", "window.end"] : [];
+    const keys = [...bounds, ...(stageOf(plan, "group")?.keys ?? [])].map((key) => (typeof key === "string" ? { path: key } : key));
+    origins = new Map([
+      ...keys.map(({ path, as }) => [as ?? path, { path, isKey: true }]),
+      ...summarize.values.map((value) => [value.as, { aggregate: value.function }]),
+    ]);
+  }
+  if (!project) return origins;
+  const projected = project.fields.map(({ kind, path, name, as }) => {
+    const source = { field: path, aggregate: name }[kind];
+    return [as ?? source, { ...(origins?.get(source) ?? { path: source }), source }];
+  });
+  return new Map(projected);
+}
+
+/** The name of the first column that is this field, also of a pattern's step. */
+export function columnOf(origins, field) {
+  return [...(origins ?? [])].find(([, origin]) => isField(origin, field))?.[0];
+}
+
+export const isField = (origin, field) => origin?.path === field || Boolean(origin?.path?.endsWith(`.${field}`));

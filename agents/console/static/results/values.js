@@ -1,0 +1,42 @@
+// One value of a row, as it is shown in a cell.
+
+import { isNested } from "../api/json.js";
+import { addressOf } from "../shell/address.js";
+import { badge } from "../widgets/controls.js";
+import { h } from "../widgets/dom.js";
+import { clipped, timeElement } from "../widgets/format.js";
+
+const LONGEST = 160;
+const TIMESTAMP = /^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z$/;
+const TONES = new Map(
+  Object.entries({
+    good: ["created", "confirmed", "live"],
+    info: ["enter", "proposed", "replaying"],
+    warning: ["late", "paused"],
+    danger: ["deleted", "rejected", "stopped"],
+  }).flatMap(([tone, words]) => words.map((word) => [word, tone])),
+);
+
+/** For one of the API's own words: an operation, a kind of delivery, a status or a state. */
+export const wordBadge = (word) => badge(word, TONES.get(word));
+
+export const asText = (value) => (typeof value === "string" ? value : JSON.stringify(value ?? null));
+
+export function shown(value) {
+  if (value == null) return h("span.muted", "null");
+  if (typeof value === "string" && TIMESTAMP.test(value) && Date.parse(value)) return timeElement(value);
+  return h(isNested(value) ? "code" : "span", clipped(asText(value), LONGEST));
+}
+
+export function nameOf({ id, data, reporter }) {
+  return [data?.name, reporter?.local_resource_id].find((name) => name && typeof name === "string") ?? id;
+}
+
+export function resourceLink(id, text = id) {
+  return h("a", { href: addressOf("resource", { id }), title: "Its history" }, clipped(text, LONGEST));
+}
+
+export const linkTo = (resource) => resourceLink(resource.id, nameOf(resource));
+
+/** A session's events are all `updated`, so their type says more. */
+export const whatHappened = ({ event, sessionId }) => (sessionId ? badge(event.type) : wordBadge(event.operation));

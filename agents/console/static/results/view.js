@@ -1,0 +1,84 @@
+// A view's present rows, which change in place, above the feed of its changes.
+
+import { h } from "../widgets/dom.js";
+import { count, number } from "../widgets/format.js";
+import { cells, headings, scrolling } from "../widgets/layout.js";
+import { columnsFor } from "./columns.js";
+import { Feed } from "./feed.js";
+import { columnOf, originsOf } from "./origins.js";
+import { asText, resourceLink } from "./values.js";
+
+const MOST_ROWS = 1000;
+
+/** @implements {import("./feed.js").Display} */
+export class View {
+  #plan;
+  #feed;
+  #title = h("h3.subheading");
+  #head = h("thead");
+  #body = h("tbody");
+  #columns = null;
+  /** By key. A line's `element` is made when it is first drawn. */
+  #lines = new Map();
+  #undrawn = new Set();
+  #size = 0;
+
+  constructor(api, plan) {
+    this.#plan = plan;
+    this.#feed = new Feed(api, plan, "Changes");
+    const present = h("div.present", scrolling("Present rows", this.#head, this.#body));
+    this.element = h("div", this.#title, present, h("h3.subheading", "Changes"), this.#feed.element);
+  }
+
+  take(delivery, isLive) {
+    this.#feed.take(delivery, isLive);
+    const key = JSON.stringify(delivery.key);
+    let line = this.#lines.get(key);
+    // A reader who joined late can hear of a row that it never saw enter.
+    const isWhole = this.#size === this.#lines.size;
+    if (delivery.kind === "leave") {
+      if (line || !isWhole) this.#size--;
+      line?.element?.remove();
+      this.#undrawn.delete(line);
+      this.#lines.delete(key);
+      return;
+    }
+    if (!line && (isWhole || delivery.kind === "enter")) this.#size++;
+    if (!line && this.#lines.size < MOST_ROWS) this.#lines.set(key, (line = {}));
+    if (line) this.#undrawn.add(Object.assign(line, { delivery, isLive }));
+  }
+
+  endReplay() {
+    this.#feed.endReplay();
+  }
+
+  draw() {
+    for (const line of this.#undrawn) {
+      if (!this.#columns) this.#head.append(headings((this.#columns = this.#columnsLike(line.delivery))));
+      line.element ??= this.#body.appendChild(h("tr"));
+      cells(this.#columns, line.delivery).forEach((cell, at) => {
+        const old = line.element.children[at];
+        if (old?.textContent === cell.textContent) return;
+        cell.classList.toggle("fresh", line.isLive);
+        if (old) old.replaceWith(cell);
+        else line.element.append(cell);
+      });
+    }
+    this.#undrawn.clear();
+    const part = this.#size > this.#lines.size ? `, of which ${number(this.#lines.size)} are shown` : "";
+    this.#title.textContent = `${count(this.#size, "row")} now${part}`;
+    this.#feed.draw();
+  }
+
+  /** The key has a column of its own unless the row has all of it. */
+  #columnsLike({ key, row }) {
+    const origins = originsOf(this.#plan);
+    const columns = columnsFor(this.#plan, row).map((column) => ({ ...column, cell: (each) => column.cell(each.row) }));
+    if (!origins) return columns;
+    if (typeof key === "string") {
+      return columnOf(origins, "resource.id") ? columns : [...columns, { title: "Resource", cell: (each) => resourceLink(each.key) }];
+    }
+    const hasKey = [...origins.values()].filter(({ isKey }) => isKey).length >= key.length;
+    return hasKey ? columns : [{ title: "Group", cell: (each) => each.key.map(asText).join(" · ") }, ...columns];
+  }
+}

@@ -1,0 +1,41 @@
+// Headings, cards, tables and lists of facts.
+
+import { h } from "./dom.js";
+
+export function pageHeading(title, detail, ...actions) {
+  return h("div.page-heading", h("div", h("h1", title), detail && h("p.muted", detail)), h("div.row", actions));
+}
+
+export function card(title, content, ...actions) {
+  return h("section.card", { "aria-label": title }, h("div.card-heading", h("h2", title), h("div.row", actions)), content);
+}
+
+/** @param {{title: string, numeric?: boolean, unseen?: boolean}[]} columns */
+export function headings(columns) {
+  const heading = ({ title, numeric, unseen }) =>
+    h(numeric ? "th.numeric" : "th", { scope: "col" }, unseen ? h("span.unseen", title) : title);
+  return h("tr", columns.map(heading));
+}
+
+/** @param {{numeric?: boolean, cell: (item: any) => any}[]} columns */
+export const cells = (columns, item) => columns.map(({ cell, numeric }) => h(numeric ? "td.numeric" : "td", {}, cell(item)));
+
+/** A table that is wider than its place scrolls by itself, also by keyboard. */
+export function scrolling(label, ...parts) {
+  return h("div.scroll", { tabindex: 0, role: "group", "aria-label": label }, h("table", { "aria-label": label }, parts));
+}
+
+export function table(label, columns, items) {
+  return scrolling(label, h("thead", headings(columns)), h("tbody", items.map((item) => h("tr", cells(columns, item)))));
+}
+
+/** @param {[name: string, value: any][]} pairs Those without a value are left out. */
+export function facts(pairs) {
+  return h("dl.facts", pairs.map(([name, value]) => value != null && value !== false && [h("dt", name), h("dd", {}, value)]));
+}
+
+export function figures(pairs) {
+  return h("dl.figures", pairs.map(([name, value]) => h("div", h("dt", name), h("dd", {}, value))));
+}
+
+export const jsonBlock = (value) => h("pre.code", { tabindex: 0 }, JSON.stringify(value, null, 2));
