@@ -44,6 +44,9 @@ def _options(durability: Durability) -> rocksdict.Options:
     options.create_missing_column_families(True)
     options.set_block_based_table_factory(blocks)
     options.set_compression_type(rocksdict.DBCompressionType.lz4())
+    options.set_allow_concurrent_memtable_write(False)  # there is one writer
+    # The budget keeps memtables small, and merging them four at a time rewrites each table too often.
+    options.set_level_zero_file_num_compaction_trigger(8)
     options.set_write_buffer_size(budget().memtable)
     options.set_write_buffer_manager(memtables)
     options.set_max_total_wal_size(min(128 * MIB, 4 * budget().memtable))
@@ -145,9 +148,8 @@ class Database:
         batch = rocksdict.WriteBatch(raw_mode=True)
         for name, items in writes.items():
             batch.set_default_column_family(self._handles[name])
-            for key, value in sorted(
-                items, key=itemgetter(0)
-            ):  # the sort is stable, and spares the memtable seeks
+            # The sort is stable, and spares the memtable seeks.
+            for key, value in sorted(items, key=itemgetter(0)):
                 if value is None:
                     del batch[key]
                 else:

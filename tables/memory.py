@@ -14,8 +14,6 @@ _SHARED_TABLES, _TABLES_OF_A_SHARD = 7, 3
 
 
 class Budget(NamedTuple):
-    """The shares leave a tenth of the rest to the allocator and to compactions."""
-
     total: int
     shards: int
 
@@ -58,6 +56,11 @@ class Budget(NamedTuple):
     def fetch(self) -> int:
         """One answer from Kafka. Several consumers each hold one, and the records made from it."""
         return min(16 * MIB, self._share(10) // 5)
+
+    @property
+    def allocator(self) -> int:
+        """What may lie freed, and not yet given back to the kernel."""
+        return self._share(10)
 
     def _share(self, percent: int) -> int:
         return (self.total - _FIXED) * percent // 100

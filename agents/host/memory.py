@@ -1,29 +1,32 @@
 """Take up the configured memory budget, and compare it with what the kernel allows."""
 
+import ctypes
 import logging
 from contextlib import suppress
 from pathlib import Path
 
 from agents.config.settings import Settings
 from pipeline.errors import TailwatchError
-from tables.memory import MIB, Budget, set_budget
+from tables.memory import MIB, Budget, budget, set_budget
 
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 log = logging.getLogger(__name__)
 
 
 def checked_budget(settings: Settings) -> Budget:
-    budget = Budget(settings.memory, settings.shards)
-    if budget.total < budget.least:
+    wanted = Budget(settings.memory, settings.shards)
+    if wanted.total < wanted.least:
         raise TailwatchError(
             "invalid_parameter",
-            f"memory is {budget.total // MIB:,} MiB, which is too little for shards = {budget.shards}; "
-            f'set memory = "{budget.least // MIB}MiB" or more',
+            f"memory is {wanted.total // MIB:,} MiB, which is too little for shards = {wanted.shards}; "
+            f'set memory = "{wanted.least // MIB}MiB" or more',
         )
-    return budget
+    return wanted
 
 
 def adopt_budget(settings: Settings, root: Path = Path("/")) -> None:
     set_budget(checked_budget(settings))
+    _keep_freed_memory()
     limit = _cgroup_limit(root)
     if limit is not None and limit < settings.memory:
         log.warning(
@@ -32,6 +35,13 @@ def adopt_budget(settings: Settings, root: Path = Path("/")) -> None:
             settings.memory // MIB,
             limit // MIB,
         )
+
+
+def _keep_freed_memory() -> None:
+    """glibc gives a fetch's buffers back to the kernel, and the next fetch pays a fault for each page."""
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_M_MMAP_THRESHOLD, min(32 * MIB, 2 * budget().fetch))
+        mallopt(_M_TRIM_THRESHOLD, budget().allocator)
 
 
 def _cgroup_limit(root: Path) -> int | None:
