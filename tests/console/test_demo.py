@@ -1,0 +1,86 @@
+"""The demo's console, which needs no token."""
+
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.console.driving import Console, running_demo
+from tests.support.api import Api
+
+WORKSPACES = """from resources | where resource.workspace_id in ["prod", "prod-eu", "staging"]
+| group by resource.workspace_id as workspace | summarize count() as n | sort by workspace | limit 5"""
+
+
+@pytest.fixture(scope="module")
+def url(tmp_path_factory):
+    with running_demo(tmp_path_factory.mktemp("demo")) as url:
+        yield url
+
+
+@pytest.fixture(scope="module")
+def tab(browser, url):
+    console = Console(browser)
+    console.page.goto(url)
+    yield console
+    console.page.close()
+
+
+@pytest.fixture
+def console(tab):
+    yield tab
+    tab.check_for_trouble()
+
+
+def test_the_same_query_gives_each_principal_its_own_answer(console):
+    switch = console.page.get_by_role("radiogroup", name="View as")
+    console.run(WORKSPACES, replay="nothing")
+
+    expect(console.column("Ranking", 2)).to_have_text(["prod", "prod-eu"])
+    switch.get_by_text("bob").click()
+    expect(console.column("Ranking", 2)).to_have_text(["staging"])
+    console.page.keyboard.press("ArrowRight")
+    expect(console.column("Ranking", 2)).to_have_text(["prod", "prod-eu", "staging"])
+    expect(console.page.get_by_role("banner")).to_contain_text("sees everything")
+    switch.get_by_text("alice").click()
+    expect(console.column("Ranking", 2)).to_have_text(["prod", "prod-eu"])
+
+
+def test_every_stop_of_the_tour_has_something_to_show(console):
+    stops = console.page.get_by_role("group", name="Tour of the demo").get_by_role("button")
+    expect(stops).to_have_count(6)
+
+    for stop in stops.all():
+        with console.page.expect_request("**/v1/subscribe"):
+            stop.click()
+        expect(console.results).to_contain_text(re.compile(r"[1-9][\d,]* (replayed up|times in)"))
+
+    console.rows("Deliveries").get_by_role("button", name="Details").first.click()
+    expect(console.dialog).to_contain_text("claude --resume")
+    console.press("Close")
+    console.follow("Subscriptions")
+    expect(console.rows("Parked deliveries").first).to_contain_text("pager")
+    console.follow("Query")
+
+
+@pytest.mark.parametrize(
+    ("headers", "is_told"),
+    [
+        ({"Sec-Fetch-Site": "same-origin"}, True),
+        ({"Host": "localhost:9000"}, True),
+        ({"Host": "rebound.example:9000", "Sec-Fetch-Site": "same-origin"}, False),
+        ({"Host": "127.0.0.1.rebound.example"}, False),
+        ({"Sec-Fetch-Site": "cross-site"}, False),
+        ({"Sec-Fetch-Site": "same-site"}, False),
+    ],
+    ids=str,
+)
+def test_only_its_own_pages_are_told_the_tokens(url, headers, is_told):
+    answer = Api(url).request(
+        "GET", "/console/site.json", headers=headers | {"Origin": "http://other.example"}
+    )
+
+    assert (answer.body["demo"] is not None) == is_told
+    assert "Access-Control-Allow-Origin" not in answer.headers
+    assert answer.headers["Cross-Origin-Resource-Policy"] == "same-origin"
+    assert Api(url).request("GET", "/v1/capabilities", headers=headers).status == 401
