@@ -33,7 +33,7 @@ export class Editor {
       onclick: () => this.#list.close(),
     });
     // Without the sample, the language's own fields are still offered.
-    this.#input.addEventListener("focus", () => this.#samples.load(api).catch(() => {}), { once: true });
+    this.#input.addEventListener("focus", () => this.#samples.load(api).catch(() => {}));
     this.#list = new SuggestionList(this.#input, (suggestion) => this.#accept(suggestion));
     this.element = h("div.editor", this.#copy, this.#input, this.#list.element);
   }
@@ -122,8 +122,9 @@ export class Editor {
     const lines = this.text.slice(0, offset).split("\n");
     const line = this.#copy.children[lines.length - 1];
     let column = lines.at(-1).length;
-    for (const { firstChild: piece } of line.children) {
-      if (column <= piece.length) {
+    for (const { firstChild: piece, nextSibling } of line.children) {
+      // Where a line wraps, the end of one piece is on the row above the start of the next.
+      if (column < piece.length || !nextSibling) {
         const range = new Range();
         range.setStart(piece, column);
         range.setEnd(piece, column);

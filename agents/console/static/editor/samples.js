@@ -3,6 +3,7 @@
 import { isNested } from "../api/json.js";
 
 const RESOURCES = 100;
+const FRESH_FOR = 60_000;
 const DEPTH = 4;
 const MOST_PATHS = 500;
 const MOST_VALUES = 12;
@@ -13,8 +14,12 @@ export const pathPart = (name) => (/^[A-Za-z_]\w*$/.test(name) ? name : `\`${nam
 export class Samples {
   /** @type {Map<string, {type: string, values: Set<string>}>} By the path below `resource`. */
   paths = new Map();
+  #loadedAt = -Infinity;
 
+  /** Adds to what is known, unless that is recent. */
   async load(api) {
+    if (this.paths.size && performance.now() - this.#loadedAt < FRESH_FOR) return;
+    this.#loadedAt = performance.now();
     const { rows } = await api.post("v1/query", { query: "from resources", page: { size: RESOURCES } });
     for (const { resource } of rows) this.#note(resource, []);
   }

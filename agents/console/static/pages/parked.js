@@ -5,7 +5,7 @@ import { button } from "../widgets/controls.js";
 import { confirmThen } from "../widgets/dialog.js";
 import { h } from "../widgets/dom.js";
 import { count, number, timeElement } from "../widgets/format.js";
-import { card, table } from "../widgets/layout.js";
+import { card, records } from "../widgets/layout.js";
 import { refreshing } from "../widgets/refreshing.js";
 import { notice, reporting } from "../widgets/states.js";
 
@@ -50,7 +50,7 @@ export function parkedDeliveries({ api, capabilities }, subscription) {
       { title: "Actions", unseen: true, numeric: true, cell: (each) => actions([each], "", "quiet.small", ` ${each.subscription} ${each.seq}`) },
     ];
     const more = total > parked.length && h("p.footnote", `These are the oldest ${parked.length} of ${number(total)}.`);
-    const list = h("div.present", table("Parked deliveries", columns, parked));
+    const list = h("div.present", records("Parked deliveries", columns, parked));
     return card("Parked deliveries", [list, more], actions(parked, more ? " these" : " all"));
   }
 

@@ -122,7 +122,7 @@ class QueryPage {
     this.#replay.value = recipe.replay ?? this.#replay.value;
     this.#workbench.load(recipe, { undoable: true });
     this.#keep({ editing: undefined });
-    this.#run("live");
+    this.#run(recipe.backtest ? "backtest" : "live");
   }
 
   #clear() {

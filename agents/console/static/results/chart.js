@@ -6,6 +6,7 @@ import { timeMarks, valueMarks } from "./axes.js";
 
 const HEIGHT = 220;
 const MARGIN = { top: 22, right: 16, bottom: 26, left: 48 };
+const GAP = 12;
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 
 /**
@@ -96,7 +97,8 @@ export class Chart {
     const line = (value, at) => h("div.row.apart", h("span", swatch(at), clipped(this.#plot.series[at], 40)), h("strong", number(value)));
     this.#reading.replaceChildren(h("div.muted", moment(slot.time)), ...slot.values.flatMap(line));
     const [left, room] = [this.#x(slot.time), this.#reading.offsetWidth];
-    this.#reading.style.left = `${left > room + MARGIN.left ? left - room : this.#x(slot.time + this.#plot.step) + 24}px`;
+    const beside = left > room + MARGIN.left ? left - room - GAP : this.#x(slot.time + this.#plot.step) + GAP;
+    this.#reading.style.left = `${Math.min(beside, this.#canvas.clientWidth - room)}px`;
   }
 }
 

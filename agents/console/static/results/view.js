@@ -21,6 +21,7 @@ export class View {
   /** By key. A line's `element` is made when it is first drawn. */
   #lines = new Map();
   #undrawn = new Set();
+  #gone = [];
   #size = 0;
 
   constructor(api, plan) {
@@ -38,7 +39,7 @@ export class View {
     const isWhole = this.#size === this.#lines.size;
     if (delivery.kind === "leave") {
       if (line || !isWhole) this.#size--;
-      line?.element?.remove();
+      if (line?.element) this.#gone.push(line.element);
       this.#undrawn.delete(line);
       this.#lines.delete(key);
       return;
@@ -53,6 +54,7 @@ export class View {
   }
 
   draw() {
+    for (const element of this.#gone.splice(0)) element.remove();
     for (const line of this.#undrawn) {
       if (!this.#columns) this.#head.append(headings((this.#columns = this.#columnsLike(line.delivery))));
       line.element ??= this.#body.appendChild(h("tr"));

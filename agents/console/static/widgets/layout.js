@@ -29,6 +29,17 @@ export function table(label, columns, items) {
   return scrolling(label, h("thead", headings(columns)), h("tbody", items.map((item) => h("tr", cells(columns, item)))));
 }
 
+/** A table whose every column matters. On a phone each row is a block, with its cells named. */
+export function records(label, columns, items) {
+  const element = table(label, columns, items);
+  element.classList.add("records");
+  for (const cell of element.querySelectorAll("td")) {
+    const { title, unseen } = columns[cell.cellIndex];
+    if (!unseen) cell.dataset.title = title;
+  }
+  return element;
+}
+
 /** @param {[name: string, value: any][]} pairs Those without a value are left out. */
 export function facts(pairs) {
   return h("dl.facts", pairs.map(([name, value]) => value != null && value !== false && [h("dt", name), h("dd", {}, value)]));
