@@ -88,6 +88,10 @@ class Call:
         )
         raise TailwatchError(code, f"{where}: {message}")
 
+    def require_everything(self, action: str) -> None:
+        if not self.grants.everything:
+            raise TailwatchError("permission_denied", f"only a principal who sees everything may {action}")
+
     async def freshen(self, freshness: Freshness | None) -> None:
         if freshness and freshness.kind == "wait":
             await self.catch_up(freshness.timeout_ms)

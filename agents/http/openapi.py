@@ -8,7 +8,6 @@ from pydantic.json_schema import models_json_schema
 from agents.http import models
 from agents.http.models import Body, Json
 from agents.http.route import Route
-from agents.http.routes import context, parked
 from agents.http.routes.capabilities import VERSION
 from agents.http.table import ROUTES
 
@@ -62,12 +61,9 @@ def _operation(route: Route) -> Json:
         operation["parameters"] = parameters
     if route.takes:
         operation["requestBody"] = {"required": True, "content": _json(route.takes)}
-    elif route.method == "POST":
+    elif route.records:
         lines = {"text/plain": {"schema": _TEXT}, "application/x-ndjson": {"schema": _TEXT}}
-        operation["requestBody"] = {
-            "description": "Records, as `tailwatch query` reads them",
-            "content": lines,
-        }
+        operation["requestBody"] = {"description": route.records, "content": lines}
     return operation
 
 
@@ -82,8 +78,7 @@ def _parameters(route: Route, streams: bool) -> list[Json]:
         )
     if route.operation == "insights.append":
         parameters.append({"name": "Idempotency-Key", "in": "header", "schema": _TEXT})
-    names = {"context": context.PARAMETERS, "parked.list": parked.PARAMETERS}.get(route.operation, ())
-    parameters += [{"name": name, "in": "query", "schema": _TEXT} for name in names]
+    parameters += [{"name": name, "in": "query", "schema": _TEXT} for name in route.parameters]
     if streams:
         parameters.append(
             {"name": "Last-Event-ID", "in": "header", "description": "A cursor", "schema": _TEXT}

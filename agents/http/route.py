@@ -20,3 +20,7 @@ class Route(NamedTuple):
     gives: type[Body] | None = None
     """`Delivery` stands for a stream of server-sent events."""
     statuses: tuple[int, ...] = (200,)
+    records: str | None = None
+    """Says what the body holds, where it is records and not one JSON object."""
+    parameters: tuple[str, ...] = ()
+    """Those that its address may have."""

@@ -74,6 +74,7 @@ _INSIGHT_ROUTES = (
         context.context,
         "The latest revisions; only confirmed ones by default",
         gives=insight_models.Context,
+        parameters=context.PARAMETERS,
     ),
 )
 ROUTES = (
@@ -178,6 +179,7 @@ ROUTES = (
         events.append_events,
         "Append records; serve only, and only for a principal who sees everything",
         gives=models.Appended,
+        records="Records, as `tailwatch query` reads them",
     ),
     Route(
         "resume.describe",

@@ -11,6 +11,7 @@ from agents.http.models import API_VERSION
 from agents.http.routes.subscriptions import usable_sinks
 from pipeline.language.functions import AGGREGATES, FUNCTIONS
 from pipeline.language.parser import SOURCES, STAGES
+from pipeline.language.plan_json import ASP_VERSIONS, IR_VERSION
 
 VERSION = version("tailwatch")
 
@@ -22,8 +23,8 @@ async def capabilities(call: Call) -> web.StreamResponse:
         {
             "apiVersion": API_VERSION,
             "version": VERSION,
-            "irVersion": "1.0",
-            "asp": {"eventSchema": "1.0", "projection": "1.1"},
+            "irVersion": IR_VERSION,
+            "asp": ASP_VERSIONS,
             "host": "serve" if isinstance(call.host, EmbeddedHost) else "worker",
             "principal": call.principal,
             "sources": SOURCES,

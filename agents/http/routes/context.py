@@ -10,8 +10,9 @@ from aiohttp import web
 from agents.http.call import Call
 from agents.http.errors import encode, json_response
 from agents.http.paging import open_page
+from agents.http.query_string import read_limit, refuse_unknown
 from pipeline.cursors import SALT_BYTES, Cursors, PageMark
-from pipeline.errors import TailwatchError, did_you_mean
+from pipeline.errors import TailwatchError
 from pipeline.insights.revisions import TRANSITIONS, Revision
 
 FILTERS = ("namespace", "kind", "subjectType", "subjectId", "evidenceEventId")
@@ -53,20 +54,15 @@ async def context(call: Call) -> web.StreamResponse:
 
 def _read_parameters(call: Call) -> tuple[dict[str, str], list[str], int]:
     given = call.request.query
-    for name in given.keys() - set(PARAMETERS):
-        raise TailwatchError(
-            "invalid_parameter", f"unknown parameter {name[:50]!r}{did_you_mean(name, PARAMETERS)}"
-        )
+    refuse_unknown(given, PARAMETERS)
     statuses = {
         status.strip() for listed in given.getall("status", ["confirmed"]) for status in listed.split(",")
     }
     if not statuses <= {*TRANSITIONS, "all"}:
         raise TailwatchError("invalid_parameter", f"status is a list of {', '.join(TRANSITIONS)}, or all")
-    limit = given.get("limit", str(_MAX_LIMIT))
-    if not (limit.isascii() and limit.isdigit() and len(limit) < 5 and 0 < int(limit) <= _MAX_LIMIT):
-        raise TailwatchError("invalid_parameter", f"limit is a whole number from 1 to {_MAX_LIMIT:,}")
+    limit = read_limit(given, _MAX_LIMIT, _MAX_LIMIT)
     filters = {name: given[name].encode(errors="replace").decode() for name in FILTERS if name in given}
-    return filters, sorted(TRANSITIONS if "all" in statuses else statuses), int(limit)
+    return filters, sorted(TRANSITIONS if "all" in statuses else statuses), limit
 
 
 async def _place(call: Call, cursors: Cursors) -> tuple[int, int]:

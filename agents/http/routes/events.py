@@ -16,8 +16,7 @@ _MAX_REJECTIONS = 100
 
 
 async def append_events(call: Call) -> web.StreamResponse:
-    if not call.grants.everything:
-        raise TailwatchError("permission_denied", "only a principal who sees everything may append events")
+    call.require_everything("append events")
     if not isinstance(call.host, EmbeddedHost):
         raise TailwatchError(
             "unsupported_capability", "a worker reads its events from Kafka; write them there"

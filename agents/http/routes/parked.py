@@ -13,12 +13,13 @@ from agents.http.errors import json_response
 from agents.http.forwarding import was_forwarded
 from agents.http.models import Body
 from agents.http.peers import ask_peers
+from agents.http.query_string import read_limit, refuse_unknown
 from agents.http.route import Route
 from agents.sinks import parking
 from agents.sinks.cloudevent import delivery_id
 from agents.sinks.recheck import still_allowed
 from pipeline.entries import JsonObject
-from pipeline.errors import TailwatchError, did_you_mean
+from pipeline.errors import TailwatchError
 from pipeline.times import format_time
 from tables.sink_ledger import Outgoing
 from tables.sink_ledger import Route as SinkRoute
@@ -62,12 +63,8 @@ class ParkedCount(Body):
 
 async def list_parked(call: Call) -> web.StreamResponse:
     query = call.request.query
-    if unknown := next((name for name in query if name not in PARAMETERS), None):
-        message = f"unknown parameter {unknown[:50]!r}{did_you_mean(unknown, PARAMETERS)}"
-        raise TailwatchError("invalid_parameter", message)
-    text = query.get("limit", str(_LISTED))
-    if not (text.isascii() and text.isdigit() and len(text) < 9 and 0 < (limit := int(text)) <= _MOST_LISTED):
-        raise TailwatchError("invalid_parameter", f"limit is a number from 1 to {_MOST_LISTED:,}")
+    refuse_unknown(query, PARAMETERS)
+    limit = read_limit(query, _LISTED, _MOST_LISTED)
     choice = ParkedChoice(sink=query.get("sink"), subscription=query.get("subscription"))
     await call.audit()
     runners, total, listed = dict(call.node.shards), 0, list[JsonObject]()
@@ -189,6 +186,7 @@ ROUTES = (
         list_parked,
         "Deliveries that a sink finally failed to take",
         gives=ParkedDeliveries,
+        parameters=PARAMETERS,
     ),
     Route(
         "parked.resend",

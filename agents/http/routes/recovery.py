@@ -112,8 +112,7 @@ class _Replaying:
 
 def _require_everything(call: Call) -> None:
     """A record that cannot be read has no workspace to judge it by."""
-    if not call.grants.everything:
-        raise TailwatchError("permission_denied", "only a principal who sees everything may use dead letters")
+    call.require_everything("use dead letters")
 
 
 @asynccontextmanager
@@ -230,5 +229,7 @@ ROUTES = (
         replay_mended,
         "Replay mended records; with ?force=true, also those that are superseded or too old",
         gives=models.Replayed,
+        records="Dead letters' records, mended",
+        parameters=("force",),
     ),
 )

@@ -29,8 +29,7 @@ class Seeded(Body):
 
 
 async def seed(call: Call) -> web.StreamResponse:
-    if not call.grants.everything:
-        raise TailwatchError("permission_denied", "only a principal who sees everything may seed resources")
+    call.require_everything("seed resources")
     body = await call.read(2 * MAX_RECORD_BYTES)
     records = list(islice(read_stream(BytesIO(body), "body"), MOST_AT_ONCE + 1))
     if len(records) > MOST_AT_ONCE:
@@ -57,5 +56,6 @@ ROUTES = (
         seed,
         "Add an export's resources that the log lacks; only for a principal who sees everything",
         gives=Seeded,
+        records="Resources, as `tailwatch seed` reads them",
     ),
 )

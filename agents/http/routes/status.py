@@ -11,13 +11,12 @@ from agents.monitoring.examination import examine
 from agents.monitoring.exposition import metrics_response
 from agents.monitoring.report import Installation
 from agents.monitoring.survey import survey
-from pipeline.errors import TailwatchError
 
 _SCRAPE_AUDIT_SECONDS = 3600
 
 
 async def status(call: Call) -> web.StreamResponse:
-    _check_sees_everything(call)
+    call.require_everything("ask for this")
     call.host.audit.note(call.record)
     installation = await survey(call.shared)
     call.confirm_access()
@@ -32,7 +31,7 @@ class Scrapes:
         self._unaudited: dict[str, tuple[float, int]] = {}
 
     async def _metrics(self, call: Call) -> web.StreamResponse:
-        _check_sees_everything(call)
+        call.require_everything("ask for this")
         now = time.monotonic()
         due, count = self._unaudited.get(call.principal, (now, 0))
         if now >= due:
@@ -40,11 +39,6 @@ class Scrapes:
             call.host.audit.note(call.record)
         self._unaudited[call.principal] = (now + _SCRAPE_AUDIT_SECONDS, 0) if now >= due else (due, count + 1)
         return metrics_response(await examine(call.shared))
-
-
-def _check_sees_everything(call: Call) -> None:
-    if not call.grants.everything:
-        raise TailwatchError("permission_denied", "only a principal who sees everything may ask for this")
 
 
 ROUTES: tuple[Route, ...] = (
