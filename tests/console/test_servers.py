@@ -63,6 +63,8 @@ def test_only_a_good_token_signs_in_and_signing_out_forgets_it(new_console, site
     page.get_by_label("Token").fill(" Bearer alice-token ")
     console.press("Sign in")
     expect(page.get_by_role("banner")).to_contain_text("alice")
+    expect(page.get_by_role("main")).to_be_focused()
+    expect(page.get_by_role("navigation")).to_be_in_viewport(ratio=1)
     with page.expect_event("load"):
         console.press("Sign out")
 

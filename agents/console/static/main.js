@@ -82,7 +82,7 @@ function askForToken(refusal) {
   document.title = "Sign in · Tailwatch";
   const onToken = (token) => {
     remember("token", token);
-    show().then(() => main.focus());
+    show().then(() => main.focus({ preventScroll: true }));
   };
   main.replaceChildren(signInPage({ refusal, signal, onToken }));
   main.querySelector("input").focus();

@@ -3,7 +3,7 @@
 import { queryBlock } from "../editor/highlight.js";
 import { h } from "../widgets/dom.js";
 import { count, sentence } from "../widgets/format.js";
-import { facts, table } from "../widgets/layout.js";
+import { facts, records } from "../widgets/layout.js";
 
 export function boundInBrief({ entries, decidedByData }) {
   if (entries === 0) return "Keeps no state";
@@ -18,5 +18,5 @@ export function planPanel({ shape, bound, queryHash, source, stages }, language)
     { title: "Notes", cell: ({ notes }) => notes.map(sentence).join(" ") },
   ];
   const summary = facts([["Shape", shape], ["State bound", sentence(bound.words)], ["Query hash", h("code", queryHash)]]);
-  return h("div.plan", h("div.padded", summary), table("Stages", columns, [source, ...stages]));
+  return h("div.plan", h("div.padded", summary), records("Stages", columns, [source, ...stages]));
 }
