@@ -27,6 +27,7 @@ from tests.benchmarks.cluster import Cluster
 from tests.benchmarks.contenders import CONTENDERS
 from tests.benchmarks.profiler import Profiler
 from tests.support.broker import BrokerUnavailableError, running_broker
+from tests.support.kafka.local import AS_IN_PRODUCTION
 
 _TARGET_PARTS = ["throughput", "latency", "replay", "scaling"]
 _OTHER_PARTS = ["memory", "budget", "streams"]
@@ -65,7 +66,7 @@ def parse_arguments():
     add("--events", **count, default=400_000, help="records to generate")
     add("--inventory", **count, default=100_000, help="the resources that they concern")
     add("--keep", action="store_true", help="leave the input on the broker, for later runs")
-    add("--seconds", type=float, default=20, metavar="S", help="latency: how long records are sent")
+    add("--seconds", type=float, default=60, metavar="S", help="latency: how long records are sent")
     add("--planning", type=float, default=300, metavar="S", help="the CPU seconds that Flink may plan for")
     add("--json", type=Path, default="var/benchmark.json", metavar="FILE", help="where to save the figures")
     add("--profile", type=Path, metavar="FILE", help="py-spy's record of the last cell: .svg, .json or text")
@@ -80,7 +81,10 @@ def parse_arguments():
 def measure_targets(folder, arguments, machine):
     arguments.json.parent.mkdir(parents=True, exist_ok=True)
     profiler = arguments.profile and Profiler(arguments.profile, arguments.py_spy)
-    with running_broker() as broker, closing(Cluster(broker.address, arguments.keep)) as cluster:
+    with (
+        running_broker(AS_IN_PRODUCTION) as broker,
+        closing(Cluster(broker.address, arguments.keep)) as cluster,
+    ):
         bench = Bench(cluster, folder, arguments.events, arguments.inventory, arguments.planning, profiler)
         parts = {"throughput": lambda: throughput.run(bench, arguments.only, arguments.work)}
         parts["latency"] = lambda: latency.run(bench, arguments.only, arguments.seconds)

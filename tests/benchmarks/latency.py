@@ -1,7 +1,9 @@
 """From producing a record to consuming its alert, at half of each contender's own peak rate."""
 
 import asyncio
+import gc
 import time
+from contextlib import contextmanager
 from itertools import islice
 from statistics import quantiles
 
@@ -42,6 +44,7 @@ def _measure(bench, name, seconds):
     with (
         bench.trial(subscriptions, source, live=True) as (trial, alerts),
         CONTENDERS[name].start(trial) as running,
+        _without_collections(),
     ):
         bench.cluster.send(source, first)
         for _ in await_alerts(running.process, alerts, PARTITIONS):
@@ -67,6 +70,16 @@ def _measure(bench, name, seconds):
         "p99_ms": cuts[98],
         "most_ms": max(delays),
     }
+
+
+@contextmanager
+def _without_collections():
+    """This process holds every record, and its own pauses would count as the contender's."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
 
 
 async def _feed(address, topic, records, rate):

@@ -18,6 +18,7 @@ from pipeline.times import HOUR
 from tests.benchmarks import report
 from tests.benchmarks.checking import BenchmarkError
 from tests.support.broker import running_broker
+from tests.support.kafka.local import AS_IN_PRODUCTION
 from tests.support.records import change
 from tests.support.site import KafkaSite
 from tests.support.topics import Topics
@@ -63,7 +64,7 @@ class Reader(asyncio.Protocol):
 def run(folder, streams, history, seconds):
     principals = [f"p{number}" for number in range(max(1, streams // STREAMS_EACH))]
     with (
-        running_broker() as broker,
+        running_broker(AS_IN_PRODUCTION) as broker,
         closing(Topics(broker.address)) as topics,
         closing(KafkaSite(folder, topics, keepalive="15s")) as site,
     ):

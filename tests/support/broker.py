@@ -1,12 +1,12 @@
 """A real Kafka broker for tests and benchmarks, from the first source that can give one."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from dataclasses import dataclass
 
 from tests.support.kafka.jars import BrokerUnavailableError
-from tests.support.kafka.local import LocalKafka
+from tests.support.kafka.local import QUICK_TO_START, LocalKafka
 from tests.support.kafka.settings import SINGLE_NODE_SETTINGS
 
 __all__ = ["Broker", "BrokerUnavailableError", "LocalKafka", "running_broker"]
@@ -22,11 +22,11 @@ class Broker:
     """host:port"""
 
 
-def running_broker() -> AbstractContextManager[Broker]:
+def running_broker(tuning: Sequence[str] = QUICK_TO_START) -> AbstractContextManager[Broker]:
     """The broker named in the environment, else one in Docker, else one on the installed Java."""
     if address := os.environ.get(ADDRESS_VARIABLE, "").strip():
         return nullcontext(Broker(address))
-    return _container_broker() if _docker_answers() else _local_broker()
+    return _container_broker() if _docker_answers() else _local_broker(tuning)
 
 
 def _docker_answers() -> bool:
@@ -57,8 +57,8 @@ def _container_broker() -> Iterator[Broker]:
 
 
 @contextmanager
-def _local_broker() -> Iterator[Broker]:
-    with LocalKafka() as kafka:
+def _local_broker(tuning: Sequence[str]) -> Iterator[Broker]:
+    with LocalKafka(tuning=tuning) as kafka:
         try:
             kafka.start()
         except BrokerUnavailableError as error:

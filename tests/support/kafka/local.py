@@ -3,7 +3,7 @@
 import subprocess
 import tempfile
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Self
@@ -19,11 +19,10 @@ _PROTOCOLS = {"PLAINTEXT": "PLAINTEXT", "CONTROLLER": "PLAINTEXT", "SECURE": "SA
 _READY_LINE = "Kafka Server started"
 _START_SECONDS = 120
 _STOP_SECONDS = 30
+QUICK_TO_START = ("-Xms128m", "-Xmx768m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1")
+AS_IN_PRODUCTION = ("-Xms1g", "-Xmx1g", "-XX:+UseG1GC", "-XX:MaxGCPauseMillis=20")
+"""As Kafka's own start script has it."""
 _JAVA_OPTIONS = (
-    "-Xms128m",
-    "-Xmx768m",
-    "-XX:+UseSerialGC",
-    "-XX:TieredStopAtLevel=1",
     "-XX:-UsePerfData",
     "-XX:+ExitOnOutOfMemoryError",
     "-Djava.net.preferIPv4Stack=true",
@@ -49,7 +48,9 @@ class LocalKafka:
         user: str = "tailwatch",
         password: str = "test-password",
         settings: Mapping[str, str] | None = None,
+        tuning: Sequence[str] = QUICK_TO_START,
     ) -> None:
+        self._tuning = tuning
         self.user = user
         self.password = password
         self._secure = secure
@@ -89,7 +90,7 @@ class LocalKafka:
     def start(self) -> None:
         """Returns when the broker takes requests."""
         assert self._process is None, "the broker is already running"
-        java = java_command()
+        java = java_command(self._tuning)
         if not (self._directory / "data" / "meta.properties").exists():
             self._format_storage(java)
         with self.log_file.open("wb") as log:
@@ -217,6 +218,6 @@ class LocalKafka:
             time.sleep(0.05)
 
 
-def java_command() -> list[str]:
+def java_command(tuning: Sequence[str] = QUICK_TO_START) -> list[str]:
     """Runs the class of Kafka's that is named next."""
-    return [find_java(), *_JAVA_OPTIONS, "-cp", str(kafka_jars() / "*")]
+    return [find_java(), *tuning, *_JAVA_OPTIONS, "-cp", str(kafka_jars() / "*")]
