@@ -4,6 +4,7 @@ import re
 
 from playwright.sync_api import expect
 
+from tests.console.driving import PHONE
 from tests.support.records import change, delete
 
 LONG_OUTAGE = """from resources
@@ -116,6 +117,11 @@ def test_windows_are_a_chart(console, site, mine):
     assert max(replayed) < seam <= live
     chart.press("ArrowLeft")
     expect(console.results.locator(".reading")).to_contain_text("red5")
+
+    headings = console.results.locator("th:visible")
+    expect(headings).to_have_text(["Time", "window.start", "window.end", "team", "total", "Details"])
+    console.page.set_viewport_size(PHONE)
+    expect(headings).to_have_text(["window.start", "team", "total", "Details"])
 
 
 def test_a_ranking_reorders(console, site, mine):

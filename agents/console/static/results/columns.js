@@ -4,10 +4,10 @@ import { addressOf } from "../shell/address.js";
 import { h } from "../widgets/dom.js";
 import { clipped, number } from "../widgets/format.js";
 import { whatChanged } from "./changes.js";
-import { isField, originsOf, stageOf } from "./origins.js";
+import { columnOf, isField, originsOf, stageOf } from "./origins.js";
 import { linkTo, resourceLink, shown, whatHappened, wordBadge } from "./values.js";
 
-/** @typedef {{title: string, numeric?: boolean, cell: (row: object) => any}} Column */
+/** @typedef {{title: string, numeric?: boolean, minor?: boolean, cell: (row: object) => any}} Column */
 
 export const RESOURCE_COLUMNS = [
   { title: "Resource", cell: ({ resource }) => linkTo(resource) },
@@ -37,6 +37,7 @@ export function columnsFor(plan, first) {
   return Object.keys(first).map((name) => ({
     title: name,
     numeric: typeof first[name] === "number",
+    minor: name === columnOf(origins, "window.end") && Boolean(columnOf(origins, "window.start")),
     cell: (row) => valueCell(row[name], origins.get(name)),
   }));
 }

@@ -5,6 +5,7 @@ import { number, timeElement } from "../widgets/format.js";
 import { cells, headings, scrolling } from "../widgets/layout.js";
 import { columnsFor } from "./columns.js";
 import { detailsButton } from "./details.js";
+import { columnOf, originsOf } from "./origins.js";
 import { wordBadge } from "./values.js";
 
 const MOST_ROWS = 300;
@@ -59,10 +60,11 @@ export class Feed {
 
   #columnsLike({ row, key, time }) {
     const isView = key !== undefined;
+    const hasOwnTime = Boolean(columnOf(originsOf(this.#plan), "window.start"));
     const when = { title: "Time", cell: (each) => (each.time ? timeElement(each.time) : h("span.muted", "at the start")) };
     const order = { title: "Seq", cell: ({ seq }) => h("span.muted", number(seq)) };
     return [
-      time || this.#plan?.isTimed ? when : order,
+      { ...(time || this.#plan?.isTimed ? when : order), minor: hasOwnTime },
       ...(isView ? [{ title: "Change", cell: ({ kind }) => wordBadge(kind) }] : []),
       // A `leave` may have only its key.
       ...columnsFor(this.#plan, row).map((column) => ({ ...column, cell: (each) => each.row && column.cell(each.row) })),

@@ -10,15 +10,17 @@ export function card(title, content, ...actions) {
   return h("section.card", { "aria-label": title }, h("div.card-heading", h("h2", title), h("div.row", actions)), content);
 }
 
-/** @param {{title: string, numeric?: boolean, unseen?: boolean}[]} columns */
+/** A phone leaves out a `minor` column. */
+const classesOf = ({ numeric, minor }) => (numeric ? ".numeric" : "") + (minor ? ".minor" : "");
+
+/** @param {{title: string, numeric?: boolean, minor?: boolean, unseen?: boolean}[]} columns */
 export function headings(columns) {
-  const heading = ({ title, numeric, unseen }) =>
-    h(numeric ? "th.numeric" : "th", { scope: "col" }, unseen ? h("span.unseen", title) : title);
+  const heading = (column) => h(`th${classesOf(column)}`, { scope: "col" }, column.unseen ? h("span.unseen", column.title) : column.title);
   return h("tr", columns.map(heading));
 }
 
-/** @param {{numeric?: boolean, cell: (item: any) => any}[]} columns */
-export const cells = (columns, item) => columns.map(({ cell, numeric }) => h(numeric ? "td.numeric" : "td", {}, cell(item)));
+/** @param {{numeric?: boolean, minor?: boolean, cell: (item: any) => any}[]} columns */
+export const cells = (columns, item) => columns.map((column) => h(`td${classesOf(column)}`, {}, column.cell(item)));
 
 /** A table that is wider than its place scrolls by itself, also by keyboard. */
 export function scrolling(label, ...parts) {
