@@ -1,5 +1,6 @@
 """The `tailwatch` process: run a command, and turn what goes wrong into an error and an exit status."""
 
+import atexit
 import gc
 import io
 import os
@@ -28,6 +29,7 @@ def _errors_as_json() -> bool:
 def main() -> None:
     # Batches make many short-lived containers and no cycles; the default threshold scans them over and over.
     gc.set_threshold(50_000, 20, 20)
+    atexit.register(gc.freeze)  # Python would scan every module for garbage on its way out
     sys.stderr = sys.stderr or Path(os.devnull).open("w")  # noqa: SIM115
     if sys.stdout is None:
         fail(refusal("stdout is closed"), REFUSED, as_json=True)

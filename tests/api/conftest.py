@@ -26,7 +26,7 @@ def make_site(request, tmp_path):
         yield site_maker(request, request.param, tmp_path, stack)
 
 
-@pytest.fixture(scope="session", params=HOSTS)
+@pytest.fixture(scope="package", params=HOSTS)
 def site(request, tmp_path_factory):
     """Shared, so a test keeps to resources and names of its own."""
     with ExitStack() as stack:

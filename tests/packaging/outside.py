@@ -7,7 +7,6 @@ import sys
 from pathlib import Path
 
 from tests.language.running import ROOT
-from tests.support.processes import environment
 from tests.support.programs import program
 
 
@@ -32,8 +31,8 @@ def variables(folder):
     tools.mkdir()
     (tools / "uv").symlink_to(program("uv"))
     path = [tools, *(each for each in os.get_exec_path() if Path(each) != own)]
-    hidden = ("VIRTUAL_ENV", "PYTHONPATH", "PYTHONDONTWRITEBYTECODE")
-    return {name: value for name, value in environment().items() if name not in hidden} | {
+    hidden = ("VIRTUAL_ENV", "PYTHONPATH", "PYTHONDONTWRITEBYTECODE", "TAILWATCH_")
+    return {name: value for name, value in os.environ.items() if not name.startswith(hidden)} | {
         "PATH": os.pathsep.join(map(str, path)),
         "UV_TOOL_DIR": str(folder / "tools"),
         "UV_TOOL_BIN_DIR": str(tools),

@@ -14,7 +14,9 @@ PATIENCE_SECONDS = 90
 
 
 def environment(**more):
-    return {name: value for name, value in os.environ.items() if not name.startswith("TAILWATCH_")} | more
+    """No public authority is trusted: no test needs one, and loading them slows each start by a tenth."""
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith("TAILWATCH_")}
+    return inherited | {"SSL_CERT_FILE": os.devnull} | more
 
 
 def tailwatch(*arguments, stdin=b"", **variables):

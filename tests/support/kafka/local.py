@@ -19,7 +19,10 @@ _PROTOCOLS = {"PLAINTEXT": "PLAINTEXT", "CONTROLLER": "PLAINTEXT", "SECURE": "SA
 _READY_LINE = "Kafka Server started"
 _START_SECONDS = 120
 _STOP_SECONDS = 30
-QUICK_TO_START = ("-Xms128m", "-Xmx768m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1")
+QUICK_TO_START = (
+    *("-Xms128m", "-Xmx768m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"),
+    *("-XX:+UnlockDiagnosticVMOptions", "-XX:-BytecodeVerificationRemote"),
+)
 AS_IN_PRODUCTION = ("-Xms1g", "-Xmx1g", "-XX:+UseG1GC", "-XX:MaxGCPauseMillis=20")
 """As Kafka's own start script has it."""
 _JAVA_OPTIONS = (
