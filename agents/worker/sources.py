@@ -17,7 +17,8 @@ from pipeline.sequencer import Draft, Reject
 from pipeline.times import believable
 
 _TICK_SECONDS = 1
-_WAIT_MS, _TOP_UP_MS = 200, 5
+_WAIT_MS = 200
+_TOP_UP_MS, _LONGEST_TOP_UP_MS = 5, 25
 log = logging.getLogger(__name__)
 
 
@@ -126,7 +127,7 @@ class SourceReader:
                 moved = wait and await self._take(wanted, self._wait_ms())
             elif not any(queue.has_more for queue in queues.values()):
                 # That was fetched as the last commit began. What came since would wait for a commit more.
-                await self._take(wanted, _TOP_UP_MS)
+                await self._take(wanted, self._top_up_ms())
         elif wait:
             await asyncio.sleep(self._wait_ms() / 1000)
         return moved
@@ -151,6 +152,11 @@ class SourceReader:
     def _wait_ms(self) -> int:
         until_probe = (self._probed_at + _TICK_SECONDS - time.monotonic()) * 1000
         return _WAIT_MS if self._probe else max(1, min(_WAIT_MS, int(until_probe) + 1))
+
+    def _top_up_ms(self) -> int:
+        """The more there are in hand, the surer it is that more have come, and the busier is the broker."""
+        in_hand = sum(len(queue.records) for queue in self._queues.values())
+        return min(_TOP_UP_MS + in_hand // 4, _LONGEST_TOP_UP_MS)
 
     def _can_merge(self) -> bool:
         queues = self._queues.values()

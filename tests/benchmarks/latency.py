@@ -18,23 +18,27 @@ from tests.benchmarks.measure import WARM_UP_SHARE, answer_to, await_alerts, che
 from tests.benchmarks.records import PARTITIONS, sentinels
 
 _PAUSE_SECONDS = 0.002
-_HEADINGS = ["contender", "asked events/s", "sent events/s", "alerts timed", "p50 ms", "p99 ms", "most ms"]
+_HEADINGS = ["contender", "load", "asked/s", "sent/s", "alerts timed", "p50 ms", "p99 ms", "most ms"]
+TARGET_LOAD, _LIGHTER_LOAD = 0.5, 0.25
 
 
 def run(bench, names, seconds):
     rows = []
     for name in names:
         if CONTENDERS[name].share("filter"):
-            with bench.surviving():
-                rows.append(_measure(bench, name, seconds))
+            for load in (TARGET_LOAD, _LIGHTER_LOAD) if name == "tailwatch" else (TARGET_LOAD,):
+                with bench.surviving():
+                    rows.append(_measure(bench, name, load, seconds))
     figures = ("asked_rate", "rate", "alerts", "p50_ms", "p99_ms", "most_ms")
-    cells = [[row["contender"], *(f"{row[name]:,.0f}" for name in figures)] for row in rows]
+    cells = [
+        [row["contender"], f"{row['load']:.0%}", *(f"{row[name]:,.0f}" for name in figures)] for row in rows
+    ]
     report.table(_HEADINGS, cells, text_columns=1)
     return rows
 
 
-def _measure(bench, name, seconds):
-    rate, subscriptions = bench.measured(name, "filter").rate / 2, work.subscriptions("filter")
+def _measure(bench, name, load, seconds):
+    rate, subscriptions = bench.measured(name, "filter").rate * load, work.subscriptions("filter")
     report.progress(f"{name}: latency at {rate:,.0f} records a second")
     records = list(islice(bench.records, round(rate * seconds)))
     first, last = sentinels(wall_clock(), "first"), sentinels(wall_clock(), "last")
@@ -63,6 +67,7 @@ def _measure(bench, name, seconds):
     cuts = quantiles(delays, n=100, method="inclusive")
     return {
         "contender": name,
+        "load": load,
         "asked_rate": rate,
         "rate": (len(records) + len(last)) / (times[-1] - times[0]),
         "alerts": len(delays),

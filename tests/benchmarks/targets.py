@@ -80,7 +80,8 @@ def _throughput(rows):
 
 
 def _latency(rows):
-    figure = next((row["p99_ms"] for row in rows if row["contender"] == "tailwatch"), None)
+    ours = (row for row in rows if row["contender"] == "tailwatch" and row["load"] == TARGET_LOAD)
+    figure = next((row["p99_ms"] for row in ours), None)
     return Target("p99 from record to alert, at half of the peak", figure, "under", 100, " ms")
 
 
