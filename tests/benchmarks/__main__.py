@@ -65,6 +65,7 @@ def parse_arguments():
     add("--work", nargs="+", type=work_name, default=work.STANDARD, help="throughput: what they run")
     add("--events", **count, default=400_000, help="records to generate")
     add("--inventory", **count, default=100_000, help="the resources that they concern")
+    add("--rounds", type=int, choices=range(1, 10, 2), default=3, help="runs of a cell, for its median")
     add("--keep", action="store_true", help="leave the input on the broker, for later runs")
     add("--seconds", type=float, default=60, metavar="S", help="latency: how long records are sent")
     add("--planning", type=float, default=300, metavar="S", help="the CPU seconds that Flink may plan for")
@@ -85,7 +86,8 @@ def measure_targets(folder, arguments, machine):
         running_broker(AS_IN_PRODUCTION) as broker,
         closing(Cluster(broker.address, arguments.keep)) as cluster,
     ):
-        bench = Bench(cluster, folder, arguments.events, arguments.inventory, arguments.planning, profiler)
+        sizes = arguments.events, arguments.inventory, arguments.rounds
+        bench = Bench(cluster, folder, *sizes, arguments.planning, profiler)
         parts = {"throughput": lambda: throughput.run(bench, arguments.only, arguments.work)}
         parts["latency"] = lambda: latency.run(bench, arguments.only, arguments.seconds)
         if "tailwatch" in arguments.only:

@@ -1,5 +1,7 @@
 """One run of the benchmark: its broker, its input, and what it has measured so far."""
 
+import time
+from collections import defaultdict
 from contextlib import closing, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -10,17 +12,19 @@ from tests.benchmarks.checking import BenchmarkError
 from tests.benchmarks.contenders import CONTENDERS
 from tests.benchmarks.contenders.base import Trial
 from tests.benchmarks.dataset import Dataset
-from tests.benchmarks.measure import answer_to, measure
+from tests.benchmarks.measure import answer_to, measure, median_of
 from tests.benchmarks.records import PARTITIONS, Records
 
 _FEWEST_RECORDS = 1000
+_LONGEST_REPEATED_SECONDS = 180
 
 
 class Bench:
-    def __init__(self, cluster, folder, events, resources, planning_seconds, profiler=None):
+    def __init__(self, cluster, folder, events, resources, rounds, planning_seconds, profiler=None):
         self.cluster, self.records = cluster, Records(events, resources)
+        self.rounds = range(1, rounds + 1)
         self._folder, self._planning_seconds, self._profiler = folder, planning_seconds, profiler
-        self._datasets, self._measured = {}, {}
+        self._datasets, self._runs, self._too_long = {}, defaultdict(list), set()
         self.failures = []
 
     @contextmanager
@@ -39,22 +43,29 @@ class Bench:
             self._datasets[key] = Dataset(self.cluster, records, *key[1:])
         return self._datasets[key]
 
-    def measured(self, name, work_name, dataset=None):
-        """Each cell is measured once, whichever parts need it."""
+    def measured(self, name, work_name, dataset=None, runs=1):
+        """The median of at least so many runs, by CPU. The parts share those that they have in common."""
         contender = CONTENDERS[name]
         partitions = 1 if work_name in contender.on_one_partition else PARTITIONS
         dataset = dataset or self.dataset(contender.share(work_name), partitions=partitions)
-        key = name, work_name, dataset
-        if key not in self._measured:
-            subscriptions = list(map(contender.adapt, work.subscriptions(work_name)))
-            answer, what = answer_to(subscriptions, dataset.history), f"{name} on {work_name}"
-            with self.trial(subscriptions, dataset.topic) as (trial, alerts):
-                report.progress(f"{what}: {dataset.count:,} records, {len(answer.rows):,} alerts")
-                with contender.start(trial) as running:
-                    found = measure(what, running, alerts, answer, dataset.count, self._profiler)
-            report.progress(f"  {1e6 / found.cpu_rate:,.1f} µs of CPU an event, {found.rate:,.0f} a second")
-            self._measured[key] = found
-        return self._measured[key]
+        cell = name, work_name, dataset
+        while len(self._runs[cell]) < runs and cell not in self._too_long:
+            began = time.monotonic()
+            self._runs[cell].append(self._run(*cell))
+            if time.monotonic() - began > _LONGEST_REPEATED_SECONDS:
+                self._too_long.add(cell)
+        return median_of(self._runs[cell])
+
+    def _run(self, name, work_name, dataset):
+        contender = CONTENDERS[name]
+        subscriptions = list(map(contender.adapt, work.subscriptions(work_name)))
+        answer, what = answer_to(subscriptions, dataset.history), f"{name} on {work_name}"
+        with self.trial(subscriptions, dataset.topic) as (trial, alerts):
+            report.progress(f"{what}: {dataset.count:,} records, {len(answer.rows):,} alerts")
+            with contender.start(trial) as running:
+                found = measure(what, running, alerts, answer, dataset.count, self._profiler)
+        report.progress(f"  {1e6 / found.cpu_rate:,.1f} µs of CPU an event, {found.rate:,.0f} a second")
+        return found
 
     @contextmanager
     def trial(self, subscriptions, source, live=False):

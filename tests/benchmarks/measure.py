@@ -24,6 +24,8 @@ class Measurement(NamedTuple):
     """From its launch to its first alert."""
     warm: bool
     """Whether the warm-up was left out."""
+    cpu_rates: tuple[float, ...] = ()
+    """Of all the runs that this is the median of, from the slowest."""
 
     @property
     def rate(self):
@@ -35,6 +37,11 @@ class Measurement(NamedTuple):
 
     def as_figures(self):
         return self._asdict() | {"rate": self.rate, "cpu_rate": self.cpu_rate}
+
+
+def median_of(runs):
+    ranked = sorted(runs, key=lambda run: run.cpu_rate)
+    return ranked[(len(ranked) - 1) // 2]._replace(cpu_rates=tuple(run.cpu_rate for run in ranked))
 
 
 class Answer(NamedTuple):

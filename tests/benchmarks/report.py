@@ -42,3 +42,7 @@ def table(headings, rows, text_columns):
         ]
         print(f"| {' | '.join(cells)} |")
     print()
+
+
+def range_of(figures):
+    return f"{min(figures):,.0f} to {max(figures):,.0f}" if len(figures) > 1 else "one run"

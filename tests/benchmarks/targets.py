@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from agents.config.settings import Settings
 from tests.benchmarks import report, work
+from tests.benchmarks.latency import TARGET_LOAD
 
 _PEER_RATIOS = {"flink": 1.5, "flink-whole": 1.5, "quix": 3, "plain-faust": 10}
 _TESTS = {"at least": operator.ge, "under": operator.lt, "at most": operator.le}

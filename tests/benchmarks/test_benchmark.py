@@ -9,6 +9,7 @@ import pytest
 
 from tests.benchmarks import streams, targets, work
 from tests.benchmarks.checking import BenchmarkError, check_rows
+from tests.benchmarks.measure import Measurement, median_of
 from tests.support.broker import ADDRESS_VARIABLE
 from tests.support.processes import environment
 
@@ -32,7 +33,7 @@ def benchmark(*arguments, **variables):
 def test_the_contenders_that_need_no_installing_give_the_right_answers(broker, tmp_path):
     saved = tmp_path / "figures.json"
     arguments = "throughput --events 3000 --only floor tailwatch plain-faust --work filter mixed-300 --json"
-    benchmark(*arguments.split(), saved, **{ADDRESS_VARIABLE: broker.address})
+    benchmark(*arguments.split(), saved, "--rounds=1", **{ADDRESS_VARIABLE: broker.address})
     cells = json.loads(saved.read_text(encoding="utf-8"))["throughput"]
     assert [(cell["contender"], cell["work"]) for cell in cells if cell["deliveries"]] == [
         ("floor", "decode"),
@@ -40,6 +41,18 @@ def test_the_contenders_that_need_no_installing_give_the_right_answers(broker, t
         ("plain-faust", "filter"),
         ("tailwatch", "mixed-300"),
     ]
+
+
+def test_a_cell_is_its_median_run_by_cpu():
+    runs = [Measurement(100, 100, 1, cpu, peak, 0, 0, True) for cpu, peak in ((4, 40), (1, 10), (2, 20))]
+    median = median_of(runs)
+    assert (median.cpu_rate, median.peak_bytes, median.cpu_rates) == (50, 20, (25, 50, 100))
+
+
+def test_latency_is_judged_at_half_of_the_peak():
+    rows = [{"contender": "tailwatch", "load": load, "p99_ms": ms} for load, ms in ((0.25, 50), (0.5, 200))]
+    (judged,) = (each for each in targets.judge({"latency": rows}) if each.figure)
+    assert (judged.figure, judged.verdict) == (200, "MISSED")
 
 
 def test_a_target_is_met_missed_or_not_measured():

@@ -1,28 +1,30 @@
-"""Every contender on each work that it runs, one after another."""
+"""Every contender on each work that it runs, one after another, round after round."""
 
 from tests.benchmarks import report
 from tests.benchmarks.checking import TooSlowError
 from tests.benchmarks.contenders import CONTENDERS
 
 _HEADINGS = ["work", "contender", "records", "timed", "deliveries/event", "events/s", "events/CPU s"]
+_HEADINGS += ["CPU µs/event", "range", "peak MiB", "start s"]
 
 
 def run(bench, names, works):
-    rows = []
-    for work in ["decode", *works]:
-        for name in names:
-            if CONTENDERS[name].share(work):
-                with bench.surviving():
-                    rows += _measure(bench, name, work)
-    report.table([*_HEADINGS, "CPU µs/event", "peak MiB", "start s"], list(map(_cells, rows)), text_columns=2)
+    cells = [(name, work) for work in ["decode", *works] for name in names if CONTENDERS[name].share(work)]
+    for runs in bench.rounds:
+        rows = []
+        for name, work in cells:
+            with bench.surviving():
+                rows += _measure(bench, name, work, runs)
+        cells = [(row["contender"], row["work"]) for row in rows]
+    report.table(_HEADINGS, list(map(_cells, rows)), text_columns=2)
     if not all(row["warm"] for row in rows):
         print("* Timed with its warm-up, since its alerts did not show closely enough where that ended.")
     return rows
 
 
-def _measure(bench, name, work):
+def _measure(bench, name, work, runs):
     try:
-        return [{"work": work, "contender": name} | bench.measured(name, work).as_figures()]
+        return [{"work": work, "contender": name} | bench.measured(name, work, runs=runs).as_figures()]
     except TooSlowError:
         if name != "flink":
             raise
@@ -40,6 +42,7 @@ def _cells(row):
         f"{row['rate']:,.0f}",
         f"{row['cpu_rate']:,.0f}",
         f"{1e6 / row['cpu_rate']:,.1f}",
+        report.range_of([1e6 / rate for rate in row["cpu_rates"]]),
         report.mebibytes(row["peak_bytes"]),
         f"{row['start_seconds']:.0f}",
     ]
