@@ -38,16 +38,12 @@ def status(*urls, format="json", token="ops-token"):
     return tailwatch("status", *flags, "--format", format, TAILWATCH_TOKEN=token)
 
 
-def _is_shared_out(site, installation):
-    return installation["well"] and set(installation["owners"].values()) == set(site.urls)
-
-
 def test_they_tell_what_happened(make_site, receiver):
     settings = SETTINGS.format(url=receiver.url)
     site = make_site(more=settings).start()
     ports = [service.metrics_url() for service in site.services]
     ops = site.api("ops")
-    site.until(lambda: _is_shared_out(site, ops.ok("GET", "/v1/status")))
+    site.until(lambda: ops.ok("GET", "/v1/status")["well"])
     before = scrape(*ports)
     twice = change("h0")
     site.send(twice, twice, *(change(f"h{number}") for number in range(1, 8)), PlainRecord(b"{}"))

@@ -134,6 +134,7 @@ class KafkaSite(Site):
 
     def start(self, count=2, **variables):
         super().start(count, **variables)
+        self.until(self._duties_are_shared_out)
         self.send()
         return self
 
@@ -153,6 +154,11 @@ class KafkaSite(Site):
         names = [name for name in self.topics.names() if name.startswith(f"{self.prefix}.")]
         kept = (record.value or b"" for name in names for record in self.topics.read(name))
         return super().everything_stored() + b"".join(kept)
+
+    def _duties_are_shared_out(self):
+        """A worker is ready before it has joined the group, and a shard moves when it does."""
+        owners = self.api("ops").request("GET", "/v1/status").body.get("owners", {})
+        return set(owners.values()) == set(self.urls)
 
     def _host_settings(self):
         return f"""
