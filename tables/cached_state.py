@@ -9,6 +9,7 @@ from heapq import merge
 from itertools import islice
 from operator import itemgetter
 from typing import Any
+from zlib import crc32
 
 from sortedcontainers import SortedList
 
@@ -22,7 +23,8 @@ CACHE_ENTRIES = 200_000
 """However large the budget: to write more at once would hold up everything else."""
 _ENTRY_OVERHEAD = 200
 """A key's object, and its places in the dictionaries."""
-_WEIGH_EVERY = 32
+_WEIGH_EVERY, _JITTER = 32, 8
+"""A fixed step would fall in with an operator that stores, say, a row and a timer in turn."""
 _LOADED_WHOLE = 256
 _SORTED_ANEW = 16
 
@@ -76,7 +78,7 @@ class _Part(Space):
         """Whether the table may have each."""
         self._is_whole = False
         self._may_be_small = bool(prefix)
-        self._weight = self._inserts = 0
+        self._weight = self._until_weighing = 0
         self._order: SortedList | None = None
         self._moved: list[bytes] = []
         """The keys that have come or gone since `_order` was right."""
@@ -150,10 +152,11 @@ class _Part(Space):
 
     def _insert(self, key: bytes, value: Any) -> None:
         owner = self._owner
-        if not self._inserts % _WEIGH_EVERY:
+        if not self._until_weighing:
+            self._until_weighing = _WEIGH_EVERY - _JITTER + crc32(key) % (2 * _JITTER + 1)
             share = _WEIGH_EVERY / (len(self._items) + _WEIGH_EVERY)
             self._weigh(len(key) + DECODED_WEIGHT * len(encode_state(value)), share)
-        self._inserts += 1
+        self._until_weighing -= 1
         self._items[key] = value
         owner.entries += 1
         owner.size += self._weight

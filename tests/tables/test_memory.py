@@ -39,6 +39,15 @@ def test_state_is_weighed_in_bytes(database):
     assert state.is_full
 
 
+@pytest.mark.parametrize("period", [2, 3, 4, 8])
+def test_large_entries_are_seen_whatever_their_rhythm(database, period):
+    """A `for` view stores a row and a timer in turn."""
+    state, row = CachedState(database["state"]), "x" * 1000
+    for number in range(period * state.room // len(row)):
+        state.put(b"%d" % number, row if number % period == 1 else number)
+    assert state.is_full
+
+
 def test_a_value_that_grew_in_place_does_not_stay_cached(database):
     state, value = CachedState(database["state"]), []
     state.put(b"key", value)
