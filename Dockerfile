@@ -5,6 +5,7 @@ COPY pyproject.toml requirements.lock README.md ./
 COPY pipeline pipeline
 COPY tables tables
 COPY agents agents
+COPY tailwatch tailwatch
 RUN uv venv /opt/tailwatch \
  && uv pip install --python /opt/tailwatch --no-cache --compile-bytecode --constraints requirements.lock ".[kessel]"
 

@@ -5,9 +5,9 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from agents.audit.trail import AuditTrail
-from agents.clock import wall_clock
-from pipeline.times import format_time
+from tailwatch.agents.audit.trail import AuditTrail
+from tailwatch.pipeline.basics.times import format_time
+from tailwatch.runtime.clock import wall_clock
 
 
 class FileAudit(AuditTrail):

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from agents.audit.trail import AuditTrail
-from agents.kafka.sender import Sender
+from tailwatch.agents.audit.trail import AuditTrail
+from tailwatch.agents.kafka.sender import Sender
 
 
 class TopicAudit(AuditTrail):

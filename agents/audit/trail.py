@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import msgspec
 from msgspec import Struct
 
-from pipeline.errors import TailwatchError
+from tailwatch.pipeline.basics.errors import TailwatchError
 
 _WRITE_SECONDS = 10
 log = logging.getLogger(__name__)

@@ -12,8 +12,8 @@ from typing import IO
 import msgspec
 from msgspec import Struct
 
-from pipeline.errors import TailwatchError
-from tables.formats import FORMAT, check_format
+from tailwatch.pipeline.basics.errors import TailwatchError
+from tailwatch.tables.storage.formats import FORMAT, check_format
 
 FOLDER = re.compile(r"replica|audit|shard-\d+")
 FILE = re.compile(rf"(?:{FOLDER.pattern})/\w[\w.-]*", re.ASCII)
@@ -28,7 +28,7 @@ class _Versioned(Struct):
 class Contents(Struct, rename="camel"):
     made_at: int
     shards: int
-    seq: int
+    global_seq: int = msgspec.field(name="seq")
     events: int
     format: int = FORMAT
 

@@ -7,16 +7,16 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from agents.clock import wall_clock
-from agents.embedded.inspections import Inspections
-from pipeline.decoding.records import Record
-from pipeline.deliveries import Delivery
-from pipeline.engine import Engine
-from pipeline.entries import Definition
-from pipeline.language.program import Program
-from pipeline.sequencer import Counts, Draft, Reject, SequencerSettings
-from pipeline.subscription import Channel, Outbox, Subscription
-from tables.scratch import Scratch
+from tailwatch.agents.embedded.inspections import Inspections
+from tailwatch.pipeline.decoding.records import Record
+from tailwatch.pipeline.engine.engine import Engine
+from tailwatch.pipeline.language.programs.program import Program
+from tailwatch.pipeline.log.entries import Definition
+from tailwatch.pipeline.output.deliveries import Delivery
+from tailwatch.pipeline.sequencing.sequencer import Counts, Draft, Reject, SequencerSettings
+from tailwatch.pipeline.subscriptions.subscription import Channel, DeliveryBuffer, Subscription
+from tailwatch.runtime.clock import wall_clock
+from tailwatch.tables.state.scratch import Scratch
 
 
 class Step(NamedTuple):
@@ -36,10 +36,10 @@ class Backtest:
         self.counts = Counts()
         self._settings = settings
         self._tables = Scratch()
-        self._outbox = Outbox()
-        self._engine = Engine(self._outbox)
+        self._buffer = DeliveryBuffer()
+        self._engine = Engine(self._buffer)
         for definition, program in subscriptions:
-            channel = Channel(replace(definition, incarnation=_incarnation(definition)), self._outbox)
+            channel = Channel(replace(definition, incarnation=_incarnation(definition)), self._buffer)
             subscription = Subscription(channel, program, self._tables.state)
             subscription.begin_with_the_log()
             self._engine.add(subscription)
@@ -76,7 +76,7 @@ class Backtest:
 
     def take(self) -> Step:
         """What has been delivered and not yet given out, such as a view's totals before any event."""
-        return Step([delivery for _, delivery in self._outbox.take()])
+        return Step([delivery for _, delivery in self._buffer.take()])
 
     def close(self) -> None:
         self._tables.close()
@@ -88,7 +88,7 @@ class Backtest:
         batch = draft.batch()
         if self._inspections and draft.accepted:
             self._inspections.take([each.event for each in draft.accepted])
-        while (left := batch.head.seq - self._engine.position) > 0:
+        while (left := batch.head.global_seq - self._engine.position) > 0:
             self._engine.apply(batch.entries[-left:])
             yield self.take()
         self._tables.append(batch, draft.accepted)

@@ -7,13 +7,13 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 
-from agents.embedded.archive import FILE, Contents, sync_folder, write_archive
-from agents.embedded.checkpoints import borrowed_checkpoint, checkpoint_folder, take_checkpoint
-from pipeline.errors import TailwatchError
-from tables.database import Database
-from tables.formats import StorageError
-from tables.replica import Replica
-from tables.restores import check_not_restoring
+from tailwatch.agents.embedded.archive import FILE, Contents, sync_folder, write_archive
+from tailwatch.agents.embedded.checkpoints import borrowed_checkpoint, checkpoint_folder, take_checkpoint
+from tailwatch.pipeline.basics.errors import TailwatchError
+from tailwatch.tables.log.replica import Replica
+from tailwatch.tables.storage.database import Database
+from tailwatch.tables.storage.formats import StorageError
+from tailwatch.tables.storage.restores import check_not_restoring
 
 
 def back_up(data_dir: Path, target: Path) -> Contents:

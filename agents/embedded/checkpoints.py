@@ -17,12 +17,12 @@ from tempfile import mkdtemp
 import msgspec
 from msgspec import Struct
 
-from agents.clock import wall_clock
-from agents.embedded.archive import Contents
-from agents.host.node import Node
-from tables.database import Database
-from tables.formats import StorageError
-from tables.replica import Replica
+from tailwatch.agents.embedded.archive import Contents
+from tailwatch.agents.host.node import Node
+from tailwatch.runtime.clock import wall_clock
+from tailwatch.tables.log.replica import Replica
+from tailwatch.tables.storage.database import Database
+from tailwatch.tables.storage.formats import StorageError
 
 _SOCKET, _PREFIX = "backup.sock", "checkpoint-"
 _LONGEST_ADDRESS = 100
@@ -51,7 +51,7 @@ def take_checkpoint(replica: Replica, shards: Sequence[Database], folder: Path) 
     for database in (replica.database, *shards):
         database.checkpoint(folder / database.path.name)
     head, newest = replica.head, max(database.format for database in (replica.database, *shards))
-    return Contents(wall_clock(), replica.mark("shards") or 0, head.seq, head.events, newest)
+    return Contents(wall_clock(), replica.mark("shards") or 0, head.global_seq, head.events, newest)
 
 
 @asynccontextmanager
@@ -116,7 +116,7 @@ async def _lend(node: Node, reader: asyncio.StreamReader, writer: asyncio.Stream
             if len(shards()) < node.settings.shards:
                 raise StorageError("it is starting or stopping; try again")
             lent = Lent(folder.name, take_checkpoint(node.replica, shards(), folder))
-            log.info("made a checkpoint for a backup, at entry %d", node.replica.head.seq)
+            log.info("made a checkpoint for a backup, at entry %d", node.replica.head.global_seq)
         except (OSError, StorageError) as error:
             lent = Lent(fault=str(error))
         stack.callback(writer.close)

@@ -5,33 +5,33 @@ from collections.abc import AsyncIterator, Hashable, Mapping, Sequence
 from contextlib import asynccontextmanager, closing
 from pathlib import Path
 
-from agents.audit.file import FileAudit
-from agents.config.settings import Settings
-from agents.embedded.checkpoints import lending_checkpoints
-from agents.host.base import Host
-from agents.host.disk import watch_disk
-from agents.host.node import Node
-from agents.host.registrar import Registrar
-from agents.host.reloading import follow_files
-from agents.host.replaying import decide_replays
-from agents.host.restored import announce
-from agents.host.retention import Retention
-from agents.host.shard_runner import ShardRunner
-from agents.host.timekeeping import report_skew
-from agents.host.writer import LogWriter
-from agents.monitoring.vitals import SEQUENCER
-from agents.sinks.base import Sink
-from pipeline import pacing
-from pipeline.commands import Command
-from pipeline.decoding.records import Record
-from pipeline.entries import Definition
-from pipeline.errors import TailwatchError
-from pipeline.replay import Replay
-from pipeline.sequencer import Counts, Draft, Reject
-from tables.batches import Append
-from tables.database import Durability
-from tables.faults import DamagedError, DiskFullError
-from tables.formats import StorageError
+from tailwatch.agents.audit.file import FileAudit
+from tailwatch.agents.embedded.checkpoints import lending_checkpoints
+from tailwatch.agents.host.base import Host
+from tailwatch.agents.host.disk import watch_disk
+from tailwatch.agents.host.node import Node
+from tailwatch.agents.host.registrar import Registrar
+from tailwatch.agents.host.reloading import follow_files
+from tailwatch.agents.host.restored import announce
+from tailwatch.agents.host.resubmitting import decide_replays
+from tailwatch.agents.host.retention import Retention
+from tailwatch.agents.host.shard_runner import ShardRunner
+from tailwatch.agents.host.timekeeping import report_skew
+from tailwatch.agents.host.vitals import SEQUENCER
+from tailwatch.agents.host.writer import LogWriter
+from tailwatch.agents.sinks.base import Sink
+from tailwatch.config.settings import Settings
+from tailwatch.pipeline.basics.errors import TailwatchError
+from tailwatch.pipeline.decoding.records import Record
+from tailwatch.pipeline.log.entries import Definition
+from tailwatch.pipeline.sequencing import pacing
+from tailwatch.pipeline.sequencing.commands import Command
+from tailwatch.pipeline.sequencing.resubmission import Resubmission
+from tailwatch.pipeline.sequencing.sequencer import Counts, Draft, Reject
+from tailwatch.tables.log.batches import Append
+from tailwatch.tables.storage.database import Durability
+from tailwatch.tables.storage.faults import DamagedError, DiskFullError
+from tailwatch.tables.storage.formats import StorageError
 
 # How far the sequencer may run ahead of the shards, so that what they read is still in memory.
 _LEAD_ENTRIES = 4000
@@ -150,7 +150,7 @@ class EmbeddedHost(Host):
     async def catch_up(self) -> None:
         """The replica is the log."""
 
-    async def submit(self, commands: Sequence[Command | Replay]) -> None:
+    async def submit(self, commands: Sequence[Command | Resubmission]) -> None:
         others = await decide_replays(self._writer, commands)
         async with self._writer.drafting() as draft:
             self._registrar.decide(draft, others)

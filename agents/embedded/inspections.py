@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Sequence
 from operator import attrgetter
 
-from pipeline.access import Grants
-from pipeline.cautions import Caution
-from pipeline.entries import Definition, Event
-from pipeline.language.inspection import Inspection
-from pipeline.language.program import Program
+from tailwatch.pipeline.access.grants import Grants
+from tailwatch.pipeline.basics.warnings import QueryWarning
+from tailwatch.pipeline.language.programs.program import Program
+from tailwatch.pipeline.language.warnings.inspection import Inspection
+from tailwatch.pipeline.log.entries import Definition, Event
 
 _ByWorkspace = dict[str | None, list[Event]]
 
@@ -31,11 +31,11 @@ class Inspections:
             if seen := events if grants.everything else _visible(by_workspace, grants):
                 inspection.take([event.resource for event in seen], seen)
 
-    def cautions(self, definition: Definition, program: Program) -> list[Caution]:
-        return self._by_grants[definition.grants.digest()][1].cautions(program)
+    def warnings(self, definition: Definition, program: Program) -> list[QueryWarning]:
+        return self._by_grants[definition.grants.digest()][1].warnings(program)
 
 
 def _visible(by_workspace: _ByWorkspace, grants: Grants) -> list[Event]:
     near = (event for name in by_workspace.keys() & grants.workspaces.keys() for event in by_workspace[name])
     seen = (event for event in near if grants.allow(event.resource.workspace_id, event.resource.type))
-    return sorted(seen, key=attrgetter("seq"))
+    return sorted(seen, key=attrgetter("global_seq"))

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Iterable
 
-from agents.embedded.host import EmbeddedHost
-from agents.files.batching import in_batches
-from pipeline.decoding.records import PlainRecord
-from pipeline.sequencer import Counts
+from tailwatch.agents.embedded.host import EmbeddedHost
+from tailwatch.files.batching import in_batches
+from tailwatch.pipeline.decoding.records import PlainRecord
+from tailwatch.pipeline.sequencing.sequencer import Counts
 
 
 async def load(

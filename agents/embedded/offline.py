@@ -3,15 +3,15 @@
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, closing, suppress
 
-from agents.audit.file import FileAudit
-from agents.config.settings import Settings
-from agents.embedded.host import LocalWriter
-from agents.host.node import Node
-from agents.host.offline import OfflineStore, without_access
-from agents.host.writer import LogWriter
-from pipeline.errors import TailwatchError
-from tables.formats import StorageError
-from tables.replica import Replica
+from tailwatch.agents.audit.file import FileAudit
+from tailwatch.agents.embedded.host import LocalWriter
+from tailwatch.agents.host.node import Node
+from tailwatch.agents.host.offline import OfflineStore, without_access
+from tailwatch.agents.host.writer import LogWriter
+from tailwatch.config.settings import Settings
+from tailwatch.pipeline.basics.errors import TailwatchError
+from tailwatch.tables.log.replica import Replica
+from tailwatch.tables.storage.formats import StorageError
 
 
 class StoppedServe(OfflineStore):

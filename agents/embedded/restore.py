@@ -7,15 +7,15 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from agents.embedded.archive import FOLDER, Contents, read_archive, sync_folder
-from pipeline.errors import TailwatchError
-from pipeline.member import Member
-from pipeline.restores import Restore
-from pipeline.subscription import Outbox
-from tables.formats import StorageError
-from tables.replica import Replica
-from tables.restores import STAGING
-from tables.shard_store import ShardStore
+from tailwatch.agents.embedded.archive import FOLDER, Contents, read_archive, sync_folder
+from tailwatch.pipeline.basics.errors import TailwatchError
+from tailwatch.pipeline.log.restores import Restore
+from tailwatch.pipeline.shards.member import Member
+from tailwatch.pipeline.subscriptions.subscription import DeliveryBuffer
+from tailwatch.tables.log.replica import Replica
+from tailwatch.tables.shards.shard_store import ShardStore
+from tailwatch.tables.storage.formats import StorageError
+from tailwatch.tables.storage.restores import STAGING
 
 _HARMLESS = {STAGING, "lost+found"}
 
@@ -80,12 +80,14 @@ def _note_restore(store: Path, contents: Contents) -> None:
     delivered = {}
     for number in range(contents.shards):
         with closing(ShardStore(store / f"shard-{number}", "machine")) as shard:
-            for member in Member.load_all(shard.state, Outbox()):
+            for member in Member.load_all(shard.state, DeliveryBuffer()):
                 delivered[member.definition.incarnation] = member.progress.seq
     with closing(Replica(store / "replica", "machine")) as replica:
-        if replica.head.seq != contents.seq:
-            raise _refusal(f"the backup's log ends at entry {replica.head.seq:,}, not {contents.seq:,}")
-        replica.note_restore(Restore(os.urandom(16), contents.made_at, contents.seq, delivered))
+        if replica.head.global_seq != contents.global_seq:
+            raise _refusal(
+                f"the backup's log ends at entry {replica.head.global_seq:,}, not {contents.global_seq:,}"
+            )
+        replica.note_restore(Restore(os.urandom(16), contents.made_at, contents.global_seq, delivered))
 
 
 def _refusal(message: str) -> TailwatchError:

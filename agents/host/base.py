@@ -4,15 +4,15 @@ import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Hashable, Mapping, Sequence
 
-from agents.audit.trail import AuditTrail
-from agents.host.node import Node
-from agents.monitoring.vitals import SEQUENCER, DutyState, KafkaState, Vitals, shard_duty
-from agents.sinks.base import Sink
-from agents.sinks.insight import InsightSink
-from pipeline.commands import Command
-from pipeline.entries import Answer
-from pipeline.errors import TailwatchError
-from pipeline.replay import Replay
+from tailwatch.agents.audit.trail import AuditTrail
+from tailwatch.agents.host.node import Node
+from tailwatch.agents.host.vitals import SEQUENCER, DutyState, KafkaState, Vitals, shard_duty
+from tailwatch.agents.sinks.base import Sink
+from tailwatch.agents.sinks.kinds.insight import InsightSink
+from tailwatch.pipeline.basics.errors import TailwatchError
+from tailwatch.pipeline.log.entries import Answer
+from tailwatch.pipeline.sequencing.commands import Command
+from tailwatch.pipeline.sequencing.resubmission import Resubmission
 
 COMMAND_SECONDS = 30
 
@@ -30,7 +30,7 @@ class Host(ABC):
         """Wait until the replica has all that is in the log now."""
 
     @abstractmethod
-    async def submit(self, commands: Sequence[Command | Replay]) -> None:
+    async def submit(self, commands: Sequence[Command | Resubmission]) -> None:
         """Hand commands to the sequencer."""
 
     def owner_of(self, shard: int) -> str | None:
@@ -84,7 +84,7 @@ class Host(ABC):
             raise TailwatchError(answer.code, answer.message)
         return answer
 
-    async def execute_all(self, commands: Sequence[Command | Replay]) -> list[Answer]:
+    async def execute_all(self, commands: Sequence[Command | Resubmission]) -> list[Answer]:
         """They are decided in order. The answers come once this replica holds what they did."""
         awaited = self.node.awaited
         awaited |= {command.id: asyncio.get_running_loop().create_future() for command in commands}

@@ -5,13 +5,13 @@ from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
-from agents.host.background import may_compile_slowly
-from agents.host.node import Node
-from pipeline.entries import Definition
-from pipeline.member import Member, program_of
+from tailwatch.agents.host.background import may_compile_slowly
+from tailwatch.agents.host.node import Node
+from tailwatch.pipeline.log.entries import Definition
+from tailwatch.pipeline.shards.member import Member, program_of
 
 if TYPE_CHECKING:
-    from agents.host.shard_runner import ShardRunner
+    from tailwatch.agents.host.shard_runner import ShardRunner
 
 _RETRY_SECONDS = 0.05
 
@@ -34,7 +34,7 @@ async def compile_and_start(node: Node, runner: "ShardRunner", member: Member) -
                 definition, program_of(definition, secrets, node.settings.limits.for_queries())
             )
 
-    if not shard.outbox.supervisor.is_careful:
+    if not shard.buffer.supervisor.is_careful:
         with suppress(Exception):
             secrets = node.unseal(definition) if definition.sealed else {}
             await node.background.run(definition.principal or "", partial(compile_if_wanted, secrets))

@@ -4,14 +4,14 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import TYPE_CHECKING, NamedTuple
 
-from pipeline.access import Grants
-from pipeline.cursors import DeliveryMark
-from pipeline.deliveries import VIEW_KINDS
-from pipeline.recheck import Stretch, is_visible, rewritten, withheld_notice
-from tables.runs import Run
+from tailwatch.pipeline.access.grants import Grants
+from tailwatch.pipeline.ad_hoc.cursors import DeliveryMark
+from tailwatch.pipeline.output.deliveries import VIEW_KINDS
+from tailwatch.pipeline.subscriptions.recheck import Stretch, is_visible, rewritten, withheld_notice
+from tailwatch.tables.shards.runs import Run
 
 if TYPE_CHECKING:
-    from agents.host.shard_runner import ShardRunner
+    from tailwatch.agents.host.shard_runner import ShardRunner
 
 _STATEFUL_KINDS = (*VIEW_KINDS, "ranking")
 
@@ -27,7 +27,7 @@ def with_cursor(delivery: bytes, cursor: str) -> bytes:
 
 
 class DeliveryReader:
-    """`pipeline.recheck` explains how it keeps a reader's copy of a view right."""
+    """`tailwatch.pipeline.subscriptions.recheck` explains how it keeps a reader's copy of a view right."""
 
     def __init__(self, runner: "ShardRunner", grants: Grants, mark: DeliveryMark) -> None:
         self.sent = mark.seq

@@ -6,8 +6,8 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from tables.faults import fault_in
-from tables.formats import StorageError
+from tailwatch.tables.storage.faults import fault_in
+from tailwatch.tables.storage.formats import StorageError
 
 ROOM_BYTES = 64 * 1024 * 1024
 """Enough to open every database, which writes out what was in memory."""

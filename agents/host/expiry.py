@@ -5,16 +5,16 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from agents.clock import wall_clock
-from agents.host.node import Node
-from agents.host.scheduler import Principal
-from agents.host.slices import in_slices
-from agents.sinks.parking import note_doubt
-from pipeline.times import HOUR
-from tables.sink_ledger import Messages, Parked, Queued, Route
+from tailwatch.agents.host.node import Node
+from tailwatch.agents.host.scheduler import Principal
+from tailwatch.agents.host.slices import in_slices
+from tailwatch.agents.sinks.dispatch.parking import note_doubt
+from tailwatch.pipeline.basics.times import HOUR
+from tailwatch.runtime.clock import wall_clock
+from tailwatch.tables.shards.sink_ledger import Messages, Parked, Queued, Route
 
 if TYPE_CHECKING:
-    from agents.host.shard_runner import ShardRunner
+    from tailwatch.agents.host.shard_runner import ShardRunner
 
 log = logging.getLogger(__name__)
 

@@ -12,16 +12,16 @@ import msgspec
 from msgspec import Raw
 from msgspec.structs import replace
 
-from agents.host.node import Node
-from agents.host.slices import in_slices
-from agents.sinks.wording import describe, without_content
-from pipeline.deliveries import Delivery, Shown, decode_delivery
-from pipeline.insights.forgetting import blank, last_forgotten, reads_text
-from tables.runs import Run, StoredEdit
-from tables.sink_ledger import Burst, OpenAlert, Outgoing, Route, Section
+from tailwatch.agents.host.node import Node
+from tailwatch.agents.host.slices import in_slices
+from tailwatch.agents.sinks.text.wording import describe, without_content
+from tailwatch.pipeline.insights.forgetting import blank, last_forgotten, reads_text
+from tailwatch.pipeline.output.deliveries import Delivery, Shown, decode_delivery
+from tailwatch.tables.shards.runs import Run, StoredEdit
+from tailwatch.tables.shards.sink_ledger import Burst, OpenAlert, Outgoing, Route, Section
 
 if TYPE_CHECKING:
-    from agents.host.shard_runner import ShardRunner
+    from tailwatch.agents.host.shard_runner import ShardRunner
 
 _LOOK_SECONDS = 1
 

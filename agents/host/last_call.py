@@ -10,7 +10,7 @@ from uuid import uuid4
 
 import msgspec
 
-from pipeline.supervisor import Step
+from tailwatch.pipeline.subscriptions.supervisor import Step
 
 PROCESS = uuid4().hex
 """Names this run of the program."""

@@ -10,14 +10,14 @@ from collections.abc import Iterator
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from agents.clock import wall_clock
-from agents.host.expiry import Expiry
-from agents.host.node import Node
-from agents.host.slices import in_slices
-from tables.sink_ledger import Route, Section, messages_in
+from tailwatch.agents.host.expiry import Expiry
+from tailwatch.agents.host.node import Node
+from tailwatch.agents.host.slices import in_slices
+from tailwatch.runtime.clock import wall_clock
+from tailwatch.tables.shards.sink_ledger import Route, Section, messages_in
 
 if TYPE_CHECKING:
-    from agents.host.shard_runner import ShardRunner
+    from tailwatch.agents.host.shard_runner import ShardRunner
 
 _PAGE = 50
 log = logging.getLogger(__name__)

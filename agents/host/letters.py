@@ -5,8 +5,8 @@ from collections.abc import AsyncGenerator
 from itertools import islice
 from typing import Protocol
 
-from pipeline.decoding.records import PlainRecord
-from tables.dead_letters import Letter, LetterTable
+from tailwatch.pipeline.decoding.records import PlainRecord
+from tailwatch.tables.log.dead_letters import Letter, LetterTable
 
 _AT_ONCE = 8
 

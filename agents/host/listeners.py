@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from agents.host.signals import Signal
-from pipeline.access import Grants
-from pipeline.entries import Batch, Event
+from tailwatch.pipeline.access.grants import Grants
+from tailwatch.pipeline.log.entries import Batch, Event
+from tailwatch.runtime.signals import Signal
 
 _EVERY_BATCH, _OTHER_ENTRIES = 0, 1
 

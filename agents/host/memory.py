@@ -5,9 +5,9 @@ import logging
 from contextlib import suppress
 from pathlib import Path
 
-from agents.config.settings import Settings
-from pipeline.errors import TailwatchError
-from tables.memory import MIB, Budget, budget, set_budget
+from tailwatch.config.settings import Settings
+from tailwatch.pipeline.basics.errors import TailwatchError
+from tailwatch.tables.storage.memory import MIB, Budget, budget, set_budget
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 log = logging.getLogger(__name__)

@@ -10,30 +10,30 @@ from uuid import UUID
 
 import msgspec
 
-from agents.auth.access import Access
-from agents.config.settings import Settings
-from agents.config.subscriptions import load_policy
-from agents.host.background import Background
-from agents.host.listeners import Listeners
-from agents.host.memory import adopt_budget
-from agents.host.restored import RestoredShardStore
-from agents.host.scheduler import Scheduler
-from agents.host.signals import Signal
-from agents.monitoring.vitals import Vitals
-from agents.sinks.base import Sink
-from agents.sinks.health import SinkCounts
-from pipeline.entries import Answer, Definition, JsonObject
-from pipeline.keyring import Keyring
-from tables.batches import Append
-from tables.database import Durability
-from tables.delivery_log import Budgets
-from tables.replica import Replica
-from tables.restores import check_not_restoring
-from tables.shard_store import ShardStore
-from tables.spill import Spill
+from tailwatch.agents.host.background import Background
+from tailwatch.agents.host.listeners import Listeners
+from tailwatch.agents.host.memory import adopt_budget
+from tailwatch.agents.host.restored import RestoredShardStore
+from tailwatch.agents.host.scheduler import Scheduler
+from tailwatch.agents.host.vitals import Vitals
+from tailwatch.agents.sinks.base import Sink
+from tailwatch.agents.sinks.health import SinkCounts
+from tailwatch.auth.access import Access
+from tailwatch.config.settings import Settings
+from tailwatch.config.subscriptions import load_policy
+from tailwatch.pipeline.log.entries import Answer, Definition, JsonObject
+from tailwatch.pipeline.log.keyring import Keyring
+from tailwatch.runtime.signals import Signal
+from tailwatch.tables.log.batches import Append
+from tailwatch.tables.log.replica import Replica
+from tailwatch.tables.shards.delivery_log import Budgets
+from tailwatch.tables.shards.shard_store import ShardStore
+from tailwatch.tables.state.spill import Spill
+from tailwatch.tables.storage.database import Durability
+from tailwatch.tables.storage.restores import check_not_restoring
 
 if TYPE_CHECKING:
-    from agents.host.shard_runner import ShardRunner
+    from tailwatch.agents.host.shard_runner import ShardRunner
 
 _LOOK_SECONDS = 0.25
 

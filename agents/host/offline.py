@@ -7,19 +7,19 @@ from contextlib import AbstractAsyncContextManager
 
 import msgspec
 
-from agents.audit.trail import AuditRecord, AuditTrail
-from agents.clock import wall_clock
-from agents.config.settings import Settings
-from agents.host import roster
-from agents.host.node import Node
-from agents.host.writer import LogWriter
-from pipeline.commands import decide
-from pipeline.entries import FORMAT, Definition, JsonObject
-from pipeline.errors import TailwatchError
-from pipeline.member import Progress, progress_key
-from pipeline.shard import POSITION, shard_of
-from pipeline.times import format_time
-from tables.state_codec import decode_state
+from tailwatch.agents.audit.trail import AuditRecord, AuditTrail
+from tailwatch.agents.host import roster
+from tailwatch.agents.host.node import Node
+from tailwatch.agents.host.writer import LogWriter
+from tailwatch.config.settings import Settings
+from tailwatch.pipeline.basics.errors import TailwatchError
+from tailwatch.pipeline.basics.times import format_time
+from tailwatch.pipeline.log.entries import FORMAT, Definition, JsonObject
+from tailwatch.pipeline.sequencing.commands import decide
+from tailwatch.pipeline.shards.member import Progress, progress_key
+from tailwatch.pipeline.shards.shard import POSITION, shard_of
+from tailwatch.runtime.clock import wall_clock
+from tailwatch.tables.state.state_codec import decode_state
 
 
 def without_access(settings: Settings) -> Settings:
@@ -78,7 +78,7 @@ class OfflineStore(ABC):
 
     async def _audit(self, action: str, definition: Definition | None = None) -> None:
         record = AuditRecord(format_time(wall_clock()), f"admin.{action}", None, f"uid:{os.getuid()}")
-        record.as_of_seq = self.node.replica.head.seq
+        record.as_of_seq = self.node.replica.head.global_seq
         if definition:
             record.subscription, record.owner = definition.name, definition.principal
         await self.audit.record(record)

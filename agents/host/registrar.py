@@ -10,13 +10,13 @@ from itertools import islice
 
 from msgspec.structs import replace
 
-from agents.config.sinks import InsightSinkSettings
-from agents.host.writer import LogWriter
-from pipeline.commands import Command, Put, decide
-from pipeline.entries import Definition
-from pipeline.errors import TailwatchError
-from pipeline.sequencer import Draft
-from pipeline.times import format_time
+from tailwatch.agents.host.writer import LogWriter
+from tailwatch.config.sinks import InsightSinkSettings
+from tailwatch.pipeline.basics.errors import TailwatchError
+from tailwatch.pipeline.basics.times import format_time
+from tailwatch.pipeline.log.entries import Definition
+from tailwatch.pipeline.sequencing.commands import Command, Put, decide
+from tailwatch.pipeline.sequencing.sequencer import Draft
 
 _LOOK_SECONDS = 1
 _EXPIRED_AT_ONCE = 1000
@@ -83,7 +83,7 @@ class Registrar:
         async with self._writer.drafting() as draft:
             for key, stop in replica.stops.items():
                 definition = replica.definitions.get(key)
-                if stop.seq < replica.floor and not (definition and stop.covers(definition)):
+                if stop.global_seq < replica.floor and not (definition and stop.covers(definition)):
                     draft.stop(key, None)
 
     async def _expire_insights(self) -> None:
@@ -94,7 +94,7 @@ class Registrar:
             for revision in islice(replica.insights.after(self._insights_checked_to), _EXPIRED_AT_ONCE):
                 if revision.insight["createdAt"] >= oldest_kept:
                     break
-                self._insights_checked_to = revision.seq
+                self._insights_checked_to = revision.global_seq
                 if replica.insights.revision(revision.id, revision.number + 1) is None:
                     draft.revisions += [(revision.id, number + 1, None) for number in range(revision.number)]
 

@@ -4,12 +4,12 @@ import asyncio
 import logging
 from pathlib import Path
 
-from agents.config.policy import Policy
-from agents.config.settings import Settings
-from agents.config.subscriptions import check_all
-from agents.host.base import Host
-from agents.sinks.registry import make_sinks
-from pipeline.errors import TailwatchError
+from tailwatch.agents.host.base import Host
+from tailwatch.agents.sinks.kinds.registry import make_sinks
+from tailwatch.config.policy import Policy
+from tailwatch.config.settings import Settings
+from tailwatch.config.subscriptions import check_all
+from tailwatch.pipeline.basics.errors import TailwatchError
 
 RELOADED = ("subscriptions", "sinks", "keyring", "quotas", "insights")
 _LOOK_SECONDS = 0.25

@@ -4,14 +4,14 @@ from collections.abc import Mapping, Sequence
 from hashlib import blake2b
 from pathlib import Path
 
-from agents.sinks.lost_history import note_lost_history
-from pipeline.deliveries import Delivery
-from pipeline.restores import Restore
-from pipeline.shard import Shard
-from pipeline.subscription import Channel
-from tables.database import Durability
-from tables.delivery_log import Budgets
-from tables.shard_store import Checkpoint, ShardStore
+from tailwatch.agents.sinks.dispatch.lost_history import note_lost_history
+from tailwatch.pipeline.log.restores import Restore
+from tailwatch.pipeline.output.deliveries import Delivery
+from tailwatch.pipeline.shards.shard import Shard
+from tailwatch.pipeline.subscriptions.subscription import Channel
+from tailwatch.tables.shards.delivery_log import Budgets
+from tailwatch.tables.shards.shard_store import Checkpoint, ShardStore
+from tailwatch.tables.storage.database import Durability
 
 _ANNOUNCED = b"\xffrestored"
 

@@ -7,14 +7,14 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from agents.clock import wall_clock
-from agents.host.expiry import Expiry
-from agents.host.leftovers import Leftovers
-from agents.host.node import Node
-from agents.host.slices import ShardStoppedError
+from tailwatch.agents.host.expiry import Expiry
+from tailwatch.agents.host.leftovers import Leftovers
+from tailwatch.agents.host.node import Node
+from tailwatch.agents.host.slices import ShardStoppedError
+from tailwatch.runtime.clock import wall_clock
 
 if TYPE_CHECKING:
-    from agents.host.shard_runner import ShardRunner
+    from tailwatch.agents.host.shard_runner import ShardRunner
 
 _LONGEST_PERIOD = 10
 _LONGEST_GRACE = 600

@@ -4,14 +4,14 @@ from collections.abc import Iterable
 from typing import Literal
 from uuid import uuid4
 
-from agents.clock import wall_clock
-from agents.host.node import Node
-from pipeline.commands import Command, Delete, Halt, Restart
-from pipeline.entries import Definition, JsonObject, owned_key
-from pipeline.errors import TailwatchError
-from pipeline.log import clock_after
-from pipeline.member import Progress, Stage
-from pipeline.shard import shard_of
+from tailwatch.agents.host.node import Node
+from tailwatch.pipeline.basics.errors import TailwatchError
+from tailwatch.pipeline.log.entries import Definition, JsonObject, owned_key
+from tailwatch.pipeline.log.reading import clock_after
+from tailwatch.pipeline.sequencing.commands import Command, Delete, Halt, Restart
+from tailwatch.pipeline.shards.member import Progress, Stage
+from tailwatch.pipeline.shards.shard import shard_of
+from tailwatch.runtime.clock import wall_clock
 
 Action = Literal["stop", "start", "delete"]
 MAX_REASON = 500
@@ -39,8 +39,8 @@ def describe(
     state = "stopped" if stop else STATES[progress.stage] if progress else "unknown"
     lag_entries = lag_seconds = None
     if progress and state != "stopped":
-        position = min(progress.position if state == "replaying" else front, replica.head.seq)
-        lag_entries = replica.head.seq - position
+        position = min(progress.position if state == "replaying" else front, replica.head.global_seq)
+        lag_entries = replica.head.global_seq - position
         if position >= replica.floor and (clock := clock_after(replica, position)):
             lag_seconds = max(wall_clock() - clock, 0) / 1000
     return {

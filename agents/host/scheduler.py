@@ -14,7 +14,7 @@ from collections import defaultdict, deque
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
-from pipeline.allowance import STEP_SECONDS, Allowance
+from tailwatch.pipeline.subscriptions.allowance import STEP_SECONDS, Allowance
 
 Principal = str | None
 

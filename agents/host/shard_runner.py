@@ -7,22 +7,22 @@ from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
 
-from agents.clock import wall_clock
-from agents.host.compiling import compile_and_start, compiles_slowly
-from agents.host.forgetter import Forgetter
-from agents.host.node import Node
-from agents.host.signals import Signal
-from agents.host.supervisor import ShardSupervisor, WriteAhead
-from agents.sinks.health import SinkHealth
-from agents.sinks.parking import note_doubt
-from agents.sinks.pump import Pump
-from agents.sinks.reconciler import note_change
-from pipeline.access import Grants
-from pipeline.entries import owned_key
-from pipeline.member import ON_ITS_WAY, Member
-from pipeline.shard import Principal, Shard
-from tables.shard_store import Checkpoint, Owed, Run, ShardStore
-from tables.sink_ledger import Route
+from tailwatch.agents.host.compiling import compile_and_start, compiles_slowly
+from tailwatch.agents.host.forgetter import Forgetter
+from tailwatch.agents.host.node import Node
+from tailwatch.agents.host.supervisor import ShardSupervisor, WriteAhead
+from tailwatch.agents.sinks.dispatch.parking import note_doubt
+from tailwatch.agents.sinks.dispatch.pump import Pump
+from tailwatch.agents.sinks.dispatch.reconciler import note_change
+from tailwatch.agents.sinks.health import SinkHealth
+from tailwatch.pipeline.access.grants import Grants
+from tailwatch.pipeline.log.entries import owned_key
+from tailwatch.pipeline.shards.member import ON_ITS_WAY, Member
+from tailwatch.pipeline.shards.shard import Principal, Shard
+from tailwatch.runtime.clock import wall_clock
+from tailwatch.runtime.signals import Signal
+from tailwatch.tables.shards.shard_store import Checkpoint, Owed, Run, ShardStore
+from tailwatch.tables.shards.sink_ledger import Route
 
 Journal = Callable[[Checkpoint], Awaitable[tuple[Checkpoint, Mapping[str, int]]]]
 """Makes a checkpoint durable beyond this machine. It returns what to write locally, and its marks."""
@@ -182,7 +182,7 @@ class ShardRunner:
         """Yields the log's end whenever there is something to do."""
         while going_on():
             if self.shard.unread > 0 or self._checkpoint_is_due():
-                yield self._node.replica.head.seq
+                yield self._node.replica.head.global_seq
                 await asyncio.sleep(0)
             else:
                 gathered_at = self._checkpointed_at + self._patience()
@@ -247,7 +247,7 @@ class ShardRunner:
 
     def _keeps_each_step(self) -> bool:
         """Whether there has been a step that must be stored before the next, since the shard keeps dying."""
-        return self._stepped and self.shard.outbox.supervisor.is_thorough
+        return self._stepped and self.shard.buffer.supervisor.is_thorough
 
     def _checkpoint_is_due(self) -> bool:
         if (self._stepped and self._is_full()) or self._keeps_each_step():
@@ -274,7 +274,7 @@ class ShardRunner:
         async with self.between_checkpoints:
             if self._supervisor:
                 if self._supervisor.is_thorough:
-                    self._supervisor.try_encoding(self.shard.outbox.pending)
+                    self._supervisor.try_encoding(self.shard.buffer.pending)
                 self._supervisor.before_checkpoint(self.shard.has_work, is_last)
             while self.shard.redefined:
                 old, new = self.shard.redefined.pop()

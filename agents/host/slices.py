@@ -4,10 +4,10 @@ import time
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from agents.host.scheduler import Principal, Scheduler
+from tailwatch.agents.host.scheduler import Principal, Scheduler
 
 if TYPE_CHECKING:
-    from agents.host.shard_runner import ShardRunner
+    from tailwatch.agents.host.shard_runner import ShardRunner
 
 
 class ShardStoppedError(Exception):

@@ -25,16 +25,16 @@ from typing import NamedTuple
 
 import msgspec
 
-from agents.host.last_call import PROCESS, LastCall, Place, read_death
-from agents.host.node import Node
-from pipeline.deliveries import Delivery
-from pipeline.entries import Definition
-from pipeline.errors import TailwatchError
-from pipeline.ordering import prefix_end
-from pipeline.state import State, walk
-from pipeline.subscription import Channel
-from pipeline.supervisor import Step, Supervisor
-from tables.formats import StorageError
+from tailwatch.agents.host.last_call import PROCESS, LastCall, Place, read_death
+from tailwatch.agents.host.node import Node
+from tailwatch.pipeline.basics.errors import TailwatchError
+from tailwatch.pipeline.basics.ordering import prefix_end
+from tailwatch.pipeline.basics.state import State, walk
+from tailwatch.pipeline.log.entries import Definition
+from tailwatch.pipeline.output.deliveries import Delivery
+from tailwatch.pipeline.subscriptions.subscription import Channel
+from tailwatch.pipeline.subscriptions.supervisor import Step, Supervisor
+from tailwatch.tables.storage.formats import StorageError
 
 WriteAhead = Callable[[Place | None], None]
 """Blocks until this process's place is durable beyond this machine."""

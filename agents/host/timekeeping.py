@@ -4,10 +4,10 @@ import asyncio
 import logging
 from collections.abc import Mapping
 
-from agents.clock import CLOCK
-from agents.host.reminder import Reminder
-from pipeline.pulse import Pulse
-from pipeline.times import format_time
+from tailwatch.pipeline.basics.times import format_time
+from tailwatch.pipeline.log.pulse import Pulse
+from tailwatch.runtime.clock import CLOCK
+from tailwatch.runtime.reminder import Reminder
 
 _LOOK_SECONDS = 0.5
 log = logging.getLogger(__name__)

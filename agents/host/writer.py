@@ -7,10 +7,10 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from copy import copy
 
-from agents.clock import wall_clock
-from agents.host.node import Node
-from agents.host.timekeeping import report_waits
-from pipeline.sequencer import Counts, Draft
+from tailwatch.agents.host.node import Node
+from tailwatch.agents.host.timekeeping import report_waits
+from tailwatch.pipeline.sequencing.sequencer import Counts, Draft
+from tailwatch.runtime.clock import wall_clock
 
 
 class LogWriter(ABC):

@@ -24,10 +24,10 @@ from aiokafka.errors import (
 )
 from aiokafka.protocol.group import JoinGroupRequest
 
-from agents.config.kafka import Kafka, Replication
-from agents.kafka.clients import REQUEST_SECONDS, connection, stop_client
-from agents.kafka.protocol import ChangeSettingsRequest
-from pipeline.errors import TailwatchError
+from tailwatch.agents.kafka.clients import REQUEST_SECONDS, connection, stop_client
+from tailwatch.agents.kafka.protocol import ChangeSettingsRequest
+from tailwatch.config.kafka import Kafka, Replication
+from tailwatch.pipeline.basics.errors import TailwatchError
 
 _ADVICE = "`tailwatch topics --config FILE` prints the topics and ACLs to ask for"
 _ESSENTIAL = {"cleanup.policy", "retention.ms", "retention.bytes"}

@@ -12,11 +12,11 @@ from aiokafka.errors import KafkaError
 from aiokafka.producer.message_accumulator import BatchBuilder
 from aiokafka.record.default_records import DefaultRecordBatch
 
-from agents.clock import wall_clock
-from agents.config.kafka import Kafka
-from agents.kafka.corrections import correct_aiokafka
-from agents.kafka.tokens import token_provider
-from tables.memory import budget
+from tailwatch.agents.kafka.corrections import correct_aiokafka
+from tailwatch.agents.kafka.tokens import token_provider
+from tailwatch.config.kafka import Kafka
+from tailwatch.runtime.clock import wall_clock
+from tailwatch.tables.storage.memory import budget
 
 REQUEST_SECONDS = 30
 PASSING_FAULTS = (KafkaError, ConnectionError, TimeoutError)

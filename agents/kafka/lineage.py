@@ -8,8 +8,8 @@ from typing import NamedTuple
 from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.client import ConnectionGroup
 
-from agents.kafka.clients import PASSING_FAULTS
-from agents.kafka.protocol import TopicIdsRequest
+from tailwatch.agents.kafka.clients import PASSING_FAULTS
+from tailwatch.agents.kafka.protocol import TopicIdsRequest
 
 
 class Lineage(NamedTuple):

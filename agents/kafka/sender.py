@@ -4,8 +4,15 @@ import asyncio
 
 from aiokafka import AIOKafkaProducer
 
-from agents.config.kafka import Kafka
-from agents.kafka.clients import BATCH_BYTES, REQUEST_SECONDS, Messages, connection, send_all, stop_client
+from tailwatch.agents.kafka.clients import (
+    BATCH_BYTES,
+    REQUEST_SECONDS,
+    Messages,
+    connection,
+    send_all,
+    stop_client,
+)
+from tailwatch.config.kafka import Kafka
 
 
 class Sender:

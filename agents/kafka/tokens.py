@@ -5,10 +5,10 @@ import time
 
 from aiokafka.abc import AbstractTokenProvider
 
-from agents.auth.issuer import IssuerClient, NoAnswer
-from agents.auth.lease import Lease, Term
-from agents.auth.token_endpoint import request_token
-from agents.config.kafka import Sasl
+from tailwatch.auth.issuer import IssuerClient, NoAnswer
+from tailwatch.auth.lease import Lease, Term
+from tailwatch.auth.token_endpoint import request_token
+from tailwatch.config.kafka import Sasl
 
 
 class _TokenProvider(AbstractTokenProvider):  # type: ignore[misc]

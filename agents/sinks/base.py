@@ -5,11 +5,11 @@ from collections.abc import Callable, Sequence
 
 import msgspec
 
-from agents.config.sinks import SinkSettings
-from agents.sinks.retries import Retries
-from agents.sinks.turns import Turns
-from pipeline.alerts import Alerting
-from tables.sink_ledger import Outgoing
+from tailwatch.agents.sinks.dispatch.retries import Retries
+from tailwatch.agents.sinks.dispatch.turns import Turns
+from tailwatch.config.sinks import SinkSettings
+from tailwatch.pipeline.log.alerts import Alerting
+from tailwatch.tables.shards.sink_ledger import Outgoing
 
 
 class SinkError(Exception):

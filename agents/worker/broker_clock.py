@@ -6,10 +6,10 @@ from contextlib import suppress
 
 from aiokafka import AIOKafkaProducer
 
-from agents.clock import CLOCK, TOLERANCE
-from agents.config.kafka import Kafka
-from agents.kafka.clients import PASSING_FAULTS, REQUEST_SECONDS, connection, stop_client
-from tables.frames import EMPTY_FRAME
+from tailwatch.agents.kafka.clients import PASSING_FAULTS, REQUEST_SECONDS, connection, stop_client
+from tailwatch.config.kafka import Kafka
+from tailwatch.runtime.clock import CLOCK, TOLERANCE
+from tailwatch.tables.storage.frames import EMPTY_FRAME
 
 _LOG_APPEND_TIME = 1
 _LOOK_SECONDS = 10

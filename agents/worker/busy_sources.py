@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 from aiokafka import AIOKafkaConsumer, TopicPartition
 
-from agents.config.kafka import Kafka
-from agents.worker.sources import Queue, SourceReader
-from pipeline import pacing
-from pipeline.pulse import LONGEST_GAP
-from pipeline.sequencer import Draft
-from pipeline.times import believable
+from tailwatch.agents.worker.sources import Queue, SourceReader
+from tailwatch.config.kafka import Kafka
+from tailwatch.pipeline.basics.times import believable
+from tailwatch.pipeline.log.pulse import LONGEST_GAP
+from tailwatch.pipeline.sequencing import pacing
+from tailwatch.pipeline.sequencing.sequencer import Draft
 
 
 class _Next(NamedTuple):

@@ -3,24 +3,24 @@
 import msgspec
 from aiokafka import TopicPartition
 
-from agents.clock import wall_clock
-from agents.config.kafka import Kafka
-from agents.host.base import COMMAND_SECONDS
-from agents.host.registrar import Registrar
-from agents.host.replaying import decide_replays
-from agents.host.writer import LogWriter
-from agents.kafka.clients import Message, consumer, offsets
-from pipeline.commands import Command
-from pipeline.replay import Replay
-from tables.frames import Joiner, frames
+from tailwatch.agents.host.base import COMMAND_SECONDS
+from tailwatch.agents.host.registrar import Registrar
+from tailwatch.agents.host.resubmitting import decide_replays
+from tailwatch.agents.host.writer import LogWriter
+from tailwatch.agents.kafka.clients import Message, consumer, offsets
+from tailwatch.config.kafka import Kafka
+from tailwatch.pipeline.sequencing.commands import Command
+from tailwatch.pipeline.sequencing.resubmission import Resubmission
+from tailwatch.runtime.clock import wall_clock
+from tailwatch.tables.storage.frames import Joiner, frames
 
 _encode = msgspec.json.Encoder().encode
-_decode = msgspec.json.Decoder(Command | Replay).decode
+_decode = msgspec.json.Decoder(Command | Resubmission).decode
 # Its sender has long given up on one that is older, and may since have asked for something else.
 _STALE = 4 * COMMAND_SECONDS * 1000
 
 
-def as_messages(command: Command | Replay) -> list[Message]:
+def as_messages(command: Command | Resubmission) -> list[Message]:
     """Keyed by the command, since the frames of several senders may be interleaved."""
     return [(command.id.encode(), frame, ()) for frame in frames(_encode(command))]
 
@@ -47,7 +47,7 @@ class CommandReader:
                 if commands:
                     await self._decide(commands, records[-1].offset + 1)
 
-    async def _decide(self, commands: list[Command | Replay], offset: int) -> None:
+    async def _decide(self, commands: list[Command | Resubmission], offset: int) -> None:
         """The offset moves last. After a crash, a replay that is decided again is a duplicate."""
         others = await decide_replays(self._writer, commands)
         async with self._writer.drafting() as draft:

@@ -5,12 +5,12 @@ from contextlib import asynccontextmanager
 
 from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 
-from agents.config.kafka import Kafka
-from agents.kafka.clients import PASSING_FAULTS, Message, consumer, offsets, read_range
-from pipeline.decoding.records import PlainRecord
-from pipeline.errors import TailwatchError
-from pipeline.sequencer import Reject
-from tables.dead_letters import Letter
+from tailwatch.agents.kafka.clients import PASSING_FAULTS, Message, consumer, offsets, read_range
+from tailwatch.config.kafka import Kafka
+from tailwatch.pipeline.basics.errors import TailwatchError
+from tailwatch.pipeline.decoding.records import PlainRecord
+from tailwatch.pipeline.sequencing.sequencer import Reject
+from tailwatch.tables.log.dead_letters import Letter
 
 MAX_VALUE_BYTES = 768 * 1024
 _MAX_FIELD_BYTES = 2048

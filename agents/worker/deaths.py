@@ -9,15 +9,15 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from agents.config.kafka import Kafka
-from agents.config.settings import Settings
-from agents.host.last_call import PROCESS, Place, forget_death, read_death
-from agents.host.supervisor import WriteAhead, death_key
-from agents.kafka.clients import Message
-from agents.kafka.sender import Sender
-from agents.worker.topics import Topics
-from tables.changelog import whole_record
-from tables.state_codec import encode_state
+from tailwatch.agents.host.last_call import PROCESS, Place, forget_death, read_death
+from tailwatch.agents.host.supervisor import WriteAhead, death_key
+from tailwatch.agents.kafka.clients import Message
+from tailwatch.agents.kafka.sender import Sender
+from tailwatch.agents.worker.topics import Topics
+from tailwatch.config.kafka import Kafka
+from tailwatch.config.settings import Settings
+from tailwatch.tables.state.state_codec import encode_state
+from tailwatch.tables.storage.changelog import whole_record
 
 _WRITE_AHEAD_SECONDS = 5
 

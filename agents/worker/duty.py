@@ -8,10 +8,10 @@ from typing import Any
 
 from aiokafka.errors import InvalidProducerEpoch, ProducerFenced
 
-from agents.host.retrying import backoff
-from agents.host.signals import Signal
-from agents.kafka.clients import PASSING_FAULTS
-from agents.monitoring.vitals import DutyState, Stage
+from tailwatch.agents.host.vitals import DutyState, Stage
+from tailwatch.agents.kafka.clients import PASSING_FAULTS
+from tailwatch.runtime.backoff import backoff
+from tailwatch.runtime.signals import Signal
 
 Stream = Callable[[AsyncIterator[Any]], AsyncIterable[Any]]
 """Makes a Faust stream in which each event is a whole batch of work."""

@@ -16,10 +16,10 @@ from faust.assignor import PartitionAssignor
 from faust.auth import Credentials, OAuthCredentials
 from faust.types import TP, StreamT
 
-from agents.config.kafka import Kafka
-from agents.kafka.clients import REQUEST_SECONDS
-from agents.kafka.tokens import token_provider
-from agents.worker.duty import Duty
+from tailwatch.agents.kafka.clients import REQUEST_SECONDS
+from tailwatch.agents.kafka.tokens import token_provider
+from tailwatch.agents.worker.duty import Duty
+from tailwatch.config.kafka import Kafka
 
 GROUP_PROTOCOL = "faust"
 """The name of Faust's partition assignor."""

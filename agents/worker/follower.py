@@ -6,16 +6,16 @@ from collections.abc import AsyncIterator, Iterable, Iterator
 
 from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 
-from agents.clock import wall_clock
-from agents.config.kafka import Kafka
-from agents.host.node import Node
-from agents.host.retrying import backoff
-from agents.kafka.clients import PASSING_FAULTS, consumer, offsets, read_range
-from agents.worker.topics import TOMBSTONE_LIFE, Topics
-from tables.batches import Append
-from tables.changelog import Changelog
-from tables.formats import StorageError
-from tables.frames import Joiner
+from tailwatch.agents.host.node import Node
+from tailwatch.agents.kafka.clients import PASSING_FAULTS, consumer, offsets, read_range
+from tailwatch.agents.worker.topics import TOMBSTONE_LIFE, Topics
+from tailwatch.config.kafka import Kafka
+from tailwatch.runtime.backoff import backoff
+from tailwatch.runtime.clock import wall_clock
+from tailwatch.tables.log.batches import Append
+from tailwatch.tables.storage.changelog import Changelog
+from tailwatch.tables.storage.formats import StorageError
+from tailwatch.tables.storage.frames import Joiner
 
 log = logging.getLogger(__name__)
 
@@ -162,7 +162,7 @@ class Follower:
         replica.settle(offset=reached, generation=wall_clock() if restored.batch else 1)
         self._node.log_grew.fire()
         if restored.batch:
-            log.info("filled the replica from Kafka, up to entry %d", restored.seq)
+            log.info("filled the replica from Kafka, up to entry %d", restored.global_seq)
 
     async def _backfill(self, client: AIOKafkaConsumer, last: int, with_ids: bool) -> int:
         """Returns the offset after batch `last`."""

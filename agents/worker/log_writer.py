@@ -2,17 +2,17 @@
 
 import logging
 
-from agents.host.node import Node
-from agents.host.writer import LogWriter
-from agents.worker.dead_letters import dead_letter
-from agents.worker.topics import Topics
-from agents.worker.transactions import Transactions
-from pipeline.sequencer import Draft
-from tables.batches import Append
-from tables.changelog import Changelog
-from tables.database import Writes
-from tables.event_ids import blocks_between
-from tables.frames import frames
+from tailwatch.agents.host.node import Node
+from tailwatch.agents.host.writer import LogWriter
+from tailwatch.agents.worker.dead_letters import dead_letter
+from tailwatch.agents.worker.topics import Topics
+from tailwatch.agents.worker.transactions import Transactions
+from tailwatch.pipeline.sequencing.sequencer import Draft
+from tailwatch.tables.log.batches import Append
+from tailwatch.tables.log.event_ids import blocks_between
+from tailwatch.tables.storage.changelog import Changelog
+from tailwatch.tables.storage.database import Writes
+from tailwatch.tables.storage.frames import frames
 
 _REJECTS_LOGGED = 5
 _MIGRATE_BYTES = 4 * 1024 * 1024
@@ -42,7 +42,7 @@ class KafkaLogWriter(LogWriter):
     async def _publish_ids(self) -> None:
         """Format 1 kept event ids only in the log. The changelog gets them before it gets a newer head."""
         replica, blocks, size = self.node.replica, list[tuple[bytes, bytes]](), 0
-        for key, block in blocks_between(replica.state_table, 0, replica.head.seq):
+        for key, block in blocks_between(replica.state_table, 0, replica.head.global_seq):
             blocks.append((key, block))
             size += len(block)
             if size >= _MIGRATE_BYTES:

@@ -8,8 +8,8 @@ from contextlib import suppress
 
 from aiokafka import TopicPartition
 
-from agents.config.kafka import Kafka
-from agents.kafka.clients import PASSING_FAULTS, consumer
+from tailwatch.agents.kafka.clients import PASSING_FAULTS, consumer
+from tailwatch.config.kafka import Kafka
 
 _LOOK_SECONDS = 1
 

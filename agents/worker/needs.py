@@ -4,13 +4,13 @@ import os
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from agents.config.document import read_toml, validate
-from agents.config.environment import override
-from agents.config.kafka import Kafka
-from agents.config.settings import Settings
-from agents.kafka.admin import TopicSpec
-from agents.worker.topics import Topics
-from pipeline.errors import TailwatchError
+from tailwatch.agents.kafka.admin import TopicSpec
+from tailwatch.agents.worker.topics import Topics
+from tailwatch.config.document import read_toml, validate
+from tailwatch.config.environment import override
+from tailwatch.config.kafka import Kafka
+from tailwatch.config.settings import Settings
+from tailwatch.pipeline.basics.errors import TailwatchError
 
 TENANT_WARNING = "The internal topics hold every tenant's data. Give nobody but the workers access to them."
 _TABLES_NEEDED = {"kafka", "shards", "retention", "sinks"}

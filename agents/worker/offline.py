@@ -11,23 +11,23 @@ from tempfile import TemporaryDirectory
 
 from aiokafka import TopicPartition
 
-from agents.audit.topic import TopicAudit
-from agents.config.kafka import Kafka
-from agents.config.settings import Settings
-from agents.host.node import Node
-from agents.host.offline import OfflineStore, without_access
-from agents.host.writer import LogWriter
-from agents.kafka.admin import Admin
-from agents.kafka.clients import PASSING_FAULTS, consumer, offsets, read_range
-from agents.kafka.sender import Sender
-from agents.monitoring.vitals import SEQUENCER
-from agents.worker.log_writer import KafkaLogWriter
-from agents.worker.topics import Topics
-from agents.worker.transactions import fence
-from pipeline.errors import TailwatchError
-from tables.changelog import Changelog
-from tables.event_ids import BLOCKS
-from tables.inventory import RESOURCES
+from tailwatch.agents.audit.topic import TopicAudit
+from tailwatch.agents.host.node import Node
+from tailwatch.agents.host.offline import OfflineStore, without_access
+from tailwatch.agents.host.vitals import SEQUENCER
+from tailwatch.agents.host.writer import LogWriter
+from tailwatch.agents.kafka.admin import Admin
+from tailwatch.agents.kafka.clients import PASSING_FAULTS, consumer, offsets, read_range
+from tailwatch.agents.kafka.sender import Sender
+from tailwatch.agents.worker.log_writer import KafkaLogWriter
+from tailwatch.agents.worker.topics import Topics
+from tailwatch.agents.worker.transactions import fence
+from tailwatch.config.kafka import Kafka
+from tailwatch.config.settings import Settings
+from tailwatch.pipeline.basics.errors import TailwatchError
+from tailwatch.tables.log.event_ids import BLOCKS
+from tailwatch.tables.log.inventory import RESOURCES
+from tailwatch.tables.storage.changelog import Changelog
 
 
 class StoreInKafka(OfflineStore):

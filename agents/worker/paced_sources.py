@@ -5,15 +5,15 @@ import logging
 import msgspec
 from aiokafka import AIOKafkaConsumer, ConsumerRecord
 
-from agents.config.kafka import Kafka
-from agents.monitoring.vitals import ConnectorState
-from agents.worker.sources import Queue, SourceReader
-from pipeline.decoding.records import UnreadableError
-from pipeline.decoding.wrapping import unwrap_value
-from pipeline.pace import Pace
-from pipeline.pulse import DEFAULT_WAIT
-from pipeline.sequencer import Draft
-from pipeline.times import believable, format_time
+from tailwatch.agents.host.vitals import ConnectorState
+from tailwatch.agents.worker.sources import Queue, SourceReader
+from tailwatch.config.kafka import Kafka
+from tailwatch.pipeline.basics.times import believable, format_time
+from tailwatch.pipeline.decoding.records import UnreadableError
+from tailwatch.pipeline.decoding.wrapping import unwrap_value
+from tailwatch.pipeline.log.pace import Pace
+from tailwatch.pipeline.log.pulse import DEFAULT_WAIT
+from tailwatch.pipeline.sequencing.sequencer import Draft
 
 log = logging.getLogger(__name__)
 

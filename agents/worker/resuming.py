@@ -11,11 +11,11 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 from msgspec.structs import replace
 
-from agents.clock import wall_clock
-from agents.kafka.lineage import Lineage
-from pipeline.decoding.records import PlainRecord
-from pipeline.entries import Head, TopicMarks
-from pipeline.sequencer import Draft, Reject
+from tailwatch.agents.kafka.lineage import Lineage
+from tailwatch.pipeline.decoding.records import PlainRecord
+from tailwatch.pipeline.log.entries import Head, TopicMarks
+from tailwatch.pipeline.sequencing.sequencer import Draft, Reject
+from tailwatch.runtime.clock import wall_clock
 
 _LOOK_BACK = 10
 """How many offsets are examined where no last record is noted. Some may be markers or dead letters."""

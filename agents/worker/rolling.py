@@ -7,10 +7,10 @@ segment has grown old. So each worker regularly sends those partitions a record 
 import asyncio
 import logging
 
-from agents.host.reminder import Reminder
-from agents.kafka.clients import PASSING_FAULTS, Message
-from agents.kafka.sender import Sender
-from agents.worker.topics import Topics
+from tailwatch.agents.kafka.clients import PASSING_FAULTS, Message
+from tailwatch.agents.kafka.sender import Sender
+from tailwatch.agents.worker.topics import Topics
+from tailwatch.runtime.reminder import Reminder
 
 _NOTHING: Message = (b"p", None, ())
 """To a changelog's reader, it deletes a part of a split item that never existed."""

@@ -7,27 +7,27 @@ from collections.abc import AsyncIterable, AsyncIterator, Mapping
 from aiokafka import AIOKafkaConsumer, TopicPartition
 from msgspec.structs import replace
 
-from agents.clock import wall_clock
-from agents.config.kafka import Kafka
-from agents.host.node import Node
-from agents.host.registrar import Registrar
-from agents.host.reminder import Reminder
-from agents.host.writer import LogWriter
-from agents.kafka.admin import Admin
-from agents.kafka.clients import PASSING_FAULTS, QUICKEST, consumer
-from agents.kafka.lineage import Lineage, lineages
-from agents.monitoring.vitals import OUTBOX_ADVICE, SEQUENCER
-from agents.worker.busy_sources import BusyReader
-from agents.worker.commands import CommandReader
-from agents.worker.duty import Duty, Stream
-from agents.worker.follower import Follower
-from agents.worker.log_writer import KafkaLogWriter
-from agents.worker.paced_sources import PacedReader
-from agents.worker.resuming import Resumption
-from agents.worker.sources import SourceReader
-from agents.worker.topics import Topics
-from agents.worker.transactions import fence
-from pipeline.sequencer import Draft
+from tailwatch.agents.host.node import Node
+from tailwatch.agents.host.registrar import Registrar
+from tailwatch.agents.host.vitals import OUTBOX_ADVICE, SEQUENCER
+from tailwatch.agents.host.writer import LogWriter
+from tailwatch.agents.kafka.admin import Admin
+from tailwatch.agents.kafka.clients import PASSING_FAULTS, QUICKEST, consumer
+from tailwatch.agents.kafka.lineage import Lineage, lineages
+from tailwatch.agents.worker.busy_sources import BusyReader
+from tailwatch.agents.worker.commands import CommandReader
+from tailwatch.agents.worker.duty import Duty, Stream
+from tailwatch.agents.worker.follower import Follower
+from tailwatch.agents.worker.log_writer import KafkaLogWriter
+from tailwatch.agents.worker.paced_sources import PacedReader
+from tailwatch.agents.worker.resuming import Resumption
+from tailwatch.agents.worker.sources import SourceReader
+from tailwatch.agents.worker.topics import Topics
+from tailwatch.agents.worker.transactions import fence
+from tailwatch.config.kafka import Kafka
+from tailwatch.pipeline.sequencing.sequencer import Draft
+from tailwatch.runtime.clock import wall_clock
+from tailwatch.runtime.reminder import Reminder
 
 _UPKEEP_SECONDS = 5
 _RETRY_SECONDS = 0.2
@@ -96,7 +96,7 @@ class SequencerDuty(Duty):
                 for partition, offset in offsets.items():
                     draft.read_up_to(topic, partition, offset)
         self._node.vitals.source_gaps += len(resumption.gaps)
-        log.info("sequencing %s from entry %d", ", ".join(self._kafka.sources), replica.head.seq + 1)
+        log.info("sequencing %s from entry %d", ", ".join(self._kafka.sources), replica.head.global_seq + 1)
         return reader
 
     async def _follow(self, writer: LogWriter, reader: SourceReader, fetches: AsyncIterable[_Fetch]) -> None:

@@ -5,21 +5,21 @@ import time
 from collections.abc import Mapping
 from functools import partial
 
-from agents.clock import wall_clock
-from agents.config.kafka import Kafka
-from agents.host.node import Node
-from agents.host.shard_runner import ShardRunner
-from agents.kafka.clients import SMALLEST
-from agents.monitoring.vitals import shard_duty
-from agents.worker.deaths import writing_ahead
-from agents.worker.duty import Duty, Stream
-from agents.worker.shard_copy import ShardCopy, copier
-from agents.worker.standby import standby_of
-from agents.worker.topics import Topics
-from agents.worker.transactions import Transactions, fence
-from tables.changelog import Changelog
-from tables.frames import frames
-from tables.shard_store import Checkpoint
+from tailwatch.agents.host.node import Node
+from tailwatch.agents.host.shard_runner import ShardRunner
+from tailwatch.agents.host.vitals import shard_duty
+from tailwatch.agents.kafka.clients import SMALLEST
+from tailwatch.agents.worker.deaths import writing_ahead
+from tailwatch.agents.worker.duty import Duty, Stream
+from tailwatch.agents.worker.shard_copy import ShardCopy, copier
+from tailwatch.agents.worker.standby import standby_of
+from tailwatch.agents.worker.topics import Topics
+from tailwatch.agents.worker.transactions import Transactions, fence
+from tailwatch.config.kafka import Kafka
+from tailwatch.runtime.clock import wall_clock
+from tailwatch.tables.shards.shard_store import Checkpoint
+from tailwatch.tables.storage.changelog import Changelog
+from tailwatch.tables.storage.frames import frames
 
 _REMOVAL_SECONDS = 10
 log = logging.getLogger(__name__)

@@ -7,16 +7,16 @@ from contextlib import asynccontextmanager
 
 from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 
-from agents.clock import wall_clock
-from agents.config.kafka import Kafka
-from agents.kafka.clients import consumer
-from agents.monitoring.vitals import shard_duty
-from agents.worker.topics import TOMBSTONE_LIFE, Topics
-from pipeline.times import HOUR
-from tables.changelog import Changelog
-from tables.frames import Joiner
-from tables.runs import decode_run
-from tables.shard_store import ShardStore
+from tailwatch.agents.host.vitals import shard_duty
+from tailwatch.agents.kafka.clients import consumer
+from tailwatch.agents.worker.topics import TOMBSTONE_LIFE, Topics
+from tailwatch.config.kafka import Kafka
+from tailwatch.pipeline.basics.times import HOUR
+from tailwatch.runtime.clock import wall_clock
+from tailwatch.tables.shards.runs import decode_run
+from tailwatch.tables.shards.shard_store import ShardStore
+from tailwatch.tables.storage.changelog import Changelog
+from tailwatch.tables.storage.frames import Joiner
 
 # What is applied at once, while this worker's other duties wait. A record of deliveries holds hundreds.
 _STATE_RECORDS, _DELIVERY_RECORDS = 2000, 50

@@ -11,10 +11,10 @@ from math import inf
 
 from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 
-from agents.clock import wall_clock
-from pipeline.pacing import stated_time
-from pipeline.sequencer import Draft
-from pipeline.times import believable
+from tailwatch.pipeline.basics.times import believable
+from tailwatch.pipeline.sequencing.pacing import stated_time
+from tailwatch.pipeline.sequencing.sequencer import Draft
+from tailwatch.runtime.clock import wall_clock
 
 _TICK_SECONDS = 1
 _WAIT_MS = 200

@@ -6,13 +6,13 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from agents.config.kafka import Kafka
-from agents.host.node import Node
-from agents.host.reminder import Reminder
-from agents.kafka.clients import PASSING_FAULTS
-from agents.worker.shard_copy import ShardCopy, copier
-from agents.worker.topics import Topics
-from tables.shard_store import ShardStore
+from tailwatch.agents.host.node import Node
+from tailwatch.agents.kafka.clients import PASSING_FAULTS
+from tailwatch.agents.worker.shard_copy import ShardCopy, copier
+from tailwatch.agents.worker.topics import Topics
+from tailwatch.config.kafka import Kafka
+from tailwatch.runtime.reminder import Reminder
+from tailwatch.tables.shards.shard_store import ShardStore
 
 _ROUND_SECONDS = 1
 _TRIM_SECONDS = 10

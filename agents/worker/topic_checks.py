@@ -2,9 +2,9 @@
 
 from collections.abc import Collection, Iterator, Mapping
 
-from agents.config.kafka import Replication
-from agents.kafka.admin import TopicSpec
-from pipeline.times import DAY
+from tailwatch.agents.kafka.admin import TopicSpec
+from tailwatch.config.kafka import Replication
+from tailwatch.pipeline.basics.times import DAY
 
 TOMBSTONE_LIFE = DAY
 """The least `delete.retention.ms` of a changelog, and all that its readers count on: Kafka's default."""

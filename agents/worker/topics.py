@@ -6,16 +6,16 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 
-from agents.config.settings import Settings
-from agents.config.sinks import KafkaSinkSettings
-from agents.kafka.admin import Admin, MissingTopicsError, TopicSpec
-from agents.kafka.clients import PASSING_FAULTS
-from agents.sinks.kafka import alert_topic
-from agents.worker.topic_checks import TOMBSTONE_LIFE as TOMBSTONE_LIFE
-from agents.worker.topic_checks import fault, risks, short_retention, too_long
-from pipeline.errors import TailwatchError
-from pipeline.times import DAY, HOUR, SECOND
-from tables.memory import MIB
+from tailwatch.agents.kafka.admin import Admin, MissingTopicsError, TopicSpec
+from tailwatch.agents.kafka.clients import PASSING_FAULTS
+from tailwatch.agents.sinks.kinds.kafka import alert_topic
+from tailwatch.agents.worker.topic_checks import TOMBSTONE_LIFE as TOMBSTONE_LIFE
+from tailwatch.agents.worker.topic_checks import fault, risks, short_retention, too_long
+from tailwatch.config.settings import Settings
+from tailwatch.config.sinks import KafkaSinkSettings
+from tailwatch.pipeline.basics.errors import TailwatchError
+from tailwatch.pipeline.basics.times import DAY, HOUR, SECOND
+from tailwatch.tables.storage.memory import MIB
 
 _COMPACTED = {
     "cleanup.policy": "compact",

@@ -7,8 +7,8 @@ from contextlib import asynccontextmanager
 from aiokafka import AIOKafkaProducer
 from aiokafka.producer import sender
 
-from agents.config.kafka import Kafka
-from agents.kafka.clients import REQUEST_SECONDS, Messages, connection, send_all, stop_client
+from tailwatch.agents.kafka.clients import REQUEST_SECONDS, Messages, connection, send_all, stop_client
+from tailwatch.config.kafka import Kafka
 
 # Kafka refuses a transaction until it has finished marking the last one. aiokafka has no setting for how long
 # it then waits, and its 20 ms are more than all else that a transaction takes.

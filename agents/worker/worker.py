@@ -8,39 +8,39 @@ from pathlib import Path
 
 import faust
 
-from agents.audit.topic import TopicAudit
-from agents.config.kafka import Kafka
-from agents.config.settings import Settings
-from agents.host.base import Host
-from agents.host.disk import watch_disk
-from agents.host.node import Node
-from agents.host.reloading import follow_files
-from agents.host.reminder import Reminder
-from agents.host.retention import Retention
-from agents.host.retrying import StartAgainError, backoff
-from agents.host.timekeeping import report_skew
-from agents.http.server import Server
-from agents.kafka.admin import Admin
-from agents.kafka.clients import PASSING_FAULTS
-from agents.kafka.sender import Sender
-from agents.monitoring.vitals import SEQUENCER, DutyState, KafkaState
-from agents.sinks.registry import make_sinks
-from agents.worker.broker_clock import BrokerClock
-from agents.worker.commands import as_messages
-from agents.worker.deaths import report_deaths
-from agents.worker.duty import Duty
-from agents.worker.faust_app import GROUP_PROTOCOL, make_app, member_urls, owner_url
-from agents.worker.follower import Follower
-from agents.worker.lookout import Lookout
-from agents.worker.rolling import keep_rolling
-from agents.worker.sequencer import SequencerDuty
-from agents.worker.shard import ShardDuty
-from agents.worker.standby import standby_of
-from agents.worker.topics import Topics
-from pipeline.commands import Command
-from pipeline.entries import Definition
-from pipeline.errors import TailwatchError
-from pipeline.replay import Replay
+from tailwatch.agents.audit.topic import TopicAudit
+from tailwatch.agents.host.base import Host
+from tailwatch.agents.host.disk import watch_disk
+from tailwatch.agents.host.node import Node
+from tailwatch.agents.host.reloading import follow_files
+from tailwatch.agents.host.retention import Retention
+from tailwatch.agents.host.timekeeping import report_skew
+from tailwatch.agents.host.vitals import SEQUENCER, DutyState, KafkaState
+from tailwatch.agents.kafka.admin import Admin
+from tailwatch.agents.kafka.clients import PASSING_FAULTS
+from tailwatch.agents.kafka.sender import Sender
+from tailwatch.agents.sinks.kinds.registry import make_sinks
+from tailwatch.agents.worker.broker_clock import BrokerClock
+from tailwatch.agents.worker.commands import as_messages
+from tailwatch.agents.worker.deaths import report_deaths
+from tailwatch.agents.worker.duty import Duty
+from tailwatch.agents.worker.faust_app import GROUP_PROTOCOL, make_app, member_urls, owner_url
+from tailwatch.agents.worker.follower import Follower
+from tailwatch.agents.worker.lookout import Lookout
+from tailwatch.agents.worker.rolling import keep_rolling
+from tailwatch.agents.worker.sequencer import SequencerDuty
+from tailwatch.agents.worker.shard import ShardDuty
+from tailwatch.agents.worker.standby import standby_of
+from tailwatch.agents.worker.topics import Topics
+from tailwatch.api.server import Server
+from tailwatch.config.kafka import Kafka
+from tailwatch.config.settings import Settings
+from tailwatch.pipeline.basics.errors import TailwatchError
+from tailwatch.pipeline.log.entries import Definition
+from tailwatch.pipeline.sequencing.commands import Command
+from tailwatch.pipeline.sequencing.resubmission import Resubmission
+from tailwatch.runtime.backoff import StartAgainError, backoff
+from tailwatch.runtime.reminder import Reminder
 
 _STOP_SECONDS = 8
 _LEAVE_SECONDS = 5
@@ -106,7 +106,7 @@ class Worker(Host):
         with _needing_kafka():
             await self._follower.wait_for_end()
 
-    async def submit(self, commands: Sequence[Command | Replay]) -> None:
+    async def submit(self, commands: Sequence[Command | Resubmission]) -> None:
         with _needing_kafka():
             await self._sender.send(
                 {(self._topics.commands, 0): [each for command in commands for each in as_messages(command)]}

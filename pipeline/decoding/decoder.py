@@ -4,15 +4,15 @@ from typing import Literal
 
 import msgspec
 
-from pipeline.decoding.kessel import (
+from tailwatch.pipeline.decoding.kessel import (
     decode_kessel,
     describes_resource,
     read_envelope,
     record_timestamp,
     usual_envelope,
 )
-from pipeline.decoding.recognition import is_heartbeat, is_tuple, refuse_foreign, refuse_row
-from pipeline.decoding.records import (
+from tailwatch.pipeline.decoding.recognition import is_heartbeat, is_tuple, refuse_foreign, refuse_row
+from tailwatch.pipeline.decoding.records import (
     MAX_NESTING,
     MAX_RECORD_BYTES,
     PlainRecord,
@@ -20,8 +20,8 @@ from pipeline.decoding.records import (
     Report,
     UnreadableError,
 )
-from pipeline.decoding.sessions import decode_session
-from pipeline.decoding.wrapping import refuse_other_wrappers, unwrap_value
+from tailwatch.pipeline.decoding.sessions import decode_session
+from tailwatch.pipeline.decoding.wrapping import refuse_other_wrappers, unwrap_value
 
 SourceKind = Literal["kessel", "sessions", "either"]
 

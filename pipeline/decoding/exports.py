@@ -4,10 +4,10 @@ from typing import Any
 
 import msgspec
 
-from pipeline.decoding.kessel import Described, described_resource
-from pipeline.decoding.records import MAX_RECORD_BYTES, PlainRecord, UnreadableError, excerpt
-from pipeline.decoding.wrapping import unwrap_value
-from pipeline.entries import Resource
+from tailwatch.pipeline.decoding.kessel import Described, described_resource
+from tailwatch.pipeline.decoding.records import MAX_RECORD_BYTES, PlainRecord, UnreadableError, excerpt
+from tailwatch.pipeline.decoding.wrapping import unwrap_value
+from tailwatch.pipeline.log.entries import Resource
 
 _IN_METADATA = ("id", "workspace_id", "org_id", "created_at", "updated_at", "labels")
 _OF_A_ROW = {*_IN_METADATA, "type", "reporter", "data"}

@@ -7,10 +7,10 @@ import msgspec
 from msgspec import UNSET, Raw, Struct
 from msgspec.structs import astuple
 
-from pipeline.decoding.records import MAX_NESTING, Record, Report, UnreadableError, excerpt
-from pipeline.decoding.wrapping import unwrap_text
-from pipeline.entries import JsonObject, Operation, Reporter, Resource
-from pipeline.times import EARLIEST, LATEST, parse_time
+from tailwatch.pipeline.basics.times import EARLIEST, LATEST, parse_time
+from tailwatch.pipeline.decoding.records import MAX_NESTING, Record, Report, UnreadableError, excerpt
+from tailwatch.pipeline.decoding.wrapping import unwrap_text
+from tailwatch.pipeline.log.entries import JsonObject, Operation, Reporter, Resource
 
 TYPE_PREFIX = "redhat.inventory.resources."
 _RELATIONSHIP_PREFIXES = (

@@ -7,8 +7,8 @@ would be lost without a word.
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from pipeline.decoding.records import UnreadableError, excerpt
-from pipeline.entries import JsonObject, Operation
+from tailwatch.pipeline.decoding.records import UnreadableError, excerpt
+from tailwatch.pipeline.log.entries import JsonObject, Operation
 
 _OF_A_HEARTBEAT = {"ts_ms", "ts_us", "ts_ns"}
 _OF_AN_ENVELOPE = {"specversion", "type", "source", "id", "time", "datacontenttype", "subject", "data"}

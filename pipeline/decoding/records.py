@@ -5,7 +5,7 @@ from typing import Protocol
 
 from msgspec import Struct
 
-from pipeline.entries import Operation, Resource, Session
+from tailwatch.pipeline.log.entries import Operation, Resource, Session
 
 MAX_RECORD_BYTES = 8 * 1024 * 1024
 MAX_NESTING = 100

@@ -5,9 +5,9 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from pipeline.decoding.kessel import event_time
-from pipeline.decoding.records import Record, Report, UnreadableError, excerpt
-from pipeline.entries import Resource, Session
+from tailwatch.pipeline.decoding.kessel import event_time
+from tailwatch.pipeline.decoding.records import Record, Report, UnreadableError, excerpt
+from tailwatch.pipeline.log.entries import Resource, Session
 
 
 class _Versioned(Struct, rename="camel"):

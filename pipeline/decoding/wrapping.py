@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 from msgspec import Raw, Struct
 
-from pipeline.decoding.records import MAX_NESTING, UnreadableError, excerpt
+from tailwatch.pipeline.decoding.records import MAX_NESTING, UnreadableError, excerpt
 
 _MAX_LAYERS = 4
 _ABSENT = Raw()

@@ -8,11 +8,11 @@ from collections.abc import Iterable, Sequence
 from itertools import takewhile
 from typing import Any
 
-from pipeline.deliveries import Delivery, Shown, seq_of_revision
-from pipeline.entries import JsonObject
-from pipeline.insights.revisions import FORGOTTEN, InsightEvent, Insights, Revision, without_text
-from pipeline.language import plan
-from pipeline.language.program import Program
+from tailwatch.pipeline.language.programs.program import Program
+from tailwatch.pipeline.language.syntax import plan
+from tailwatch.pipeline.log.entries import JsonObject
+from tailwatch.pipeline.log.revisions import FORGOTTEN, InsightEvent, Insights, Revision, without_text
+from tailwatch.pipeline.output.deliveries import Delivery, Shown, seq_of_revision
 
 _TEXT: list[plan.Path] = [
     ("insight", "statement"),
@@ -50,12 +50,12 @@ def reads_text(program: Program) -> bool:
 
 def last_forgotten(insights: Insights) -> int:
     """The place in the log of the latest request to forget, or 0."""
-    return next((each.seq for each in insights.before(_PAST_THE_END, "status", FORGOTTEN)), 0)
+    return next((each.global_seq for each in insights.before(_PAST_THE_END, "status", FORGOTTEN)), 0)
 
 
-def revision_by_seq(insights: Insights, seq: int) -> Revision | None:
-    found = next(insights.after(seq - 1), None)
-    return found if found and found.seq == seq else None
+def revision_by_seq(insights: Insights, global_seq: int) -> Revision | None:
+    found = next(insights.after(global_seq - 1), None)
+    return found if found and found.global_seq == global_seq else None
 
 
 def revisions_before(
@@ -63,9 +63,11 @@ def revisions_before(
 ) -> Iterable[Revision]:
     """Those that make an operator's state at this entry: within its horizon, or else since it began."""
     if horizon is not None:
-        older = (each for each in insights.before(entry.seq, "log") if each.stamp < entry.stamp - horizon)
-        began = next((each.seq for each in older), 0)
-    return takewhile(lambda each: each.seq < entry.seq, insights.after(began))
+        older = (
+            each for each in insights.before(entry.global_seq, "log") if each.stamp < entry.stamp - horizon
+        )
+        began = next((each.global_seq for each in older), 0)
+    return takewhile(lambda each: each.global_seq < entry.global_seq, insights.after(began))
 
 
 def blank(delivery: Delivery, shown: Shown | None, columns: Sequence[str], insights: Insights) -> bool:

@@ -3,8 +3,8 @@
 from collections.abc import Collection, Mapping
 from graphlib import CycleError, TopologicalSorter
 
-from pipeline.errors import TailwatchError
-from pipeline.language.program import Program
+from tailwatch.pipeline.basics.errors import TailwatchError
+from tailwatch.pipeline.language.programs.program import Program
 
 _NAMESPACE = "insight.namespace"
 

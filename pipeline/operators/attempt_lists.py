@@ -7,14 +7,14 @@ A short list is one value. A long one has a key for each attempt, and its own ke
 from bisect import insort
 from collections.abc import Iterable
 
-from pipeline.ordering import prefix_end
-from pipeline.state import Space, walk
+from tailwatch.pipeline.basics.ordering import prefix_end
+from tailwatch.pipeline.basics.state import Space, walk
 
 _SHORT = 32
 
 
 def age_of(attempt: bytes) -> bytes:
-    """An attempt's key ends with the seq of its first event."""
+    """An attempt's key ends with the global_seq of its first event."""
     return attempt[-8:]
 
 

@@ -12,11 +12,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, Protocol
 
-from pipeline.deliveries import Delivery, Kind, Shown, made_from
-from pipeline.entries import Event, JsonObject, Resource
-from pipeline.language.program import Program
-from pipeline.state import Space
-from pipeline.times import format_time
+from tailwatch.pipeline.basics.state import Space
+from tailwatch.pipeline.basics.times import format_time
+from tailwatch.pipeline.language.programs.program import Program
+from tailwatch.pipeline.log.entries import Event, JsonObject, Resource
+from tailwatch.pipeline.output.deliveries import Delivery, Kind, Shown, made_from
 
 
 class Emit(Protocol):
@@ -95,7 +95,7 @@ class EventOperator(Operator):
     def on_event(self, event: Event) -> None:
         """The event is visible, and has passed the first `where`."""
 
-    def may_hold(self, seqs: Collection[int]) -> bool:
+    def may_hold(self, global_seqs: Collection[int]) -> bool:
         """Whether its state may hold anything of the entries at these places in the log."""
         return self.space.entries > 0
 

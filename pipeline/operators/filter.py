@@ -1,8 +1,8 @@
 """A row for each event."""
 
-from pipeline.deliveries import made_from
-from pipeline.entries import Event
-from pipeline.operators.base import EventOperator
+from tailwatch.pipeline.log.entries import Event
+from tailwatch.pipeline.operators.base import EventOperator
+from tailwatch.pipeline.output.deliveries import made_from
 
 
 class Filter(EventOperator):

@@ -2,16 +2,16 @@
 
 from typing import Any, NamedTuple
 
-from pipeline.deliveries import Shown
-from pipeline.entries import JsonObject, Resource
-from pipeline.language.program import Program
-from pipeline.operators.base import Emit, ViewOperator
-from pipeline.operators.ranking import Placed, Ranking
-from pipeline.operators.running import running
-from pipeline.operators.view import emit_change
-from pipeline.ordering import order_key
-from pipeline.state import Space, walk
-from pipeline.values import Value, size_of, to_json
+from tailwatch.pipeline.basics.ordering import order_key
+from tailwatch.pipeline.basics.state import Space, walk
+from tailwatch.pipeline.basics.values import Value, size_of, to_json
+from tailwatch.pipeline.language.programs.program import Program
+from tailwatch.pipeline.log.entries import JsonObject, Resource
+from tailwatch.pipeline.operators.base import Emit, ViewOperator
+from tailwatch.pipeline.operators.ranking import Placed, Ranking
+from tailwatch.pipeline.operators.running import running
+from tailwatch.pipeline.operators.view import emit_change
+from tailwatch.pipeline.output.deliveries import Shown
 
 _GROUPS, _GROUPS_END = b"g", b"h"
 _TALLIES = b"v"

@@ -10,13 +10,13 @@ from itertools import chain
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-from pipeline.deliveries import Shown, made_from
-from pipeline.language.program import Summary
-from pipeline.operators.sorting import Rows
-from pipeline.operators.totals import add_to_total, merge_totals, new_total, rank_of, total_result
-from pipeline.ordering import int_from_key, int_key, order_key, prefix_end
-from pipeline.state import Space, walk
-from pipeline.values import Value
+from tailwatch.pipeline.basics.ordering import int_from_key, int_key, order_key, prefix_end
+from tailwatch.pipeline.basics.state import Space, walk
+from tailwatch.pipeline.basics.values import Value
+from tailwatch.pipeline.language.programs.program import Summary
+from tailwatch.pipeline.operators.sorting import Rows
+from tailwatch.pipeline.operators.totals import add_to_total, merge_totals, new_total, rank_of, total_result
+from tailwatch.pipeline.output.deliveries import Shown, made_from
 
 SAMPLE = 5
 """How many ids of a group's first events are kept, as evidence."""

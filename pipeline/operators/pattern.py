@@ -10,23 +10,23 @@ from hashlib import blake2b
 from heapq import merge
 from typing import Any
 
-from pipeline.deliveries import Shown, made_from
-from pipeline.entries import Event
-from pipeline.language.program import Program
-from pipeline.language.typed import Evaluate
-from pipeline.operators import attempt_lists
-from pipeline.operators.base import Emit, EventOperator
-from pipeline.operators.timers import expired, timer_key
-from pipeline.ordering import NULL_KEY, int_key, order_key
-from pipeline.state import Space, walk
-from pipeline.values import Value, size_of
+from tailwatch.pipeline.basics.ordering import NULL_KEY, int_key, order_key
+from tailwatch.pipeline.basics.state import Space, walk
+from tailwatch.pipeline.basics.values import Value, size_of
+from tailwatch.pipeline.language.expressions.typed import Evaluate
+from tailwatch.pipeline.language.programs.program import Program
+from tailwatch.pipeline.log.entries import Event
+from tailwatch.pipeline.operators import attempt_lists
+from tailwatch.pipeline.operators.base import Emit, EventOperator
+from tailwatch.pipeline.operators.timers import expired, timer_key
+from tailwatch.pipeline.output.deliveries import Shown, made_from
 
 _LISTS = b"l"
 _PARTITIONS_OF_FORMAT_1 = b"p", b"q"
 _LONGEST_NAME = 100
 Taken = list[list[Value]]
 """What each step so far has kept of its event, and then the event's id."""
-# A stored attempt is a list of these. _LAST is the seq of the last event that it took.
+# A stored attempt is a list of these. _LAST is the global_seq of the last event that it took.
 _PARTITION, _DEADLINE, _TAKEN, _LAST, _SOURCES, _SIZE = range(6)
 
 
@@ -98,13 +98,15 @@ class Pattern(EventOperator):
         over_at = deadline + self._pattern.grace + 1
         if event.stamp >= over_at:
             self.emit_late(event)
-        elif self._take(timer_key(over_at, int_key(event.seq)), [partition, deadline, [], 0, [], 0], event):
+        elif self._take(
+            timer_key(over_at, int_key(event.global_seq)), [partition, deadline, [], 0, [], 0], event
+        ):
             self.wake_at(over_at)
 
     def _advance(self, key: bytes, event: Event, time: int) -> None:
         """Offer the event to an attempt. A second offer of the same event does nothing."""
         attempt = self.space.get(key)
-        if attempt is None or attempt[_LAST] == event.seq:
+        if attempt is None or attempt[_LAST] == event.global_seq:
             return
         taken = attempt[_TAKEN]
         row, in_time = (taken, event), time <= attempt[_DEADLINE]
@@ -129,7 +131,7 @@ class Pattern(EventOperator):
         if len(taken) == len(self._steps) and not self._pattern.silence:
             self._match(taken, sources)
             return False
-        self._store(key, [partition, deadline, taken, event.seq, sources, size + size_of(kept)])
+        self._store(key, [partition, deadline, taken, event.global_seq, sources, size + size_of(kept)])
         return True
 
     def _store(self, key: bytes, attempt: list[Any]) -> None:

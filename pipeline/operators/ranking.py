@@ -8,12 +8,12 @@ from bisect import bisect_left
 from collections.abc import Callable
 from typing import NamedTuple
 
-from pipeline.deliveries import Shown, Source
-from pipeline.entries import JsonObject
-from pipeline.language.program import Program
-from pipeline.operators.base import Emit
-from pipeline.state import Space
-from pipeline.values import same_json, size_of
+from tailwatch.pipeline.basics.state import Space
+from tailwatch.pipeline.basics.values import same_json, size_of
+from tailwatch.pipeline.language.programs.program import Program
+from tailwatch.pipeline.log.entries import JsonObject
+from tailwatch.pipeline.operators.base import Emit
+from tailwatch.pipeline.output.deliveries import Shown, Source
 
 _ROWS, _ROWS_END = b"r", b"s"
 _SHOWN = b"s"

@@ -7,11 +7,11 @@ of each value, in order, under a prefix of their own.
 from abc import ABC, abstractmethod
 from typing import Any
 
-from pipeline.language.program import Aggregate
-from pipeline.operators.totals import add_to_total, new_total, rank_of, total_result
-from pipeline.ordering import order_key
-from pipeline.state import Space
-from pipeline.values import Value
+from tailwatch.pipeline.basics.ordering import order_key
+from tailwatch.pipeline.basics.state import Space
+from tailwatch.pipeline.basics.values import Value
+from tailwatch.pipeline.language.programs.program import Aggregate
+from tailwatch.pipeline.operators.totals import add_to_total, new_total, rank_of, total_result
 
 _PAST_EVERY_VALUE = b"\xff"
 

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator
 from operator import itemgetter
 from typing import Any
 
-from pipeline.language.program import Key
-from pipeline.ordering import int_key, prefix_end
-from pipeline.state import Space, walk
+from tailwatch.pipeline.basics.ordering import int_key, prefix_end
+from tailwatch.pipeline.basics.state import Space, walk
+from tailwatch.pipeline.language.programs.program import Key
 
 _SPILLED = b"\0r"
 _IN_MEMORY = 1000

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
-from pipeline.operators.base import Operator
-from pipeline.ordering import int_from_key, int_key
-from pipeline.state import walk
+from tailwatch.pipeline.basics.ordering import int_from_key, int_key
+from tailwatch.pipeline.basics.state import walk
+from tailwatch.pipeline.operators.base import Operator
 
 _TIMERS, _TIMERS_END = b"t", b"u"
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Collection
 
-from pipeline.deliveries import Source, revision_at
-from pipeline.entries import Event
-from pipeline.language.program import Program
-from pipeline.operators.base import Emit, EventOperator
-from pipeline.operators.ranking import Ranking
-from pipeline.ordering import int_from_key, int_key
-from pipeline.state import Space
+from tailwatch.pipeline.basics.ordering import int_from_key, int_key
+from tailwatch.pipeline.basics.state import Space
+from tailwatch.pipeline.language.programs.program import Program
+from tailwatch.pipeline.log.entries import Event
+from tailwatch.pipeline.operators.base import Emit, EventOperator
+from tailwatch.pipeline.operators.ranking import Ranking
+from tailwatch.pipeline.output.deliveries import Source, revision_at
 
 
 class TopN(EventOperator):
@@ -20,14 +20,14 @@ class TopN(EventOperator):
         self.ranking = Ranking(space, program, emit, source_of)
 
     def on_event(self, event: Event) -> None:
-        key = self._sort_key(event) + int_key(event.seq)
+        key = self._sort_key(event) + int_key(event.global_seq)
         if self.ranking.admits(key):
             self.ranking.insert(key, self.program.project(event), keep_the_rest=False)
             if not self.quiet:
                 self.ranking.publish()
 
-    def may_hold(self, seqs: Collection[int]) -> bool:
-        return any(seq in seqs for seq in self._seqs())
+    def may_hold(self, global_seqs: Collection[int]) -> bool:
+        return any(global_seq in global_seqs for global_seq in self._seqs())
 
     def begin_quiet(self) -> None:
         self.quiet = True

@@ -1,7 +1,7 @@
 """Exact sums. Floats are added as integers, so a sum is rounded once and never drifts as members leave."""
 
-from pipeline.language.program import Aggregate
-from pipeline.values import Duration, Value, within_float_range
+from tailwatch.pipeline.basics.values import Duration, Value, within_float_range
+from tailwatch.pipeline.language.programs.program import Aggregate
 
 Total = list[int]
 """How many values, the sum of the integers, how many floats, and their sum in units of the least float."""

@@ -2,15 +2,15 @@
 
 from typing import Any
 
-from pipeline.deliveries import Shown, shown_by
-from pipeline.entries import JsonObject, Resource
-from pipeline.language.program import Program
-from pipeline.operators.base import Emit, ViewOperator
-from pipeline.operators.ranking import Placed, Ranking
-from pipeline.operators.timers import expired, timer_key
-from pipeline.ordering import int_key
-from pipeline.state import Space
-from pipeline.values import same_json, size_of
+from tailwatch.pipeline.basics.ordering import int_key
+from tailwatch.pipeline.basics.state import Space
+from tailwatch.pipeline.basics.values import same_json, size_of
+from tailwatch.pipeline.language.programs.program import Program
+from tailwatch.pipeline.log.entries import JsonObject, Resource
+from tailwatch.pipeline.operators.base import Emit, ViewOperator
+from tailwatch.pipeline.operators.ranking import Placed, Ranking
+from tailwatch.pipeline.operators.timers import expired, timer_key
+from tailwatch.pipeline.output.deliveries import Shown, shown_by
 
 _WAITING = b"w"
 _TURN = b"n"

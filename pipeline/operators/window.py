@@ -7,15 +7,15 @@ a rule about too few events, which has to fire on none.
 
 from collections.abc import Iterator
 
-from pipeline.entries import Event
-from pipeline.language import plan
-from pipeline.language.program import Program
-from pipeline.operators.base import Emit, EventOperator
-from pipeline.operators.panes import Panes
-from pipeline.operators.sorting import Rows, in_order
-from pipeline.state import Space
-from pipeline.times import EARLIEST, LATEST
-from pipeline.values import Timestamp
+from tailwatch.pipeline.basics.state import Space
+from tailwatch.pipeline.basics.times import EARLIEST, LATEST
+from tailwatch.pipeline.basics.values import Timestamp
+from tailwatch.pipeline.language.programs.program import Program
+from tailwatch.pipeline.language.syntax import plan
+from tailwatch.pipeline.log.entries import Event
+from tailwatch.pipeline.operators.base import Emit, EventOperator
+from tailwatch.pipeline.operators.panes import Panes
+from tailwatch.pipeline.operators.sorting import Rows, in_order
 
 _BOUNDS = b"\0"
 """The key of what `set_bounds` was told. It sorts before every pane."""
@@ -25,7 +25,7 @@ _ALL = 2**62
 _FIRST_TICK = 1
 
 
-class Window(EventOperator):
+class WindowOperator(EventOperator):
     def __init__(self, program: Program, space: Space, emit: Emit) -> None:
         super().__init__(program, space, emit)
         assert program.windowing is not None and program.summary is not None

@@ -1,6 +1,6 @@
 """`serve` with a history. Once it is live its clock is the wall's, so the past has to come from a file."""
 
-from agents.files.dump import dump_line
+from tailwatch.files.dump import dump_line
 from tests.support.processes import Service
 from tests.support.site import Site
 

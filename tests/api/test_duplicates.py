@@ -6,7 +6,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from tables.event_ids import BLOCKS
+from tailwatch.tables.log.event_ids import BLOCKS
 from tests.api.conftest import site_maker
 from tests.support.processes import tailwatch
 from tests.support.records import change

@@ -1,7 +1,7 @@
 """The routes and fields that the console brought: history, progress, the language, and deliveries' times."""
 
-from agents.clock import wall_clock
-from pipeline.times import MINUTE, SECOND, format_time
+from tailwatch.pipeline.basics.times import MINUTE, SECOND, format_time
+from tailwatch.runtime.clock import wall_clock
 from tests.api.past import SiteWithPast
 from tests.support.records import change, delete
 

@@ -9,7 +9,7 @@ from uuid import uuid4
 
 import pytest
 
-from agents.clock import wall_clock
+from tailwatch.runtime.clock import wall_clock
 from tests.api.conftest import HOSTS, site_maker
 from tests.support.api import asking
 from tests.support.processes import tailwatch

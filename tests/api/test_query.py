@@ -2,7 +2,7 @@
 
 import pytest
 
-from agents.http.table import ROUTES
+from tailwatch.api.table import ROUTES
 from tests.support.api import asking
 from tests.support.records import change, delete
 

@@ -8,7 +8,7 @@ from random import Random
 
 import pytest
 
-from agents.client import Client, Delivery, Keepalive
+from tailwatch.client import Client, Delivery, Keepalive
 from tests.api.conftest import KEYRING
 from tests.support.processes import eventually
 from tests.support.proxy import Proxy
@@ -33,8 +33,8 @@ KINDS = ("ad-hoc", "durable")
 
 @pytest.fixture(autouse=True)
 def _short_pauses(monkeypatch):
-    monkeypatch.setattr("agents.client.backoff._FIRST_SECONDS", 0.02)
-    monkeypatch.setattr("agents.client.backoff._LONGEST_SECONDS", 0.3)
+    monkeypatch.setattr("tailwatch.client.backoff._FIRST_SECONDS", 0.02)
+    monkeypatch.setattr("tailwatch.client.backoff._LONGEST_SECONDS", 0.3)
 
 
 def open_stream(client, kind, shape, **options):

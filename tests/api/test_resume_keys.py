@@ -2,7 +2,7 @@
 
 from itertools import count
 
-from agents.client import Client
+from tailwatch.client import Client
 from tests.api.test_resume_retention import host, refusal_of
 
 QUERY = "from events | where resource.id != $secret | project resource.data.n as n"

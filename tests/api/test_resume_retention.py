@@ -4,7 +4,7 @@ from itertools import count
 
 import pytest
 
-from agents.client import ApiError, Client, Keepalive, QueryWarning
+from tailwatch.client import ApiError, Client, Keepalive, QueryWarning
 from tests.support.records import change
 
 IDS = 'from events | where resource.type = "host" | project resource.data.n as n'

@@ -5,9 +5,9 @@ import json
 
 import pytest
 
-from pipeline.decoding.exports import decode_export
-from pipeline.decoding.records import PlainRecord, UnreadableError
-from pipeline.language.fields import resource_json
+from tailwatch.pipeline.decoding.exports import decode_export
+from tailwatch.pipeline.decoding.records import PlainRecord, UnreadableError
+from tailwatch.pipeline.language.expressions.fields import resource_json
 from tests.support.processes import tailwatch
 from tests.support.records import change, delete
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from agents.clock import wall_clock
-from pipeline.times import HOUR, format_time
+from tailwatch.pipeline.basics.times import HOUR, format_time
+from tailwatch.runtime.clock import wall_clock
 from tests.support.api import asking
 from tests.support.records import change, delete
 

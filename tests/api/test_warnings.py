@@ -5,9 +5,9 @@ import subprocess
 
 import pytest
 
-from agents.client import Client, QueryWarning
-from agents.clock import wall_clock
-from pipeline.times import HOUR, format_time
+from tailwatch.client import Client, QueryWarning
+from tailwatch.pipeline.basics.times import HOUR, format_time
+from tailwatch.runtime.clock import wall_clock
 from tests.api.conftest import KEYRING
 from tests.support.api import asking
 from tests.support.kessel import KesselServer
@@ -53,16 +53,16 @@ def test_the_client_and_the_command_pass_them_on(serve):
     site = serve(more=CONFIGURED).start()
     site.send(change("h1", {"status": "READY"}))
     client = Client(site.urls, "alice-token")
-    (caution,) = client.explain(SLIP).warnings
-    assert client.put_subscription("mine", SLIP).warnings == next(client.pages(SLIP)).warnings == [caution]
-    assert [each.warnings[0].message for each in client.progress()] == [caution.message] * 2
+    (warning,) = client.explain(SLIP).warnings
+    assert client.put_subscription("mine", SLIP).warnings == next(client.pages(SLIP)).warnings == [warning]
+    assert [each.warnings[0].message for each in client.progress()] == [warning.message] * 2
     with pytest.warns(QueryWarning, match="unknown_field"):
         assert list(client.query(SLIP)) == []
     for flags in (["--query", SLIP], ["--name", "mine", "--query", SLIP], ["--name", "filed"]):
         command = [TAILWATCH, "subscribe", "--url", site.urls[0], "--no-follow", *flags]
         variables = environment(TAILWATCH_TOKEN="alice-token")
         done = subprocess.run(command, env=variables, capture_output=True, text=True, check=True)
-        assert done.stderr.count(f"warning: unknown_field: {caution.message}") == 1
+        assert done.stderr.count(f"warning: unknown_field: {warning.message}") == 1
 
 
 def test_a_secret_parameter_is_neither_quoted_nor_hinted_at(serve):

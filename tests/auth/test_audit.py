@@ -1,6 +1,6 @@
 import asyncio
 
-from agents.audit.trail import AuditRecord, AuditTrail
+from tailwatch.agents.audit.trail import AuditRecord, AuditTrail
 
 
 class SlowTrail(AuditTrail):

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from agents.config.document import validate
-from agents.config.kessel import Kessel
-from agents.config.oidc import Oidc
-from pipeline.errors import TailwatchError
+from tailwatch.config.document import validate
+from tailwatch.config.kessel import Kessel
+from tailwatch.config.oidc import Oidc
+from tailwatch.pipeline.basics.errors import TailwatchError
 from tests.support.kessel import KesselServer
 from tests.support.oidc import Issuer
 
@@ -61,5 +61,5 @@ def test_the_test_servers_write_valid_tables():
 
 
 def test_the_kessel_settings_need_no_sdk():
-    code = "import sys, agents.config.kessel; assert not {'grpc', 'kessel'} & set(sys.modules)"
+    code = "import sys, tailwatch.config.kessel; assert not {'grpc', 'kessel'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)

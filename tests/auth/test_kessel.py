@@ -5,10 +5,10 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from agents.auth.kessel import KesselGrants
-from agents.config.kessel import Kessel
-from pipeline.access import Grants
-from pipeline.errors import TailwatchError
+from tailwatch.auth.kessel import KesselGrants
+from tailwatch.config.kessel import Kessel
+from tailwatch.pipeline.access.grants import Grants
+from tailwatch.pipeline.basics.errors import TailwatchError
 from tests.auth.driving import Clock, in_loop, until
 from tests.support.kessel import KesselServer
 from tests.support.oidc import Authority, Issuer
@@ -156,7 +156,7 @@ async def test_an_answer_that_is_too_old_when_it_comes_is_not_used(server, clock
 
 @in_loop
 async def test_an_outage_lapses_the_grants_and_is_logged_once_each_way(server, clock, caplog):
-    caplog.set_level(logging.INFO, "agents")
+    caplog.set_level(logging.INFO, "tailwatch")
     changes = []
     async with asking(server, clock, lambda: changes.append(1)) as grants:
         before = await grants.resolve("ann")

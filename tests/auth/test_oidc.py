@@ -9,10 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from jwt.utils import base64url_encode
 
-from agents.auth import lease
-from agents.auth.oidc import OidcVerifier
-from agents.config.oidc import Oidc
-from pipeline.errors import TailwatchError
+from tailwatch.auth import lease
+from tailwatch.auth.oidc import OidcVerifier
+from tailwatch.config.oidc import Oidc
+from tailwatch.pipeline.basics.errors import TailwatchError
 from tests.auth.driving import Clock, in_loop, until
 from tests.support.oidc import DISCOVERY, Authority, Issuer
 

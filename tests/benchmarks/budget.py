@@ -8,7 +8,7 @@ from random import Random
 
 from msgspec.json import encode
 
-from pipeline.times import DAY, format_time
+from tailwatch.pipeline.basics.times import DAY, format_time
 from tests.benchmarks import report
 from tests.benchmarks.checking import check_rows
 from tests.benchmarks.process import Process

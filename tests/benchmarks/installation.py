@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from uuid import uuid4
 
-from agents.traffic.generator import WORKSPACE_PARENTS
+from tailwatch.tools.traffic.generator import WORKSPACE_PARENTS
 from tests.support.api import Api
 from tests.support.processes import Service
 from tests.support.site import GRANTS, policy_text

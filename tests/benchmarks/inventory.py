@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec.json import encode
 
-from pipeline.times import DAY, format_time
+from tailwatch.pipeline.basics.times import DAY, format_time
 
 _START = 20_000 * DAY
 _TOP = 10

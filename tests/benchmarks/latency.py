@@ -9,7 +9,7 @@ from statistics import quantiles
 
 from aiokafka import AIOKafkaProducer
 
-from agents.clock import wall_clock
+from tailwatch.runtime.clock import wall_clock
 from tests.benchmarks import report, work
 from tests.benchmarks.contenders import CONTENDERS
 from tests.benchmarks.facts import read_fact

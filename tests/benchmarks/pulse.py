@@ -8,10 +8,10 @@ from uuid import uuid4
 
 from msgspec.json import encode
 
-from agents.clock import wall_clock
-from pipeline.decoding.records import PlainRecord
-from pipeline.shard import shard_of
-from pipeline.times import format_time
+from tailwatch.pipeline.basics.times import format_time
+from tailwatch.pipeline.decoding.records import PlainRecord
+from tailwatch.pipeline.shards.shard import shard_of
+from tailwatch.runtime.clock import wall_clock
 from tests.benchmarks.installation import AlertFile
 
 SHARDS = 4

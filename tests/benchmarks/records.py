@@ -8,10 +8,10 @@ from pathlib import Path
 from msgspec import msgpack
 from msgspec.structs import replace
 
-import agents.traffic
-from agents.traffic.generator import Traffic
-from pipeline.decoding.records import PlainRecord
-from pipeline.times import HOUR
+import tailwatch.tools.traffic
+from tailwatch.pipeline.basics.times import HOUR
+from tailwatch.pipeline.decoding.records import PlainRecord
+from tailwatch.tools.traffic.generator import Traffic
 from tests.benchmarks import facts, report
 from tests.benchmarks.cache import cached_folder, digest
 from tests.support.records import change
@@ -27,7 +27,11 @@ class Records:
 
     def __init__(self, count, resources):
         self.count, self.resources = count, resources
-        sources = [*sorted(Path(agents.traffic.__file__).parent.glob("*.py")), __file__, facts.__file__]
+        sources = [
+            *sorted(Path(tailwatch.tools.traffic.__file__).parent.glob("*.py")),
+            __file__,
+            facts.__file__,
+        ]
         self.key = digest(resources, [Path(source).read_bytes() for source in sources])
 
     def __iter__(self):

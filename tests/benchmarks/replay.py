@@ -5,7 +5,7 @@ from collections import Counter
 from contextlib import closing
 from random import Random
 
-from agents.client import Client
+from tailwatch.client import Client
 from tests.benchmarks import report, work
 from tests.benchmarks.alerts import comparable
 from tests.benchmarks.checking import check_rows

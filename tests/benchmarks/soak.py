@@ -13,11 +13,11 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from statistics import median
 
-from agents.clock import wall_clock
-from agents.config.settings import Settings
-from agents.traffic.generator import Traffic
-from agents.worker.topics import Topics as WorkerTopics
-from pipeline.times import MINUTE, SECOND
+from tailwatch.agents.worker.topics import Topics as WorkerTopics
+from tailwatch.config.settings import Settings
+from tailwatch.pipeline.basics.times import MINUTE, SECOND
+from tailwatch.runtime.clock import wall_clock
+from tailwatch.tools.traffic.generator import Traffic
 from tests.benchmarks.installation import AlertFile, Installation, disk_bytes
 from tests.benchmarks.report import describe_machine, progress, table
 from tests.support.kafka.local import LocalKafka

@@ -12,9 +12,9 @@ from pathlib import Path
 from statistics import quantiles
 from urllib.parse import urlsplit
 
-from agents.clock import wall_clock
-from agents.traffic.generator import Traffic
-from pipeline.times import HOUR
+from tailwatch.pipeline.basics.times import HOUR
+from tailwatch.runtime.clock import wall_clock
+from tailwatch.tools.traffic.generator import Traffic
 from tests.benchmarks import report
 from tests.benchmarks.checking import BenchmarkError
 from tests.support.broker import running_broker

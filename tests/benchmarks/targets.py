@@ -4,7 +4,7 @@ import operator
 from statistics import median
 from typing import NamedTuple
 
-from agents.config.settings import Settings
+from tailwatch.config.settings import Settings
 from tests.benchmarks import report, work
 from tests.benchmarks.latency import TARGET_LOAD
 

@@ -2,7 +2,7 @@
 
 import shlex
 
-from agents.cli.app import command_line
+from tailwatch.cli.app import command_line
 
 ROOT_COMMAND = command_line()
 

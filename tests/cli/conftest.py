@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import pytest
 
-from agents.cli.main import main
+from tailwatch.cli.main import main
 from tests.language.running import ROOT
 from tests.support.processes import json_lines
 

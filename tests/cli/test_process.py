@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager
 
 import pytest
 
-from agents.files.dump import dump_line
+from tailwatch.files.dump import dump_line
 from tests.cli.terminal import Terminal
 from tests.support.processes import PATIENCE_SECONDS, TAILWATCH, environment
 from tests.support.records import change

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from agents.files.dump import dump_line
+from tailwatch.files.dump import dump_line
 from tests.support.records import change
 
 ALL = ("--query", "from events")
@@ -137,7 +137,7 @@ def test_one_subscription_at_its_limit_does_not_stop_the_others(run, examples):
 
 
 def test_a_fault_of_ours_is_not_taken_for_a_finished_run(run, monkeypatch):
-    monkeypatch.setattr("agents.embedded.backtest.Backtest.feed", lambda *_: 1 / 0)
+    monkeypatch.setattr("tailwatch.agents.embedded.backtest.Backtest.feed", lambda *_: 1 / 0)
 
     outcome = run("query", "events.jsonl", *ALL)
 

@@ -1,9 +1,9 @@
 import io
 import json
 
-from agents.cli.output import JsonLinesPrinter
-from agents.cli.table import Screen, TablePrinter
-from pipeline.deliveries import Delivery
+from tailwatch.cli.printing.output import JsonLinesPrinter
+from tailwatch.cli.printing.table import Screen, TablePrinter
+from tailwatch.pipeline.output.deliveries import Delivery
 
 HOSTILE = "\x1b[31m[bold]x[/]:smile:\x9b\u202e\n"
 

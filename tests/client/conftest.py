@@ -19,8 +19,8 @@ def site(tmp_path_factory):
 @pytest.fixture
 def scripted(monkeypatch):
     """Makes a server that gives these raw answers in turn, and notes the requests."""
-    monkeypatch.setattr("agents.client.backoff._FIRST_SECONDS", 0.001)
-    monkeypatch.setattr("agents.client.backoff._LONGEST_SECONDS", 0.002)
+    monkeypatch.setattr("tailwatch.client.backoff._FIRST_SECONDS", 0.001)
+    monkeypatch.setattr("tailwatch.client.backoff._LONGEST_SECONDS", 0.002)
     servers = []
 
     def make(*answers):

@@ -6,9 +6,9 @@ from itertools import count
 
 import pytest
 
-from agents.client import ApiError, Client
-from agents.client.backoff import Backoff
-from agents.client.sse import EventParser
+from tailwatch.client import ApiError, Client
+from tailwatch.client.backoff import Backoff
+from tailwatch.client.sse import EventParser
 
 NONE_YET = {"subscriptions": []}
 

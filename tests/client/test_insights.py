@@ -8,11 +8,11 @@ from contextlib import closing
 import pytest
 from typer.testing import CliRunner
 
-from agents.cli.insights import app
-from agents.client import ApiError, Client, Proposal
-from agents.client.connection import Connection
-from agents.client.errors import unreachable
-from agents.client.insight_types import Producer, Skill, SourceQuery, Subject
+from tailwatch.cli.flags.insights import app
+from tailwatch.client import ApiError, Client, Proposal
+from tailwatch.client.connection import Connection
+from tailwatch.client.errors import unreachable
+from tailwatch.client.insight_types import Producer, Skill, SourceQuery, Subject
 from tests.support.insight_site import RIGHTS, client_of, new_event, proposal
 from tests.support.processes import json_lines, tailwatch
 from tests.support.site import Site
@@ -156,5 +156,5 @@ def test_help_has_an_example(name):
 
 
 def test_other_commands_do_not_pay_for_these():
-    code = "import sys, agents.cli.main; print({'agents.client', 'mcp', 'pydantic'} & set(sys.modules))"
+    code = "import sys, tailwatch.cli.main; print({'tailwatch.client', 'mcp', 'pydantic'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

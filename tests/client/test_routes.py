@@ -9,9 +9,9 @@ from ssl import create_default_context
 import pytest
 import trustme
 
-from agents.client import ApiError, CaughtUp, Client, Keepalive, results
-from agents.files.dump import dump_line
-from agents.http import models
+from tailwatch.client import ApiError, CaughtUp, Client, Keepalive, results
+from tailwatch.files.dump import dump_line
+from tailwatch.models import subscriptions as models
 from tests.api.test_subscribe import EVENTS, IDS, numbered
 from tests.support.processes import eventually
 from tests.support.proxy import Proxy

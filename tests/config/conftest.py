@@ -2,8 +2,8 @@ import os
 
 import pytest
 
-from agents.config.settings import Settings
-from pipeline.errors import TailwatchError
+from tailwatch.config.settings import Settings
+from tailwatch.pipeline.basics.errors import TailwatchError
 
 
 @pytest.fixture

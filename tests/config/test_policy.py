@@ -1,8 +1,8 @@
 import pytest
 
-from agents.config.policy import Policy
-from pipeline.access import EVERYTHING
-from pipeline.errors import TailwatchError
+from tailwatch.config.policy import Policy
+from tailwatch.pipeline.access.grants import EVERYTHING
+from tailwatch.pipeline.basics.errors import TailwatchError
 
 
 @pytest.fixture

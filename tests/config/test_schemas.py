@@ -5,16 +5,16 @@ import tomllib
 import pytest
 from jsonschema import Draft7Validator
 
-from agents.config.document import validate
-from agents.config.schemas import FILES, schema_text
-from pipeline.errors import TailwatchError
+from tailwatch.config.document import validate
+from tailwatch.config.schemas import FILES, schema_text
+from tailwatch.pipeline.basics.errors import TailwatchError
 from tests.docs.pages import blocks_in, pages
 from tests.language.running import ROOT
 
 SCHEMAS = {kind: json.loads((ROOT / f"docs/{kind}.schema.json").read_text()) for kind in FILES}
 EXAMPLES = {
     str(path.relative_to(ROOT)): path.read_text()
-    for folder in ("agents", "deploy", "docs")
+    for folder in ("tailwatch", "deploy", "docs")
     for pattern in ("tailwatch*.toml", "policy.toml")
     for path in sorted((ROOT / folder).rglob(pattern))
     if "var" not in path.parts[len(ROOT.parts) :]

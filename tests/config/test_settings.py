@@ -1,7 +1,7 @@
 import pytest
 import trustme
 
-from pipeline.times import DAY, HOUR, parse_time
+from tailwatch.pipeline.basics.times import DAY, HOUR, parse_time
 
 KAFKA = '[kafka]\nbrokers = ["kafka.test:9092"]\n'
 SASL = KAFKA + '[kafka.sasl]\nusername = "u"\n'

@@ -5,8 +5,8 @@ from contextlib import closing
 import pytest
 from playwright.sync_api import expect
 
-from agents.clock import wall_clock
-from pipeline.times import DAY, HOUR, MINUTE
+from tailwatch.pipeline.basics.times import DAY, HOUR, MINUTE
+from tailwatch.runtime.clock import wall_clock
 from tests.api.conftest import mine  # noqa: F401
 from tests.api.past import SiteWithPast
 from tests.console.driving import DESKTOP, Console, chromium

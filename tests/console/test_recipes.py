@@ -3,7 +3,7 @@
 import re
 import tomllib
 
-from agents.console.site import RECIPES
+from tailwatch.console.site import RECIPES
 from tests.docs.pages import examples_in
 from tests.language.running import ROOT
 

@@ -1,7 +1,7 @@
 import pytest
 
-from pipeline.access import EVERYTHING, WorkspaceTree
-from pipeline.errors import TailwatchError
+from tailwatch.pipeline.access.grants import EVERYTHING, WorkspaceTree
+from tailwatch.pipeline.basics.errors import TailwatchError
 
 TREE = WorkspaceTree({"eu": "prod", "us": "prod", "paris": "eu"})
 

@@ -1,12 +1,12 @@
 import pytest
 
-from pipeline.cursors import Cursors, DeliveryMark, FeedMark, PageMark
-from pipeline.errors import TailwatchError
-from pipeline.keyring import Keyring
-from pipeline.restores import Restore
+from tailwatch.pipeline.ad_hoc.cursors import Cursors, DeliveryMark, FeedMark, PageMark
+from tailwatch.pipeline.basics.errors import TailwatchError
+from tailwatch.pipeline.log.keyring import Keyring
+from tailwatch.pipeline.log.restores import Restore
 
-FIRST = Restore(b"one", 0, seq=10, delivered={"i": 5})
-SECOND = Restore(b"two", 0, seq=20, delivered={"i": 8})
+FIRST = Restore(b"one", 0, global_seq=10, delivered={"i": 5})
+SECOND = Restore(b"two", 0, global_seq=20, delivered={"i": 8})
 
 
 def cursors(*restores, grants=b"g" * 16):

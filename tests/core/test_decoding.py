@@ -3,10 +3,10 @@ import json
 import pytest
 from msgspec.structs import replace
 
-from pipeline.decoding.decoder import decode
-from pipeline.decoding.exports import decode_export
-from pipeline.decoding.records import MAX_RECORD_BYTES, PlainRecord, UnreadableError
-from pipeline.times import format_time, parse_time
+from tailwatch.pipeline.basics.times import format_time, parse_time
+from tailwatch.pipeline.decoding.decoder import decode
+from tailwatch.pipeline.decoding.exports import decode_export
+from tailwatch.pipeline.decoding.records import MAX_RECORD_BYTES, PlainRecord, UnreadableError
 from tests.support.records import change, padded, wrap
 
 ENVELOPE = {

@@ -4,14 +4,14 @@ from contextlib import closing
 
 import pytest
 
-from pipeline.access import Grants
-from pipeline.commands import decide
-from pipeline.entries import read_cause
-from pipeline.insights.ledger import Author, Forget, Propose, Transition
-from pipeline.sequencer import Draft, SequencerSettings
-from pipeline.times import LATEST
-from tables.batches import Append
-from tables.replica import Replica
+from tailwatch.pipeline.access.grants import Grants
+from tailwatch.pipeline.basics.times import LATEST
+from tailwatch.pipeline.log.entries import read_cause
+from tailwatch.pipeline.sequencing.commands import decide
+from tailwatch.pipeline.sequencing.insights import Author, Forget, Propose, Transition
+from tailwatch.pipeline.sequencing.sequencer import Draft, SequencerSettings
+from tailwatch.tables.log.batches import Append
+from tailwatch.tables.log.replica import Replica
 from tests.resume.layouts import session_event
 from tests.support.insight_site import proposal
 from tests.support.records import change
@@ -44,15 +44,15 @@ class Desk:
         self.message = draft.answers[0].message
         return draft.answers[0].code
 
-    def propose(self, name, supersedes=None, by=WRITER, namespace="a", cites=("e",), seqs=None):
+    def propose(self, name, supersedes=None, by=WRITER, namespace="a", cites=("e",), global_seqs=None):
         body = proposal("finding", *cites, namespace=namespace, supersedes=supersedes, dependsOn=[])
-        return self.decide(Propose("", by, name, body, causes=seqs))
+        return self.decide(Propose("", by, name, body, causes=global_seqs))
 
     def move(self, name, status="confirmed", by=REVIEWER):
         return self.decide(Transition("", by, name, status, self.latest(name).number, None))
 
     def latest(self, name):
-        return self.replica.insights.history(name, self.replica.head.seq)[-1]
+        return self.replica.insights.history(name, self.replica.head.global_seq)[-1]
 
     def statuses(self, *names):
         return [self.latest(name).status for name in names]
@@ -154,10 +154,10 @@ def test_an_ambiguous_id_is_refused(desk, cited):
 def test_a_sinks_evidence_is_the_events_that_caused_it_whatever_shares_their_ids(desk):
     desk.send(session_event("s", "e"), session_event("t", "e"), session_event("hidden", "e", "vault"))
     first, second, hidden = desk.replica.events_at(
-        range(desk.replica.head.seq - 2, desk.replica.head.seq + 1)
+        range(desk.replica.head.global_seq - 2, desk.replica.head.global_seq + 1)
     )
-    names, seqs = zip(*map(read_cause, [second.cause, "e", first.cause]), strict=True)
+    names, global_seqs = zip(*map(read_cause, [second.cause, "e", first.cause]), strict=True)
 
-    assert desk.propose("new", cites=names, seqs=seqs) is None
+    assert desk.propose("new", cites=names, global_seqs=global_seqs) is None
     assert evidence(desk, "new") == ["session:t", "h", "session:s"]
-    assert desk.propose("other", seqs=[hidden.seq]) == "invalid_insight"
+    assert desk.propose("other", global_seqs=[hidden.global_seq]) == "invalid_insight"

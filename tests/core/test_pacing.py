@@ -5,13 +5,13 @@ from contextlib import closing
 import pytest
 from msgspec.structs import replace
 
-from pipeline import pacing
-from pipeline.access import EVERYTHING
-from pipeline.decoding.records import PlainRecord
-from pipeline.entries import Definition
-from pipeline.sequencer import Draft, SequencerSettings
-from pipeline.times import SECOND, parse_time
-from tables.scratch import Scratch
+from tailwatch.pipeline.access.grants import EVERYTHING
+from tailwatch.pipeline.basics.times import SECOND, parse_time
+from tailwatch.pipeline.decoding.records import PlainRecord
+from tailwatch.pipeline.log.entries import Definition
+from tailwatch.pipeline.sequencing import pacing
+from tailwatch.pipeline.sequencing.sequencer import Draft, SequencerSettings
+from tailwatch.tables.state.scratch import Scratch
 from tests.support.records import change, delete
 
 ZERO = parse_time("2026-05-14T12:00:00Z")

@@ -4,10 +4,10 @@ from contextlib import closing
 import pytest
 from msgspec.structs import replace
 
-from pipeline.decoding.records import PlainRecord
-from pipeline.sequencer import BATCH_BYTES, Counts, Draft, SequencerSettings, Source
-from pipeline.times import DAY, MINUTE
-from tables.scratch import Scratch
+from tailwatch.pipeline.basics.times import DAY, MINUTE
+from tailwatch.pipeline.decoding.records import PlainRecord
+from tailwatch.pipeline.sequencing.sequencer import BATCH_BYTES, Counts, Draft, SequencerSettings, Source
+from tailwatch.tables.state.scratch import Scratch
 from tests.resume.layouts import session_event
 from tests.support.records import change, delete, padded
 
@@ -47,7 +47,7 @@ def ids(entries):
 def test_a_b_a_counts_two(sequence):
     entries, counts = sequence(event("A"), event("B"), event("A"), PlainRecord(None), event("C"))
 
-    assert [(entry.seq, entry.id) for entry in entries] == [(1, "A"), (2, "B"), (3, "C")]
+    assert [(entry.global_seq, entry.id) for entry in entries] == [(1, "A"), (2, "B"), (3, "C")]
     assert counts == Counts(records=5, events=3, duplicates=1, skipped=1)
 
 
@@ -174,7 +174,7 @@ def test_a_batch_is_cut_by_the_bytes_of_its_resources(tables):
         draft = Draft(tables, SequencerSettings(), WALL)
         records = records[draft.add(records) :]
         tables.append(draft.batch(), draft.accepted)
-        sizes.append((draft.counts.records, tables.head.seq))
+        sizes.append((draft.counts.records, tables.head.global_seq))
 
     assert sizes == [(3, 3), (3, 6), (2, 8)]
 
@@ -185,4 +185,4 @@ def test_a_draft_that_is_dropped_changes_nothing(tables):
         draft.add([event("A", 10)])
         draft.tick(5)
 
-        assert [(entry.seq, entry.stamp) for entry in draft.batch().entries] == [(1, 10), (2, 10)]
+        assert [(entry.global_seq, entry.stamp) for entry in draft.batch().entries] == [(1, 10), (2, 10)]

@@ -1,7 +1,7 @@
 import pytest
 
-from pipeline.errors import TailwatchError
-from pipeline.templates import LONGEST, check_template, fill, fill_whole
+from tailwatch.pipeline.basics.errors import TailwatchError
+from tailwatch.pipeline.output.templates import LONGEST, check_template, fill, fill_whole
 
 
 def test_a_field_is_a_key_of_the_row_or_a_path_below_one():

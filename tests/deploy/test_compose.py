@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from agents.config.settings import Settings
+from tailwatch.config.settings import Settings
 from tests.deploy import image
 from tests.language.running import ROOT
 from tests.support.processes import tailwatch

@@ -8,7 +8,7 @@ import kubernetes_validate
 import pytest
 import yaml
 
-from agents.config.settings import Settings
+from tailwatch.config.settings import Settings
 from tests.deploy import image
 from tests.language.running import ROOT
 from tests.support.processes import tailwatch

@@ -6,13 +6,13 @@ from uuid import uuid4
 
 import pytest
 
-from agents.config.kafka import Replication
-from agents.config.settings import Settings
-from agents.kafka.admin import Admin, MissingTopicsError, TopicSpec
-from agents.kafka.clients import PASSING_FAULTS
-from agents.worker.topic_checks import risks
-from agents.worker.topics import Topics as WorkerTopics
-from pipeline.errors import TailwatchError
+from tailwatch.agents.kafka.admin import Admin, MissingTopicsError, TopicSpec
+from tailwatch.agents.kafka.clients import PASSING_FAULTS
+from tailwatch.agents.worker.topic_checks import risks
+from tailwatch.agents.worker.topics import Topics as WorkerTopics
+from tailwatch.config.kafka import Replication
+from tailwatch.config.settings import Settings
+from tailwatch.pipeline.basics.errors import TailwatchError
 from tests.support.topics import Topics
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from agents.cli.init import run_init
+from tailwatch.cli.commands.init import run_init
 from tests.cli.command_line import ROOT_COMMAND, find, invocations, parse
 from tests.docs.pages import blocks_in, pages
 from tests.docs.shell import USUAL_ADDRESS, Shell, interrupt

@@ -5,9 +5,9 @@ import json
 import pytest
 from jsonschema import validate
 
-from agents.cli.explain import explain_text, print_explanation
-from agents.cli.options import grants_of, parameters
-from pipeline.errors import TailwatchError
+from tailwatch.cli.commands.explain import explain_text, print_explanation
+from tailwatch.cli.support.options import grants_of, parameters
+from tailwatch.pipeline.basics.errors import TailwatchError
 from tests.docs import insights
 from tests.docs.pages import deliveries_in, examples_in, pages
 from tests.language.running import ROOT, answers, backtest

@@ -6,8 +6,8 @@ import tomllib
 
 import pytest
 
-from agents.console.site import RECIPES
-from pipeline.times import MINUTE, format_time
+from tailwatch.console.site import RECIPES
+from tailwatch.pipeline.basics.times import MINUTE, format_time
 from tests.language.running import ROOT, backtest
 from tests.support.records import change, delete
 
@@ -72,6 +72,6 @@ def test_a_resource_that_is_created_again_is_new(run, title, ending):
     "file", ["console/recipes.toml", "demo/tailwatch.toml", "demo/tour.toml", "cli/starter.py"]
 )
 def test_the_rules_that_we_ship_use_only_fields_that_kessel_sends(file):
-    text = (ROOT / "agents" / file).read_text()
+    text = (ROOT / "tailwatch" / file).read_text()
     assert set(re.findall(r"(?:resource|previous)\.data\.(\w+)", text)) <= REAL_FIELDS
     assert not re.search(r"(?:resource|previous)\.(?:labels|org_id)", text)

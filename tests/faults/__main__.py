@@ -12,7 +12,7 @@ from contextlib import closing
 from pathlib import Path
 from random import Random
 
-from agents.clock import wall_clock
+from tailwatch.runtime.clock import wall_clock
 from tests.faults.checker import Violation, check
 from tests.faults.cluster import Cluster
 from tests.faults.overseer import StuckError

@@ -5,8 +5,8 @@ from collections import Counter, defaultdict
 from itertools import chain, zip_longest
 from typing import NamedTuple
 
-from pipeline.entries import Event
-from tables.batches import decode_batch
+from tailwatch.pipeline.log.entries import Event
+from tailwatch.tables.log.batches import decode_batch
 from tests.faults import changing
 from tests.faults.reference import reference
 from tests.faults.workload import MAY_SEE, PLACE, SUBSCRIPTIONS
@@ -91,11 +91,12 @@ def _one_log(history, batches):
         if head.batch != number + 1 and history.has_every_batch:
             yield Violation("log gap", f"batch {head.batch} follows batch {number}")
         for entry in batch.entries:
-            if entry.seq != seq + 1:
+            if entry.global_seq != seq + 1:
                 yield Violation(
-                    "log gap" if entry.seq > seq else "log fork", f"entry {entry.seq} follows {seq}"
+                    "log gap" if entry.global_seq > seq else "log fork",
+                    f"entry {entry.global_seq} follows {seq}",
                 )
-            seq = entry.seq
+            seq = entry.global_seq
         seen[head.batch], number = batch, head.batch
 
 
@@ -110,7 +111,7 @@ def _true_clock(batches, now):
             )
         for entry in batch.entries:
             if not clock <= entry.stamp <= now + _CLOCK_SLACK:
-                yield Violation("clock", f"entry {entry.seq} is stamped {entry.stamp}, after {clock}")
+                yield Violation("clock", f"entry {entry.global_seq} is stamped {entry.stamp}, after {clock}")
             clock = entry.stamp
         written = batch.written_at
 

@@ -4,8 +4,8 @@ import shutil
 import signal
 import time
 
-from pipeline.entries import Subscribe
-from pipeline.times import DAY, HOUR, MINUTE
+from tailwatch.pipeline.basics.times import DAY, HOUR, MINUTE
+from tailwatch.pipeline.log.entries import Subscribe
 from tests.faults.checker import Violation
 from tests.faults.disk import DAMAGE, damage
 from tests.faults.history import Overtaking
@@ -211,13 +211,13 @@ def overtake_shards(rig, random):
     if not all(worker.order(hold_shards=True) for worker in others):
         rig.mishaps.append(Violation("crash", "a worker does not answer the harness"))
     # Three batches on, since one that was being committed may not have been readable yet.
-    held = _await_batches(rig, 3)[-1][2].head.seq
+    held = _await_batches(rig, 3)[-1][2].head.global_seq
     *_, (_, _, last_removed), (offset, _, _) = _await_batches(rig, 3)
     for worker in others:
         rig.end(worker)
         shutil.rmtree(worker.data_dir)
     rig.recorder.remove(rig.log_topic, 0, offset)
-    rig.overtakings.append(Overtaking(reached, held, last_removed.head.seq))
+    rig.overtakings.append(Overtaking(reached, held, last_removed.head.global_seq))
     rig.feeder.send(lambda: rig.traffic.allow_repeats(True) or [])
     since = len(outdated.lines)
     for worker in rig.workers:

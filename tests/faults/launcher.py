@@ -16,14 +16,14 @@ from importlib import import_module
 from aiokafka import AIOKafkaClient, AIOKafkaProducer
 from aiokafka.errors import KafkaConnectionError
 
-from agents.cli.main import main
-from agents.host.node import Node
-from agents.host.shard_runner import ShardRunner
-from agents.sinks.file import FileSink
-from agents.sinks.kafka import KafkaSink
-from agents.worker.log_writer import KafkaLogWriter
-from tables.replica import Replica
-from tables.shard_store import ShardStore
+from tailwatch.agents.host.node import Node
+from tailwatch.agents.host.shard_runner import ShardRunner
+from tailwatch.agents.sinks.kinds.file import FileSink
+from tailwatch.agents.sinks.kinds.kafka import KafkaSink
+from tailwatch.agents.worker.log_writer import KafkaLogWriter
+from tailwatch.cli.main import main
+from tailwatch.tables.log.replica import Replica
+from tailwatch.tables.shards.shard_store import ShardStore
 from tests.faults.plants import PLANTS
 
 orders = {
@@ -149,7 +149,9 @@ def follow_orders():
 
 def await_first_orders():
     """It is started ahead of time, since importing takes most of a start."""
-    import_module("agents.worker.worker" if sys.argv[1] == "worker" else "agents.cli.serve")
+    import_module(
+        "tailwatch.agents.worker.worker" if sys.argv[1] == "worker" else "tailwatch.cli.commands.serve"
+    )
     if "FAULT_ORDERS" not in os.environ:
         with open(0, "rb", buffering=0, closefd=False) as lines:
             os.environ["FAULT_ORDERS"] = lines.readline().decode() or sys.exit()

@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from agents.sinks.kafka import KafkaSink
-from agents.worker.transactions import Transactions
-from pipeline.access import Grants
-from pipeline.sequencer import Draft
-from tables.batches import Append, decode_batch
-from tables.cached_state import CachedState
-from tables.frames import Joiner, frames
-from tables.inventory import InventoryTables
+from tailwatch.agents.sinks.kinds.kafka import KafkaSink
+from tailwatch.agents.worker.transactions import Transactions
+from tailwatch.pipeline.access.grants import Grants
+from tailwatch.pipeline.sequencing.sequencer import Draft
+from tailwatch.tables.log.batches import Append, decode_batch
+from tailwatch.tables.log.inventory import InventoryTables
+from tailwatch.tables.state.cached_state import CachedState
+from tailwatch.tables.storage.frames import Joiner, frames
 
 
 class Plant(NamedTuple):

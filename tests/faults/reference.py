@@ -7,10 +7,10 @@ from contextlib import AsyncExitStack, closing
 from pathlib import Path
 from typing import NamedTuple
 
-from agents.config.settings import Settings
-from agents.host.node import Node
-from agents.host.shard_runner import ShardRunner
-from tables.batches import Append
+from tailwatch.agents.host.node import Node
+from tailwatch.agents.host.shard_runner import ShardRunner
+from tailwatch.config.settings import Settings
+from tailwatch.tables.log.batches import Append
 
 
 class Reference(NamedTuple):
@@ -35,7 +35,7 @@ async def _run(settings, log, overtakings):
         batches, owed = iter(log), []
 
         def append(through):
-            while node.replica.head.seq < through and (packed := next(batches, None)):
+            while node.replica.head.global_seq < through and (packed := next(batches, None)):
                 node.append(Append.unpacked(packed))
 
         async def work():

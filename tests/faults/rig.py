@@ -5,9 +5,9 @@ import re
 import time
 from contextlib import ExitStack, closing
 
-from pipeline.entries import Event
-from tables.batches import decode_batch
-from tables.frames import Joiner
+from tailwatch.pipeline.log.entries import Event
+from tailwatch.tables.log.batches import decode_batch
+from tailwatch.tables.storage.frames import Joiner
 from tests.faults.changing import Changes
 from tests.faults.checker import lacking, sinks_follow_changes, still_firing
 from tests.faults.cluster import Cluster
@@ -127,7 +127,7 @@ class Rig(Overseer):
         batches = list(self.batches())
         expected = reference([packed for _, packed, _ in batches], self.overtakings)
         happens(lambda: not lacking(expected, self.deliveries()), pause=0.3)
-        return batches[-1][2].head.seq
+        return batches[-1][2].head.global_seq
 
     def finish(self, awaits_sinks=True):
         """End the traffic and every alert, wait for the last timers, and stop the workers."""

@@ -10,8 +10,8 @@ from random import Random
 
 from msgspec.structs import replace
 
-from agents.files.dump import dump_line
-from tables.replica import Replica
+from tailwatch.files.dump import dump_line
+from tailwatch.tables.log.replica import Replica
 from tests.faults import faults
 from tests.faults.changing import Changes, untruths
 from tests.faults.checker import still_firing

@@ -2,8 +2,8 @@
 
 import pytest
 
-from agents.clock import TOLERANCE, Clock
-from pipeline.times import DAY, HOUR, SECOND, parse_time
+from tailwatch.pipeline.basics.times import DAY, HOUR, SECOND, parse_time
+from tailwatch.runtime.clock import TOLERANCE, Clock
 
 NOON = parse_time("2026-05-14T12:00:00Z")
 

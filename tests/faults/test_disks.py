@@ -5,9 +5,9 @@ from contextlib import closing
 
 import pytest
 
-from tables.database import Database
-from tables.faults import DamagedError, fault_in
-from tables.formats import StorageError
+from tailwatch.tables.storage.database import Database
+from tailwatch.tables.storage.faults import DamagedError, fault_in
+from tailwatch.tables.storage.formats import StorageError
 from tests.faults.disk import DAMAGE, damage, scribble
 from tests.faults.launched import Launched
 from tests.faults.workload import write_configuration

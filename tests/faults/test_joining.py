@@ -6,10 +6,10 @@ import pytest
 from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.errors import KafkaError
 
-from agents.clock import wall_clock
-from pipeline.times import DAY, MINUTE
-from tables.batches import decode_batch
-from tables.frames import Joiner
+from tailwatch.pipeline.basics.times import DAY, MINUTE
+from tailwatch.runtime.clock import wall_clock
+from tailwatch.tables.log.batches import decode_batch
+from tailwatch.tables.storage.frames import Joiner
 from tests.faults.launched import Launched
 from tests.support.processes import eventually
 

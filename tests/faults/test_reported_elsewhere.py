@@ -18,8 +18,8 @@ from pathlib import Path
 
 import pytest
 
-from agents.files.dump import dump_line
-from pipeline.times import DAY, MINUTE, SECOND, parse_time
+from tailwatch.files.dump import dump_line
+from tailwatch.pipeline.basics.times import DAY, MINUTE, SECOND, parse_time
 from tests.support.processes import json_lines, tailwatch
 from tests.support.records import change, delete, padded
 from tests.support.site import Site

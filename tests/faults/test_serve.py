@@ -1,6 +1,6 @@
 """`serve` under the harness's faults."""
 
-from agents.clock import wall_clock
+from tailwatch.runtime.clock import wall_clock
 from tests.faults.checker import check
 from tests.faults.serving import FAULTS, run_serve
 

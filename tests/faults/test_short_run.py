@@ -8,10 +8,10 @@ from random import Random
 import pytest
 from msgspec.structs import replace
 
-from agents.clock import wall_clock
-from pipeline.entries import Event
-from pipeline.times import DAY
-from tables.batches import Append, decode_batch
+from tailwatch.pipeline.basics.times import DAY
+from tailwatch.pipeline.log.entries import Event
+from tailwatch.runtime.clock import wall_clock
+from tailwatch.tables.log.batches import Append, decode_batch
 from tests.faults.checker import check
 from tests.faults.cluster import Cluster
 from tests.faults.rig import Rig

@@ -3,7 +3,7 @@
 import io
 import json
 
-from agents.files.stream import read_stream
+from tailwatch.files.stream import read_stream
 
 
 def event(name, second=0, **data):

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agents.files.dump import dump_line
-from pipeline.decoding.decoder import decode
-from pipeline.decoding.records import PlainRecord, UnreadableError
+from tailwatch.files.dump import dump_line
+from tailwatch.pipeline.decoding.decoder import decode
+from tailwatch.pipeline.decoding.records import PlainRecord, UnreadableError
 from tests.files.samples import event, lines, read
 
 

@@ -8,9 +8,9 @@ import tracemalloc
 
 import pytest
 
-from agents.files.merge import read_files
-from pipeline.errors import TailwatchError
-from pipeline.times import MINUTE, parse_time
+from tailwatch.files.merge import read_files
+from tailwatch.pipeline.basics.errors import TailwatchError
+from tailwatch.pipeline.basics.times import MINUTE, parse_time
 from tests.files.samples import dumped, event, lines, names, read
 
 START = parse_time("2026-05-14T15:00:00Z")
@@ -69,8 +69,8 @@ def test_broken_text_is_reported_where_it_stands(save):
 
 
 def test_one_queue_needs_no_times_and_no_temporary_file(save, monkeypatch):
-    monkeypatch.setattr("agents.files.merge.record_time", None)
-    monkeypatch.setattr("agents.files.merge.Spill.append", None)
+    monkeypatch.setattr("tailwatch.files.merge.record_time", None)
+    monkeypatch.setattr("tailwatch.files.merge.Spill.append", None)
     assert order(save(lines(dumped("a", 2)) + b"oops\n" + lines(dumped("b", 1)))) == "a!b"
 
 
@@ -87,7 +87,7 @@ def test_a_partition_at_the_very_end_is_found_in_bounded_memory(save):
 
 @pytest.mark.parametrize(("files", "partitions", "size"), [(3, 4, 500), (50, 1, 20), (1, 60, 400)])
 def test_the_merge_agrees_with_the_rule_and_keeps_every_field(save, monkeypatch, files, partitions, size):
-    monkeypatch.setattr("agents.files.spill._UNWRITTEN_BYTES", 50_000)
+    monkeypatch.setattr("tailwatch.files.spill._UNWRITTEN_BYTES", 50_000)
     pick = random.Random(7).randrange
     extra = {"headers": ["id", "7", "txid", None], "key": "k"}
     contents = [

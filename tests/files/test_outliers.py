@@ -7,9 +7,9 @@ import threading
 
 import pytest
 
-from agents.files.merge import read_files
-from agents.rule_tests.run import run_file
-from pipeline.times import DAY, HOUR, MINUTE, SECOND, format_time, parse_time
+from tailwatch.files.merge import read_files
+from tailwatch.pipeline.basics.times import DAY, HOUR, MINUTE, SECOND, format_time, parse_time
+from tailwatch.tools.rule_tests.run import run_file
 from tests.language.running import backtest
 
 START = parse_time("2026-05-14T09:00:00Z")
@@ -124,7 +124,7 @@ def test_stdin_is_judged_too(monkeypatch):
 
 @pytest.mark.timeout(60)
 def test_on_a_live_stream_only_a_jump_waits_for_what_follows(monkeypatch):
-    monkeypatch.setattr("agents.files.merge._PATIENCE_SECONDS", 600)
+    monkeypatch.setattr("tailwatch.files.merge._PATIENCE_SECONDS", 600)
     lines = text([0, MINUTE, DAY, *[2 * MINUTE] * 10]).encode().splitlines(keepends=True)
     reading, writing = os.pipe()
     with os.fdopen(reading) as stdin, os.fdopen(writing, "wb", buffering=0) as writer:

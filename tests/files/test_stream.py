@@ -11,11 +11,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agents.files.dump import dump_line
-from agents.files.stream import read_stream
-from agents.files.window import MAX_TEXT_BYTES
-from pipeline.decoding.records import MAX_RECORD_BYTES, PlainRecord
-from pipeline.errors import TailwatchError
+from tailwatch.files.dump import dump_line
+from tailwatch.files.stream import read_stream
+from tailwatch.files.window import MAX_TEXT_BYTES
+from tailwatch.pipeline.basics.errors import TailwatchError
+from tailwatch.pipeline.decoding.records import MAX_RECORD_BYTES, PlainRecord
 from tests.files.samples import dumped, event, lines, names, read
 
 A, B, C = event("a"), event("b"), event("c")

@@ -9,7 +9,7 @@ from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from tables.formats import FORMAT
+from tailwatch.tables.storage.formats import FORMAT
 from tests.formats.story import FIXTURES, IDS, QUERIES, TOPICS, VIEW, prepare
 from tests.support.broker import running_broker
 from tests.support.insight_site import proposal

@@ -9,13 +9,13 @@ from contextlib import closing
 
 import pytest
 
-from agents.config.settings import Settings
-from agents.embedded.host import EmbeddedHost
-from pipeline.decoding.records import PlainRecord
-from pipeline.shard import shard_of
-from pipeline.times import DAY
-from tables.database import Database
-from tables.formats import FORMAT
+from tailwatch.agents.embedded.host import EmbeddedHost
+from tailwatch.config.settings import Settings
+from tailwatch.pipeline.basics.times import DAY
+from tailwatch.pipeline.decoding.records import PlainRecord
+from tailwatch.pipeline.shards.shard import shard_of
+from tailwatch.tables.storage.database import Database
+from tailwatch.tables.storage.formats import FORMAT
 from tests.api.test_duplicates import lose_the_disk
 from tests.formats.story import FIXTURES, IDS, TOPICS, VIEW, prepare
 from tests.support.insight_site import proposal

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import pytest
 
-from pipeline.access import Grants
-from pipeline.entries import Resource
-from pipeline.sequencer import Draft, SequencerSettings
-from tables.database import Database
-from tables.replica import Replica
+from tailwatch.pipeline.access.grants import Grants
+from tailwatch.pipeline.log.entries import Resource
+from tailwatch.pipeline.sequencing.sequencer import Draft, SequencerSettings
+from tailwatch.tables.log.replica import Replica
+from tailwatch.tables.storage.database import Database
 from tests.resume.layouts import session_event
 
 SENT = [("s", "e1", "prod"), ("s", "e2", "dev"), ("t", "e3", "prod")]
@@ -21,7 +21,7 @@ SENT = [("s", "e1", "prod"), ("s", "e2", "dev"), ("t", "e3", "prod")]
 def test_it_is_migrated_whole_wherever_a_crash_comes(tmp_path, monkeypatch, writes_before_a_crash):
     with tarfile.open(Path(__file__).with_name("fixtures") / "1" / "sessions.tar.gz") as archive:
         archive.extractall(tmp_path, filter="data")
-    monkeypatch.setattr("tables.replica._MIGRATE_EVENTS", 1)
+    monkeypatch.setattr("tailwatch.tables.log.replica._MIGRATE_EVENTS", 1)
     left = iter(range(writes_before_a_crash))
 
     def commit(database, *arguments, real=Database._commit):
@@ -41,5 +41,5 @@ def test_it_is_migrated_whole_wherever_a_crash_comes(tmp_path, monkeypatch, writ
         assert (draft.counts.duplicates, draft.counts.events, draft.counts.rejected) == (3, 1, 1)
 
         key, prod = Resource("session:s", is_session=True).key(), Grants(workspaces={"prod": None})
-        assert replica.seqs_of([key], replica.head.seq, 9, prod) == [1]
-        assert [event.seq for event in replica.events_named("e3", prod)] == [3]
+        assert replica.seqs_of([key], replica.head.global_seq, 9, prod) == [1]
+        assert [event.global_seq for event in replica.events_named("e3", prod)] == [3]

@@ -31,7 +31,7 @@ def main():
     parser.add_argument("--replay", type=Path, help="run one input that failed")
     options = parser.parse_args()
 
-    with atheris.instrument_imports(include=["pipeline", "tables"]):
+    with atheris.instrument_imports(include=["tailwatch"]):
         target = import_module(TARGETS[options.target])
     if options.replay:
         target.check(options.replay.read_bytes())

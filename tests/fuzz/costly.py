@@ -13,11 +13,11 @@ import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from pipeline.errors import TailwatchError
-from pipeline.language.compiler import compile_query
-from pipeline.language.limits import DEFAULT_LIMITS
-from pipeline.shard import Shard
-from pipeline.times import DAY
+from tailwatch.pipeline.basics.errors import TailwatchError
+from tailwatch.pipeline.basics.times import DAY
+from tailwatch.pipeline.language.programs.compiler import compile_query
+from tailwatch.pipeline.language.syntax.limits import DEFAULT_LIMITS
+from tailwatch.pipeline.shards.shard import Shard
 from tests.properties.in_memory import define
 from tests.properties.naive.log import Change
 from tests.properties.on_disk import DiskHost

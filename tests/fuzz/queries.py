@@ -4,12 +4,12 @@ from random import Random
 
 import msgspec
 
-from pipeline.errors import TailwatchError
-from pipeline.language.bounds import state_bound
-from pipeline.language.limits import DEFAULT_LIMITS, Limits
-from pipeline.language.parser import parse
-from pipeline.language.printer import print_plan
-from tables.state_codec import decode_state, encode_state
+from tailwatch.pipeline.basics.errors import TailwatchError
+from tailwatch.pipeline.language.programs.bounds import state_bound
+from tailwatch.pipeline.language.syntax.limits import DEFAULT_LIMITS, Limits
+from tailwatch.pipeline.language.syntax.parser import parse
+from tailwatch.pipeline.language.syntax.printer import print_plan
+from tailwatch.tables.state.state_codec import decode_state, encode_state
 from tests.properties.in_memory import MemoryHost, define, entries_of
 from tests.properties.queries import SHAPES, Query, random_query
 from tests.properties.streams import after_everything, random_stream

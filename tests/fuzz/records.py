@@ -3,14 +3,14 @@
 import json
 from random import Random
 
-from pipeline.decoding.decoder import record_time
-from pipeline.decoding.records import PlainRecord
-from pipeline.language.compiler import compile_query
-from pipeline.sequencer import Draft, SequencerSettings
-from pipeline.times import LATEST
-from tables.batches import Append, decode_batch
-from tables.inventory import RESOURCES, decode_resource
-from tables.state_codec import decode_state, encode_state
+from tailwatch.pipeline.basics.times import LATEST
+from tailwatch.pipeline.decoding.decoder import record_time
+from tailwatch.pipeline.decoding.records import PlainRecord
+from tailwatch.pipeline.language.programs.compiler import compile_query
+from tailwatch.pipeline.sequencing.sequencer import Draft, SequencerSettings
+from tailwatch.tables.log.batches import Append, decode_batch
+from tailwatch.tables.log.inventory import RESOURCES, decode_resource
+from tailwatch.tables.state.state_codec import decode_state, encode_state
 from tests.properties.in_memory import EmptyInventory, MemoryHost, define
 from tests.properties.queries import Query
 from tests.properties.streams import START, random_stream, record_of

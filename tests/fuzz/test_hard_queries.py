@@ -2,7 +2,7 @@
 
 import pytest
 
-from pipeline.language.limits import DEFAULT_LIMITS
+from tailwatch.pipeline.language.syntax.limits import DEFAULT_LIMITS
 from tests.fuzz import queries
 from tests.fuzz.queries import outcome
 from tests.properties.in_memory import MemoryHost, define, entries_of

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from pipeline.decoding.records import MAX_NESTING, MAX_RECORD_BYTES, PlainRecord
+from tailwatch.pipeline.decoding.records import MAX_NESTING, MAX_RECORD_BYTES, PlainRecord
 from tests.fuzz import records
 from tests.fuzz.records import outcome
 

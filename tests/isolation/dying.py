@@ -5,7 +5,7 @@ import signal
 from contextlib import suppress
 from pathlib import Path
 
-from pipeline.deliveries import has_stopped
+from tailwatch.pipeline.output.deliveries import has_stopped
 from tests.support.processes import eventually
 
 IDS = "from events | project resource.id as id"

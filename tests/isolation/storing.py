@@ -4,10 +4,10 @@ import asyncio
 import json
 from contextlib import asynccontextmanager
 
-from agents.config.settings import Settings
-from agents.config.subscriptions import configured_definitions
-from agents.embedded.host import EmbeddedHost
-from agents.sinks.registry import make_sinks
+from tailwatch.agents.embedded.host import EmbeddedHost
+from tailwatch.agents.sinks.kinds.registry import make_sinks
+from tailwatch.config.settings import Settings
+from tailwatch.config.subscriptions import configured_definitions
 from tests.support.site import GRANTS, policy_text
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from agents.client import ApiError, Client
+from tailwatch.client import ApiError, Client
 from tests.isolation.dying import (
     IDS,
     STRIKE,

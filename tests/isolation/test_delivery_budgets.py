@@ -5,14 +5,14 @@ from contextlib import closing
 
 import pytest
 
-from agents.config.sinks import SinkSettings
-from agents.host.expiry import Expiry, fair_share
-from agents.sinks.base import Sink, UnacceptableError
-from pipeline.access import EVERYTHING
-from pipeline.entries import Definition
-from pipeline.subscription import Channel, Outbox
-from tables.delivery_log import Budgets
-from tables.shard_store import ShardStore
+from tailwatch.agents.host.expiry import Expiry, fair_share
+from tailwatch.agents.sinks.base import Sink, UnacceptableError
+from tailwatch.config.sinks import SinkSettings
+from tailwatch.pipeline.access.grants import EVERYTHING
+from tailwatch.pipeline.log.entries import Definition
+from tailwatch.pipeline.subscriptions.subscription import Channel, DeliveryBuffer
+from tailwatch.tables.shards.delivery_log import Budgets
+from tailwatch.tables.shards.shard_store import ShardStore
 from tests.api.conftest import make_site, serve  # noqa: F401
 from tests.isolation.storing import hosting, readable, send, subscription, until
 from tests.monitoring.scraping import exposition
@@ -84,7 +84,7 @@ def test_parked_deliveries_count_and_the_oldest_of_them_go(tmp_path):
 @pytest.mark.parametrize("budgets", [Budgets(principal=20_000), Budgets(total=40_000)])
 def test_a_flood_takes_no_more_of_the_deliveries_topic_than_its_share(tmp_path, budgets):
     """Kafka would drop the topic's oldest records, whoever's they are. The rest goes by the changelog."""
-    channel = Channel(Definition("flood", "alice", "", {}, "now", (), EVERYTHING, "1" * 24), Outbox())
+    channel = Channel(Definition("flood", "alice", "", {}, "now", (), EVERYTHING, "1" * 24), DeliveryBuffer())
     channel.origins = []
 
     def deliver(wall):

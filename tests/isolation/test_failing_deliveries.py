@@ -6,13 +6,13 @@ from contextlib import closing
 
 import pytest
 
-from agents.clock import wall_clock
-from agents.config.sinks import SinkSettings
-from agents.host.delivery_reader import DeliveryReader
-from agents.sinks.base import Sink
-from agents.sinks.retries import Retries
-from pipeline.access import Grants
-from pipeline.cursors import DeliveryMark
+from tailwatch.agents.host.delivery_reader import DeliveryReader
+from tailwatch.agents.sinks.base import Sink
+from tailwatch.agents.sinks.dispatch.retries import Retries
+from tailwatch.config.sinks import SinkSettings
+from tailwatch.pipeline.access.grants import Grants
+from tailwatch.pipeline.ad_hoc.cursors import DeliveryMark
+from tailwatch.runtime.clock import wall_clock
 from tests.isolation.storing import hosting, send, subscription, until
 from tests.sinks.rules import FAILED, IDS, failed
 from tests.support.receivers import HttpReceiver
@@ -33,7 +33,7 @@ def receiver():
 @pytest.fixture
 def no_retries(monkeypatch):
     """Whatever waits for a retry never comes."""
-    monkeypatch.setattr("agents.sinks.retries._FIRST_SECONDS", 3600)
+    monkeypatch.setattr("tailwatch.agents.sinks.dispatch.retries._FIRST_SECONDS", 3600)
     return 'max_backoff = "1h"\ntimeout = "1h"'
 
 
@@ -41,8 +41,8 @@ def no_retries(monkeypatch):
 def test_eight_failing_deliveries_hold_up_no_other_subscription(
     tmp_path, receiver, no_retries, monkeypatch, how
 ):
-    monkeypatch.setattr("agents.sinks.turns._SLOW_SECONDS", 0.02)
-    monkeypatch.setattr("agents.host.shard_runner._DRAIN_SECONDS", 0)
+    monkeypatch.setattr("tailwatch.agents.sinks.dispatch.turns._SLOW_SECONDS", 0.02)
+    monkeypatch.setattr("tailwatch.agents.host.shard_runner._DRAIN_SECONDS", 0)
     ended, arrived = threading.Event(), []
 
     def answer(body):
@@ -75,8 +75,8 @@ def test_eight_failing_deliveries_hold_up_no_other_subscription(
 
 @pytest.mark.parametrize("answer", [429, (503, {"Retry-After": "1"}), "nobody listens"])
 def test_a_receiver_that_is_down_is_asked_once_for_all(tmp_path, no_retries, monkeypatch, answer):
-    monkeypatch.setattr("agents.sinks.turns._SLOW_SECONDS", 3600)
-    monkeypatch.setattr("agents.host.shard_runner._DRAIN_SECONDS", 0)
+    monkeypatch.setattr("tailwatch.agents.sinks.dispatch.turns._SLOW_SECONDS", 3600)
+    monkeypatch.setattr("tailwatch.agents.host.shard_runner._DRAIN_SECONDS", 0)
 
     async def live(receiver):
         rules = of_alice(8, "hook") + subscription("other", "bob", IDS, ["hook"])
@@ -93,7 +93,7 @@ def test_a_receiver_that_is_down_is_asked_once_for_all(tmp_path, no_retries, mon
 
 def test_a_hundred_failing_subscriptions_are_not_retried_a_hundred_times_as_often(monkeypatch):
     now, retries = 0.0, Retries(60_000)
-    monkeypatch.setattr("agents.sinks.retries.time.monotonic", lambda: now)
+    monkeypatch.setattr("tailwatch.agents.sinks.dispatch.retries.time.monotonic", lambda: now)
     setbacks, count = [retries.route_failed("alice", 1, "HTTP 500", now) for _ in range(100)], 0
     while now < 3600:
         now, at = min((retries.due_at("alice", each), at) for at, each in enumerate(setbacks))
@@ -123,8 +123,10 @@ class OneByOne(Recording):
 
 @pytest.mark.parametrize("kind", [Recording, OneByOne])
 def test_principals_take_turns_however_many_subscriptions_one_has(tmp_path, monkeypatch, kind):
-    monkeypatch.setattr("agents.sinks.shares.STEP_SECONDS", 0)  # so that a slice is a single step
-    monkeypatch.setattr("agents.host.shard_runner._DRAIN_SECONDS", 0)
+    monkeypatch.setattr(
+        "tailwatch.agents.sinks.dispatch.shares.STEP_SECONDS", 0
+    )  # so that a slice is a single step
+    monkeypatch.setattr("tailwatch.agents.host.shard_runner._DRAIN_SECONDS", 0)
     rules, sink = SINK + of_alice(30, "s") + subscription("other", "bob", IDS, ["s"]), kind()
 
     async def live():

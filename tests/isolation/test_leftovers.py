@@ -4,12 +4,12 @@ import asyncio
 
 import pytest
 
-from agents.clock import wall_clock
-from agents.config.sinks import SinkSettings
-from agents.host.expiry import Expiry
-from agents.host.leftovers import Leftovers
-from agents.sinks.base import Sink, SinkError, UnacceptableError
-from pipeline.times import DAY
+from tailwatch.agents.host.expiry import Expiry
+from tailwatch.agents.host.leftovers import Leftovers
+from tailwatch.agents.sinks.base import Sink, SinkError, UnacceptableError
+from tailwatch.config.sinks import SinkSettings
+from tailwatch.pipeline.basics.times import DAY
+from tailwatch.runtime.clock import wall_clock
 from tests.isolation.storing import hosting, send, subscription, until
 from tests.sinks.rules import FAILED, failed
 
@@ -33,7 +33,7 @@ class Choosy(Sink):
 async def days_pass(monkeypatch, host, runner, days):
     now = wall_clock() + days * DAY
     for module in ("expiry", "leftovers", "shard_runner"):
-        monkeypatch.setattr(f"agents.host.{module}.wall_clock", lambda: now)
+        monkeypatch.setattr(f"tailwatch.agents.host.{module}.wall_clock", lambda: now)
     await host.tick(now)
     await send(host)
     await Expiry(host.node, runner).remove_old()

@@ -4,10 +4,10 @@ from contextlib import ExitStack
 
 import pytest
 
-from agents.http.memory_pool import MemoryPool
-from pipeline.errors import TailwatchError
-from tables.memory import MIB
-from tables.spill import Spill
+from tailwatch.api.handling.memory_pool import MemoryPool
+from tailwatch.pipeline.basics.errors import TailwatchError
+from tailwatch.tables.state.spill import Spill
+from tailwatch.tables.storage.memory import MIB
 
 
 @pytest.fixture

@@ -3,14 +3,14 @@
 import pytest
 from msgspec.structs import replace
 
-from pipeline.cursors import PageMark
-from pipeline.errors import TailwatchError
-from pipeline.language.compiler import compile_query
-from pipeline.language.explain import explain
-from pipeline.language.limits import Limits
-from pipeline.one_off import OneOff
-from pipeline.operators.pattern import Pattern
-from pipeline.times import DAY, MINUTE
+from tailwatch.pipeline.ad_hoc.cursors import PageMark
+from tailwatch.pipeline.ad_hoc.one_off import OneOff
+from tailwatch.pipeline.basics.errors import TailwatchError
+from tailwatch.pipeline.basics.times import DAY, MINUTE
+from tailwatch.pipeline.language.programs.compiler import compile_query
+from tailwatch.pipeline.language.programs.explain import explain
+from tailwatch.pipeline.language.syntax.limits import Limits
+from tailwatch.pipeline.operators.pattern import Pattern
 from tests.properties.conftest import host  # noqa: F401
 from tests.properties.in_memory import MemoryHost, MemoryState, define, entries_of
 from tests.properties.naive.log import Change
@@ -152,7 +152,7 @@ def test_large_jobs_give_the_same_however_they_are_cut_up(host, monkeypatch, tex
         host.catch_up()
         whole = whole or host.deliveries["a"]
         for name in ("sorting._IN_MEMORY", "panes._READ_AT_ONCE", "panes._HELD_AT_ONCE"):
-            monkeypatch.setattr(f"pipeline.operators.{name}", 20)
+            monkeypatch.setattr(f"tailwatch.pipeline.operators.{name}", 20)
     assert whole and host.deliveries["a"] == whole
 
 
@@ -163,7 +163,12 @@ def test_windows_that_are_all_due_at_once_close_a_little_at_a_time(host):  # noq
     host.append([report(n) for n in range(600)])
     program = compile_query(text, one_off=True)
     work = OneOff(
-        host.replica, MemoryState(), b"q", program, product_grants(None), PageMark(0, host.replica.head.seq)
+        host.replica,
+        MemoryState(),
+        b"q",
+        program,
+        product_grants(None),
+        PageMark(0, host.replica.head.global_seq),
     )
     assert sum(1 for _ in work.page(100)) < 110, "without a stopwatch it pauses once for each row"
 

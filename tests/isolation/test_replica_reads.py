@@ -7,17 +7,17 @@ from random import Random
 
 import pytest
 
-from pipeline.access import EVERYTHING, Grants
-from pipeline.entries import Batch, Event, Head, Resource
-from pipeline.insights.revisions import Revision
-from pipeline.language.compiler import compile_query
-from pipeline.log_cautions import LogInspection
-from tables.batch_cache import BatchCache
-from tables.batches import Append
-from tables.database import Table
-from tables.insights import revision_writes
-from tables.packing import Packed
-from tables.replica import Replica
+from tailwatch.pipeline.access.grants import EVERYTHING, Grants
+from tailwatch.pipeline.ad_hoc.log_warnings import LogInspection
+from tailwatch.pipeline.language.programs.compiler import compile_query
+from tailwatch.pipeline.log.entries import Batch, Event, Head, Resource
+from tailwatch.pipeline.log.revisions import Revision
+from tailwatch.tables.log.batch_cache import BatchCache
+from tailwatch.tables.log.batches import Append
+from tailwatch.tables.log.insights import revision_writes
+from tailwatch.tables.log.packing import Packed
+from tailwatch.tables.log.replica import Replica
+from tailwatch.tables.storage.database import Table
 from tests.support.work import counting
 
 MINE = Grants(workspaces={"mine": None})
@@ -27,7 +27,7 @@ MANY = Grants(workspaces={f"w{number}": None for number in range(2500)})
 def write(replica, changes):
     """One batch. A change is a resource, or the id of one to delete."""
     head, entries, drafted = replica.head, [], {}
-    for seq, change in enumerate(changes, head.seq + 1):
+    for seq, change in enumerate(changes, head.global_seq + 1):
         resource = Resource(change) if isinstance(change, str) else change
         key = resource.key()
         previous = drafted[key] if key in drafted else replica.resource(key)[0]
@@ -95,16 +95,18 @@ def steps_of(calls, work):
 def test_a_snapshot_is_what_the_grants_allow_at_any_position_from_any_start(fresh, monkeypatch, seed):
     """Through moves, deletions and trims, also on a replica that was filled from the changelog."""
     rng, places = Random(seed), list(product(["a", "b", "c", None], ["host", "other"]))
-    monkeypatch.setattr("tables.snapshots.STEP_WORK", [1, 30, 3000, 1][seed])
-    monkeypatch.setattr("tables.snapshots._MOST_WALKS", [1000, 1000, 1000, 1][seed])
-    monkeypatch.setattr("tables.replica.STEP_WORK", 1)
-    monkeypatch.setattr("tables.packing._BLOCK", 1)
+    monkeypatch.setattr("tailwatch.tables.log.snapshots.STEP_WORK", [1, 30, 3000, 1][seed])
+    monkeypatch.setattr("tailwatch.tables.log.snapshots._MOST_WALKS", [1000, 1000, 1000, 1][seed])
+    monkeypatch.setattr("tailwatch.tables.log.replica.STEP_WORK", 1)
+    monkeypatch.setattr("tailwatch.tables.log.packing._BLOCK", 1)
     names = ["", "a", "a\0", "ab", *"bcdefgh"]
     some = Grants(workspaces={"a": None, "b": frozenset({"host"}), "nowhere": None})
     states, appends = [{}], []
 
     def check(replica):
-        for position, grants in product(range(replica.floor, replica.head.seq + 1), [some, EVERYTHING]):
+        for position, grants in product(
+            range(replica.floor, replica.head.global_seq + 1), [some, EVERYTHING]
+        ):
             key = Resource(rng.choice(names)).key()
             start = rng.choice([b"", b"", key, key[:-2], key + b"\0"])
             live = sorted(states[position].values(), key=Resource.key)
@@ -127,7 +129,7 @@ def test_a_snapshot_is_what_the_grants_allow_at_any_position_from_any_start(fres
                 states.append({id: each for id, each in (states[-1] | {name: made}).items() if each})
             appends.append(write(replica, changes))
             for _ in range(rng.randrange(4)):
-                replica.trim(replica.head.seq - 10)
+                replica.trim(replica.head.global_seq - 10)
             check(replica)
 
         with fresh("filled") as filled:
@@ -139,7 +141,7 @@ def test_a_snapshot_is_what_the_grants_allow_at_any_position_from_any_start(fres
             check(filled)
             for each in (replica, filled):
                 write(each, names)
-                while each.trim(each.head.seq):
+                while each.trim(each.head.global_seq):
                     pass
                 assert not any(any(each.database[name].scan(b"")) for name in ("places", "log"))
 
@@ -162,11 +164,11 @@ def test_hidden_resources_add_no_work_to_a_snapshot(fresh, work, grants, theirs)
     def cost(hidden):
         with fresh(hidden) as replica:
             write_all(replica, hosts(10, "mine") + hosts(hidden, theirs, "h0000011", "other"))
-            position = replica.head.seq
+            position = replica.head.global_seq
             write_all(replica, hosts(hidden, theirs, "h0000011", "other", v=2))
             work.clear()
             assert whole(replica, position, grants) == hosts(10, "mine")
-            assert whole(replica, replica.head.seq, grants) == hosts(10, "mine")
+            assert whole(replica, replica.head.global_seq, grants) == hosts(10, "mine")
             return dict(work)
 
     assert cost(3000) == cost(30)
@@ -179,7 +181,7 @@ def test_a_snapshot_is_linear_and_its_pages_are_short_while_the_log_goes_on(fres
     def cost(count):
         with fresh(count) as replica:
             write_all(replica, hosts(count, workspace))
-            position, found = replica.head.seq, []
+            position, found = replica.head.global_seq, []
             write_all(replica, [each.id for each in hosts(count, workspace)[::10]])
 
             def read():
@@ -225,7 +227,7 @@ def test_a_snapshot_gets_on_though_each_page_is_asked_at_a_new_position(fresh):
         for _ in range(10):
             write(replica, hosts(1, "theirs", "other"))
             if start is not None:
-                page, start = replica.snapshot(replica.head.seq, start, MANY)
+                page, start = replica.snapshot(replica.head.global_seq, start, MANY)
                 found += page
         assert (found, start) == (hosts(10, "w{}"), None)
 
@@ -243,9 +245,9 @@ def test_reading_some_workspaces_finds_all_their_events_in_short_steps(fresh, wo
         def read(position=7):
             while position < goal:
                 entries = replica.read_in(position, goal, MINE.workspaces)
-                position = entries[-1].seq
+                position = entries[-1].global_seq
                 assert entries[-1].stamp == position <= goal
-                yield found.extend(each.seq for each in entries if type(each) is Event)
+                yield found.extend(each.global_seq for each in entries if type(each) is Event)
 
         steps = steps_of(read(), work)
         assert found == [seq for seq in range(8, goal + 1) if (seq - 1) % every == 0]
@@ -261,7 +263,7 @@ def test_an_inspection_opens_no_batches_for_hidden_events(fresh, work):
             write_all(replica, hosts(10, "mine", v=1) + hosts(hidden, "theirs", "other", never=1), 600)
             inspection = LogInspection(replica, MINE, [program])
             total = sum(steps_of(inspection.run(), work), Counter())
-            assert [each.code for each in inspection.cautions(program)] == ["unknown_field"]
+            assert [each.code for each in inspection.warnings(program)] == ["unknown_field"]
             return total["batches"], total["bytes"]
 
     assert cost(23_990) == cost(2390)

@@ -11,16 +11,16 @@ from http.client import HTTPResponse
 
 import pytest
 
-from agents.config.settings import Settings
-from agents.embedded.host import EmbeddedHost
-from agents.host import compiling
-from agents.http import question
-from agents.http.routes.subscribe import _FeedSource
-from agents.http.server import Server
-from pipeline.feed import Feed
-from pipeline.first_rows import PAGE_BYTES
-from pipeline.one_off import OneOff
-from tables.memory import MIB
+from tailwatch.agents.embedded.host import EmbeddedHost
+from tailwatch.agents.host import compiling
+from tailwatch.api.handling import question
+from tailwatch.api.routes.subscribe import _FeedSource
+from tailwatch.api.server import Server
+from tailwatch.config.settings import Settings
+from tailwatch.pipeline.ad_hoc.feed import Feed
+from tailwatch.pipeline.ad_hoc.first_rows import PAGE_BYTES
+from tailwatch.pipeline.ad_hoc.one_off import OneOff
+from tailwatch.tables.storage.memory import MIB
 from tests.support.api import Api, Events, asking
 from tests.support.processes import PATIENCE_SECONDS
 from tests.support.records import change

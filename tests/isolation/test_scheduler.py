@@ -5,8 +5,8 @@ from collections import Counter
 
 import pytest
 
-from agents.host import scheduler as module
-from agents.host.scheduler import Scheduler
+from tailwatch.agents.host import scheduler as module
+from tailwatch.agents.host.scheduler import Scheduler
 
 
 class Stopwatch:

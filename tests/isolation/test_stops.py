@@ -5,14 +5,14 @@ from contextlib import closing
 
 from msgspec.structs import replace
 
-from agents.config.settings import Settings
-from agents.embedded.host import LocalWriter
-from agents.host.node import Node
-from agents.host.registrar import Registrar
-from agents.host.shard_runner import ShardRunner
-from pipeline.access import EVERYTHING, NOTHING
-from pipeline.commands import Delete, Halt, Put, decide
-from pipeline.entries import Definition
+from tailwatch.agents.embedded.host import LocalWriter
+from tailwatch.agents.host.node import Node
+from tailwatch.agents.host.registrar import Registrar
+from tailwatch.agents.host.shard_runner import ShardRunner
+from tailwatch.config.settings import Settings
+from tailwatch.pipeline.access.grants import EVERYTHING, NOTHING
+from tailwatch.pipeline.log.entries import Definition
+from tailwatch.pipeline.sequencing.commands import Delete, Halt, Put, decide
 from tests.support.records import change
 
 COPY = Definition("copy", "alice", "from events", {}, "earliest", (), EVERYTHING, configured=False)
@@ -51,7 +51,7 @@ def test_it_waits_neither_for_a_replay_nor_behind_a_change_of_grants(tmp_path):
             await command(Halt("3", COPY.key, "enough"))
             while shard.principals_behind:
                 shard.step_behind("alice", float("inf"))
-            assert [(each.kind, each.message) for _, each in shard.outbox.pending] == [("notice", "enough")]
+            assert [(each.kind, each.message) for _, each in shard.buffer.pending] == [("notice", "enough")]
             assert (member.stage, member.definition.grants) == ("stopped", NOTHING)
 
     run(tmp_path, story)
@@ -66,7 +66,7 @@ def test_its_record_goes_once_neither_the_subscription_nor_the_log_has_it(tmp_pa
         for _ in range(2):
             async with writer.drafting() as draft:
                 draft.tick(draft.wall)
-        while replica.trim(replica.head.seq - 1):
+        while replica.trim(replica.head.global_seq - 1):
             pass
         await Registrar(writer)._expire_stops()
         replica.reload()

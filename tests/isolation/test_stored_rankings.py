@@ -6,16 +6,16 @@ from contextlib import closing
 
 import pytest
 
-from pipeline.access import EVERYTHING
-from pipeline.entries import Definition
-from pipeline.language.compiler import compile_query
-from pipeline.operators.ranking import Ranking
-from pipeline.ordering import int_key
-from pipeline.state import Space
-from pipeline.subscription import Channel, Outbox
-from pipeline.times import DAY
-from tables.runs import RUN_BYTES
-from tables.shard_store import ShardStore
+from tailwatch.pipeline.access.grants import EVERYTHING
+from tailwatch.pipeline.basics.ordering import int_key
+from tailwatch.pipeline.basics.state import Space
+from tailwatch.pipeline.basics.times import DAY
+from tailwatch.pipeline.language.programs.compiler import compile_query
+from tailwatch.pipeline.log.entries import Definition
+from tailwatch.pipeline.operators.ranking import Ranking
+from tailwatch.pipeline.subscriptions.subscription import Channel, DeliveryBuffer
+from tailwatch.tables.shards.runs import RUN_BYTES
+from tailwatch.tables.shards.shard_store import ShardStore
 from tests.isolation.storing import readable
 from tests.properties.in_memory import MemoryState
 
@@ -26,10 +26,10 @@ class Ranked:
     """A ranking whose deliveries go to a store."""
 
     def __init__(self, store, limit):
-        self.store, self.outbox = store, Outbox()
+        self.store, self.buffer = store, DeliveryBuffer()
         self.program = compile_query(f"from events | sort by event.time | limit {limit}")
         self.channel = Channel(
-            Definition("top", "alice", "", {}, "now", (), EVERYTHING, INCARNATION), self.outbox
+            Definition("top", "alice", "", {}, "now", (), EVERYTHING, INCARNATION), self.buffer
         )
         self.channel.origins = []
         self.space = Space(MemoryState(), b"", 10**6)
@@ -45,7 +45,7 @@ class Ranked:
         self.delivered.append(rows)
 
     def checkpoint(self, wall=1):
-        deliveries = [delivery for _, delivery in self.outbox.take()]
+        deliveries = [delivery for _, delivery in self.buffer.take()]
         checkpoint = self.store.prepare({self.channel: deliveries} if deliveries else {}, wall)
         self.store.commit(checkpoint)
         # This is also all that a worker sends to Kafka.

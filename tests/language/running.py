@@ -7,16 +7,16 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from agents.cli.options import parameters
-from agents.cli.query import one_query
-from agents.clock import wall_clock
-from agents.embedded.backtest import Backtest
-from agents.embedded.inspections import Inspections
-from agents.files.merge import read_files
-from pipeline.cautions import Caution
-from pipeline.language.limits import DEFAULT_LIMITS
-from pipeline.sequencer import Counts, SequencerSettings
-from pipeline.times import parse_time
+from tailwatch.agents.embedded.backtest import Backtest
+from tailwatch.agents.embedded.inspections import Inspections
+from tailwatch.cli.commands.query import one_query
+from tailwatch.cli.support.options import parameters
+from tailwatch.files.merge import read_files
+from tailwatch.pipeline.basics.times import parse_time
+from tailwatch.pipeline.basics.warnings import QueryWarning
+from tailwatch.pipeline.language.syntax.limits import DEFAULT_LIMITS
+from tailwatch.pipeline.sequencing.sequencer import Counts, SequencerSettings
+from tailwatch.runtime.clock import wall_clock
 
 ROOT = Path(__file__).parents[2]
 SAMPLE = ROOT / "docs/examples/events.jsonl"
@@ -45,18 +45,18 @@ def backtest(
     return Run(msgspec.json.decode(msgspec.json.encode(deliveries)), test.counts)
 
 
-def cautions(
+def warnings(
     query: str,
     events: Path = SAMPLE,
     params: Sequence[str] = (),
     policy: Path | None = None,
     principal: str | None = None,
-) -> list[Caution]:
+) -> list[QueryWarning]:
     subscriptions = one_query(query, parameters(params), policy, principal, DEFAULT_LIMITS)
     inspections = Inspections(subscriptions)
     with closing(Backtest(subscriptions, SequencerSettings(), inspections)) as test:
         list(test.feed(list(read_files([str(events)], wall_clock()))))
-    return inspections.cautions(*subscriptions[0])
+    return inspections.warnings(*subscriptions[0])
 
 
 def answers(deliveries: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:

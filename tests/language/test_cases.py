@@ -5,9 +5,9 @@ from collections import Counter
 
 import pytest
 
-from pipeline.errors import TailwatchError
-from pipeline.sequencer import Counts
-from tests.language.running import ROOT, answers, backtest, cautions
+from tailwatch.pipeline.basics.errors import TailwatchError
+from tailwatch.pipeline.sequencing.sequencer import Counts
+from tests.language.running import ROOT, answers, backtest, warnings
 
 WIRE_QUERY = """
 from events
@@ -46,7 +46,7 @@ def test_a_query_gives_its_deliveries(case, tmp_path):
     for name, count in ({"rejected": 0} | case.get("counts", {})).items():
         assert getattr(counts, name) == count, name
     if "warns" in case:
-        assert [each.code for each in cautions(case["query"], tmp_path / "events.jsonl")] == case["warns"]
+        assert [each.code for each in warnings(case["query"], tmp_path / "events.jsonl")] == case["warns"]
 
 
 @each([case for case in LANGUAGE if "error" in case])

@@ -2,8 +2,8 @@
 
 import pytest
 
-from pipeline.errors import TailwatchError
-from pipeline.language.compiler import compile_query
+from tailwatch.pipeline.basics.errors import TailwatchError
+from tailwatch.pipeline.language.programs.compiler import compile_query
 from tests.language.running import backtest
 
 

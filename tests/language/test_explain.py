@@ -3,9 +3,9 @@ import sys
 
 import pytest
 
-from agents.cli.explain import explain_text
-from agents.cli.main import main
-from pipeline.access import EVERYTHING, Grants
+from tailwatch.cli.commands.explain import explain_text
+from tailwatch.cli.main import main
+from tailwatch.pipeline.access.grants import EVERYTHING, Grants
 from tests.language.running import POLICY
 
 

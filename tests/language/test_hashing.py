@@ -1,8 +1,8 @@
 import pytest
 
-from pipeline.access import EVERYTHING, Grants
-from pipeline.language.compiler import compile_query
-from pipeline.language.hashing import query_hash
+from tailwatch.pipeline.access.grants import EVERYTHING, Grants
+from tailwatch.pipeline.language.programs.compiler import compile_query
+from tailwatch.pipeline.language.programs.hashing import query_hash
 
 QUERY = "from resources | where resource.data.x = $x | for $wait"
 GIVEN = {"x": 1, "wait": "5m"}

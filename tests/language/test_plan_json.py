@@ -6,14 +6,14 @@ import sys
 import pytest
 from jsonschema import Draft202012Validator
 
-from pipeline.errors import TailwatchError
-from pipeline.language.limits import Limits
-from pipeline.language.parser import parse
-from pipeline.language.plan_json import parameter_uses, plan_to_json
-from pipeline.language.plan_json_parameters import compile_plan
-from pipeline.language.plan_json_reader import plan_from_json
-from pipeline.language.plan_json_schema import plan_schema
-from pipeline.language.printer import print_plan
+from tailwatch.pipeline.basics.errors import TailwatchError
+from tailwatch.pipeline.language.json_plan.parameters import compile_plan
+from tailwatch.pipeline.language.json_plan.reader import plan_from_json
+from tailwatch.pipeline.language.json_plan.schema import plan_schema
+from tailwatch.pipeline.language.json_plan.writer import parameter_uses, plan_to_json
+from tailwatch.pipeline.language.syntax.limits import Limits
+from tailwatch.pipeline.language.syntax.parser import parse
+from tailwatch.pipeline.language.syntax.printer import print_plan
 from tests.docs.test_queries import EXAMPLES
 from tests.language.running import ROOT, SAMPLE
 from tests.language.test_cases import LANGUAGE
@@ -380,7 +380,7 @@ def test_a_parameter_of_another_type_is_refused(text, declared, value):
 
 def test_a_backtest_does_not_load_the_json_modules():
     script = (
-        "import atexit, sys; from agents.cli.main import main;"
+        "import atexit, sys; from tailwatch.cli.main import main;"
         "atexit.register(lambda: print([name for name in sys.modules if 'plan_json' in name])); main()"
     )
     command = [sys.executable, "-c", script, "query", str(SAMPLE), "--query", "from events | where false"]

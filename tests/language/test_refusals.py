@@ -2,8 +2,8 @@
 
 import pytest
 
-from pipeline.errors import Span, TailwatchError
-from pipeline.language.compiler import compile_query
+from tailwatch.pipeline.basics.errors import Span, TailwatchError
+from tailwatch.pipeline.language.programs.compiler import compile_query
 
 WHERE = "from events | where "
 COUNT = "summarize count() as n"

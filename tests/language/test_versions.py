@@ -4,10 +4,10 @@ from itertools import combinations
 
 import pytest
 
-from pipeline.language.compiler import compile_query
-from pipeline.ordering import order_key
-from pipeline.values import Version, parse_version
-from tables.state_codec import decode_state
+from tailwatch.pipeline.basics.ordering import order_key
+from tailwatch.pipeline.basics.values import Version, parse_version
+from tailwatch.pipeline.language.programs.compiler import compile_query
+from tailwatch.tables.state.state_codec import decode_state
 
 ASCENDING = """
 1.28+ 1.29.0-0 1.29.0-0.ci-2026 1.29.0-0.nightly-2026-05-14 1.29.0-RC1 1.29.0-SNAPSHOT 1.29.0-alpha.2

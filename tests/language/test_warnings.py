@@ -5,13 +5,13 @@ import subprocess
 
 import pytest
 
-from agents.cli.rule_tests_report import as_json, as_text
-from agents.files.dump import dump_line
-from agents.rule_tests.run import run_file
-from pipeline.language.compiler import compile_query
-from pipeline.language.evidence import Evidence
-from pipeline.times import EARLIEST, MINUTE, parse_time
-from tests.language.running import cautions
+from tailwatch.cli.printing.rule_tests_report import as_json, as_text
+from tailwatch.files.dump import dump_line
+from tailwatch.pipeline.basics.times import EARLIEST, MINUTE, parse_time
+from tailwatch.pipeline.language.programs.compiler import compile_query
+from tailwatch.pipeline.language.warnings.evidence import Evidence
+from tailwatch.tools.rule_tests.run import run_file
+from tests.language.running import warnings
 from tests.support.processes import TAILWATCH
 from tests.support.records import change
 
@@ -34,7 +34,7 @@ def events(tmp_path_factory):
 
 
 def as_pat(query, events, *params):
-    return cautions(query, events, params, events.with_name("policy.toml"), "pat")
+    return warnings(query, events, params, events.with_name("policy.toml"), "pat")
 
 
 FIELD, TYPES, VALUE = "unknown_field", "type_mismatch", "unknown_value"
@@ -85,9 +85,9 @@ SLIPS = [
 def test_a_slip_is_named_with_its_place_and_its_fix(events, marked, code, fix):
     before, rest = f"from events | {marked}".split("«")
     slip, after = rest.split("»")
-    (caution,) = as_pat(before + slip + after, events, "status=failed")
-    assert (caution.code, caution.span) == (code, (1, len(before) + 1, len(slip)))
-    assert fix in caution.message
+    (warning,) = as_pat(before + slip + after, events, "status=failed")
+    assert (warning.code, warning.span) == (code, (1, len(before) + 1, len(slip)))
+    assert fix in warning.message
 
 
 @pytest.mark.parametrize(
@@ -109,22 +109,22 @@ def test_a_rule_that_can_fire_has_no_warning(events, stages):
 def test_what_one_principal_cannot_see_clears_the_query_for_another(events):
     query = 'from resources | where resource.data.secret = 1 and resource.data.status = "failed"'
     assert [each.code for each in as_pat(query, events)] == [FIELD, VALUE]
-    assert cautions(query, events) == []
+    assert warnings(query, events) == []
 
 
 def test_without_data_nothing_is_claimed(tmp_path):
     (tmp_path / "none").write_text("")
-    assert cautions('from events | where resource.type = "a" and payload.b = 1', tmp_path / "none") == []
+    assert warnings('from events | where resource.type = "a" and payload.b = 1', tmp_path / "none") == []
 
 
 def test_the_last_record_can_clear_a_query_and_a_cleared_one_costs_no_more(tmp_path, monkeypatch):
     file, takes = tmp_path / "events", []
     file.write_bytes(b"".join(dump_line(change("h", {"a" if n < 2999 else "b": 1})) for n in range(3000)))
-    assert cautions("from events | where resource.data.b = 1", file) == []
-    monkeypatch.setattr("pipeline.sequencer.BATCH_BYTES", 10_000)
+    assert warnings("from events | where resource.data.b = 1", file) == []
+    monkeypatch.setattr("tailwatch.pipeline.sequencing.sequencer.BATCH_BYTES", 10_000)
     take = Evidence.take
     monkeypatch.setattr(Evidence, "take", lambda self, rows: takes.append(take(self, rows)))
-    assert cautions("from events | where resource.data.a = 1", file) == []
+    assert warnings("from events | where resource.data.a = 1", file) == []
     assert len(takes) == 1
 
 

@@ -12,9 +12,9 @@ import pytest
 from mcp import Client, StdioServerParameters
 from mcp.client.stdio import stdio_client
 
-from agents.mcp.answers import MAX_BYTES
-from agents.mcp.guide import EXAMPLES
-from agents.mcp.server import make_server
+from tailwatch.mcp.answers import MAX_BYTES
+from tailwatch.mcp.guide import EXAMPLES
+from tailwatch.mcp.server import make_server
 from tests.support.insight_site import RIGHTS, client_of, new_event, proposal
 from tests.support.processes import TAILWATCH, tailwatch
 from tests.support.records import change, delete
@@ -178,7 +178,7 @@ def test_it_ends_with_stdin_and_refuses_a_faulty_url(site):
 
 
 def test_without_the_extra_it_says_what_to_install(site):
-    code = "import sys; sys.modules['mcp'] = None; from agents.cli.main import main; main()"
+    code = "import sys; sys.modules['mcp'] = None; from tailwatch.cli.main import main; main()"
     done = subprocess.run([sys.executable, "-c", code, "mcp", "--url", site.urls[0]], capture_output=True)
     assert (done.returncode, done.stdout) == (2, b"")
     assert b"tailwatch[mcp]" in done.stderr

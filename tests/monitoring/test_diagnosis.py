@@ -2,8 +2,8 @@
 
 import pytest
 
-from agents.monitoring.diagnosis import diagnose
-from agents.monitoring.report import (
+from tailwatch.monitoring.diagnosis import diagnose
+from tailwatch.monitoring.report import (
     ConnectorReport,
     DutyReport,
     KafkaReport,

@@ -9,8 +9,8 @@ from tests.support.receivers import Alertmanager
 # Loaded into each process. A part hangs for as long as a file of its name exists.
 HANGING = """
 import asyncio, os
-from agents.embedded.host import EmbeddedHost
-from agents.host.shard_runner import ShardRunner
+from tailwatch.agents.embedded.host import EmbeddedHost
+from tailwatch.agents.host.shard_runner import ShardRunner
 
 def hang(kind, method, name_of):
     original = getattr(kind, method)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import yaml
 
-from agents.monitoring.catalogue import CATALOGUE, as_markdown
+from tailwatch.monitoring.catalogue import CATALOGUE, as_markdown
 from tests.support.programs import program
 
 ROOT = Path(__file__).parents[2]

@@ -5,15 +5,15 @@ from tests.support.processes import Service, json_lines
 
 NOISE = """
 import logging, sys, threading, warnings
-from agents.config.monitoring import Log
-from agents.monitoring.logs import start_logging
+from tailwatch.config.monitoring import Log
+from tailwatch.monitoring.logs import start_logging
 
 class Broken:
     def __del__(self):
         raise KeyError("in a finalizer")
 
 start_logging(Log(format=sys.argv[1], level=sys.argv[2]))
-logging.getLogger("agents.part").info("one\\nline \\x1b[2J")
+logging.getLogger("tailwatch.part").info("one\\nline \\x1b[2J")
 logging.getLogger("library").info("a secret")
 logging.getLogger("library").warning("from a library")
 logging.getLogger("library").warning("%d", "no number")
@@ -32,7 +32,7 @@ def noise(format, level):
 
 def test_everything_is_one_object_a_line():
     own, library, malformed, warning, *failures = json_lines(noise("json", "debug"))
-    assert (own["level"], own["logger"], own["message"]) == ("info", "agents.part", "one\nline \x1b[2J")
+    assert (own["level"], own["logger"], own["message"]) == ("info", "tailwatch.part", "one\nline \x1b[2J")
     assert library["message"] == "from a library"
     assert "could not be written" in malformed["message"]
     assert "UserWarning: careful" in warning["message"]
@@ -63,8 +63,8 @@ def test_a_kafka_failure_is_not_repeated_for_each_future_that_held_it():
     script = """
 import asyncio
 from aiokafka.errors import ProducerFenced
-from agents.config.monitoring import Log
-from agents.monitoring.logs import start_logging
+from tailwatch.config.monitoring import Log
+from tailwatch.monitoring.logs import start_logging
 
 async def main():
     for error in (ProducerFenced(), KeyError("ours")):

@@ -1,8 +1,8 @@
 import json
 import subprocess
 
-from agents.monitoring.catalogue import CATALOGUE
-from pipeline.decoding.records import PlainRecord
+from tailwatch.monitoring.catalogue import CATALOGUE
+from tailwatch.pipeline.decoding.records import PlainRecord
 from tests.monitoring.scraping import exposition, scrape
 from tests.security.test_kessel import started
 from tests.support.api import Api, free_port

@@ -7,7 +7,9 @@ pytest.register_assert_rewrite("tests.properties.reader")
 
 @pytest.fixture
 def host(tmp_path, monkeypatch):
-    monkeypatch.setattr("tables.replica._SNAPSHOT_PAGE", 2)  # so that a handful of resources takes several
+    monkeypatch.setattr(
+        "tailwatch.tables.log.replica._SNAPSHOT_PAGE", 2
+    )  # so that a handful of resources takes several
     host = DiskHost(tmp_path)
     yield host
     host.close()

@@ -5,13 +5,13 @@ from itertools import islice
 import msgspec
 from sortedcontainers import SortedDict
 
-from pipeline.engine import Engine
-from pipeline.entries import Definition, Head
-from pipeline.language.compiler import compile_query
-from pipeline.language.limits import DEFAULT_LIMITS
-from pipeline.sequencer import Draft, SequencerSettings
-from pipeline.subscription import Channel, Outbox, Subscription
-from pipeline.times import LATEST
+from tailwatch.pipeline.basics.times import LATEST
+from tailwatch.pipeline.engine.engine import Engine
+from tailwatch.pipeline.language.programs.compiler import compile_query
+from tailwatch.pipeline.language.syntax.limits import DEFAULT_LIMITS
+from tailwatch.pipeline.log.entries import Definition, Head
+from tailwatch.pipeline.sequencing.sequencer import Draft, SequencerSettings
+from tailwatch.pipeline.subscriptions.subscription import Channel, DeliveryBuffer, Subscription
 from tests.properties.streams import product_grants, record_of
 
 
@@ -46,11 +46,11 @@ class MemoryHost:
         self.state = MemoryState()
         self.subscriptions = {}
         self.deliveries = {definition.name: [] for definition in definitions}
-        self._outbox = Outbox()
-        self.engine = Engine(self._outbox)
+        self._buffer = DeliveryBuffer()
+        self.engine = Engine(self._buffer)
         for definition in definitions:
             program = programs[definition.name] if programs else _compile(definition, limits)
-            subscription = Subscription(Channel(definition, self._outbox), program, self.state)
+            subscription = Subscription(Channel(definition, self._buffer), program, self.state)
             subscription.begin_with_the_log()
             self.engine.add(subscription)
             self.subscriptions[definition.name] = subscription
@@ -58,7 +58,7 @@ class MemoryHost:
 
     def apply(self, entries):
         taken = []
-        while left := [entry for entry in entries if entry.seq > self.engine.position]:
+        while left := [entry for entry in entries if entry.global_seq > self.engine.position]:
             self.engine.apply(left)
             taken += self._take()
         return taken
@@ -70,7 +70,7 @@ class MemoryHost:
         return taken + self._take()
 
     def _take(self):
-        taken = [as_read(delivery) for _, delivery in self._outbox.take()]
+        taken = [as_read(delivery) for _, delivery in self._buffer.take()]
         for delivery in taken:
             self.deliveries[delivery["subscription"]].append(delivery)
         return taken

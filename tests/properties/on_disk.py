@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 import msgspec
 
-from pipeline.language.limits import DEFAULT_LIMITS
-from pipeline.sequencer import Draft, SequencerSettings
-from pipeline.shard import Shard
-from pipeline.times import LATEST
-from tables.batches import Append
-from tables.cached_state import CACHE_ENTRIES, CachedState
-from tables.replica import Replica
-from tables.shard_store import ShardStore
+from tailwatch.pipeline.basics.times import LATEST
+from tailwatch.pipeline.language.syntax.limits import DEFAULT_LIMITS
+from tailwatch.pipeline.sequencing.sequencer import Draft, SequencerSettings
+from tailwatch.pipeline.shards.shard import Shard
+from tailwatch.tables.log.batches import Append
+from tailwatch.tables.log.replica import Replica
+from tailwatch.tables.shards.shard_store import ShardStore
+from tailwatch.tables.state.cached_state import CACHE_ENTRIES, CachedState
 from tests.properties.in_memory import add_to
 
 
@@ -76,7 +76,7 @@ class DiskHost:
 
     def configure(self, definitions):
         draft = Draft(self.replica, SequencerSettings(), wall=max(self.replica.head.clock, 1))
-        draft.configure(definitions, self.replica.definitions, self.replica.head.seq.to_bytes(8))
+        draft.configure(definitions, self.replica.definitions, self.replica.head.global_seq.to_bytes(8))
         self.replica.append(Append.of(draft.batch()))
         for definition in definitions:
             self.deliveries.setdefault(definition.name, [])

@@ -4,7 +4,7 @@ import json
 import re
 from dataclasses import dataclass, field
 
-from pipeline.language.parser import parse
+from tailwatch.pipeline.language.syntax.parser import parse
 from tests.properties import streams
 
 EVENT_SHAPES = ["filter", "top-n", "window", "pattern"]

@@ -2,8 +2,8 @@
 
 import json
 
-from pipeline.access import EVERYTHING, Grants
-from pipeline.decoding.records import PlainRecord
+from tailwatch.pipeline.access.grants import EVERYTHING, Grants
+from tailwatch.pipeline.decoding.records import PlainRecord
 from tests.properties.naive.log import Change
 from tests.properties.naive.values import Time, written
 

@@ -8,12 +8,12 @@ from itertools import accumulate, count
 
 import pytest
 
-from pipeline.cursors import PageMark
-from pipeline.errors import TailwatchError
-from pipeline.feed import Feed, starting_at
-from pipeline.language import plan
-from pipeline.language.compiler import compile_query
-from pipeline.one_off import OneOff
+from tailwatch.pipeline.ad_hoc.cursors import PageMark
+from tailwatch.pipeline.ad_hoc.feed import Feed, starting_at
+from tailwatch.pipeline.ad_hoc.one_off import OneOff
+from tailwatch.pipeline.basics.errors import TailwatchError
+from tailwatch.pipeline.language.programs.compiler import compile_query
+from tailwatch.pipeline.language.syntax import plan
 from tests.properties.examples import examples
 from tests.properties.in_memory import MemoryState, as_read, define
 from tests.properties.naive import shapes
@@ -65,7 +65,7 @@ def append_in_batches(host, rng, stream):
         size = rng.choice([1, 1, 2, 5])
         host.append(stream[done : done + size])
         done = min(done + size, len(stream))
-        yield done, host.replica.head.seq
+        yield done, host.replica.head.global_seq
 
 
 def read_unbroken(host, rng, stream, program, grants):
@@ -97,7 +97,7 @@ def test_a_feed_resumes_from_any_mark_with_exactly_the_rest_or_has_expired(host,
         assert_like_always_run(shape, query, grants, sequence(stream), got, skipped, began)
 
         marks = dict(whole.marks)
-        for floor in (0, *sorted(rng.sample(range(1, log.head.seq + 1), 2))):
+        for floor in (0, *sorted(rng.sample(range(1, log.head.global_seq + 1), 2))):
             log.trim(floor)
             for mark in rng.sample(list(marks), min(len(marks), 12)):
                 context, trimmed = (query, grants, mark, log.floor), log.floor > mark.began
@@ -198,12 +198,12 @@ def test_a_page_after_retention_is_the_same_or_has_expired(host, shape):
         for _ in range(4):
             query, grants = random_one_off(rng, shape), random_grants(rng)
             program = compile_query(query.text, query.parameters, one_off=True)
-            mark = PageMark(0, rng.randint(log.head.seq // 2, log.head.seq))
+            mark = PageMark(0, rng.randint(log.head.global_seq // 2, log.head.global_seq))
             while mark and len(pages) < 20:
                 page = page_of(log, program, grants, mark, 2)
                 pages.append((query, (log, program, grants, mark, 2), page))
                 mark = page.following
-        log.trim(rng.randint(1, log.head.seq))
+        log.trim(rng.randint(1, log.head.global_seq))
         for query, arguments, before in pages:
             if after := unless_expired(page_of, *arguments):
                 assert_same(
@@ -233,7 +233,7 @@ def test_a_deliverys_mark_lasts_as_long_as_its_own_entry(host):
     log, program, grants = host.replica, compile_query("from events"), {"prod": None}
     whole = Reader(log, program, grants, starting_at(log, program, 0, b"")).finish()
     after_first = next(mark for mark, had in whole.marks.items() if had == 1)
-    assert log.trim(log.head.seq - 2)
+    assert log.trim(log.head.global_seq - 2)
     assert Reader(log, program, grants, after_first, 1).finish().deliveries == whole.deliveries[1:]
 
 

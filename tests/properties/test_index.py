@@ -2,9 +2,9 @@
 
 import pytest
 
-from pipeline.engine import Engine
-from pipeline.entries import Event
-from pipeline.index import Index, Unindexed
+from tailwatch.pipeline.engine.engine import Engine
+from tailwatch.pipeline.engine.index import Index, Unindexed
+from tailwatch.pipeline.log.entries import Event
 from tests.properties.examples import examples
 from tests.properties.in_memory import MemoryHost, define, entries_of
 from tests.properties.naive.log import Change
@@ -18,7 +18,7 @@ CONSTANTS = ["0", "1.0", "2", "1e16", "9007199254740993", '"a"', '""', '"1"', "t
 
 @pytest.fixture(autouse=True)
 def _index_at_once(monkeypatch):
-    monkeypatch.setattr("pipeline.index._TRIES_PER_BUILD", 0)
+    monkeypatch.setattr("tailwatch.pipeline.engine.index._TRIES_PER_BUILD", 0)
 
 
 def random_test(rng):

@@ -7,15 +7,15 @@ from itertools import count
 
 import msgspec
 
-from pipeline.access import EVERYTHING, Grants
-from pipeline.commands import decide
-from pipeline.entries import Definition, Event, Revised
-from pipeline.feed import Feed, starting_at
-from pipeline.insights.ledger import Author, Forget, Propose, Transition
-from pipeline.language.compiler import compile_query
-from pipeline.sequencer import Draft, SequencerSettings
-from pipeline.times import LATEST
-from tables.batches import Append, decode_batch
+from tailwatch.pipeline.access.grants import EVERYTHING, Grants
+from tailwatch.pipeline.ad_hoc.feed import Feed, starting_at
+from tailwatch.pipeline.basics.times import LATEST
+from tailwatch.pipeline.language.programs.compiler import compile_query
+from tailwatch.pipeline.log.entries import Definition, Event, Revised
+from tailwatch.pipeline.sequencing.commands import decide
+from tailwatch.pipeline.sequencing.insights import Author, Forget, Propose, Transition
+from tailwatch.pipeline.sequencing.sequencer import Draft, SequencerSettings
+from tailwatch.tables.log.batches import Append, decode_batch
 from tests.properties import streams
 from tests.properties.examples import examples
 from tests.properties.in_memory import MemoryState, add_to
@@ -182,10 +182,10 @@ class Run:
 
     def check_order(self):
         replica = self.host.replica
-        assert replica.head.seq == len(self.model.log)
+        assert replica.head.global_seq == len(self.model.log)
         for seq, expected in enumerate(self.model.log, 1):
             entry = replica.entry(seq)
-            assert entry.seq == seq
+            assert entry.global_seq == seq
             if isinstance(entry, Revised):
                 insight = replica.insights.revision(entry.insight_id, entry.revision).insight
                 assert (_essence(insight), insight["globalSeq"]) == (expected, seq)
@@ -193,7 +193,7 @@ class Run:
                 assert expected == (entry.id if isinstance(entry, Event) else None)
         for name, known in self.model.insights.items():
             assert [
-                each.status for each in replica.insights.history(name, replica.head.seq)
+                each.status for each in replica.insights.history(name, replica.head.global_seq)
             ] == known.statuses
 
     def check_deliveries(self):

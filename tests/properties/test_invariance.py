@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import pytest
 
-from pipeline.entries import Event, Tick
+from tailwatch.pipeline.log.entries import Event, Tick
 from tests.properties.examples import examples
 from tests.properties.in_memory import MemoryHost, define, entries_of
 from tests.properties.naive.log import as_seen, sequence
@@ -75,11 +75,11 @@ def test_a_shard_on_disk_gives_what_an_engine_in_memory_gives(host, pace):
         host.begin(pace)
         host.configure(one_of_each_shape(rng))
         host.catch_up()
-        first = host.replica.head.seq
+        first = host.replica.head.global_seq
         for batch in in_random_batches(rng, stream):
             host.append(batch)
             host.catch_up()
-        entries = [host.replica.entry(seq) for seq in range(first + 1, host.replica.head.seq + 1)]
+        entries = [host.replica.entry(seq) for seq in range(first + 1, host.replica.head.global_seq + 1)]
         for name, definition in host.replica.definitions.items():
             expected = run([definition], [entries])[name]
             assert_same(without_phase(host.deliveries[name]), without_phase(expected), definition)
@@ -95,7 +95,7 @@ def test_hidden_events_could_as_well_be_ticks():
         censored = [
             entry
             if type(entry) is Event and (entry.resource.id, entry.resource.is_session) in ever_seen
-            else Tick(entry.seq, entry.stamp)
+            else Tick(entry.global_seq, entry.stamp)
             for entry in entries
         ]
         replaced += sum(mine != theirs for mine, theirs in zip(entries, censored, strict=True))

@@ -3,7 +3,7 @@
 import pytest
 from msgspec.structs import replace
 
-from pipeline.language.limits import DEFAULT_LIMITS, Limits
+from tailwatch.pipeline.language.syntax.limits import DEFAULT_LIMITS, Limits
 from tests.properties.examples import examples
 from tests.properties.in_memory import define
 from tests.properties.naive import shapes
@@ -172,7 +172,7 @@ def test_when_retention_overtakes_a_shard_it_says_so_and_starts_again(host, pace
         host.append(stream[:read])
         host.catch_up()
         host.append(stream[read:kept])
-        floor = host.replica.head.seq
+        floor = host.replica.head.global_seq
         host.append(stream[kept:])
         assert host.replica.trim(floor)
         host.catch_up()

@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pipeline.ordering import descending_key, order_key
-from pipeline.times import EARLIEST, LATEST
-from pipeline.values import Duration, Timestamp, parse_version
-from tables.state_codec import decode_state, encode_state
+from tailwatch.pipeline.basics.ordering import descending_key, order_key
+from tailwatch.pipeline.basics.times import EARLIEST, LATEST
+from tailwatch.pipeline.basics.values import Duration, Timestamp, parse_version
+from tailwatch.tables.state.state_codec import decode_state, encode_state
 from tests.properties.examples import scaled
 from tests.properties.naive.values import Span, Time, order_keys, read_release, written
 

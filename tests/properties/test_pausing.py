@@ -4,11 +4,11 @@ from functools import partial
 
 import pytest
 
-from pipeline.access import EVERYTHING
-from pipeline.entries import Definition
-from pipeline.sequencer import Draft, SequencerSettings
-from pipeline.times import LATEST
-from tables.batches import Append
+from tailwatch.pipeline.access.grants import EVERYTHING
+from tailwatch.pipeline.basics.times import LATEST
+from tailwatch.pipeline.log.entries import Definition
+from tailwatch.pipeline.sequencing.sequencer import Draft, SequencerSettings
+from tailwatch.tables.log.batches import Append
 from tests.properties import test_joining
 from tests.properties.on_disk import STEADY
 from tests.support.records import change
@@ -26,12 +26,12 @@ from tests.support.records import change
     ids=["late", "mid-log", "new grants"],
 )
 def test_pausing_after_every_delivery_changes_nothing(host, monkeypatch, scenario):
-    monkeypatch.setattr("pipeline.subscription._ROOM", 1)
+    monkeypatch.setattr("tailwatch.pipeline.subscriptions.subscription._ROOM", 1)
     scenario(host, STEADY, 5)
 
 
 def test_long_rankings_are_not_piled_up_in_one_checkpoint(host, monkeypatch):
-    monkeypatch.setattr("pipeline.subscription._ROOM", 80_000)
+    monkeypatch.setattr("tailwatch.pipeline.subscriptions.subscription._ROOM", 80_000)
     query = "from events | sort by globalSeq desc | limit 1000 | project globalSeq"
     host.begin()
     host.configure([Definition("latest", None, query, {}, "earliest", (), EVERYTHING)])

@@ -4,9 +4,9 @@ from contextlib import suppress
 
 import pytest
 
-from pipeline.errors import TailwatchError
-from pipeline.language.parser import parse
-from pipeline.language.printer import print_plan
+from tailwatch.pipeline.basics.errors import TailwatchError
+from tailwatch.pipeline.language.syntax.parser import parse
+from tailwatch.pipeline.language.syntax.printer import print_plan
 from tests.properties.examples import examples
 from tests.properties.queries import SHAPES, random_query
 

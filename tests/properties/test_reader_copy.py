@@ -3,8 +3,8 @@
 import msgspec
 import pytest
 
-from agents.host.delivery_reader import DeliveryReader
-from pipeline.cursors import DeliveryMark
+from tailwatch.agents.host.delivery_reader import DeliveryReader
+from tailwatch.pipeline.ad_hoc.cursors import DeliveryMark
 from tests.properties.examples import examples
 from tests.properties.in_memory import define
 from tests.properties.naive.values import same, sorted_by

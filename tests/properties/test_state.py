@@ -5,12 +5,12 @@ import weakref
 
 import pytest
 
-from pipeline.entries import Tick
-from pipeline.language.bounds import state_bound
-from pipeline.language.limits import Limits
-from pipeline.ordering import prefix_end
-from pipeline.subscription import state_prefix
-from pipeline.times import DAY
+from tailwatch.pipeline.basics.ordering import prefix_end
+from tailwatch.pipeline.basics.times import DAY
+from tailwatch.pipeline.language.programs.bounds import state_bound
+from tailwatch.pipeline.language.syntax.limits import Limits
+from tailwatch.pipeline.log.entries import Tick
+from tailwatch.pipeline.subscriptions.subscription import state_prefix
 from tests.properties.examples import examples
 from tests.properties.in_memory import MemoryHost, define, entries_of
 from tests.properties.naive.log import Change

@@ -2,10 +2,10 @@
 
 import pytest
 
-from agents.http.timed_feed import TimedFeed
-from pipeline.feed import Feed, starting_at
-from pipeline.language.compiler import compile_query
-from pipeline.times import MINUTE, SECOND, format_time
+from tailwatch.api.streams.timed_feed import TimedFeed
+from tailwatch.pipeline.ad_hoc.feed import Feed, starting_at
+from tailwatch.pipeline.basics.times import MINUTE, SECOND, format_time
+from tailwatch.pipeline.language.programs.compiler import compile_query
 from tests.properties.in_memory import MemoryState, define
 from tests.properties.naive.log import Change
 from tests.properties.on_disk import RESTARTING, STEADY
@@ -29,7 +29,7 @@ def at(minutes):
 
 
 def drop_all_but(host, stream):
-    floor = host.replica.head.seq
+    floor = host.replica.head.global_seq
     host.append(stream)
     host.catch_up()
     assert host.replica.trim(floor)
@@ -57,7 +57,7 @@ def test_a_silence_gives_each_of_its_windows_from_where_the_log_begins(host, pac
 
 @pytest.mark.parametrize("kind", [Feed, TimedFeed])
 def test_a_feed_resumes_in_the_middle_of_a_silence_and_begins_with_hidden_events(host, kind, monkeypatch):
-    monkeypatch.setattr("pipeline.subscription._ROOM", 20_000)
+    monkeypatch.setattr("tailwatch.pipeline.subscriptions.subscription._ROOM", 20_000)
     host.begin()
     log, program, grants = host.replica, compile_query(TOO_FEW), product_grants({"prod": None})
     feed = kind(log, MemoryState(), b"f", program, grants, starting_at(log, program, 0, b""))
@@ -95,7 +95,12 @@ def test_for_counts_from_where_the_log_begins_if_that_is_all_that_is_known(host)
     host.configure([define(Query(HELD), start="now")])
     log, program = host.replica, compile_query(HELD)
     feed = Feed(
-        log, MemoryState(), b"f", program, product_grants(None), starting_at(log, program, log.head.seq, b"")
+        log,
+        MemoryState(),
+        b"f",
+        program,
+        product_grants(None),
+        starting_at(log, program, log.head.global_seq, b""),
     )
 
     for minutes, entered in [(29, []), (30, ["old"]), (31, ["old"]), (32, ["old", "new"])]:

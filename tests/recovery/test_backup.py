@@ -6,18 +6,18 @@ from io import BytesIO
 
 import pytest
 
-from agents.config.settings import Settings
-from agents.config.subscriptions import configured_definitions
-from agents.embedded.backup import back_up
-from agents.embedded.host import EmbeddedHost
-from agents.embedded.restore import restore_backup
-from agents.sinks.registry import make_sinks
-from pipeline.errors import TailwatchError
-from pipeline.sequencer import Draft, SequencerSettings
-from pipeline.times import DAY
-from tables.batches import Append
-from tables.formats import StorageError
-from tables.replica import Replica
+from tailwatch.agents.embedded.backup import back_up
+from tailwatch.agents.embedded.host import EmbeddedHost
+from tailwatch.agents.embedded.restore import restore_backup
+from tailwatch.agents.sinks.kinds.registry import make_sinks
+from tailwatch.config.settings import Settings
+from tailwatch.config.subscriptions import configured_definitions
+from tailwatch.pipeline.basics.errors import TailwatchError
+from tailwatch.pipeline.basics.times import DAY
+from tailwatch.pipeline.sequencing.sequencer import Draft, SequencerSettings
+from tailwatch.tables.log.batches import Append
+from tailwatch.tables.log.replica import Replica
+from tailwatch.tables.storage.formats import StorageError
 from tests.security.plot import proposal
 from tests.support.api import asking
 from tests.support.processes import json_lines, tailwatch

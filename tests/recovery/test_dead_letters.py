@@ -3,10 +3,10 @@ import json
 import pytest
 from msgspec.structs import replace
 
-from agents.clock import wall_clock
-from agents.worker.dead_letters import dead_letter
-from pipeline.decoding.records import PlainRecord
-from pipeline.sequencer import Reject
+from tailwatch.agents.worker.dead_letters import dead_letter
+from tailwatch.pipeline.decoding.records import PlainRecord
+from tailwatch.pipeline.sequencing.sequencer import Reject
+from tailwatch.runtime.clock import wall_clock
 from tests.support.processes import json_lines, tailwatch
 from tests.support.records import change, padded
 from tests.support.site import KafkaSite

@@ -3,12 +3,12 @@ from contextlib import closing
 import pytest
 from msgspec.structs import replace
 
-from pipeline.entries import TopicMarks
-from pipeline.replay import Outcome, Replay, Replayer
-from pipeline.sequencer import Draft, SequencerSettings
-from pipeline.times import DAY
-from tables.batches import Append
-from tables.replica import Replica
+from tailwatch.pipeline.basics.times import DAY
+from tailwatch.pipeline.log.entries import TopicMarks
+from tailwatch.pipeline.sequencing.resubmission import Outcome, Resubmission, Resubmitter
+from tailwatch.pipeline.sequencing.sequencer import Draft, SequencerSettings
+from tailwatch.tables.log.batches import Append
+from tailwatch.tables.log.replica import Replica
 from tests.resume.layouts import session_event
 from tests.support.records import change, delete, padded
 
@@ -24,7 +24,9 @@ def replica(tmp_path):
 def replay(replica, *records, wall=START, force=False):
     """The outcomes of those that one batch has room for."""
     draft = Draft(replica, SequencerSettings(), wall)
-    Replayer(draft, replica, SequencerSettings()).decide([Replay("", each, force) for each in records])
+    Resubmitter(draft, replica, SequencerSettings()).decide(
+        [Resubmission("", each, force) for each in records]
+    )
     draft.tick(wall)
     draft.swept = replica.sweepable(draft)
     replica.append(Append.drafted(draft))

@@ -7,7 +7,7 @@ from hashlib import sha256
 
 import cramjam
 
-from pipeline.decoding.records import PlainRecord
+from tailwatch.pipeline.decoding.records import PlainRecord
 
 UUID = "0199a213-81c0-7800-8aa1-bbab2a035a53"
 OTHER = "0199a213-0000-7000-8000-000000000000"

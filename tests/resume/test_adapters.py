@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from agents.config.resume import Resume
-from agents.resume.descriptor import Command, Descriptor
-from agents.resume.native import checked
-from agents.resume.runtimes import ADAPTERS, adapter_for, default_roots
+from tailwatch.config.resume import Resume
+from tailwatch.resume.descriptor import Command, Descriptor
+from tailwatch.resume.native import checked
+from tailwatch.resume.runtimes import ADAPTERS, adapter_for, default_roots
 from tests.resume import layouts
 from tests.resume.layouts import CHAT, CWD, OTHER, SES, SPEECH, UUID
 
@@ -107,9 +107,9 @@ def test_an_id_is_never_a_path_or_an_option(tmp_path, runtime):
 def test_a_search_is_bounded(tmp_path, monkeypatch):
     layouts.codex(tmp_path)
     layouts.claude(tmp_path, padding="x" * 1000)
-    monkeypatch.setattr("agents.resume.root._FILE_BYTES", 500)
+    monkeypatch.setattr("tailwatch.resume.root._FILE_BYTES", 500)
     assert "too large" in reason(look("claude-code", tmp_path))
-    monkeypatch.setattr("agents.resume.root._ENTRIES", 2)
+    monkeypatch.setattr("tailwatch.resume.root._ENTRIES", 2)
     assert "reached its limit" in reason(look("codex", tmp_path))
 
 

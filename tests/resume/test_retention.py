@@ -4,12 +4,12 @@ from contextlib import closing
 
 import pytest
 
-from agents.resume.trace import Trace, session_key
-from pipeline.access import EVERYTHING, NOTHING
-from pipeline.errors import TailwatchError
-from pipeline.sequencer import Draft, SequencerSettings
-from tables.batches import Append
-from tables.replica import Replica
+from tailwatch.pipeline.access.grants import EVERYTHING, NOTHING
+from tailwatch.pipeline.basics.errors import TailwatchError
+from tailwatch.pipeline.sequencing.sequencer import Draft, SequencerSettings
+from tailwatch.resume.trace import Trace, session_key
+from tailwatch.tables.log.batches import Append
+from tailwatch.tables.log.replica import Replica
 from tests.resume.layouts import session_event
 
 
@@ -21,7 +21,7 @@ def test_only_retained_events_are_listed_and_the_resource_outlives_them(tmp_path
             draft.add([session_event("s", f"e{wall}"), session_event("s1", f"other{wall}")])
             replica.append(Append.of(draft.batch(), draft.accepted))
 
-        def listed(position=replica.head.seq, count=9):
+        def listed(position=replica.head.global_seq, count=9):
             return [event.id for event in replica.events_of(key, position, count)]
 
         assert (listed(), listed(3), listed(count=1)) == (["e3", "e2", "e1"], ["e2", "e1"], ["e3"])

@@ -6,8 +6,8 @@ She may read the namespaces `shared`, `read-only` and `sunk`, and see the hosts 
 from dataclasses import dataclass, replace
 from functools import partial
 
-from pipeline.access import EVERYTHING
-from pipeline.insights.ledger import Author, Propose
+from tailwatch.pipeline.access.grants import EVERYTHING
+from tailwatch.pipeline.sequencing.insights import Author, Propose
 from tests.properties import streams
 from tests.properties.naive.log import Change
 

@@ -1,6 +1,6 @@
 """What a principal asks of each route. A probe starts after the first act, and `yield` waits for the next."""
 
-from pipeline.times import format_time
+from tailwatch.pipeline.basics.times import format_time
 from tests.properties.streams import IDS
 from tests.security.plot import HIDDEN_EVENTS, HIDDEN_INSIGHTS, SEEN_INSIGHTS, move, proposal
 

@@ -9,12 +9,12 @@ from types import SimpleNamespace
 
 import aiohttp
 
-from agents import clock
-from agents.config.settings import Settings
-from agents.embedded.host import EmbeddedHost
-from agents.http.server import Server
-from agents.http.table import ROUTES
-from agents.sinks.registry import make_sinks
+from tailwatch.agents.embedded.host import EmbeddedHost
+from tailwatch.agents.sinks.kinds.registry import make_sinks
+from tailwatch.api.server import Server
+from tailwatch.api.table import ROUTES
+from tailwatch.config.settings import Settings
+from tailwatch.runtime import clock
 from tests.api.conftest import KEYRING
 from tests.properties import streams
 from tests.properties.naive.log import Change
@@ -35,16 +35,18 @@ _wall = SimpleNamespace(now=0)
 def take_control(monkeypatch):
     real = clock.wall_clock
     for name, module in list(sys.modules.items()):
-        if name.startswith("agents.") and getattr(module, "wall_clock", None) is real:
+        if name.startswith("tailwatch.") and getattr(module, "wall_clock", None) is real:
             monkeypatch.setattr(module, "wall_clock", lambda: _wall.now)
-    monkeypatch.setattr("agents.http.routes.subscribe.os", SimpleNamespace(urandom=bytes))
-    monkeypatch.setattr("agents.http.routes.subscriptions.uuid4", lambda: SimpleNamespace(hex="nonce"))
-    monkeypatch.setattr("agents.host.writer.os", SimpleNamespace(urandom=bytes))  # insight ids use its key
+    monkeypatch.setattr("tailwatch.api.routes.subscribe.os", SimpleNamespace(urandom=bytes))
+    monkeypatch.setattr("tailwatch.api.routes.subscriptions.uuid4", lambda: SimpleNamespace(hex="nonce"))
+    monkeypatch.setattr(
+        "tailwatch.agents.host.writer.os", SimpleNamespace(urandom=bytes)
+    )  # insight ids use its key
     monkeypatch.setattr("os.fsync", lambda _: None)
     # Where a share of the work ends depends on hidden events, so there must be many such ends.
-    monkeypatch.setattr("tables.replica._SNAPSHOT_PAGE", 3)
-    monkeypatch.setattr("tables.replica._READ_ENTRIES", 16)
-    monkeypatch.setattr("tables.insights.STEP_WORK", 200)  # a few revisions
+    monkeypatch.setattr("tailwatch.tables.log.replica._SNAPSHOT_PAGE", 3)
+    monkeypatch.setattr("tailwatch.tables.log.replica._READ_ENTRIES", 16)
+    monkeypatch.setattr("tailwatch.tables.log.insights.STEP_WORK", 200)  # a few revisions
 
 
 class World:

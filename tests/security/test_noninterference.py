@@ -9,18 +9,18 @@ from itertools import zip_longest
 
 import pytest
 
-from agents.http.past_events import past_events
-from agents.http.routes import context, insights, query
-from agents.http.table import ROUTES
-from agents.sinks.insight import InsightSink
-from pipeline.access import Grants
-from pipeline.insights.ledger import Ledger
-from pipeline.insights.revisions import Revision
-from pipeline.one_off import OneOff
-from pipeline.sequencer import Draft
-from pipeline.shard import Shard
-from pipeline.subscription import Channel, Subscription, as_seen_by
-from tables.inventory import InventoryTables
+from tailwatch.agents.sinks.kinds.insight import InsightSink
+from tailwatch.api.handling.past_events import past_events
+from tailwatch.api.routes import context, insights, query
+from tailwatch.api.table import ROUTES
+from tailwatch.pipeline.access.grants import Grants
+from tailwatch.pipeline.ad_hoc.one_off import OneOff
+from tailwatch.pipeline.log.revisions import Revision
+from tailwatch.pipeline.sequencing.insights import InsightEditor
+from tailwatch.pipeline.sequencing.sequencer import Draft
+from tailwatch.pipeline.shards.shard import Shard
+from tailwatch.pipeline.subscriptions.subscription import Channel, Subscription, as_seen_by
+from tailwatch.tables.log.inventory import InventoryTables
 from tests.properties import streams
 from tests.properties.examples import examples
 from tests.properties.naive.log import Change
@@ -31,7 +31,11 @@ EXAMPLES = 4
 MUTATIONS = {
     "previous": (as_seen_by, "replace(event, previous=None)", "event"),
     "type": (Grants.allow, "types is None or resource_type in types", "True"),
-    "globalSeq": (Channel.emit, "outbox.seq if definition.grants.everything else None", "outbox.seq"),
+    "globalSeq": (
+        Channel.emit,
+        "buffer.global_seq if definition.grants.everything else None",
+        "buffer.global_seq",
+    ),
     "query-snapshot": (OneOff._resources, "self._grants", "Grants(everything=True)"),
     "view-snapshot": (
         Subscription.load,
@@ -46,20 +50,20 @@ ONE_QUERY = worlds.OF_INSIGHTS[:1]
 INSIGHT_MUTATIONS = {
     "namespace": (Grants.covers, "other.namespaces <= self.namespaces", "True"),
     "evidence-type": (Grants.covers, "types is None or not types <= held", "not held"),
-    "dependency": (Ledger._propose, "*(parent.needs for parent in parents), ", ""),
-    "cited-event": (Ledger._only_event, "(event_id, grants)", "(event_id, Grants(everything=True))"),
+    "dependency": (InsightEditor._propose, "*(parent.needs for parent in parents), ", ""),
+    "cited-event": (InsightEditor._only_event, "(event_id, grants)", "(event_id, Grants(everything=True))"),
     "twin": (
-        Ledger._only_event,
+        InsightEditor._only_event,
         "in found)",
         "in self._log.events_named(event_id, Grants(everything=True)))",
     ),
     "hidden-rival": (
-        Ledger._refuse_rival,
+        InsightEditor._refuse_rival,
         "self._visible(old.corrected_by, reviewer)",
         "self._history(old.corrected_by)[-1]",
     ),
-    "hidden-original": (Ledger._awaiting, "self._visible(name, reviewer)", "self._history(name)[-1]"),
-    "cited-insight": (Ledger._visible, " and author.grants.covers(history[-1].needs)", ""),
+    "hidden-original": (InsightEditor._awaiting, "self._visible(name, reviewer)", "self._history(name)[-1]"),
+    "cited-insight": (InsightEditor._visible, " and author.grants.covers(history[-1].needs)", ""),
     "history": (insights._read, " or not call.grants.covers(revisions[-1].needs)", ""),
     "context": (context.context, "call.grants.covers(each.needs) and ", ""),
     "from-insights": (Revision.as_seen_by, "grants.covers(self.needs)", "True"),
@@ -145,7 +149,7 @@ def test_it_notices_when_a_check_is_removed(name, tmp_path, monkeypatch):
     if name == "view-snapshot":  # the snapshot would keep hidden resources from ever reaching the check
         _mutate(monkeypatch, Shard._step_loading, "start, grants)", "start, Grants(everything=True))")
     # The index by audience would keep most hidden insights from ever reaching the checks.
-    monkeypatch.setattr("tables.insights.InsightTable._audiences", lambda *_: iter([[b""]]))
+    monkeypatch.setattr("tailwatch.tables.log.insights.InsightTable._audiences", lambda *_: iter([[b""]]))
     assert first_leak(tmp_path, ONE_QUERY if name in INSIGHT_MUTATIONS else None)
 
 

@@ -20,7 +20,7 @@ from schemathesis.specs.openapi.checks import (
     status_code_conformance,
 )
 
-from agents.http.table import ROUTES
+from tailwatch.api.table import ROUTES
 from tests.api.conftest import KEYRING
 from tests.properties import streams
 from tests.properties.examples import examples, scaled

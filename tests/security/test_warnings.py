@@ -6,8 +6,8 @@ import textwrap
 
 import pytest
 
-from pipeline.log_cautions import LogInspection
-from pipeline.times import HOUR
+from tailwatch.pipeline.ad_hoc.log_warnings import LogInspection
+from tailwatch.pipeline.basics.times import HOUR
 from tests.properties import streams
 from tests.properties.naive.log import Change
 from tests.security import stage, worlds
@@ -57,8 +57,8 @@ def in_world(folder, steps, ask):
 
 @pytest.fixture
 def _small_limits(monkeypatch):
-    monkeypatch.setattr("pipeline.log_cautions._ROWS_AT_ONCE", 4)
-    monkeypatch.setattr("pipeline.log_cautions._ROWS_TO_CONFIRM", 12)
+    monkeypatch.setattr("tailwatch.pipeline.ad_hoc.log_warnings._ROWS_AT_ONCE", 4)
+    monkeypatch.setattr("tailwatch.pipeline.ad_hoc.log_warnings._ROWS_TO_CONFIRM", 12)
 
 
 @pytest.mark.usefixtures("_small_limits")

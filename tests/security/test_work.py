@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import pytest
 
-from tables import inventory
-from tables.batch_cache import BatchCache
-from tables.database import Table
-from tables.packing import Packed
+from tailwatch.tables.log import inventory
+from tailwatch.tables.log.batch_cache import BatchCache
+from tailwatch.tables.log.packing import Packed
+from tailwatch.tables.storage.database import Table
 from tests.properties import streams
 from tests.properties.naive.log import Change
 from tests.security import stage, worlds

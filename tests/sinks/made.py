@@ -2,13 +2,13 @@
 
 import json
 
-from agents.clock import wall_clock
-from agents.config.sinks import AppriseSinkSettings
-from agents.sinks.notification import AppriseSink
-from agents.sinks.wording import describe
-from pipeline.alerts import Alerting
-from pipeline.deliveries import decode_delivery
-from tables.sink_ledger import Outgoing
+from tailwatch.agents.sinks.kinds.notification import AppriseSink
+from tailwatch.agents.sinks.text.wording import describe
+from tailwatch.config.sinks import AppriseSinkSettings
+from tailwatch.pipeline.log.alerts import Alerting
+from tailwatch.pipeline.output.deliveries import decode_delivery
+from tailwatch.runtime.clock import wall_clock
+from tailwatch.tables.shards.sink_ledger import Outgoing
 
 
 def outgoing(kind, row, identity=None, at=None, **asked):

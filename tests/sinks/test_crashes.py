@@ -6,15 +6,15 @@ from contextlib import suppress
 
 import pytest
 
-from agents.clock import wall_clock
-from agents.config.settings import Settings
-from agents.config.sinks import SinkSettings
-from agents.config.subscriptions import configured_definitions
-from agents.embedded.host import EmbeddedHost
-from agents.host.shard_runner import ShardRunner
-from agents.sinks.base import Sink, SinkError, UnacceptableError
-from pipeline.commands import Pause
-from pipeline.deliveries import decode_delivery
+from tailwatch.agents.embedded.host import EmbeddedHost
+from tailwatch.agents.host.shard_runner import ShardRunner
+from tailwatch.agents.sinks.base import Sink, SinkError, UnacceptableError
+from tailwatch.config.settings import Settings
+from tailwatch.config.sinks import SinkSettings
+from tailwatch.config.subscriptions import configured_definitions
+from tailwatch.pipeline.output.deliveries import decode_delivery
+from tailwatch.pipeline.sequencing.commands import Pause
+from tailwatch.runtime.clock import wall_clock
 from tests.sinks.rules import FAILED, failed, ready
 
 
@@ -55,7 +55,7 @@ def test_a_sink_ends_up_knowing_what_fires(tmp_path, monkeypatch, seed):
     settings, chance = Settings.read(tmp_path / "tailwatch.toml"), random.Random(seed)
     failing, told = set(), set()
     for module in ("upkeep", "pump"):
-        monkeypatch.setattr(f"agents.sinks.{module}.PERIOD_SECONDS", 0.005)
+        monkeypatch.setattr(f"tailwatch.agents.sinks.dispatch.{module}.PERIOD_SECONDS", 0.005)
 
     async def crash(*_):
         raise CrashError

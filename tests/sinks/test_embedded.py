@@ -5,14 +5,14 @@ import json
 
 import pytest
 
-from agents.config.settings import Settings
-from agents.config.sinks import SinkSettings
-from agents.config.subscriptions import configured_definitions
-from agents.embedded.host import EmbeddedHost
-from agents.sinks.base import Sink
-from agents.sinks.registry import make_sinks
-from pipeline.times import MINUTE
-from tables.formats import StorageError
+from tailwatch.agents.embedded.host import EmbeddedHost
+from tailwatch.agents.sinks.base import Sink
+from tailwatch.agents.sinks.kinds.registry import make_sinks
+from tailwatch.config.settings import Settings
+from tailwatch.config.sinks import SinkSettings
+from tailwatch.config.subscriptions import configured_definitions
+from tailwatch.pipeline.basics.times import MINUTE
+from tailwatch.tables.storage.formats import StorageError
 from tests.support.processes import json_lines
 from tests.support.records import change
 
@@ -89,7 +89,7 @@ def test_what_a_sink_is_owed_outlives_a_restart(host, monkeypatch):
         await until(lambda: healthy.ids)
 
     with monkeypatch.context() as impatient:
-        impatient.setattr("agents.host.shard_runner._DRAIN_SECONDS", 0)
+        impatient.setattr("tailwatch.agents.host.shard_runner._DRAIN_SECONDS", 0)
         host(IDS, scenario, {"a": failing, "b": healthy})
     failing.down = False
     host(IDS, ingesting(change("y")), {"a": failing, "b": healthy})

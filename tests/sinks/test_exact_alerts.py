@@ -7,13 +7,13 @@ from datetime import datetime
 import pytest
 from standardwebhooks import Webhook
 
-from agents.clock import wall_clock
-from agents.config.alerts import AlertSettings
-from agents.config.sinks import AlertmanagerSinkSettings, WebhookSinkSettings
-from agents.sinks import webhook
-from agents.sinks.alertmanager import AlertmanagerSink
-from agents.sinks.wording import without_content
-from pipeline.times import HOUR, MINUTE
+from tailwatch.agents.sinks.kinds import webhook
+from tailwatch.agents.sinks.kinds.alertmanager import AlertmanagerSink
+from tailwatch.agents.sinks.text.wording import without_content
+from tailwatch.config.alerts import AlertSettings
+from tailwatch.config.sinks import AlertmanagerSinkSettings, WebhookSinkSettings
+from tailwatch.pipeline.basics.times import HOUR, MINUTE
+from tailwatch.runtime.clock import wall_clock
 from tests.sinks.made import outgoing
 from tests.sinks.rules import FAILED, failed, rule
 from tests.support.processes import eventually

@@ -5,9 +5,9 @@ from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
 
-from agents.config.sinks import FileSinkSettings
-from agents.sinks.file import FileSink
-from tables.sink_ledger import Outgoing
+from tailwatch.agents.sinks.kinds.file import FileSink
+from tailwatch.config.sinks import FileSinkSettings
+from tailwatch.tables.shards.sink_ledger import Outgoing
 from tests.sinks.rules import IDS, rule
 from tests.support.records import change
 

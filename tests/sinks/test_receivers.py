@@ -10,7 +10,7 @@ from apprise.plugins import pagerduty, slack
 from cloudevents.v1.http import from_http
 from standardwebhooks import Webhook
 
-from agents.sinks.base import SinkError
+from tailwatch.agents.sinks.base import SinkError
 from tests.api.conftest import site_maker
 from tests.sinks.made import apprise, outgoing
 from tests.sinks.rules import FAILED, IDS, failed, ready, rule

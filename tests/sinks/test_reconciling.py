@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from agents.clock import wall_clock
+from tailwatch.runtime.clock import wall_clock
 from tests.sinks.rules import FAILED, failed, ready, rule
 from tests.support.processes import tailwatch
 from tests.support.records import change

@@ -9,11 +9,11 @@ from itertools import pairwise
 import pytest
 import trustme
 
-from agents.clock import wall_clock
-from agents.config.endpoints import EndpointSettings
-from agents.sinks.base import SinkError
-from agents.sinks.endpoint import Endpoint, failure_of
-from agents.sinks.retries import Retries
+from tailwatch.agents.sinks.base import SinkError
+from tailwatch.agents.sinks.dispatch.retries import Retries
+from tailwatch.agents.sinks.kinds.endpoint import Endpoint, failure_of
+from tailwatch.config.endpoints import EndpointSettings
+from tailwatch.runtime.clock import wall_clock
 from tests.monitoring.scraping import exposition
 from tests.sinks.rules import FAILED, IDS, failed, ready, rule
 from tests.support.processes import json_lines, tailwatch

@@ -10,7 +10,7 @@ import pytest
 import requests
 from apprise import URLBase
 
-from agents.sinks.base import DownError, RefusedForGoodError, SinkError, UnansweredError
+from tailwatch.agents.sinks.base import DownError, RefusedForGoodError, SinkError, UnansweredError
 from tests.sinks.made import apprise, outgoing
 from tests.sinks.rules import FAILED, failed, rule
 from tests.support.receivers import MailServer, PagerDuty

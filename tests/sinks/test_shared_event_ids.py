@@ -3,8 +3,8 @@
 import pytest
 from msgspec.structs import replace
 
-from agents.clock import wall_clock
-from pipeline.times import format_time
+from tailwatch.pipeline.basics.times import format_time
+from tailwatch.runtime.clock import wall_clock
 from tests.resume.layouts import session_event
 from tests.sinks.test_insight_sink import SETTINGS
 from tests.support.records import change

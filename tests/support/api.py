@@ -6,7 +6,7 @@ from http.client import HTTPConnection, HTTPSConnection
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from agents.files.dump import dump_line
+from tailwatch.files.dump import dump_line
 from tests.support.processes import PATIENCE_SECONDS
 
 

@@ -2,7 +2,7 @@
 
 from uuid import uuid4
 
-from agents.client import Client
+from tailwatch.client import Client
 from tests.support.records import change
 
 _PROD = 'grants = [{ workspace = "prod" }]\n'

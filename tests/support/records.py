@@ -3,9 +3,9 @@
 import json
 from uuid import uuid4
 
-from agents.clock import wall_clock
-from pipeline.decoding.records import PlainRecord
-from pipeline.times import format_time
+from tailwatch.pipeline.basics.times import format_time
+from tailwatch.pipeline.decoding.records import PlainRecord
+from tailwatch.runtime.clock import wall_clock
 
 
 def wrap(payload):

@@ -4,7 +4,7 @@ import re
 from hashlib import sha256
 from uuid import uuid4
 
-from agents.clock import wall_clock
+from tailwatch.runtime.clock import wall_clock
 from tests.support.api import Api, asking
 from tests.support.processes import Service, json_lines
 from tests.support.records import change, event_id

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from tables.database import Table
+from tailwatch.tables.storage.database import Table
 
 
 def counting(monkeypatch, scanned):

@@ -2,8 +2,8 @@ from contextlib import closing
 
 import pytest
 
-from tables.replica import Replica
-from tables.shard_store import ShardStore
+from tailwatch.tables.log.replica import Replica
+from tailwatch.tables.shards.shard_store import ShardStore
 
 
 @pytest.fixture

@@ -1,5 +1,5 @@
-from pipeline.sequencer import Draft, SequencerSettings
-from tables.batches import Append
+from tailwatch.pipeline.sequencing.sequencer import Draft, SequencerSettings
+from tailwatch.tables.log.batches import Append
 
 
 def append(replica, *records):

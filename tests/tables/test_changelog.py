@@ -2,8 +2,8 @@ from random import Random
 
 import pytest
 
-from tables.changelog import Changelog
-from tables.frames import FRAME_BYTES
+from tailwatch.tables.storage.changelog import Changelog
+from tailwatch.tables.storage.frames import FRAME_BYTES
 
 
 class Copy:
@@ -87,7 +87,7 @@ def test_a_reader_may_not_stop_within_an_item():
 
 
 def test_a_reader_ends_with_the_table_wherever_compaction_overtakes_it(monkeypatch):
-    monkeypatch.setattr("tables.changelog.FRAME_BYTES", 16)
+    monkeypatch.setattr("tailwatch.tables.storage.changelog.FRAME_BYTES", 16)
     for seed in range(500):
         random, writer, records = Random(seed), Copy(), []
         for _ in range(8):

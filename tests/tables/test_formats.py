@@ -3,12 +3,12 @@ from random import Random
 
 import pytest
 
-from agents.config.settings import Settings
-from pipeline.errors import TailwatchError
-from tables.changelog import Changelog
-from tables.database import Database
-from tables.formats import FORMAT, StorageError
-from tables.frames import FRAME_BYTES, Joiner, frames
+from tailwatch.config.settings import Settings
+from tailwatch.pipeline.basics.errors import TailwatchError
+from tailwatch.tables.storage.changelog import Changelog
+from tailwatch.tables.storage.database import Database
+from tailwatch.tables.storage.formats import FORMAT, StorageError
+from tailwatch.tables.storage.frames import FRAME_BYTES, Joiner, frames
 
 NEWER = f"has format {FORMAT + 1}, but this release reads only up to {FORMAT}; run a newer Tailwatch"
 
@@ -39,14 +39,14 @@ def test_a_newer_changelog_record_is_refused(store):
 
 def test_a_newer_directory_is_refused_and_left_as_it_is(tmp_path, monkeypatch):
     with monkeypatch.context() as newer:
-        newer.setattr("tables.database.FORMAT", FORMAT + 1)
+        newer.setattr("tailwatch.tables.storage.database.FORMAT", FORMAT + 1)
         with closing(Database(tmp_path, ["added"], "process")) as database:
             database.write({"added": [(b"k", b"v")]})
 
     with pytest.raises(StorageError, match=NEWER):
         Database(tmp_path, ["state"], "process")
 
-    monkeypatch.setattr("tables.formats.FORMAT", FORMAT + 1)
+    monkeypatch.setattr("tailwatch.tables.storage.formats.FORMAT", FORMAT + 1)
     with closing(Database(tmp_path, ["added"], "process")) as database:
         assert database["added"].get(b"k") == b"v"
 
@@ -58,7 +58,7 @@ def test_a_directory_in_use_is_refused(tmp_path):
 
 def test_an_older_directory_keeps_its_format_until_it_is_written(tmp_path, monkeypatch):
     with monkeypatch.context() as older:
-        older.setattr("tables.database.FORMAT", FORMAT - 1)
+        older.setattr("tailwatch.tables.storage.database.FORMAT", FORMAT - 1)
         Database(tmp_path, ["state"], "process").close()
 
     for expected in (FORMAT - 1, FORMAT):

@@ -2,12 +2,12 @@ from contextlib import closing
 
 import pytest
 
-from agents.config.settings import Settings
-from agents.host.memory import adopt_budget
-from pipeline.errors import TailwatchError
-from tables.cached_state import CachedState
-from tables.database import Database
-from tables.memory import MIB, Budget, budget, set_budget
+from tailwatch.agents.host.memory import adopt_budget
+from tailwatch.config.settings import Settings
+from tailwatch.pipeline.basics.errors import TailwatchError
+from tailwatch.tables.state.cached_state import CachedState
+from tailwatch.tables.storage.database import Database
+from tailwatch.tables.storage.memory import MIB, Budget, budget, set_budget
 
 
 @pytest.fixture(autouse=True)

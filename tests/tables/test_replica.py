@@ -4,12 +4,12 @@ from random import Random
 
 import pytest
 
-from pipeline.access import EVERYTHING, Grants
-from pipeline.entries import Resource
-from pipeline.sequencer import id_hash
-from pipeline.subscription import as_seen_by
-from tables.event_ids import blocks_between
-from tables.replica import Replica
+from tailwatch.pipeline.access.grants import EVERYTHING, Grants
+from tailwatch.pipeline.log.entries import Resource
+from tailwatch.pipeline.sequencing.sequencer import id_hash
+from tailwatch.pipeline.subscriptions.subscription import as_seen_by
+from tailwatch.tables.log.event_ids import blocks_between
+from tailwatch.tables.log.replica import Replica
 from tests.support.records import change, delete
 from tests.tables.logs import append
 
@@ -42,7 +42,7 @@ def state_at(replica, position):
 
 @pytest.mark.parametrize("page", [1, 1000])
 def test_a_snapshot_is_the_state_at_its_position_in_order(replica, monkeypatch, page):
-    monkeypatch.setattr("tables.replica._SNAPSHOT_PAGE", page)
+    monkeypatch.setattr("tailwatch.tables.log.replica._SNAPSHOT_PAGE", page)
     fill(replica)
 
     assert [state_at(replica, position) for position in range(7)] == [list(each.items()) for each in STATES]
@@ -72,7 +72,7 @@ def test_trim_drops_whole_batches(replica, position, floor):
     assert not replica.trim(position)
 
     assert replica.floor == replica.position_at(0) == floor
-    assert [entry.seq for entry in replica.read(floor)] == list(range(floor + 1, 7))
+    assert [entry.global_seq for entry in replica.read(floor)] == list(range(floor + 1, 7))
     assert [dict(state_at(replica, position)) for position in range(floor, 7)] == STATES[floor:]
 
 
@@ -112,7 +112,7 @@ def test_all_of_it_outlives_a_restart(tmp_path):
     with closing(Replica(tmp_path, "process")) as replica:
         assert (replica.head, replica.floor, replica.read(3)) == before
         append(replica, change("a", time=60, id="6"))
-        assert replica.head.seq == 6
+        assert replica.head.global_seq == 6
 
 
 def test_a_search_finds_just_the_allowed_events_through_moves_trims_and_restarts(replica):
@@ -123,14 +123,16 @@ def test_a_search_finds_just_the_allowed_events_through_moves_trims_and_restarts
         moved = change(name, workspace=workspace, kind=kind, time=time)
         append(replica, rng.choice([moved, change(name, workspace=None, time=time), delete(name, time=time)]))
         if rng.random() < 0.3:
-            replica.trim(replica.head.seq - rng.randrange(6))
+            replica.trim(replica.head.global_seq - rng.randrange(6))
         if rng.random() < 0.1:
             replica.reload()
 
         retained = reversed(replica.read(replica.floor))
-        allowed = [each.seq for each in retained if as_seen_by(grants, each) and each.resource.id == "x"]
-        assert replica.seqs_of([Resource("x").key()], replica.head.seq, 99, grants) == allowed
+        allowed = [
+            each.global_seq for each in retained if as_seen_by(grants, each) and each.resource.id == "x"
+        ]
+        assert replica.seqs_of([Resource("x").key()], replica.head.global_seq, 99, grants) == allowed
 
     append(replica, delete("x", time=300), delete("y", time=300))
-    replica.trim(replica.head.seq)
+    replica.trim(replica.head.global_seq)
     assert not any(replica.database["places"].scan(b""))

@@ -1,12 +1,12 @@
 import json
 
-from pipeline.access import EVERYTHING
-from pipeline.entries import Definition
-from pipeline.language.limits import DEFAULT_LIMITS
-from pipeline.sequencer import Draft, SequencerSettings
-from pipeline.shard import Shard
-from pipeline.subscription import Channel, Outbox
-from tables.batches import Append
+from tailwatch.pipeline.access.grants import EVERYTHING
+from tailwatch.pipeline.language.syntax.limits import DEFAULT_LIMITS
+from tailwatch.pipeline.log.entries import Definition
+from tailwatch.pipeline.sequencing.sequencer import Draft, SequencerSettings
+from tailwatch.pipeline.shards.shard import Shard
+from tailwatch.pipeline.subscriptions.subscription import Channel, DeliveryBuffer
+from tailwatch.tables.log.batches import Append
 from tests.support.records import change
 from tests.tables.logs import append
 
@@ -14,7 +14,9 @@ ONE = "1" * 24
 
 
 def channel(incarnation=ONE):
-    made = Channel(Definition("name", None, "", {}, "now", ("a", "b"), EVERYTHING, incarnation), Outbox())
+    made = Channel(
+        Definition("name", None, "", {}, "now", ("a", "b"), EVERYTHING, incarnation), DeliveryBuffer()
+    )
     made.origins = []
     return made
 
@@ -101,7 +103,7 @@ def test_a_shard_that_retention_has_overtaken_says_so_and_goes_on(replica, store
 
     append(replica, change("lost", time=20))
     append(replica, change("kept", time=30))
-    replica.trim(replica.head.seq - 1)
+    replica.trim(replica.head.global_seq - 1)
     assert catch_up() == [(2, "gap"), (3, "kept")]
 
     append(replica, change("new", time=40))

@@ -3,8 +3,8 @@
 from itertools import islice
 from typing import NamedTuple
 
-from pipeline.decoding.decoder import decode
-from pipeline.entries import Resource
+from tailwatch.pipeline.decoding.decoder import decode
+from tailwatch.pipeline.log.entries import Resource
 
 START = 1_780_000_000_000
 

@@ -5,9 +5,9 @@ from itertools import islice, pairwise
 
 import pytest
 
-from agents.traffic.generator import WORKSPACE_PARENTS, Traffic
-from pipeline.decoding.decoder import decode
-from pipeline.decoding.records import UnreadableError
+from tailwatch.pipeline.decoding.decoder import decode
+from tailwatch.pipeline.decoding.records import UnreadableError
+from tailwatch.tools.traffic.generator import WORKSPACE_PARENTS, Traffic
 from tests.traffic.history import START, changed, replay
 
 

@@ -5,8 +5,8 @@ from itertools import pairwise
 
 import pytest
 
-from agents.traffic.generator import Traffic
-from pipeline.times import DAY, HOUR, MINUTE
+from tailwatch.pipeline.basics.times import DAY, HOUR, MINUTE
+from tailwatch.tools.traffic.generator import Traffic
 from tests.traffic.history import START, changed, replay
 
 

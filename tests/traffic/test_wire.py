@@ -5,8 +5,8 @@ from uuid import UUID
 
 import pytest
 
-from agents.traffic.generator import Traffic
-from pipeline.decoding.decoder import decode
+from tailwatch.pipeline.decoding.decoder import decode
+from tailwatch.tools.traffic.generator import Traffic
 from tests.traffic.history import START
 
 SCALARS = {"string": str, "boolean": bool, "int32": int}

@@ -4,8 +4,8 @@ import json
 
 from msgspec.structs import replace
 
-from pipeline.decoding.records import PlainRecord
-from pipeline.times import SECOND, format_time
+from tailwatch.pipeline.basics.times import SECOND, format_time
+from tailwatch.pipeline.decoding.records import PlainRecord
 from tests.support.records import wrap
 
 

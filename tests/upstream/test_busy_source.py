@@ -5,10 +5,10 @@ from contextlib import closing
 
 import pytest
 
-from agents.clock import wall_clock
-from agents.config.settings import Settings
-from agents.embedded.host import EmbeddedHost
-from pipeline.times import SECOND
+from tailwatch.agents.embedded.host import EmbeddedHost
+from tailwatch.config.settings import Settings
+from tailwatch.pipeline.basics.times import SECOND
+from tailwatch.runtime.clock import wall_clock
 from tests.support.processes import tailwatch
 from tests.support.records import change
 from tests.support.site import KafkaSite, Site
@@ -86,7 +86,7 @@ def test_serve_waits_through_a_restore_and_a_restart(tmp_path, receiver, monkeyp
         settings = Settings.load(site.config).model_copy(update={"data_dir": tmp_path / "var-0"})
         host = EmbeddedHost(settings, {})
         with monkeypatch.context() as patch:
-            patch.setattr("agents.host.writer.wall_clock", lambda: now)
+            patch.setattr("tailwatch.agents.host.writer.wall_clock", lambda: now)
             now = records[0].timestamp
             async with host.running([]):
                 for record in records:

@@ -4,9 +4,9 @@ from contextlib import closing
 
 import pytest
 
-from agents.worker.busy_sources import BusyReader
-from pipeline.times import SECOND
-from tables.scratch import Scratch
+from tailwatch.agents.worker.busy_sources import BusyReader
+from tailwatch.pipeline.basics.times import SECOND
+from tailwatch.tables.state.scratch import Scratch
 from tests.support.records import change
 from tests.support.topics import Topics
 from tests.upstream.test_paced_sources import Timeline

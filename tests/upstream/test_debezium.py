@@ -6,8 +6,8 @@ from uuid import uuid4
 
 import pytest
 
-from agents.clock import wall_clock
-from pipeline.times import SECOND
+from tailwatch.pipeline.basics.times import SECOND
+from tailwatch.runtime.clock import wall_clock
 from tests.support.processes import eventually
 from tests.support.topics import Topics
 from tests.upstream.connect import Connect

@@ -7,17 +7,17 @@ import pytest
 from aiokafka import TopicPartition
 from pydantic import ValidationError
 
-from agents.clock import wall_clock
-from agents.config.kafka import Kafka
-from agents.kafka.clients import consumer
-from agents.kafka.lineage import lineages
-from agents.worker.paced_sources import PacedReader
-from agents.worker.resuming import Resumption
-from pipeline.decoding.records import PlainRecord
-from pipeline.entries import Event
-from pipeline.sequencer import Draft, SequencerSettings
-from pipeline.times import HOUR, SECOND
-from tables.scratch import Scratch
+from tailwatch.agents.kafka.clients import consumer
+from tailwatch.agents.kafka.lineage import lineages
+from tailwatch.agents.worker.paced_sources import PacedReader
+from tailwatch.agents.worker.resuming import Resumption
+from tailwatch.config.kafka import Kafka
+from tailwatch.pipeline.basics.times import HOUR, SECOND
+from tailwatch.pipeline.decoding.records import PlainRecord
+from tailwatch.pipeline.log.entries import Event
+from tailwatch.pipeline.sequencing.sequencer import Draft, SequencerSettings
+from tailwatch.runtime.clock import wall_clock
+from tailwatch.tables.state.scratch import Scratch
 from tests.support.records import change, delete, padded, wrap
 from tests.support.topics import Topics
 from tests.upstream.records import heartbeats, sent, session_event

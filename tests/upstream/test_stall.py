@@ -6,8 +6,8 @@ from uuid import uuid4
 
 import pytest
 
-from agents.clock import wall_clock
-from pipeline.times import MINUTE, SECOND
+from tailwatch.pipeline.basics.times import MINUTE, SECOND
+from tailwatch.runtime.clock import wall_clock
 from tests.monitoring.scraping import scrape
 from tests.support.api import Api
 from tests.support.processes import tailwatch

@@ -3,8 +3,8 @@
 import json
 from uuid import uuid4
 
-from agents.files.dump import dump_line
-from pipeline.times import format_time
+from tailwatch.files.dump import dump_line
+from tailwatch.pipeline.basics.times import format_time
 from tests.support.processes import Service, json_lines, tailwatch
 
 POLICY = """

@@ -6,9 +6,9 @@ from itertools import islice
 import pytest
 from cloudevents.core.bindings.kafka import KafkaMessage, from_structured_event
 
-from agents.clock import wall_clock
-from agents.traffic.generator import Traffic
-from pipeline.times import HOUR
+from tailwatch.pipeline.basics.times import HOUR
+from tailwatch.runtime.clock import wall_clock
+from tailwatch.tools.traffic.generator import Traffic
 from tests.support.processes import json_lines
 from tests.support.records import change, delete
 from tests.worker.deployment import EVERY_SHAPE, POLICY, by_subscription

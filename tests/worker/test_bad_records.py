@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from pipeline.decoding.records import MAX_RECORD_BYTES
+from tailwatch.pipeline.decoding.records import MAX_RECORD_BYTES
 from tests.monitoring.scraping import scrape
 from tests.support.records import change, delete, padded
 from tests.worker.deployment import IDS

@@ -9,22 +9,22 @@ import pytest
 from aiokafka import TopicPartition
 from aiokafka.record.memory_records import MemoryRecords
 
-from agents.clock import wall_clock
-from agents.config.kafka import Kafka
-from agents.config.settings import Settings
-from agents.host.node import Node
-from agents.kafka.admin import Admin
-from agents.kafka.clients import consumer, offsets, read_range
-from agents.worker.follower import Follower
-from agents.worker.log_writer import KafkaLogWriter
-from agents.worker.topics import Topics as WorkerTopics
-from agents.worker.transactions import fence
-from pipeline.access import Grants
-from pipeline.decoding.records import PlainRecord
-from pipeline.insights.revisions import Revision
-from pipeline.sequencer import Draft, SequencerSettings
-from pipeline.times import DAY
-from tables.formats import FORMAT
+from tailwatch.agents.host.node import Node
+from tailwatch.agents.kafka.admin import Admin
+from tailwatch.agents.kafka.clients import consumer, offsets, read_range
+from tailwatch.agents.worker.follower import Follower
+from tailwatch.agents.worker.log_writer import KafkaLogWriter
+from tailwatch.agents.worker.topics import Topics as WorkerTopics
+from tailwatch.agents.worker.transactions import fence
+from tailwatch.config.kafka import Kafka
+from tailwatch.config.settings import Settings
+from tailwatch.pipeline.access.grants import Grants
+from tailwatch.pipeline.basics.times import DAY
+from tailwatch.pipeline.decoding.records import PlainRecord
+from tailwatch.pipeline.log.revisions import Revision
+from tailwatch.pipeline.sequencing.sequencer import Draft, SequencerSettings
+from tailwatch.runtime.clock import wall_clock
+from tailwatch.tables.storage.formats import FORMAT
 from tests.support.broker import LocalKafka
 from tests.support.insight_site import RIGHTS, client_of, new_event, proposal
 from tests.support.processes import eventually

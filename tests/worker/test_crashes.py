@@ -7,9 +7,9 @@ from itertools import islice
 import pytest
 from aiokafka import AIOKafkaProducer
 
-from agents.clock import wall_clock
-from agents.traffic.generator import Traffic
-from pipeline.times import HOUR
+from tailwatch.pipeline.basics.times import HOUR
+from tailwatch.runtime.clock import wall_clock
+from tailwatch.tools.traffic.generator import Traffic
 from tests.support.processes import json_lines
 from tests.support.records import change
 from tests.worker.deployment import EVERY_SHAPE, IDS, by_subscription

@@ -2,10 +2,10 @@ import asyncio
 
 import pytest
 
-from agents.config.settings import Settings
-from agents.host.node import Node
-from agents.worker.log_writer import KafkaLogWriter
-from agents.worker.topics import Topics
+from tailwatch.agents.host.node import Node
+from tailwatch.agents.worker.log_writer import KafkaLogWriter
+from tailwatch.agents.worker.topics import Topics
+from tailwatch.config.settings import Settings
 
 
 class Unanswered:
@@ -30,6 +30,6 @@ def test_nothing_more_is_committed_after_a_commit_whose_fate_is_unknown(tmp_path
                 async with writer.drafting() as draft:
                     draft.tick(1)
         await node.close()
-        return node.replica.head.seq
+        return node.replica.head.global_seq
 
     assert (asyncio.run(tick_twice()), transactions.commits) == (0, 1)

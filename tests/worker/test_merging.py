@@ -2,11 +2,11 @@
 
 from random import Random
 
-from agents.config.kafka import Kafka
-from agents.worker.busy_sources import BusyReader
-from agents.worker.sources import Queue
-from pipeline.decoding.records import PlainRecord
-from pipeline.times import LATEST
+from tailwatch.agents.worker.busy_sources import BusyReader
+from tailwatch.agents.worker.sources import Queue
+from tailwatch.config.kafka import Kafka
+from tailwatch.pipeline.basics.times import LATEST
+from tailwatch.pipeline.decoding.records import PlainRecord
 
 
 def head_by_head(partitions, unfinished):

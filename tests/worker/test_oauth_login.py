@@ -6,7 +6,7 @@ from urllib.parse import parse_qs
 import pytest
 from pydantic import ValidationError
 
-from agents.config.kafka import Sasl
+from tailwatch.config.kafka import Sasl
 from tests.support.broker import LocalKafka
 from tests.support.kafka.local import QUICK_TO_START
 from tests.support.oidc import CLIENT_ID, CLIENT_SECRET, Issuer

@@ -9,17 +9,17 @@ import msgspec
 import pytest
 from aiokafka import AIOKafkaProducer
 
-from agents.clock import wall_clock
-from agents.config.settings import Settings
-from agents.host.node import Node
-from agents.worker import topics as worker_topics
-from agents.worker.shard_copy import ShardCopy, copier
-from agents.worker.standby import Standby
-from agents.worker.transactions import fence
-from tables.changelog import Changelog
-from tables.frames import FRAME_BYTES, frames
-from tables.memory import budget, set_budget
-from tables.shard_store import Run, ShardStore
+from tailwatch.agents.host.node import Node
+from tailwatch.agents.worker import topics as worker_topics
+from tailwatch.agents.worker.shard_copy import ShardCopy, copier
+from tailwatch.agents.worker.standby import Standby
+from tailwatch.agents.worker.transactions import fence
+from tailwatch.config.settings import Settings
+from tailwatch.runtime.clock import wall_clock
+from tailwatch.tables.shards.shard_store import Run, ShardStore
+from tailwatch.tables.storage.changelog import Changelog
+from tailwatch.tables.storage.frames import FRAME_BYTES, frames
+from tailwatch.tables.storage.memory import budget, set_budget
 from tests.support.processes import PATIENCE_SECONDS
 from tests.support.topics import Topics
 

@@ -7,14 +7,14 @@ import pytest
 from aiokafka import TopicPartition
 from msgspec.structs import replace
 
-from agents.clock import wall_clock
-from agents.config.kafka import Kafka
-from agents.kafka.clients import consumer
-from agents.kafka.lineage import lineages
-from agents.worker.resuming import Resumption
-from pipeline.decoding.records import PlainRecord
-from pipeline.entries import Head, TopicMarks
-from pipeline.sequencer import Draft, SequencerSettings
+from tailwatch.agents.kafka.clients import consumer
+from tailwatch.agents.kafka.lineage import lineages
+from tailwatch.agents.worker.resuming import Resumption
+from tailwatch.config.kafka import Kafka
+from tailwatch.pipeline.decoding.records import PlainRecord
+from tailwatch.pipeline.log.entries import Head, TopicMarks
+from tailwatch.pipeline.sequencing.sequencer import Draft, SequencerSettings
+from tailwatch.runtime.clock import wall_clock
 from tests.properties.in_memory import EmptyInventory
 from tests.support.records import change, wrap
 from tests.support.site import KafkaSite

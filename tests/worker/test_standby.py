@@ -7,8 +7,8 @@ from itertools import count
 
 import pytest
 
-from agents.clock import wall_clock
-from pipeline.shard import shard_of
+from tailwatch.pipeline.shards.shard import shard_of
+from tailwatch.runtime.clock import wall_clock
 from tests.support.records import change, delete
 from tests.worker.deployment import by_subscription
 

@@ -9,9 +9,9 @@ from http.client import HTTPException
 from itertools import count
 from typing import NamedTuple
 
-from agents.config.settings import Settings
-from pipeline.entries import owned_key
-from pipeline.shard import shard_of
+from tailwatch.config.settings import Settings
+from tailwatch.pipeline.log.entries import owned_key
+from tailwatch.pipeline.shards.shard import shard_of
 from tests.benchmarks.checking import BenchmarkError
 from tests.benchmarks.isolation.stage import record
 from tests.support.api import asking

@@ -12,11 +12,11 @@ from uuid import uuid4
 
 from msgspec.json import encode
 
-from agents.clock import wall_clock
-from agents.config.settings import Settings
-from agents.files.dump import dump_line
-from pipeline.decoding.records import PlainRecord
-from pipeline.times import format_time
+from tailwatch.config.settings import Settings
+from tailwatch.files.dump import dump_line
+from tailwatch.pipeline.basics.times import format_time
+from tailwatch.pipeline.decoding.records import PlainRecord
+from tailwatch.runtime.clock import wall_clock
 from tests.benchmarks.checking import BenchmarkError
 from tests.benchmarks.installation import disk_bytes
 from tests.support.api import Api

@@ -4,12 +4,12 @@ import sys
 from itertools import islice
 from pathlib import Path
 
-from agents.cli.service import run_until_stopped
-from agents.config.settings import Settings
-from agents.config.subscriptions import configured_definitions
-from agents.embedded.host import EmbeddedHost
-from agents.files.sources import Source
-from agents.sinks.registry import make_sinks
+from tailwatch.agents.embedded.host import EmbeddedHost
+from tailwatch.agents.sinks.kinds.registry import make_sinks
+from tailwatch.cli.support.service import run_until_stopped
+from tailwatch.config.settings import Settings
+from tailwatch.config.subscriptions import configured_definitions
+from tailwatch.files.sources import Source
 
 _RECORDS_AT_ONCE = 1000
 

@@ -2,8 +2,8 @@
 
 from importlib.metadata import entry_points
 
-from pipeline.engine import Engine
-from pipeline.index import Unindexed
+from tailwatch.pipeline.engine.engine import Engine
+from tailwatch.pipeline.engine.index import Unindexed
 
 if __name__ == "__main__":
     Engine.index_type = Unindexed

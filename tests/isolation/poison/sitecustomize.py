@@ -10,10 +10,10 @@ import signal
 import sys
 import time
 
-from pipeline.member import Member
-from pipeline.sieve import Sieve
-from pipeline.subscription import Channel, Subscription
-from tables import cached_state
+from tailwatch.pipeline.engine.sieve import Sieve
+from tailwatch.pipeline.shards.member import Member
+from tailwatch.pipeline.subscriptions.subscription import Channel, Subscription
+from tailwatch.tables.state import cached_state
 
 WHERE, HOW = os.environ["PLANT"].split(":")
 resource.setrlimit(resource.RLIMIT_CORE, (0, 0))

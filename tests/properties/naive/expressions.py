@@ -6,7 +6,7 @@ import re
 from fractions import Fraction
 from math import ceil
 
-from pipeline.language import plan
+from tailwatch.pipeline.language.syntax import plan
 from tests.properties.naive.values import (
     Span,
     Time,

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from functools import reduce
 
-from pipeline.language import plan
+from tailwatch.pipeline.language.syntax import plan
 from tests.properties.naive.expressions import aggregate, evaluate, holds
 from tests.properties.naive.values import as_key, same, sorted_by, written
 

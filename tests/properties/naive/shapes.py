@@ -7,7 +7,7 @@ the log's length for a window that is still open at the end.
 import math
 from typing import NamedTuple
 
-from pipeline.language import plan
+from tailwatch.pipeline.language.syntax import plan
 from tests.properties.naive.expressions import evaluate, holds
 from tests.properties.naive.log import as_seen, may_see
 from tests.properties.naive.rows import Row, Stages, milliseconds

@@ -7,8 +7,8 @@ import time
 from contextlib import suppress
 from random import Random
 
-from agents.clock import wall_clock
-from pipeline.times import format_time
+from tailwatch.pipeline.basics.times import format_time
+from tailwatch.runtime.clock import wall_clock
 from tests.support.api import Api
 from tests.support.processes import json_lines
 from tests.support.receivers import HttpReceiver

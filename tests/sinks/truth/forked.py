@@ -9,16 +9,23 @@ import sys
 from contextlib import suppress
 from typing import NamedTuple
 
-from agents.cli.main import main
-from agents.embedded import host
-from agents.host import reloading
-from agents.sinks import gate, parking, pump, reconciler, upkeep
-from pipeline.entries import Definition
+from tailwatch.agents.embedded import host
+from tailwatch.agents.host import reloading
+from tailwatch.agents.sinks.dispatch import gate, parking, pump, reconciler, upkeep
+from tailwatch.cli.main import main
+from tailwatch.pipeline.log.entries import Definition
 from tests.support.processes import PATIENCE_SECONDS, Service, environment
 from tests.support.site import Site
 
 _FORKS = multiprocessing.get_context("forkserver")
-_FORKS.set_forkserver_preload([__name__, "agents.cli.serve", "agents.cli.host_flags", "agents.sinks.webhook"])
+_FORKS.set_forkserver_preload(
+    [
+        __name__,
+        "tailwatch.cli.commands.serve",
+        "tailwatch.cli.flags.hosts",
+        "tailwatch.agents.sinks.kinds.webhook",
+    ]
+)
 
 
 class Plant(NamedTuple):

@@ -6,8 +6,8 @@ import shutil
 import time
 from uuid import uuid4
 
-from agents.embedded.backup import back_up
-from agents.embedded.restore import restore_backup
+from tailwatch.agents.embedded.backup import back_up
+from tailwatch.agents.embedded.restore import restore_backup
 from tests.sinks.truth.audience import OUTAGES, TIMEOUT_SECONDS, AlertmanagerFront, FileReader, Listener
 from tests.sinks.truth.world import LONGEST_HOLD, SHAPES, Rule, State, World
 from tests.support.api import asking

@@ -1,0 +1,1 @@
+"""Carry deliveries from a shard to its sinks, in order and at least once."""

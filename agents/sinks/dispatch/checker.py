@@ -1,0 +1,47 @@
+"""Check what is on its way to a sink against its principal's grants as they are now."""
+
+from typing import TYPE_CHECKING
+
+from msgspec import Raw
+from msgspec.structs import replace
+
+from tailwatch.agents.sinks.text.wording import without_content
+from tailwatch.pipeline.access.grants import EVERYTHING, Grants
+from tailwatch.pipeline.subscriptions.recheck import is_visible, rewritten
+from tailwatch.tables.shards.sink_ledger import Outgoing
+
+if TYPE_CHECKING:
+    from tailwatch.agents.host.shard_runner import ShardRunner
+
+
+class Checker:
+    def __init__(self, runner: "ShardRunner", grants: Grants | None) -> None:
+        """Without grants it checks nothing, which suits only what is queued, and so checked later."""
+        self._runner, self._grants = runner, grants or EVERYTHING
+        self.digest = self._grants.digest()
+
+    def covers(self, digest: bytes) -> bool:
+        """Whether all that was made under the grants with this digest is still allowed."""
+        return self._runner.store.wider_grants(digest, self._grants) is None
+
+    def shows(self, outgoing: Outgoing) -> bool:
+        """Whether the principal may see its row."""
+        made_under = self._runner.store.wider_grants(outgoing.grants, self._grants)
+        return is_visible(outgoing.shown, made_under, self._grants, self._runner.insights)
+
+    def allowed(self, outgoing: Outgoing) -> Outgoing | None:
+        """What may be sent of it. The end of an alert always may, if only by its key, and so may a notice."""
+        outgoing = self._runner.forgetter.blanked(outgoing)
+        if self.covers(outgoing.grants):
+            return outgoing
+        if self.shows(outgoing):
+            return self.without_causes(outgoing)
+        return without_content(outgoing) if outgoing.kind in ("leave", "notice") else None
+
+    def without_causes(self, outgoing: Outgoing) -> Outgoing:
+        """An event behind a row that is still visible may itself no longer be."""
+        if self.covers(outgoing.grants):
+            return outgoing
+        delivery = Raw(rewritten(bytes(outgoing.delivery), outgoing.kind, self._grants))
+        alert = outgoing.alert and replace(outgoing.alert, event_ids=[])
+        return replace(outgoing, delivery=delivery, alert=alert, causes=())

@@ -1,0 +1,84 @@
+"""Turn a burst of messages into one digest, for the services that people read.
+
+A start, an edit or a seed can fire thousands of alerts that no single event caused. Those are gathered until
+no more come. If they are few, they are then sent as they are. A pager tracks each alert by its key, so it
+gets every one, at once.
+"""
+
+from collections.abc import Sequence
+from hashlib import blake2b
+
+import msgspec
+from msgspec import Raw
+from msgspec.structs import replace
+
+from tailwatch.agents.sinks.base import Sink
+from tailwatch.agents.sinks.dispatch.checker import Checker
+from tailwatch.agents.sinks.text.messages import one_line, urgency
+from tailwatch.pipeline.log.alerts import DEFAULT_SEVERITY
+from tailwatch.pipeline.output.deliveries import Delivery, decode_delivery
+from tailwatch.pipeline.output.templates import shortened
+from tailwatch.tables.shards.sink_ledger import Burst, Edit, Ledger, Outgoing, Route
+
+MOST_SENT_SINGLY = 20
+_LINE = 200
+
+
+class Gathering:
+    """One route's burst, for the length of a batch."""
+
+    def __init__(self, sink: Sink, route: Route, ledger: Ledger, edit: Edit) -> None:
+        self._sink, self._route, self._ledger, self._edit = sink, route, ledger, edit
+        self._burst = ledger.bursts.get(route) or Burst()
+        self._has_changed = False
+
+    def take(self, outgoing: Outgoing, is_burst: bool) -> Sequence[Outgoing]:
+        """What to send now."""
+        burst = self._burst
+        if is_burst and self._sink.has_chats and outgoing.alert:
+            self._has_changed = True
+            burst.counts[outgoing.alert.status] = burst.counts.get(outgoing.alert.status, 0) + 1
+            if len(burst.first) < MOST_SENT_SINGLY:
+                burst.first.append(replace(outgoing, audience="chats"))
+            return [replace(outgoing, audience="pagers")] if self._sink.has_pagers else ()
+        if 0 < burst.size <= MOST_SENT_SINGLY:  # so that an alert's end cannot overtake its beginning
+            self._burst, self._has_changed = Burst(), True
+            return [*burst.first, outgoing]
+        return [outgoing]
+
+    def close(self) -> None:
+        if self._has_changed:
+            self._edit.put(self._ledger.bursts, self._route, b"", self._burst if self._burst.size else None)
+
+
+def messages_of(burst: Burst, checker: Checker) -> Sequence[Outgoing]:
+    """What to send for a burst that is over."""
+    if burst.size <= MOST_SENT_SINGLY:
+        return burst.first
+    shown = [each.alert for kept in burst.first if (each := checker.allowed(kept)) and each.alert]
+    first = burst.first[0]
+    assert first.alert is not None
+    words = {"firing": "firing", "resolved": "resolved", "event": "other"}
+    counts = ", ".join(
+        f"{burst.counts[status]:,} {word}" for status, word in words.items() if status in burst.counts
+    )
+    lines = [f"[{alert.status.upper()}] {shortened(one_line(alert.summary), _LINE)}" for alert in shown]
+    description = "\n".join([*lines, f"and {burst.size - len(lines):,} more"])
+    identity = blake2b(decode_delivery(first.delivery).delivery_id.encode(), digest_size=16, person=b"digest")
+    summary = f"{first.subscription}: {burst.size:,} alerts ({counts})"
+    notice = Delivery(identity.hexdigest(), first.seq, None, "live", "notice", code="digest", message=summary)
+    runbooks = {alert.runbook for alert in shown}
+    alert = replace(
+        first.alert,
+        key=identity.hexdigest(),
+        status="event",
+        summary=summary,
+        description=description,
+        severity=max((alert.severity for alert in shown), key=urgency, default=DEFAULT_SEVERITY),
+        runbook=runbooks.pop() if len(runbooks) == 1 else None,
+        labels={},
+        event_ids=[],
+        held_back=0,
+    )
+    delivery = Raw(msgspec.json.encode(notice))
+    return [replace(first, kind="notice", delivery=delivery, grants=checker.digest, shown=None, alert=alert)]

@@ -1,0 +1,340 @@
+"""Decide what a sink is told of each delivery, given what it has been told before.
+
+For each row of a view, the ledger keeps the latest delivery and whether the sink knows that it is firing. A
+sink is told only of a difference from that. So an alert that an edited rule delivers again stays the same
+alert, and the end of one that the sink never heard of is not sent. An alert that cannot be sent yet, for a
+pause, a throttle or narrower grants, waits in the ledger in its latest state.
+
+The decisions rest on what is stored with the deliveries and never on the time of sending. So after a crash
+they come out the same, and an alert that was sent just before it is still known to have been. The exception
+is to withhold a change, since grants may widen again. That decision is stored before anything later is sent.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import msgspec
+from msgspec import Raw, Struct
+from msgspec.structs import replace
+
+from tailwatch.agents.sinks.base import Sink
+from tailwatch.agents.sinks.dispatch.checker import Checker
+from tailwatch.agents.sinks.dispatch.digests import Gathering
+from tailwatch.agents.sinks.text.wording import alert_key, describe, resolved, without_content
+from tailwatch.pipeline.basics.ordering import int_key
+from tailwatch.pipeline.basics.values import same_json
+from tailwatch.pipeline.log.alerts import Alerting, Throttle
+from tailwatch.pipeline.output.deliveries import VIEW_KINDS, Delivery, decode_delivery, has_stopped
+from tailwatch.pipeline.subscriptions.recheck import withheld_notice
+from tailwatch.tables.shards.shard_store import Run
+from tailwatch.tables.shards.sink_ledger import Edit, Lane, Ledger, OpenAlert, Outgoing, Reason, Route
+
+_STATEFUL_KINDS = (*VIEW_KINDS, "ranking")
+
+
+class _Keyed(Struct, gc=False):
+    key: Raw
+
+
+_decode_key = msgspec.json.Decoder(_Keyed).decode
+
+
+class Terms(NamedTuple):
+    """What a delivery is decided under."""
+
+    asked: Alerting | None
+    paused: bool
+    now: int
+    fires_unknown: bool = True
+    """Whether a row that the sink does not know of is news. One in a snapshot may not be."""
+    repeats_known: bool = False
+    """Whether to send even what the sink is thought to know."""
+
+
+class Gate:
+    """Of one route, for one batch. What it decides goes into the edit when it is closed."""
+
+    def __init__(self, sink: Sink, route: Route, ledger: Ledger, edit: Edit, checker: Checker) -> None:
+        self.lane = ledger.lanes.get(route) or Lane()
+        self.held_back = 0
+        self.has_withheld = False
+        """Whether it has kept back a change to an alert that wider grants would let through."""
+        self.checker = checker
+        self._sink, self._route, self._ledger, self._edit = sink, route, ledger, edit
+        self._unchanged = replace(self.lane)
+        self._keys: dict[bytes, bytes] = {}
+        """The alerts' keys, by their rows' keys as JSON."""
+        self._burst = Gathering(sink, route, ledger, edit)
+
+    def close(self) -> None:
+        self._burst.close()
+        if self.lane != self._unchanged:
+            self._edit.put(self._ledger.lanes, self._route, b"", None if self.lane == Lane() else self.lane)
+
+    def ask_to_reconcile(self, reason: Reason, subscription_key: str) -> None:
+        self._edit.put(self._ledger.requests, self._route, reason.encode(), subscription_key)
+
+    def passes_over(self, run: Run) -> bool:
+        """An edited subscription replays the past again. The sink is told only where that leads."""
+        is_repeat = run.repeats_past and (run.kinds[0] in VIEW_KINDS or not self._sink.is_stream)
+        if is_repeat:
+            self.ask_to_reconcile("skipped", run.key)
+        return is_repeat
+
+    def admit(self, run: Run, outgoing: Sequence[Outgoing], maybe_sent: int) -> Sequence[Outgoing]:
+        """The deliveries up to the seq `maybe_sent` may have reached the sink before, with no word of it."""
+        sink, is_covered = self._sink, self.checker.covers(run.grants)
+        if not sink.settings.late:
+            outgoing = [each for each in outgoing if each.kind != "late"]
+        fires_unknown = not run.is_snapshot or sink.takes_snapshot(run.alert)
+        terms = Terms(run.alert, run.paused, run.written_at, fires_unknown)
+        if run.kinds[0] == "notice":
+            return [notice for each in outgoing if (notice := self._notice(each, terms))]
+        if is_covered and not self._is_worded(terms):
+            if run.kinds[0] in ("row", "late"):
+                return outgoing
+            if run.kinds[0] in VIEW_KINDS and fires_unknown:
+                return self._pass_on(outgoing, terms)
+        told: list[Outgoing] = []
+        withheld: Outgoing | None = None
+        for each in outgoing:
+            if not (is_covered or each.kind == "leave" or self.checker.shows(each)):
+                self._withhold(withheld := each, terms, each.seq <= maybe_sent)
+            elif sent := self.offer(each, terms):
+                told += [*self._say_withheld(withheld), *sent]
+                withheld = None
+        return [*told, *self._say_withheld(withheld)]
+
+    def offer(self, outgoing: Outgoing, terms: Terms, is_listed: bool = False) -> Sequence[Outgoing]:
+        """What to send for a delivery that its principal may see, or for any `leave`."""
+        delivery = self._word(outgoing, terms)
+        if outgoing.kind not in _STATEFUL_KINDS:
+            told = self._event(outgoing, delivery, terms)
+        else:
+            key = alert_key(self._route.lineage, delivery)
+            known = self._known(key)
+            if not is_listed and _is_superseded(outgoing, known):
+                return ()
+            decide = self._leave if outgoing.kind == "leave" else self._firing
+            told = decide(key, known, _as_it_fired(outgoing, known), delivery, terms)
+        is_unprompted = outgoing.kind in _STATEFUL_KINDS and not outgoing.causes
+        return self._send(told, is_burst=is_unprompted or delivery.phase == "replay") if told else ()
+
+    def adopt(self, outgoing: Outgoing) -> None:
+        """Note a row as one that the sink has been told of."""
+        key = alert_key(self._route.lineage, decode_delivery(outgoing.delivery))
+        self._keep(key, self._known(key), _as_told(outgoing))
+
+    def release(
+        self, key: str, known: OpenAlert, asked: Alerting | None, now: int
+    ) -> Sequence[Outgoing] | None:
+        """An alert that was held back. None if the throttle does not yet let it through."""
+        if not self._take_slot(asked, now):
+            return None
+        if self.lane.held_back and known.latest.seq >= self.lane.held_from:
+            self.lane.held_back -= 1
+        self._keep(key, known, _as_told(known.latest))
+        return self._send(self._counting_held(known.latest), is_burst=not known.latest.causes)
+
+    def end(self, key: str, known: OpenAlert, reason: str, now: int) -> Sequence[Outgoing]:
+        """Resolve an alert that the view no longer holds, though no `leave` has said so."""
+        self._keep(key, known, None)
+        is_open = known.told and known.latest.kind != "ranking"
+        return self._send(resolved(known.latest, reason, now), is_burst=True) if is_open else ()
+
+    def take_back(self, outgoing: Outgoing, may_have_arrived: bool) -> None:
+        """It was queued, and so noted as told, but its principal may no longer see it."""
+        key = alert_key(self._route.lineage, decode_delivery(outgoing.delivery))
+        known = self._known(key)
+        if known and known.told and known.latest.seq == outgoing.seq:
+            self._wait(key, known, known.latest, may_have_arrived or outgoing.kind != "enter")
+        if outgoing.kind in _STATEFUL_KINDS:
+            self.has_withheld = True
+            self.ask_to_reconcile("changed", outgoing.key)
+
+    def is_throttled(self, asked: Alerting | None, now: int) -> bool:
+        # A time that lies ahead comes from a clock that has since been set back.
+        sent_at = self.lane.sent_at = [min(time, now) for time in self.lane.sent_at]
+        return any(
+            len(sent_at) >= each.messages and now - sent_at[-each.messages] < each.per
+            for each in self._throttles(asked)
+        )
+
+    def _pass_on(self, outgoing: Sequence[Outgoing], terms: Terms) -> Sequence[Outgoing]:
+        """The short way for a plain stream: a change that follows from what the sink knows is only noted."""
+        edit, alerts, route, keys = self._edit, self._ledger.alerts, self._route, self._keys
+        told: list[Outgoing] = []
+        for each in outgoing:
+            written = bytes(_decode_key(each.delivery).key)
+            if (key := keys.get(written)) is None:
+                key = keys[written] = alert_key(route.lineage, decode_delivery(each.delivery)).encode()
+            known = edit.get(alerts, route, key)
+            is_current = known and known.told and not known.waiting_from and not _is_superseded(each, known)
+            follows = known is None if each.kind == "enter" else is_current
+            if follows and (each.kind != "leave" or self.checker.shows(each)):
+                edit.put(alerts, route, key, None if each.kind == "leave" else OpenAlert(each, True))
+                told.append(each)
+            else:
+                told += self.offer(each, terms)
+        return told
+
+    def _is_worded(self, terms: Terms) -> bool:
+        """A stream gets an alert with each delivery only if somebody has asked for one."""
+        settings = self._sink.settings
+        is_asked = terms.asked or terms.paused or settings.throttle or settings.labels or self.lane.held_back
+        return bool(is_asked or not self._sink.is_stream)
+
+    def _word(self, outgoing: Outgoing, terms: Terms) -> Delivery:
+        delivery = decode_delivery(outgoing.delivery)
+        if self._is_worded(terms) and not delivery.partial:
+            outgoing.alert = describe(outgoing, delivery, terms.asked, self._sink.settings.labels)
+        return delivery
+
+    def _notice(self, outgoing: Outgoing, terms: Terms) -> Outgoing | None:
+        """Only that a rule has stopped is worth waking someone for."""
+        notice = decode_delivery(outgoing.delivery)
+        if has_stopped(notice.code):
+            self.ask_to_reconcile("ended", outgoing.key)
+            self._word(outgoing, terms)
+            return self.checker.allowed(self._counting_held(outgoing))
+        if notice.code == "gap":
+            self.ask_to_reconcile("skipped", outgoing.key)
+        return self.checker.allowed(outgoing) if self._sink.is_stream else None
+
+    def _event(self, outgoing: Outgoing, delivery: Delivery, terms: Terms) -> Outgoing | None:
+        if delivery.partial:
+            return outgoing if self._sink.takes_partial_rows else None
+        if terms.paused or not self._take_slot(terms.asked, terms.now):
+            return self._hold(outgoing)
+        return self._counting_held(outgoing)
+
+    def _firing(
+        self, key: str, known: OpenAlert | None, outgoing: Outgoing, delivery: Delivery, terms: Terms
+    ) -> Outgoing | None:
+        sink, told = self._sink, bool(known and known.told)
+        if known is None and not terms.fires_unknown:
+            return None
+        if known is None and outgoing.kind == "update" and sink.is_for_people:
+            if not sink.takes_snapshot(terms.asked):  # a change to what was left unsaid is no news either
+                return None
+        elif known and told and not terms.repeats_known:
+            is_same = outgoing.kind == "enter" and not known.waiting_from and _has_row(known, delivery)
+            if is_same or not sink.takes_updates:
+                self._keep(key, known, OpenAlert(outgoing, told))
+                return None
+            if outgoing.kind == "enter":
+                delivery.kind = "update"
+                outgoing = replace(outgoing, kind="update", delivery=Raw(msgspec.json.encode(delivery)))
+        if terms.paused or not self._take_slot(terms.asked, terms.now):
+            self._wait(key, known, outgoing, told)
+            return self._hold(outgoing)
+        self._keep(key, known, _as_told(outgoing))
+        return self._counting_held(outgoing)
+
+    def _leave(
+        self, key: str, known: OpenAlert | None, outgoing: Outgoing, delivery: Delivery, _: Terms
+    ) -> Outgoing | None:
+        """It repeats the last row, so it says only what the principal can see or the sink was told."""
+        self._keep(key, known, None)
+        is_visible = self.checker.shows(outgoing)
+        if known is None:
+            self.has_withheld |= self._sink.is_stream and not is_visible
+            return self._counting_held(outgoing) if self._sink.is_stream and is_visible else None
+        if not known.told:
+            return self._hold(outgoing) if is_visible else None
+        was_sent = self._sink.takes_updates and not known.waiting_from and _has_row(known, delivery)
+        return self._counting_held(outgoing if is_visible or was_sent else without_content(outgoing))
+
+    def _withhold(self, outgoing: Outgoing, terms: Terms, may_have_arrived: bool) -> None:
+        """A view's row waits until the view has said what it is under the new grants."""
+        if outgoing.kind not in _STATEFUL_KINDS:
+            return
+        self.has_withheld = True
+        self.ask_to_reconcile("changed", outgoing.key)
+        key = alert_key(self._route.lineage, self._word(outgoing, terms))
+        known = self._known(key)
+        if (known is None and not terms.fires_unknown) or _is_superseded(outgoing, known):
+            return
+        told = bool(known and known.told)
+        # A sink that must hear of each alert again and again lets it lapse by itself.
+        if may_have_arrived and not told and self._sink.resend is None:
+            told, outgoing.alert = (
+                True,
+                outgoing.alert and replace(outgoing.alert, labels={}, severity="warning"),
+            )
+        self._wait(key, known, _as_it_fired(outgoing, known), told)
+
+    def _say_withheld(self, last: Outgoing | None) -> Sequence[Outgoing]:
+        if last is None or not self._sink.is_stream:
+            return ()
+        notice = Raw(withheld_notice(bytes(last.delivery)))
+        return [replace(last, kind="notice", delivery=notice, alert=None, shown=None, causes=())]
+
+    def _send(self, outgoing: Outgoing, is_burst: bool) -> Sequence[Outgoing]:
+        return self._burst.take(self.checker.without_causes(outgoing), is_burst)
+
+    def _known(self, key: str) -> OpenAlert | None:
+        return self._edit.get(self._ledger.alerts, self._route, key.encode())
+
+    def _wait(self, key: str, known: OpenAlert | None, latest: Outgoing, told: bool) -> None:
+        turn = known and known.waiting_from
+        if not turn:
+            turn = self.lane.last_turn = max(self.lane.last_turn, latest.seq) + 1
+        self._keep(key, known, OpenAlert(latest, told, turn))
+
+    def _keep(self, key: str, before: OpenAlert | None, after: OpenAlert | None) -> None:
+        edit, ledger, route = self._edit, self._ledger, self._route
+        if before or after:
+            edit.put(ledger.alerts, route, key.encode(), after)
+        if before and before.waiting_from:
+            edit.put(ledger.waiting, route, int_key(before.waiting_from), None)
+        if after and after.waiting_from:
+            edit.put(ledger.waiting, route, int_key(after.waiting_from), key)
+
+    def _hold(self, outgoing: Outgoing) -> Outgoing | None:
+        self.lane.held_from = self.lane.held_from or outgoing.seq
+        self.lane.held_back += 1
+        self.held_back += 1
+        return None
+
+    def _counting_held(self, outgoing: Outgoing) -> Outgoing:
+        count, self.lane.held_back, self.lane.held_from = self.lane.held_back, 0, 0
+        if count and outgoing.alert:
+            return replace(outgoing, alert=replace(outgoing.alert, held_back=count))
+        return outgoing
+
+    def _throttles(self, asked: Alerting | None) -> list[Throttle]:
+        own = self._sink.settings.throttle
+        return [each for each in (own and own.throttle(), asked and asked.throttle) if each]
+
+    def _take_slot(self, asked: Alerting | None, now: int) -> bool:
+        if not (self.lane.sent_at or self._sink.settings.throttle or (asked and asked.throttle)):
+            return True
+        if self.is_throttled(asked, now):
+            return False
+        most = max((each.messages for each in self._throttles(asked)), default=0)
+        self.lane.sent_at = [*self.lane.sent_at, now][-most:] if most else []
+        return True
+
+
+def _as_told(outgoing: Outgoing) -> OpenAlert | None:
+    """A ranking has no end, so there is nothing to remember once it is sent."""
+    return None if outgoing.kind == "ranking" else OpenAlert(outgoing, told=True)
+
+
+def _is_superseded(outgoing: Outgoing, known: OpenAlert | None) -> bool:
+    """Whether a listing of the view has already given a later state of its row."""
+    latest = known.latest if known else None
+    return latest is not None and latest.incarnation == outgoing.incarnation and latest.seq >= outgoing.seq
+
+
+def _has_row(known: OpenAlert, delivery: Delivery) -> bool:
+    return same_json(decode_delivery(known.latest.delivery).row, delivery.row)
+
+
+def _as_it_fired(outgoing: Outgoing, known: OpenAlert | None) -> Outgoing:
+    """Receivers know an alert by its labels, so they stay as it fired."""
+    first, alert = known.latest.alert if known and known.told else None, outgoing.alert
+    if first and alert:
+        outgoing.alert = replace(alert, since=first.since, severity=first.severity, labels=first.labels)
+    return outgoing

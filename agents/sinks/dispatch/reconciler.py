@@ -1,0 +1,276 @@
+"""Bring what a sink was told is open back in line with what the view holds.
+
+A sink normally follows a view by its deliveries. Whenever that may not be enough, someone leaves a request in
+the ledger, and this works it off in two passes, a page at a time:
+
+1. **List** the view's rows, and offer each to the gate, which sends those that the sink lacks. An edit needs
+   no listing, since the edited subscription begins with a snapshot.
+2. **Sweep** the sink's open alerts, and resolve those that neither the listing nor the snapshot has touched.
+
+The view goes on meanwhile, and its deliveries bring whatever changes after a page was taken.
+"""
+
+from collections.abc import Iterator, Sequence
+from hashlib import blake2b
+from typing import TYPE_CHECKING, get_args
+
+import msgspec
+from msgspec import Raw
+from msgspec.structs import replace
+
+from tailwatch.agents.host.node import Node
+from tailwatch.agents.sinks.base import Sink
+from tailwatch.agents.sinks.dispatch.gate import Terms
+from tailwatch.agents.sinks.dispatch.lost_history import LOST_HISTORY
+from tailwatch.agents.sinks.dispatch.queueing import AT_ONCE, STEPS, queueing
+from tailwatch.agents.sinks.text.wording import describe
+from tailwatch.pipeline.ad_hoc.cursors import DeliveryMark, delivery_cursors
+from tailwatch.pipeline.log.entries import Definition
+from tailwatch.pipeline.operators.view import HeldView
+from tailwatch.pipeline.output.deliveries import Delivery, decode_delivery
+from tailwatch.pipeline.shards.member import Member
+from tailwatch.pipeline.subscriptions.listing import Listed, has_entered, list_rows
+from tailwatch.runtime.clock import wall_clock
+from tailwatch.tables.shards.sink_ledger import (
+    Ledger,
+    OpenAlert,
+    Outgoing,
+    Queued,
+    Reason,
+    Reconciliation,
+    Route,
+)
+
+if TYPE_CHECKING:
+    from tailwatch.agents.host.shard_runner import ShardRunner
+
+_REASONS = len(get_args(Reason))
+_LOOK_AGAIN = 2000
+_NOT_WATCHED = (
+    "the subscription has been stopped or removed, or has lost this sink, so this is no longer watched"
+)
+_NOT_HELD = "the subscription no longer holds this"
+
+
+def note_change(ledger: Ledger, old: Definition, new: Definition | None, member: Member | None) -> None:
+    """Leave the requests that follow from a subscription's new definition, or from its removal."""
+    if new is None or new.incarnation != old.incarnation:
+        ledger.request(old, old.sinks, "ended")
+        return
+    ledger.request(old, set(old.sinks) - set(new.sinks), "ended")
+    program = member.running.program if member and member.running else None
+    if program is None or not (program.plan.source == "resources" or program.shape == "top-n"):
+        return
+    ledger.request(new, set(new.sinks) - set(old.sinks), "changed")
+    was_asked, is_asked = (each.alert is None or each.alert.snapshot for each in (old, new))
+    if is_asked and not was_asked:
+        ledger.request(new, new.sinks, "changed")
+    elif not new.grants.covers(old.grants):
+        # What the ledger has kept of a row may not pass the new grants, though the row does.
+        holding = (sink for sink in new.sinks if ledger.alerts.size(Route(sink, new.lineage)))
+        ledger.request(new, holding, "changed")
+
+
+class Reconciler:
+    """Of one sink, on one shard."""
+
+    def __init__(self, name: str, node: Node, runner: "ShardRunner") -> None:
+        self._name, self._node, self._runner = name, node, runner
+        self._ledger = runner.store.ledger
+        self._goals: dict[Route, tuple[str, int]] = {}
+        """The delivery that the sink must have read before each reconciliation begins."""
+
+    def routes(self) -> set[Route]:
+        """Those that are being reconciled, or are to be."""
+        routes = {*self._ledger.requests.routes(self._name), *self._ledger.reconciliations.routes(self._name)}
+        self._goals = {route: goal for route, goal in self._goals.items() if route in routes}
+        return routes
+
+    def principal_of(self, route: Route) -> str | None:
+        work = self._ledger.reconciliations.get(route)
+        keys = [key for _, key in self._ledger.requests.page(route, _REASONS)] + [work.key if work else ""]
+        members = (self._runner.feeder(key, route) for key in keys)
+        return next((each.definition.principal for each in members if each), self._ledger.principal_of(route))
+
+    def steps(self, sink: Sink, route: Route) -> Iterator[None]:
+        """Do one page, if the route is ready for it. It then yields after each part of the work.
+
+        The route must stay busy meanwhile, and the shard's state must not be in mid-checkpoint during a part.
+        """
+        ledger = self._ledger
+        work = None if ledger.queue.size(route) else self._work_on(route)
+        if work is None or work.not_before > wall_clock():
+            return
+        member = self._runner.feeder(work.key, route)
+        grants = self._node.access.current(member.definition.principal) if member else None
+        if not self._has_caught_up(route, member) or (member and grants != member.definition.grants):
+            return
+        definition = member.definition if member else None
+        if member and member.definition.incarnation != work.incarnation:
+            lists = work.reasons != ["ended"]
+            floor, page = (member.channel.seq, b"") if lists else (0, None)
+            incarnation = member.definition.incarnation
+            work = Reconciliation(work.key, work.reasons, incarnation, floor, page, restored=work.restored)
+        if member and work.listed_to is not None:
+            yield from self._list(sink, route, member, work)
+        else:
+            yield from self._sweep(sink, route, member, work)
+        is_done = work.swept_to is None
+        # After a restore, a stream has the subscription's own notice.
+        needs_notice = sink.needs_restore_notice or (sink.is_stream and "unsure" in work.reasons)
+        if is_done and work.restored and needs_notice:
+            notice = self._restore_notice(route, definition or work.restored, work)
+            ledger.queue.append(route, Queued(notice, wall_clock()))
+        ledger.reconciliations.put(route, b"", None if is_done else work)
+        if is_done:
+            self._goals.pop(route, None)
+            if member is None:
+                ledger.lanes.put(route, b"", None)
+        yield
+
+    def _work_on(self, route: Route) -> Reconciliation | None:
+        """A new request makes it begin again."""
+        ledger = self._ledger
+        work = ledger.reconciliations.get(route)
+        if requests := ledger.requests.page(route, _REASONS):
+            work = (
+                Reconciliation(work.key, work.reasons, restored=work.restored)
+                if work
+                else Reconciliation("", [])
+            )
+            for reason, key in requests:
+                work.key, work.reasons = key or work.key, sorted({*work.reasons, reason.decode()})
+                ledger.requests.put(route, reason, None)
+            ledger.reconciliations.put(route, b"", work)
+            self._goals.pop(route, None)
+        return work
+
+    def _has_caught_up(self, route: Route, member: Member | None) -> bool:
+        """Whether the view is whole, and the sink has read what it had delivered by the time that it was."""
+        owed = self._runner.store.first_owed(route)
+        if self._runner.shard.redefined:  # the last deliveries from before that are not stored yet
+            return False
+        if member is None:
+            return owed is None
+        incarnation = member.definition.incarnation
+        is_current = member.definition == self._node.replica.definitions.get(member.definition.key)
+        if member.stage != "front" or self._runner.shard.unread < 0 or not is_current:
+            self._goals.pop(route, None)
+            return False
+        if self._goals.get(route, ("", 0))[0] != incarnation:
+            self._goals[route] = incarnation, member.channel.seq
+        goal = self._goals[route][1]
+        is_read = owed is None or (owed.incarnation == incarnation and owed.sent >= goal)
+        return is_read and self._runner.stored_seq(incarnation) >= goal
+
+    def _list(self, sink: Sink, route: Route, member: Member, work: Reconciliation) -> Iterator[None]:
+        assert work.listed_to is not None
+        definition, seq, now = member.definition, member.channel.seq, wall_clock()
+        rows, work.listed_to = list_rows(
+            member.subscription, self._node.replica, self._runner.shard.front, work.listed_to
+        )
+        fires_unknown = "skipped" in work.reasons or sink.takes_snapshot(definition.alert)
+        repeats_known = any(reason in work.reasons for reason in LOST_HISTORY)
+        terms = Terms(definition.alert, definition.is_paused(now), now, fires_unknown, repeats_known)
+        is_upgrade = set(work.reasons) <= {"upgraded", "ended"}
+        for start in range(0, len(rows), AT_ONCE):
+            yield
+            with queueing(self._runner, sink, route, definition.grants) as (gate, told):
+                for row in rows[start : start + AT_ONCE]:
+                    delivery = _delivery(definition, seq, row, now)
+                    outgoing = self._outgoing(definition, delivery, row, now, member.channel.text_columns)
+                    # Stored format 1 did not note which rows a stream had been sent, or any ranking.
+                    if is_upgrade and (
+                        row.kind == "ranking" or (sink.is_stream and definition.alert is None)
+                    ):
+                        gate.adopt(outgoing)
+                    else:
+                        told += gate.offer(outgoing, terms, is_listed=True)
+
+    def _sweep(self, sink: Sink, route: Route, member: Member | None, work: Reconciliation) -> Iterator[None]:
+        definition, grants = (member.definition, member.definition.grants) if member else (None, None)
+        # An alert of a view with `for` may take a look into the log.
+        size = 2 if member and isinstance(member.subscription.operator, HeldView) else AT_ONCE
+        for _ in range(STEPS * AT_ONCE // size):
+            assert work.swept_to is not None
+            page, now = self._ledger.alerts.page(route, size, work.swept_to), wall_clock()
+            with queueing(self._runner, sink, route, grants) as (gate, told):
+                for key, known in page:
+                    latest = known.latest
+                    if member and latest.incarnation == work.incarnation and latest.seq >= work.floor:
+                        continue
+                    if member and self._may_still_hold(route, member, known):
+                        work.is_unsure = True
+                    else:
+                        told += gate.end(key.decode(), known, _NOT_HELD if member else _NOT_WATCHED, now)
+            work.swept_to = page[-1][0] + b"\0" if len(page) == size else None
+            if work.swept_to is None:
+                if work.is_unsure:
+                    work.swept_to, work.is_unsure, work.not_before = b"", False, now + _LOOK_AGAIN
+                return
+            yield
+            is_same = self._runner.feeder(work.key, route) is member
+            if not is_same or (member and (member.definition is not definition or member.stage != "front")):
+                return
+
+    def _may_still_hold(self, route: Route, member: Member, known: OpenAlert) -> bool:
+        """An open alert knows better than a log that is too short for a `for`.
+
+        The wait may also have ended since the listing, with an `enter` that the sink has yet to read.
+        """
+        view, key = member.subscription.operator, decode_delivery(known.latest.delivery).key
+        if not (known.told and isinstance(view, HeldView) and isinstance(key, str)):
+            return False
+        runner = self._runner
+        is_stored = runner.stored_seq(member.definition.incarnation) == member.channel.seq
+        has_unread = not is_stored or runner.store.first_owed(route) is not None
+        return view.may_have_entered(key) or (
+            has_unread and has_entered(member.subscription, self._node.replica, runner.shard.front, key)
+        )
+
+    def _restore_notice(self, route: Route, definition: Definition, work: Reconciliation) -> Outgoing:
+        """The store cannot know of alerts that fired after the backup, so it names all that are firing."""
+        listed, now = Listed("notice", None, None, [], self._ledger.firing(route)), wall_clock()
+        notice = _delivery(definition, self._runner.stored_seq(definition.incarnation), listed, now)
+        notice.code = "restored"
+        cause = LOST_HISTORY["restored" if "restored" in work.reasons else "unsure"]
+        notice.message = f"{cause}; of this subscription's alerts, only those in rows are firing"
+        outgoing = self._outgoing(definition, notice, listed, now)
+        return replace(outgoing, alert=replace(describe(outgoing, notice, None, {}), severity="info"))
+
+    def _outgoing(
+        self,
+        definition: Definition,
+        delivery: Delivery,
+        row: Listed,
+        now: int,
+        text_columns: Sequence[str] = (),
+    ) -> Outgoing:
+        digest = self._runner.store.note_grants(definition.grants)
+        cursors = delivery_cursors(lambda: self._node.keyring, definition.key, definition.principal, digest)
+        delivery.cursor = cursors.seal(DeliveryMark(definition.incarnation, delivery.seq, in_doubt=True))
+        outgoing = Outgoing(
+            definition.incarnation,
+            definition.name,
+            definition.key,
+            definition.principal,
+            delivery.seq,
+            delivery.kind,
+            now,
+            Raw(msgspec.json.encode(delivery)),
+            digest,
+            row.shown,
+            (),
+            first_incarnation=definition.lineage,
+            text_columns=text_columns,
+        )
+        return self._runner.forgetter.blanked(outgoing)
+
+
+def _delivery(definition: Definition, seq: int, row: Listed, now: int) -> Delivery:
+    """One that the delivery log does not have. It bears the seq of the view's latest."""
+    named = msgspec.json.encode([definition.incarnation, seq, now, row.kind, row.key])
+    identity = blake2b(named, digest_size=16, person=b"listed").hexdigest()
+    return Delivery(
+        identity, seq, None, "replay", row.kind, row.row, row.key, row.rows, subscription=definition.name
+    )

@@ -1,0 +1,134 @@
+"""Turn deliveries into proposed insights, with the events that caused them as evidence."""
+
+import logging
+from collections.abc import Sequence
+from importlib.metadata import version
+from typing import TYPE_CHECKING, Any
+from uuid import uuid4
+
+from msgspec.structs import replace
+
+from tailwatch.agents.sinks.base import Sink
+from tailwatch.agents.sinks.text.wording import template_fields
+from tailwatch.config.sinks import InsightSinkSettings
+from tailwatch.pipeline.access.grants import NOTHING
+from tailwatch.pipeline.basics.errors import TailwatchError
+from tailwatch.pipeline.language.programs.hashing import query_hash
+from tailwatch.pipeline.language.programs.program import Program
+from tailwatch.pipeline.log.alerts import Alerting
+from tailwatch.pipeline.log.entries import Definition, read_cause
+from tailwatch.pipeline.output.deliveries import decode_delivery, sight_of
+from tailwatch.pipeline.output.templates import fill
+from tailwatch.pipeline.sequencing.insights import Author, Propose
+from tailwatch.pipeline.shards.member import program_of
+from tailwatch.pipeline.shards.shard import shard_of
+from tailwatch.tables.shards.sink_ledger import Outgoing
+
+if TYPE_CHECKING:
+    from tailwatch.agents.host.base import Host
+
+MAX_STATEMENT = 16_384
+MAX_NAME = 256
+_COMMANDS_AT_ONCE = 200
+_BY_READER = ("globalSeq", "supersedes")
+"""The fields that are null for some of those who may see their event or insight."""
+log = logging.getLogger(__name__)
+
+
+class InsightSink(Sink):
+    """An insight's id comes from its delivery's, so a redelivery makes no second one."""
+
+    host: "Host"
+
+    def __init__(self, name: str, settings: InsightSinkSettings) -> None:
+        super().__init__(settings)
+        self._name, self._settings = name, settings
+        self._skill = {"name": "tailwatch-subscription", "version": version("tailwatch")}
+
+    def takes_snapshot(self, asked: Alerting | None) -> bool:
+        """An insight needs an event as its evidence, and a snapshot has none."""
+        return False
+
+    async def send(self, outgoing: Sequence[Outgoing]) -> None:
+        compiled: dict[str, tuple[Program, str]] = {}
+        wanted = (each for each in outgoing if each.kind in self._settings.on)
+        proposals = [proposal for each in wanted if (proposal := self._propose(each, compiled))]
+        for at in range(0, len(proposals), _COMMANDS_AT_ONCE):
+            for answer in await self.host.execute_all(proposals[at : at + _COMMANDS_AT_ONCE]):
+                if answer.code:
+                    log.error("sink %r could not propose an insight: %s", self._name, answer.message)
+
+    def _propose(self, outgoing: Outgoing, compiled: dict[str, tuple[Program, str]]) -> Propose | None:
+        settings, node = self._settings, self.host.node
+        definition = node.replica.definitions.get(outgoing.key)
+        if not outgoing.causes or definition is None or definition.incarnation != outgoing.incarnation:
+            cause = "no event that its principal may see caused it, or its subscription is gone"
+            self._pass_over(outgoing, cause)
+            return None
+        if definition.incarnation not in compiled:
+            try:
+                compiled[definition.incarnation] = self._compile(definition)
+            except TailwatchError as error:  # to fail would hold up every other subscription of the sink
+                self._pass_over(outgoing, error.message)
+                return None
+        program, digest = compiled[definition.incarnation]
+        delivery, of_insights = decode_delivery(outgoing.delivery), program.plan.source == "insights"
+        fields = template_fields(outgoing.subscription, delivery)
+        store = node.shards[shard_of(outgoing.key, node.settings.shards)].store
+        grants = store.grants(outgoing.grants)
+        assert grants is not None
+        # An aggregate rests on more events than its sample, so it is for those who see all that it could.
+        rests_on_one = program.shape in ("filter", "view") and not of_insights
+        sight = sight_of(outgoing.shown) if rests_on_one and outgoing.shown else grants
+        if of_insights:
+            fields = _for_any_reader(fields)
+        causes = [] if of_insights else [read_cause(each) for each in outgoing.causes]
+        proposal = {
+            "namespace": settings.namespace,
+            "kind": settings.kind,
+            "subject": {
+                "type": settings.subject_type,
+                "id": fill(settings.subject_id, fields)[:MAX_NAME],
+            },
+            "statement": fill(settings.statement, fields)[:MAX_STATEMENT],
+            "confidence": settings.confidence,
+            "evidenceEventIds": [event_id for event_id, _ in causes],
+            "sourceQuery": {"queryHash": digest, "sessionql": definition.query},
+            "producer": {"skill": self._skill, "redactionPolicyHash": grants.digest().hex()},
+            "dependsOn": list(dict.fromkeys(outgoing.causes)) if of_insights else [],
+            "supersedes": None,
+        }
+        actor = {"type": "system", "id": f"subscription:{outgoing.subscription}"}
+        author = Author(actor, grants, frozenset({settings.namespace}), frozenset())
+        insight_id = node.insight_id(f"sink {self._name}", delivery.delivery_id)
+        if node.replica.insights.revision(insight_id, 1):
+            return None
+        # A row made from one insight needs only sight of that, which its dependency already asks for.
+        needs = sight if of_insights else replace(sight, namespaces=frozenset())
+        if of_insights and program.shape == "filter":
+            needs = NOTHING
+        if any(name in definition.query for name in _BY_READER):
+            needs = grants
+        return Propose(uuid4().hex, author, insight_id, proposal, needs, [seq for _, seq in causes])
+
+    def _pass_over(self, outgoing: Outgoing, cause: str) -> None:
+        message = "sink %r proposes nothing for a delivery of %r: %s"
+        log.warning(message, self._name, outgoing.subscription, cause)
+
+    def _compile(self, definition: Definition) -> tuple[Program, str]:
+        node = self.host.node
+        secrets = node.unseal(definition) if definition.sealed else {}
+        program = program_of(definition, secrets, node.settings.limits.for_queries())
+        key = node.keyring.hash_key if secrets else b""
+        return program, query_hash(program, definition.parameters | secrets, definition.grants, key)
+
+
+def _for_any_reader(value: Any) -> Any:
+    """Once an insight has been written into a statement, it can no longer be masked for each reader."""
+    if isinstance(value, list):
+        return [_for_any_reader(each) for each in value]
+    if not isinstance(value, dict):
+        return value
+    if "insightVersion" in value:
+        return value | dict.fromkeys(_BY_READER)
+    return {key: _for_any_reader(each) for key, each in value.items()}

@@ -1,0 +1,1 @@
+"""Queries that last as long as their reader: ad-hoc streams and one-off queries."""

@@ -1,0 +1,152 @@
+"""Places in a stream or a result, sealed so that they tell nothing and cannot be altered or moved."""
+
+from collections.abc import Callable
+from itertools import pairwise
+from typing import ClassVar, TypeVar
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from tailwatch.pipeline.basics.errors import TailwatchError
+from tailwatch.pipeline.log.keyring import VERSION, Keyring, version_of
+from tailwatch.pipeline.log.restores import Restore
+
+KEY_PREFIX_BYTES = 72
+SALT_BYTES = 8
+_GRANTS_BYTES = 8
+
+
+class Mark(Struct, array_like=True, frozen=True):
+    padded_to: ClassVar[int] = 90
+    """So that every cursor of a kind has one length."""
+
+    def is_lost_in(self, restore: Restore) -> bool:
+        """Whether the place, which was given out before the restore, lies beyond the backup."""
+        raise NotImplementedError
+
+
+class FeedMark(Mark, frozen=True):
+    """A place in an ad-hoc subscription."""
+
+    padded_to = 99
+    incarnation: bytes
+    began: int
+    """The earliest position that its state is built from."""
+    began_clock: int
+    position: int
+    clock: int
+    in_snapshot: bool
+    seq_at_position: int
+    """How many deliveries the entries up to `position` made."""
+    seq: int
+    """The last one that was sent. One entry can make many."""
+    since: int | None = None
+    """When the subscription began. By default, at `began_clock`."""
+
+    def is_lost_in(self, restore: Restore) -> bool:
+        is_within_the_next_entry = self.seq > self.seq_at_position and not self.in_snapshot
+        return self.position + is_within_the_next_entry > restore.global_seq
+
+
+class DeliveryMark(Mark, frozen=True):
+    """A place in a durable subscription's deliveries."""
+
+    incarnation: str
+    seq: int
+    stretch_start: int | None = None
+    """The first delivery of the stretch that the reader is in, if it is reading under narrower grants."""
+    in_doubt: bool = False
+    """Whether the reader may have missed rows that came before this place."""
+    stretch_end: int = 0
+
+    def is_lost_in(self, restore: Restore) -> bool:
+        return max(self.seq, self.stretch_end) > restore.delivered.get(self.incarnation, 0)
+
+    def at_end_of(self, restore: Restore) -> "DeliveryMark":
+        last = min(self.seq, restore.delivered.get(self.incarnation, 0))
+        return replace(self.under_other_grants(), seq=last)
+
+    def under_other_grants(self) -> "DeliveryMark":
+        """What was withheld under the old grants cannot be worked out under the new."""
+        return DeliveryMark(
+            self.incarnation, self.seq, in_doubt=self.in_doubt or self.stretch_start is not None
+        )
+
+
+class PageMark(Mark, frozen=True):
+    """A place in the result of a one-off query."""
+
+    padded_to = 150
+    began: int
+    as_of: int
+    served: int = 0
+    after: bytes = b""
+    """The beginning of the last served row's key."""
+    ties: int = 0
+    """How many rows that were served have a key that begins so."""
+
+    def is_lost_in(self, restore: Restore) -> bool:
+        return self.as_of > restore.global_seq
+
+
+M = TypeVar("M", bound=Mark)
+
+
+class Cursors:
+    """Seals places for one principal's one question, under its present grants."""
+
+    def __init__(self, keyring: Callable[[], Keyring], asked: bytes, grants_digest: bytes) -> None:
+        """The keyring is asked for each time, since a stream may outlive a key."""
+        self._keyring, self._asked = keyring, asked
+        self._grants = grants_digest[:_GRANTS_BYTES]
+
+    def under(self, grants_digest: bytes) -> "Cursors":
+        return Cursors(self._keyring, self._asked, grants_digest)
+
+    def seal(self, mark: Mark, salt: bytes = bytes(SALT_BYTES)) -> str:
+        """With a random salt, nobody can tell from two cursors whether the log moved between them."""
+        keyring, packed = self._keyring(), msgspec.msgpack.encode(mark)
+        plain = self._grants + salt + bytes([len(packed)]) + packed
+        context = self._context(type(mark), keyring.restores[-1] if keyring.restores else None)
+        return keyring.seal(plain.ljust(mark.padded_to, b"\0"), context)
+
+    def open(self, cursor: str, kind: type[M]) -> tuple[M, bool]:
+        """The place, and whether the grants are still those that it was sealed under.
+
+        A cursor from before a restore opens only if the backup held its place.
+        """
+        plain, next_restore = self._decrypt(cursor, kind)
+        grants, body = plain[:_GRANTS_BYTES], plain[_GRANTS_BYTES + SALT_BYTES :]
+        mark = msgspec.msgpack.decode(body[1 : 1 + body[0]], type=kind)
+        if next_restore and mark.is_lost_in(next_restore):
+            raise self.under(grants)._refusal_of_lost(mark, next_restore)
+        return mark, grants == self._grants
+
+    def _decrypt(self, cursor: str, kind: type[Mark]) -> tuple[bytes, Restore | None]:
+        """Also gives the first restore since the cursor was sealed."""
+        keyring = self._keyring()
+        for last_restore, next_restore in pairwise([None, *keyring.restores, None]):
+            if plain := keyring.open(cursor, self._context(kind, last_restore)):
+                return plain, next_restore
+        newer = ", or is from a newer Tailwatch" if version_of(cursor) > VERSION else ""
+        message = f"the cursor is altered, or belongs to another query, parameters, principal or key{newer}"
+        raise TailwatchError("cursor_mismatch", message)
+
+    def _refusal_of_lost(self, mark: Mark, restore: Restore) -> TailwatchError:
+        instead = self.seal(mark.at_end_of(restore)) if isinstance(mark, DeliveryMark) else None
+        advice = "go on from the cursor in this error" if instead else "start again without it"
+        message = f"{restore.describe()}, and the cursor is from after that; {advice}"
+        return TailwatchError("cursor_mismatch", message, cursor=instead)
+
+    def _context(self, kind: type[Mark], last_restore: Restore | None) -> bytes:
+        return _PURPOSES[kind] + self._asked + (last_restore.salt if last_restore else b"")
+
+
+_PURPOSES: dict[type[Mark], bytes] = {FeedMark: b"feed ", DeliveryMark: b"deliveries ", PageMark: b"page "}
+
+
+def delivery_cursors(
+    keyring: Callable[[], Keyring], key: str, principal: str | None, grants_digest: bytes
+) -> Cursors:
+    return Cursors(keyring, msgspec.msgpack.encode([key, principal]), grants_digest)

@@ -1,0 +1,1 @@
+"""Values, times, errors and the state protocol, which every other part uses."""

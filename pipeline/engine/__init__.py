@@ -1,0 +1,1 @@
+"""Run many subscriptions over the same entries, and skip those that an event cannot affect."""

@@ -1,0 +1,153 @@
+"""A fixed set of subscriptions, compiled so that an event's fields are each looked at once for all of them.
+
+Each alternative of a subscription's term is a bit. A row's type and operation choose a route, its
+workspace leaves those who may see it, and each probe that any of the rest needs clears some more.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from functools import reduce
+from operator import or_
+from typing import Any
+
+from tailwatch.pipeline.basics.values import same_json
+from tailwatch.pipeline.engine.probes import Probe, probe_of
+from tailwatch.pipeline.language.expressions.typed import Evaluate
+from tailwatch.pipeline.language.programs.terms import Term, Test
+from tailwatch.pipeline.log.entries import Event, Resource
+from tailwatch.pipeline.subscriptions.subscription import Subscription
+
+_IN_THE_ROUTE = {"resource.type", "event.operation"}
+_NEVER_CHANGES = {"resource.workspace_id", "resource.type", "resource.id"}
+"""That is, unless the resource has moved, which is looked at first."""
+_MOST_PROBES = 64
+_MOST_ROUTES = 1000
+_NO_TERM = Term([[]])
+
+
+_Route = tuple[int, list[Probe], int, list[tuple[int, Evaluate]]]
+"""The bits that are left, the probes that they need, the users of those, and the fields that they read."""
+
+
+class Sieve:
+    def __init__(self, subscriptions: Sequence[Subscription]) -> None:
+        self._owners: list[Subscription | None] = [None]
+        """By the length of the bit."""
+        self._places: dict[Subscription, range] = {}
+        self._everywhere = self._restless = 0
+        self._by_workspace: dict[str | None, int] = defaultdict(int)
+        self._routes: dict[object, _Route] = {}
+        self._reads: dict[str, tuple[int, Evaluate]] = {}
+        tests: dict[tuple[str, str, int], list[tuple[int, Test]]] = defaultdict(list)
+        for subscription in reversed(subscriptions):  # the highest bit is found first
+            for bit, alternative in self._admit(subscription):
+                layers: Counter[tuple[str, str]] = Counter()
+                for test in alternative:
+                    name = test.text, test.kind if test.kind in ("regex", "contains") else ""
+                    tests[*name, layers[name]].append((bit, test))
+                    layers[name] += 1
+        self._everyone = (1 << (len(self._owners) - 1)) - 1
+        probes = [(text, probe_of(marked, self._everyone)) for (text, *_), marked in tests.items()]
+        self._routing = [probe for text, probe in probes if text in _IN_THE_ROUTE]
+        self._probes = [probe for text, probe in probes if text not in _IN_THE_ROUTE]
+        self._by_workspace = {name: mask | self._everywhere for name, mask in self._by_workspace.items()}
+
+    def remove(self, subscription: Subscription) -> None:
+        for place in self._places.pop(subscription):
+            self._owners[place] = None
+
+    def for_event(self, event: Event) -> list[Subscription]:
+        resource, previous = event.resource, event.previous
+        workspace, kind = resource.workspace_id, (resource.type, event.operation)
+        alive, probes, probed, _ = self._routes.get(kind) or self._route(kind, event)
+        alive &= self._by_workspace.get(workspace, self._everywhere)
+        if not alive:
+            return []
+        # After a move, some principals see the event without its previous state, and a probe would not.
+        if previous is None or (previous.workspace_id == workspace and previous.type == resource.type):
+            for users, passing in probes if alive & probed else ():
+                if alive & users and not (alive := alive & passing(event)):
+                    return []
+        return self._owners_of(alive)
+
+    def for_change(self, event: Event) -> list[Subscription]:
+        before, after = event.previous, event.resource
+        workspace, kind = after.workspace_id, after.type
+        if (
+            before is None
+            or event.operation == "deleted"
+            or before.workspace_id != workspace
+            or before.type != kind
+        ):
+            return self._owners_of(self._holding(before) | self._holding(event.after()))
+        alive, probes, _, reads = self._routes.get(kind) or self._route(kind, after)
+        if not (alive := alive & self._by_workspace.get(workspace, self._everywhere)):
+            return []
+        if not (alive := _passing(alive, probes, after) | _passing(alive, probes, before)):
+            return []
+        affected = self._restless
+        for readers, get in reads:
+            if alive & readers and _differ(get(before), get(after)):
+                affected |= readers
+        return self._owners_of(alive & affected)
+
+    def _admit(self, subscription: Subscription) -> list[tuple[int, list[Test]]]:
+        term = (subscription.is_indexed and subscription.program.term) or _NO_TERM
+        first = len(self._owners)
+        places = self._places[subscription] = range(first, first + len(term.alternatives))
+        self._owners += [subscription] * len(places)
+        bits = [1 << (place - 1) for place in places]
+        mask = sum(bits)
+        if subscription.grants.everything:
+            self._everywhere |= mask
+        else:
+            for workspace in subscription.grants.workspaces:
+                self._by_workspace[workspace] |= mask
+        if term is _NO_TERM:
+            self._restless |= mask
+        for text in term.reads.keys() - _NEVER_CHANGES:
+            self._reads[text] = self._reads.get(text, (0,))[0] | mask, term.reads[text]
+        return list(zip(bits, term.alternatives, strict=True))
+
+    def _holding(self, resource: Resource | None) -> int:
+        if resource is None:
+            return 0
+        alive, probes, *_ = self._routes.get(resource.type) or self._route(resource.type, resource)
+        alive &= self._by_workspace.get(resource.workspace_id, self._everywhere)
+        return alive and _passing(alive, probes, resource)
+
+    def _route(self, kind: object, row: Any) -> _Route:
+        alive = _passing(self._everyone, self._routing, row)
+        # One that few need is left to those few, who each check their own `where` in any case.
+        needed = [probe for probe in self._probes if probe.users & alive]
+        needed.sort(key=lambda probe: -(probe.users & alive).bit_count())
+        del needed[_MOST_PROBES:]
+        probed = reduce(or_, (probe.users for probe in needed), 0)
+        route = alive, needed, probed, [each for each in self._reads.values() if each[0] & alive]
+        if len(self._routes) >= _MOST_ROUTES:
+            self._routes.clear()
+        if len(str(kind)) < 500:
+            self._routes[kind] = route
+        return route
+
+    def _owners_of(self, alive: int) -> list[Subscription]:
+        found, owners, last = [], self._owners, None
+        while alive:
+            place = alive.bit_length()
+            alive ^= 1 << (place - 1)
+            owner = owners[place]
+            if owner is not last and owner is not None:
+                found.append(last := owner)
+        return found
+
+
+def _passing(alive: int, probes: list[Probe], row: Any) -> int:
+    for users, passing in probes:
+        if alive & users:
+            alive &= passing(row)
+    return alive
+
+
+def _differ(a: Any, b: Any) -> bool:
+    """By type too, since a total counts its integers and floats apart."""
+    return type(a) is not type(b) or not same_json(a, b)

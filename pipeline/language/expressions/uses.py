@@ -1,0 +1,116 @@
+"""What a query takes for granted about the data, which no type check can tell. The compiler notes it here."""
+
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+from tailwatch.pipeline.basics.errors import Place
+from tailwatch.pipeline.language.expressions.fields import OPEN_PATHS
+from tailwatch.pipeline.language.expressions.typed import ORDERED, Kinds, Typed
+from tailwatch.pipeline.language.syntax import plan
+from tailwatch.pipeline.language.syntax.plan import Expression, Path
+
+TYPE: Path = ("resource", "type")
+_MOST_USES = 256
+
+
+class Read(NamedTuple):
+    """Something has this open path."""
+
+    path: Path
+    """As in `evidence_path`. The same goes for the other uses."""
+    written: Path
+    place: Place | None
+
+
+class Operand(NamedTuple):
+    """This open path has values of a type that the operation can use."""
+
+    path: Path
+    written: Path
+    place: Place | None
+    wanted: Kinds
+    other: Path | None = None
+    """The open path that it is compared with."""
+
+
+class Equality(NamedTuple):
+    """This field can be this string."""
+
+    path: Path
+    written: Path
+    place: Place | None
+    text: str
+    alternatives: frozenset[str]
+    """All the strings of its `in` list."""
+    is_secret: bool
+
+
+Use = Read | Operand | Equality
+
+
+def evidence_path(path: Path) -> Path:
+    """A previous state is a state of a resource, so the two are judged on the same data."""
+    return ("resource", *path[1:]) if path[0] == "previous" else path
+
+
+def open_root(path: Path) -> Path | None:
+    return next((root for root in OPEN_PATHS if path[: len(root)] == root), None)
+
+
+class Uses:
+    def __init__(self, secrets: Collection[str] = ()) -> None:
+        self._secrets = secrets
+        self._noted: dict[object, Use] = {}
+
+    def all(self) -> list[Use]:
+        return sorted(self._noted.values(), key=lambda use: use.place or (0, 0))
+
+    def read(self, node: plan.Field, path: Path | None) -> None:
+        """`path` is the field that the node stands for. An alias of it is not another reading."""
+        if path and open_root(path) not in (None, path) and node.path[-len(path) :] == path:
+            self._note(Read(evidence_path(path), node.path, node.place))
+
+    def needs(self, node: Expression, operand: Typed, wanted: Kinds, other: Path | None = None) -> None:
+        if isinstance(node, plan.Field) and (path := _open_path(operand)):
+            self._note(Operand(path, node.path, node.place, wanted, other))
+
+    def compared(
+        self, symbol: str, node: Expression, operand: Typed, other_side: Expression, others: Sequence[Typed]
+    ) -> None:
+        """`others` are what the other side compiled to: one value, or those of an `in` list."""
+        if not (isinstance(node, plan.Field) and operand.path and others):
+            return
+        wanted: Kinds = frozenset().union(*(other.kinds for other in others))
+        other_path = _open_path(others[0]) if len(others) == 1 else None
+        self.needs(node, operand, wanted if symbol in ("=", "!=") else wanted & ORDERED, other_path)
+        if symbol != "=":
+            return
+        places = (
+            [item.place for item in other_side.items]
+            if isinstance(other_side, plan.ListOf) and len(other_side.items) == len(others)
+            else [other_side.place] * len(others)
+        )
+        texts = {
+            other.value: place
+            for other, place in zip(others, places, strict=True)
+            if other.is_constant and type(other.value) is str
+        }
+        path, alternatives, is_secret = evidence_path(operand.path), frozenset(texts), self._hides(other_side)
+        for text, place in texts.items():
+            if path == TYPE or text.lower() != text.upper():
+                self._note(Equality(path, node.path, place, text, alternatives, is_secret))
+
+    def _hides(self, root: Expression) -> bool:
+        nodes = plan.nodes(root) if self._secrets else ()
+        return any(isinstance(node, plan.Parameter) and node.name in self._secrets for node in nodes)
+
+    def _note(self, use: Use) -> None:
+        """The same slip in several places is told once, at the first."""
+        if len(self._noted) < _MOST_USES and use.path[0] != "insight":
+            self._noted.setdefault(use._replace(place=None), use)
+
+
+def _open_path(operand: Typed) -> Path | None:
+    """Of a field whose type only the data can tell."""
+    path = operand.path
+    return evidence_path(path) if path and open_root(path) and len(operand.kinds) > 1 else None

@@ -1,0 +1,1 @@
+"""Compile a whole plan to a program, and say what it costs."""

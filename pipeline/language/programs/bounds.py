@@ -1,0 +1,76 @@
+"""The most state that a program can ever hold, known before it runs."""
+
+from typing import NamedTuple
+
+from tailwatch.pipeline.language.programs.program import Program
+
+_FIXED_IN_WINDOWS = ("count", "sum", "avg", "min", "max")
+# A view must find the next least or greatest value when a member leaves, so it keeps them all.
+_FIXED_IN_VIEWS = ("count", "sum", "avg")
+
+
+class Bound(NamedTuple):
+    entries: int
+    """Never passed."""
+    decided_by_data: bool
+    """Whether `entries` is just the state limit, at which the subscription would stop."""
+    words: str
+
+
+def state_bound(program: Program) -> Bound:
+    entries, words = _needs(program)
+    limit = program.limits.state_entries
+    if entries is None or entries > limit:
+        return Bound(limit, True, f"{words}; the data decides how many, and at {limit:,} entries it stops")
+    return Bound(entries, False, words)
+
+
+def tallied_functions(program: Program) -> list[str]:
+    """Those of its aggregates that keep each distinct value."""
+    assert program.summary
+    fixed = _FIXED_IN_WINDOWS if program.windowing else _FIXED_IN_VIEWS
+    functions = dict.fromkeys(aggregate.function for aggregate in program.summary.aggregates)
+    return [function for function in functions if function not in fixed]
+
+
+def _needs(program: Program) -> tuple[int | None, str]:
+    if program.windowing:
+        return _window(program)
+    if program.summary:
+        return _grouped_view(program)
+    if pattern := program.pattern:
+        if len(pattern.steps) == 1 and pattern.silence is None:
+            return 0, "nothing: each attempt matches at once"
+        return None, "one entry for each live attempt"
+    if program.shape == "top-n":
+        return program.limit, f"the first {program.limit:,} rows"
+    if program.shape == "ranked-view":
+        return None, "one entry for each resource in the view, so that the next can move up"
+    if program.hold:
+        return None, "one entry for each resource that is still waiting"
+    if program.shape == "rows":
+        return 0, "nothing but the page that is being gathered"
+    if program.shape == "view":
+        return 0, "nothing: each event carries the state that it replaces"
+    return 0, "nothing: each event is judged alone"
+
+
+def _window(program: Program) -> tuple[int | None, str]:
+    assert program.windowing and program.summary
+    size, step, grace = program.windowing.size, program.windowing.step, program.windowing.grace
+    panes = -(-(size + grace) // step) * (2 if size % step else 1)
+    tallied = bool(tallied_functions(program))
+    each = "one entry for each group" if program.summary.keys else "one entry"
+    each += ", and one for each distinct value of a count_distinct or percentile," * tallied
+    words = f"{each} in each of at most {panes:,} open pane{'s' * (panes != 1)} of time"
+    return (None if program.summary.keys or tallied else panes), words
+
+
+def _grouped_view(program: Program) -> tuple[int | None, str]:
+    assert program.summary
+    per_group = 1 if program.limit is None else 2
+    tallied = bool(tallied_functions(program))
+    words = ("one entry", "two entries")[per_group - 1]
+    words += " for each group" if program.summary.keys else " for the one group"
+    words += ", and one for each distinct value of a min, max, count_distinct or percentile" * tallied
+    return (None if program.summary.keys or tallied else per_group), words

@@ -1,0 +1,330 @@
+"""Check a plan against its parameters, limits and principal, and compile it stage by stage."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any
+from weakref import WeakValueDictionary
+
+from tailwatch.pipeline.basics.errors import TailwatchError
+from tailwatch.pipeline.basics.ordering import descending_key, order_key
+from tailwatch.pipeline.basics.times import SECOND, format_duration
+from tailwatch.pipeline.language.expressions.aggregates import compile_aggregate, scalars
+from tailwatch.pipeline.language.expressions.compiler import ExpressionCompiler, Scope, all_of
+from tailwatch.pipeline.language.expressions.fields import PLAIN_COLUMNS, RESOURCE_FIELDS, view_row
+from tailwatch.pipeline.language.expressions.parameters import Parameters
+from tailwatch.pipeline.language.expressions.regexes import Regexes
+from tailwatch.pipeline.language.expressions.scopes import (
+    AliasScope,
+    Captures,
+    EventScope,
+    PatternScope,
+    ResourceScope,
+    SummaryScope,
+)
+from tailwatch.pipeline.language.expressions.secrets import keeping_secret
+from tailwatch.pipeline.language.expressions.typed import (
+    DURATION,
+    NUMBER,
+    ORDERED,
+    TIMESTAMP,
+    Evaluate,
+    Kinds,
+    Typed,
+    misfit,
+    require,
+)
+from tailwatch.pipeline.language.expressions.uses import Uses
+from tailwatch.pipeline.language.programs.costs import cost_of, refuse_costly_plan
+from tailwatch.pipeline.language.programs.joins import join_of
+from tailwatch.pipeline.language.programs.program import (
+    Join,
+    Key,
+    Pattern,
+    PatternStep,
+    Program,
+    Summary,
+    Windowing,
+)
+from tailwatch.pipeline.language.programs.shapes import shape_of
+from tailwatch.pipeline.language.programs.terms import alternatives_of, term_of
+from tailwatch.pipeline.language.programs.time_range import asked_since
+from tailwatch.pipeline.language.syntax import plan
+from tailwatch.pipeline.language.syntax.limits import DEFAULT_LIMITS, Limits
+from tailwatch.pipeline.language.syntax.parser import parse
+from tailwatch.pipeline.language.syntax.plan import Column, Expression, Path, Plan
+from tailwatch.pipeline.language.syntax.printer import print_path
+from tailwatch.pipeline.log.entries import JsonObject
+
+DEFAULT_GRACE = 10 * SECOND
+_MAX_ALIAS_NODES = 65_536
+_SHARED: WeakValueDictionary[object, Program] = WeakValueDictionary()
+
+
+def compile_query(
+    text: str,
+    parameters: Mapping[str, Any] | None = None,
+    *,
+    sees_everything: bool = True,
+    limits: Limits = DEFAULT_LIMITS,
+    one_off: bool = False,
+    secrets: Collection[str] = (),
+) -> Program:
+    """`secrets` names those of the parameters that must never be shown."""
+    try:
+        query = parse(text, limits)
+        with keeping_secret(query, secrets):
+            refuse_costly_plan(query, parameters or {}, limits)
+            bound, uses = Parameters(parameters or {}), Uses(secrets)
+            program = _Compiler(query, bound, uses, sees_everything, limits, one_off).compile()
+        program.text, program.uses = text, uses.all()
+        return program
+    except TailwatchError as error:
+        error.query = text
+        raise
+
+
+def shared_program(
+    text: str, parameters: Mapping[str, Any], sees_everything: bool, limits: Limits
+) -> Program:
+    """Many principals ask the same. A program holds no state and no grants, so one serves them all."""
+    key = text, repr(parameters), sees_everything, limits
+    program = _SHARED.get(key)
+    if program is None:
+        program = _SHARED[key] = compile_query(
+            text, parameters, sees_everything=sees_everything, limits=limits
+        )
+    return program
+
+
+class _Compiler:
+    def __init__(
+        self,
+        query: Plan,
+        parameters: Parameters,
+        uses: Uses,
+        sees_everything: bool,
+        limits: Limits,
+        one_off: bool,
+    ) -> None:
+        self._parameters = parameters
+        self._uses = uses
+        self._limits = limits
+        self._regexes = Regexes()
+        self._events = EventScope(sees_everything, query.source)
+        on_events = query.source != "resources"
+        self._program = Program(
+            query, shape_of(query, one_off), limits, self._events.row if on_events else view_row
+        )
+        self._expressions = self._within(self._events if on_events else ResourceScope())
+        self._groups: Sequence[Column] = ()
+        self._projected: Sequence[Column] = ()
+        self._output: dict[str, Typed] | None = None
+        self._step_names: Sequence[str] | None = None
+
+    def compile(self) -> Program:
+        program, stages = self._program, self._program.plan.stages
+        first = plan.first_conditions(program.plan)
+        if first:
+            program.where = all_of([self._expressions.condition(node) for node in first]).evaluate
+        of_the_source, having, on_windows = self._expressions, [], []
+        for stage in stages[len(first) :]:
+            if isinstance(stage, plan.Where):
+                having.append(self._expressions.condition(stage.condition))
+                if program.windowing:
+                    on_windows.append(alternatives_of(stage.condition, self._expressions))
+            else:
+                self._stage(stage)
+        program.having = all_of(having).evaluate if having else None
+        if self._step_names is not None:
+            self._output = {name: self._expressions.compile(plan.Field((name,))) for name in self._step_names}
+        if self._output is not None:
+            program.project = _row_of(self._output)
+        program.term = term_of(program.plan, first, of_the_source)
+        window_size = program.windowing.size if program.windowing else 0
+        program.since = asked_since([program.term.alternatives, *on_windows], window_size)
+        program.columns = [*(PLAIN_COLUMNS[program.plan.source] if self._output is None else self._output)]
+        program.parameter_types = self._parameters.types()
+        fields = RESOURCE_FIELDS if program.plan.source == "resources" else self._events.fields
+        program.cost = cost_of(program.plan, self._parameters, fields, self._regexes, self._limits)
+        program.regex_bytes = self._regexes.most_bytes
+        return program
+
+    def _stage(self, stage: plan.Stage) -> None:
+        match stage:
+            case plan.Window():
+                self._program.windowing = self._window(stage)
+            case plan.Group(columns):
+                self._groups = columns
+            case plan.Summarize(columns):
+                self._program.summary = self._summarize(columns)
+            case plan.Match():
+                self._program.pattern = self._match(stage)
+            case plan.Project(columns):
+                self._project(columns)
+            case plan.Sort(keys):
+                self._program.sort_key = self._sort(keys)
+            case plan.Limit(count):
+                self._program.limit = self._limit(count)
+            case plan.Hold(duration):
+                self._program.hold = self._duration(duration, "for")[0]
+
+    def _window(self, stage: plan.Window) -> Windowing:
+        size, size_operand = self._duration(stage.size, "a window")
+        step, step_operand = self._duration(stage.step or stage.size, "every", bounded=False)
+        if size == 0:
+            raise misfit("a window must be longer than zero", stage.size.place, size_operand)
+        place = (stage.step or stage).place
+        if step == 0:
+            raise misfit("every must be longer than zero", place, step_operand)
+        if step > size:
+            raise misfit("every may not be longer than the window", place, size_operand, step_operand)
+        if -(-size // step) > self._limits.overlap:
+            least = format_duration(-(-size // self._limits.overlap))
+            message = (
+                f"an event may fall in at most {self._limits.overlap:,} windows; make every at least {least}"
+            )
+            raise TailwatchError("resource_limit", message, place)
+        return Windowing(size, step, self._grace(stage.grace))
+
+    def _summarize(self, columns: Sequence[Column]) -> Summary:
+        fields: dict[str, tuple[Path, Kinds]] = {}
+        if self._program.windowing:
+            fields = {f"window.{bound}": (("window", bound), TIMESTAMP) for bound in ("start", "end")}
+        summary, grouped_by = Summary([], []), {}
+        for column in self._groups:
+            key = self._expressions.compile(column.expression)
+            summary.keys.append(key.evaluate if key.kinds <= ORDERED else scalars(key.evaluate))
+            fields[_output_name(column, fields)] = (_path(column), key.kinds & ORDERED)
+            grouped_by[_path(column)] = key.path
+        for column in columns:
+            assert isinstance(column.expression, plan.Call)
+            aggregate, kinds = compile_aggregate(column.expression, self._expressions)
+            summary.aggregates.append(aggregate)
+            fields[_output_name(column, fields)] = (_path(column), kinds)
+        self._expressions = self._within(SummaryScope(list(fields.values()), grouped_by))
+        self._output = {
+            name: self._expressions.compile(plan.Field(path)) for name, (path, _) in fields.items()
+        }
+        return summary
+
+    def _match(self, stage: plan.Match) -> Pattern:
+        if stage.within is None:
+            message = "match needs a bound on how long it waits: end it with, say, within 10m"
+            raise TailwatchError("unsupported_capability", message, stage.place)
+        if len(stage.steps) > self._limits.steps:
+            raise TailwatchError(
+                "resource_limit", f"a pattern has at most {self._limits.steps} steps", stage.place
+            )
+        keys = plan.partition_of(stage, self._program.plan.source)
+        partition = [self._expressions.compile(key).evaluate for key in keys]
+        captures, names = Captures(len(stage.steps)), dict[str, int]()
+        steps: list[PatternStep] = []
+        silence, joins = None, list[list[Join]]()
+        for step in stage.steps:
+            expressions = self._within(PatternScope(self._events, captures, names))
+            unless = expressions.condition(step.unless).evaluate if step.unless else None
+            condition = expressions.condition(step.condition).evaluate if step.condition else None
+            joins.append(self._joins(step, names, expressions.scope))
+            if condition is None:
+                silence = unless
+                break
+            if step.name is not None:
+                if step.name in names or (step.name,) in self._events.fields:
+                    message = f"the name {step.name} is taken; give this step another"
+                    raise TailwatchError("type_error", message, step.place)
+                names[step.name] = len(steps)
+            steps.append(
+                PatternStep(condition, unless, step.relation == "next", captures.by_step[len(steps)])
+            )
+        self._expressions = self._within(PatternScope(self._events, captures, names, last=len(steps) - 1))
+        self._step_names = list(names)
+        within, grace = self._duration(stage.within, "within")[0], self._grace(stage.grace)
+        return Pattern(partition, steps, silence, within, grace, joins)
+
+    def _joins(self, step: plan.Step, earlier: Collection[str], scope: Scope) -> list[Join]:
+        if (
+            step.relation != "then"
+        ):  # no attempt waits for the first step, and any event ends a wait for `next`
+            return [Join()] * (step.relation == "next")
+        compiler = ExpressionCompiler(scope, self._parameters, self._regexes)
+        return [join_of(each, earlier, compiler) for each in (step.condition, step.unless) if each]
+
+    def _project(self, columns: Sequence[Column]) -> None:
+        output: dict[str, Typed] = {}
+        aliases = {}
+        for column in columns:
+            typed = output[_output_name(column, output)] = self._expressions.compile(column.expression)
+            if column.alias is not None:
+                aliases[column.alias] = typed
+        self._output, self._step_names, self._projected = output, None, columns
+        self._expressions = self._within(AliasScope(self._expressions.scope, aliases))
+
+    def _sort(self, keys: Sequence[plan.SortKey]) -> Key:
+        _check_alias_uses(keys, self._projected)
+        parts = [
+            (
+                descending_key if key.descending else order_key,
+                self._expressions.compile(key.expression).evaluate,
+            )
+            for key in keys
+        ]
+        if len(parts) == 1:
+            ((encode, get),) = parts
+            return lambda row: encode(get(row))
+        return lambda row: b"".join([encode(get(row)) for encode, get in parts])
+
+    def _limit(self, node: Expression) -> int:
+        operand = require(self._expressions.compile(node), NUMBER, "limit takes a whole number", node.place)
+        count = operand.value
+        if count < 0 or count != int(count):
+            raise misfit("limit takes a whole number, 0 or more", node.place, operand)
+        if count > self._limits.rows:
+            raise TailwatchError("resource_limit", f"limit may be at most {self._limits.rows:,}", node.place)
+        return int(count)
+
+    def _grace(self, node: Expression | None) -> int:
+        return DEFAULT_GRACE if node is None else self._duration(node, "grace")[0]
+
+    def _duration(self, node: Expression, what: str, bounded: bool = True) -> tuple[int, Typed]:
+        operand = self._expressions.compile(node).fitted(DURATION)
+        if operand.kinds != DURATION:
+            message = f"{what} takes a duration such as 5m, not {operand.describe()}"
+            raise TailwatchError(
+                "invalid_parameter" if operand.parameter else "parse_error", message, node.place
+            )
+        if bounded and operand.value > self._limits.duration:
+            message = f"{what} may be at most {format_duration(self._limits.duration)}"
+            raise TailwatchError("resource_limit", message, node.place)
+        return int(operand.value), operand
+
+    def _within(self, scope: Scope) -> ExpressionCompiler:
+        return ExpressionCompiler(scope, self._parameters, self._regexes, self._uses)
+
+
+def _check_alias_uses(keys: Sequence[plan.SortKey], columns: Sequence[Column]) -> None:
+    """An alias is worked out at each use, so the size of the text alone does not bound the work."""
+    sizes: dict[object, int] = {column.alias: len(list(plan.nodes(column))) for column in columns}
+    fields = (node for key in keys for node in plan.nodes(key) if isinstance(node, plan.Field))
+    if sum(sizes.get(field.path[0], 0) for field in fields) > _MAX_ALIAS_NODES:
+        message = "sort by repeats a long alias too often; name each alias once"
+        raise TailwatchError("resource_limit", message, keys[0].place)
+
+
+def _path(column: Column) -> Path:
+    if column.alias is not None:
+        return (column.alias,)
+    assert isinstance(column.expression, plan.Field)
+    return column.expression.path
+
+
+def _output_name(column: Column, taken: Mapping[str, object]) -> str:
+    name = print_path(_path(column)) if column.alias is None else column.alias
+    if name in taken:
+        raise TailwatchError(
+            "type_error", f"the key {name} is repeated; give one of them another name", column.place
+        )
+    return name
+
+
+def _row_of(output: Mapping[str, Typed]) -> Callable[[Any], JsonObject]:
+    columns: list[tuple[str, Evaluate]] = [(name, typed.as_json()) for name, typed in output.items()]
+    return lambda row: {name: get(row) for name, get in columns}

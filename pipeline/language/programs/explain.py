@@ -1,0 +1,203 @@
+"""What a query does and what it costs, as JSON. It names parameters, but shows no string of theirs."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from tailwatch.pipeline.access.grants import Grants
+from tailwatch.pipeline.basics.times import format_duration
+from tailwatch.pipeline.language.expressions.compiler import ExpressionCompiler
+from tailwatch.pipeline.language.expressions.parameters import Parameters
+from tailwatch.pipeline.language.expressions.scopes import EventScope, ResourceScope
+from tailwatch.pipeline.language.json_plan.writer import Mode, plan_to_json
+from tailwatch.pipeline.language.programs.bounds import Bound, state_bound, tallied_functions
+from tailwatch.pipeline.language.programs.hashing import query_hash
+from tailwatch.pipeline.language.programs.program import Program
+from tailwatch.pipeline.language.programs.terms import alternatives_of
+from tailwatch.pipeline.language.syntax import plan
+from tailwatch.pipeline.language.syntax.printer import print_expression, print_plan, print_stage
+from tailwatch.pipeline.log.entries import JsonObject
+
+_ROW_TYPES = {"events": "event", "resources": "resource", "insights": "insight"}
+
+
+class _Work(NamedTuple):
+    """How the engine carries out one stage."""
+
+    indexes: Sequence[str] = ()
+    notes: Sequence[str] = ()
+
+
+def explain(
+    program: Program,
+    parameters: Mapping[str, Any],
+    grants: Grants,
+    key: bytes = b"",
+    mode: Mode = "subscription",
+) -> JsonObject:
+    query, bound = program.plan, state_bound(program)
+    filters = _filters(program, parameters, grants)
+    works = [*filters, *(_work(stage, program) for stage in query.stages[len(filters) :])]
+    types = _row_types(query)
+    return {
+        "plan": plan_to_json(query, program.parameter_types, mode),
+        "sessionql": print_plan(query),
+        "bound": {"entries": bound.entries, "decidedByData": bound.decided_by_data, "words": bound.words},
+        "cost": _cost(program, bound),
+        "shape": program.shape,
+        "queryHash": query_hash(program, parameters, grants, key, mode),
+        "source": {"text": f"from {query.source}", "outputType": types[0], **_json(_source(program, grants))},
+        "stages": [
+            {
+                "ordinal": ordinal,
+                "op": stage.op,
+                "text": print_stage(stage),
+                "inputType": types[ordinal - 1],
+                "outputType": types[ordinal],
+                **_json(work),
+            }
+            for ordinal, (stage, work) in enumerate(zip(query.stages, works, strict=True), 1)
+        ],
+    }
+
+
+def _cost(program: Program, bound: Bound) -> JsonObject:
+    cost, limits = program.cost, program.limits
+    state_bytes = limits.state_bytes if bound.entries else 0
+    words = f"{cost.fixed:,} units of work an event, and up to {cost.per_byte:,} a byte that it reads"
+    if cost.check:
+        words += f"; at {limits.work:,} for one event it stops, and no index narrows its events"
+    if program.pattern and any(not join.of_event for joins in program.pattern.joins for join in joins):
+        words += "; an event may be tried on each attempt of its partition"
+    return {
+        "workPerEvent": cost.fixed,
+        "workPerByte": cost.per_byte,
+        "mostWork": limits.work if cost.check else None,
+        "stateBytes": state_bytes,
+        "rowBytes": limits.row_bytes,
+        "words": words,
+    }
+
+
+def _json(work: _Work) -> JsonObject:
+    return {"indexes": list(work.indexes), "notes": list(work.notes)}
+
+
+def _row_types(query: plan.Plan) -> list[str]:
+    """Of the source, then of each stage's output."""
+    types = [_ROW_TYPES[query.source]]
+    keys: list[str] = []
+    for stage in query.stages:
+        match stage:
+            case plan.Window():
+                keys += ["window.start", "window.end"]
+                types.append("events by window")
+            case plan.Group(columns):
+                keys += _names(columns)
+                types.append(f"{query.source} by {'window and ' * ('by window' in types[-1])}group")
+            case plan.Summarize(columns):
+                types.append(f"row({', '.join(keys + _names(columns))})")
+            case plan.Project(columns):
+                types.append(f"row({', '.join(_names(columns))})")
+            case plan.Match(steps=steps):
+                types.append(f"match({', '.join(step.name for step in steps if step.name is not None)})")
+            case _:
+                types.append(types[-1])
+    return types
+
+
+def _names(columns: Sequence[plan.Column]) -> list[str]:
+    return [
+        print_expression(column.expression) if column.alias is None else column.alias for column in columns
+    ]
+
+
+def _source(program: Program, grants: Grants) -> _Work:
+    notes = []
+    if program.plan.source == "insights":
+        return _Work(["insights"], ["only revisions that the principal may read reach the query"])
+    if program.plan.source == "resources":
+        notes.append("reads a snapshot of the live resources when it starts, then follows their events")
+    if grants.everything:
+        return _Work([], [*notes, "the principal sees every workspace"])
+    granted = _count(len(grants.workspaces), "granted workspace")
+    return _Work(["workspace"], [*notes, f"only events in the principal's {granted} reach the query"])
+
+
+def _filters(program: Program, parameters: Mapping[str, Any], grants: Grants) -> list[_Work]:
+    conditions = plan.first_conditions(program.plan)
+    if program.plan.source == "insights":
+        return [_Work([], ["tried on every visible revision"]) for _ in conditions]
+    scope = EventScope(grants.everything) if program.plan.source == "events" else ResourceScope()
+    compiler = ExpressionCompiler(scope, Parameters(parameters))
+    sides = ", before or after the event" * (program.plan.source == "resources")
+    works = []
+    for condition in conditions:
+        tests = (test for alternative in alternatives_of(condition, compiler) for test in alternative)
+        if indexes := list(dict.fromkeys(f"{test.kind}({test.text})" for test in tests)):
+            works.append(_Work(indexes, [f"tried only on the events that the index finds{sides}"]))
+        else:
+            works.append(_Work([], ["the index cannot narrow this; compare a field with a value, or a few"]))
+    return works
+
+
+def _work(stage: plan.Stage, program: Program) -> _Work:
+    match stage:
+        case plan.Where():
+            return _Work([], ["filters the results, so it saves no state"])
+        case plan.Window():
+            return _window(program)
+        case plan.Group():
+            return _Work(["groups"])
+        case plan.Summarize():
+            return _summarize(program)
+        case plan.Match():
+            return _match(stage, program)
+        case plan.Hold() if program.hold:
+            wait = format_duration(program.hold)
+            return _Work(["timers"], [f"a resource enters once it has passed for {wait} on the log clock"])
+        case plan.Sort() if program.windowing:
+            return _Work([], ["sorts each window's rows when it closes"])
+        case plan.Sort():
+            return _Work(["ordered rows"])
+        case plan.Limit() if program.windowing:
+            return _Work([], ["counts for each window"])
+        case plan.Limit():
+            kept = "dropped" if program.shape == "top-n" else "kept in the store, ready to move up"
+            return _Work([], [f"rows past the limit are {kept}"])
+    return _Work()
+
+
+def _window(program: Program) -> _Work:
+    assert program.windowing
+    size, step, grace = program.windowing.size, program.windowing.step, program.windowing.grace
+    notes = [f"a window closes {format_duration(grace)} after its end; events for it after that are late"]
+    if step < size:
+        windows = f"{'up to ' * bool(size % step)}{-(-size // step):,} windows"
+        notes.append(f"an event counts in {windows} but is added to one pane; a window merges its panes")
+    return _Work(["panes", "timers"], notes)
+
+
+def _summarize(program: Program) -> _Work:
+    if tallied := tallied_functions(program):
+        return _Work(["ordered values"], [f"keeps each distinct value for {', '.join(tallied)}"])
+    return _Work([], ["keeps running results only"])
+
+
+def _match(stage: plan.Match, program: Program) -> _Work:
+    pattern = program.pattern
+    assert pattern
+    if len(pattern.steps) == 1 and pattern.silence is None:
+        return _Work([], ["each attempt matches at once"])
+    life = f"{format_duration(pattern.within)} and a grace of {format_duration(pattern.grace)}"
+    keys = ", ".join(map(print_expression, plan.partition_of(stage, program.plan.source)))
+    is_joined = any(join.of_event for joins in pattern.joins for join in joins)
+    notes = [
+        f"an event is tried on each live attempt with the same {keys}"
+        + ", and that its = terms pick" * is_joined,
+        f"an attempt lives for at most {life}" + ", and matches when that is over" * bool(pattern.silence),
+    ]
+    return _Work(["partitions", "timers"], notes)
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"

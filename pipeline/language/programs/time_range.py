@@ -1,0 +1,29 @@
+"""How far back in time a query asks, as far as its conditions say."""
+
+from collections.abc import Iterable
+
+from tailwatch.pipeline.basics.times import EARLIEST, LATEST
+from tailwatch.pipeline.basics.values import Timestamp
+from tailwatch.pipeline.language.programs.terms import Alternatives, Test
+
+
+def asked_since(conditions: Iterable[Alternatives], window_size: int) -> int | None:
+    """The earliest time of an event that can matter under all the conditions.
+
+    None if they say nothing of time, and EARLIEST if they give only an end.
+    """
+    offsets = {"event.time": 0, "window.start": 0, "window.end": window_size}
+
+    def is_of_time(test: Test) -> bool:
+        return test.text in offsets and test.family is Timestamp
+
+    def start_of(test: Test) -> int:
+        lows = (EARLIEST if span.low is None else span.low - offsets[test.text] for span in test.spans)
+        return min(lows, default=LATEST)
+
+    starts = [
+        min(max(map(start_of, filter(is_of_time, tests)), default=EARLIEST) for tests in alternatives)
+        for alternatives in conditions
+        if any(is_of_time(test) for tests in alternatives for test in tests)
+    ]
+    return max(starts, default=None)

@@ -1,0 +1,1 @@
+"""From query text to a plan, and back."""

@@ -1,0 +1,218 @@
+"""From query text to a plan."""
+
+from collections.abc import Collection, Iterator
+from functools import cache
+from itertools import chain, pairwise
+
+from lark import Lark, Token, UnexpectedToken
+from lark.lexer import Lexer
+from lark.parsers.lalr_interactive_parser import InteractiveParser
+
+from tailwatch.pipeline.basics.errors import Place, TailwatchError, did_you_mean
+from tailwatch.pipeline.basics.times import UNITS
+from tailwatch.pipeline.language.syntax.builder import PlanBuilder
+from tailwatch.pipeline.language.syntax.grammar import GRAMMAR
+from tailwatch.pipeline.language.syntax.limits import DEFAULT_LIMITS, Limits
+from tailwatch.pipeline.language.syntax.plan import Literal, Plan, depth
+from tailwatch.pipeline.language.syntax.tokens import PUNCTUATION, RESERVED, scan
+
+STAGES = ("where", "project", "window", "group by", "summarize", "sort by", "limit", "for", "match")
+SOURCES = ("events", "resources", "insights")
+OTHER_SOURCES = frozenset("sessions turns messages tools approvals artifacts chunks lineage".split())
+
+_SOFT_KEYWORDS = frozenset(
+    "from where project window every grace group by summarize sort asc desc limit for match partition".split()
+)
+KEYWORDS = RESERVED | _SOFT_KEYWORDS
+_SQL_STAGES = {"select": "project", "filter": "where", "having": "where", "order": "sort by", "top": "limit"}
+_UNSUPPORTED_STAGES = {
+    "search": 'search is not supported; filter text with where FIELD matches "..." or contains(FIELD, "...")',
+    "traverse": "traverse is not supported; to follow one event with another, use match ... within",
+}
+_NEGATED = "not goes before the whole comparison, as in not (FIELD {} ...)"
+_ADVICE_AFTER = {
+    ("PIPE", "within"): "within is part of match: leave out the '|' before it",
+    ("PIPE", "grace"): "grace is part of window or match: leave out the '|' before it",
+    ("PIPE", "every"): "every is part of window: leave out the '|' before it",
+    ("PROJECT", "*"): "project has no *: leave project out to get every field",
+    ("NOT", "matches"): _NEGATED.format("matches"),
+    ("NOT", "between"): _NEGATED.format("between"),
+}
+_ADVICE_AT = {
+    "like": 'there is no like: write FIELD matches "regular expression", or contains(FIELD, "text")',
+    "contains": 'contains is a function: write contains(FIELD, "text")',
+    "by": "to group, put a stage such as group by resource.type before summarize",
+    **dict.fromkeys(UNITS, "a duration has no space before its unit, as in 5m"),
+}
+_COMPARISONS = ("COMPARE", "IN", "IS", "BETWEEN", "MATCHES")
+_DESCRIPTIONS = {terminal: repr(text) for text, terminal in PUNCTUATION.items()} | {
+    "$END": "the end of the query",
+    "NAME": "a name",
+    "LITERAL": "a value",
+    "PARAMETER": "a $parameter",
+}
+# A level of brackets holds at most this many levels of the tree in any query that is not contrived.
+_NODES_PER_LEVEL = 3
+
+
+class _NoLexer(Lexer):
+    def __init__(self, _: object) -> None: ...
+
+    def lex(self, *_: object) -> Iterator[Token]:
+        return iter(())
+
+
+@cache
+def _grammar() -> Lark:
+    return Lark(GRAMMAR, start="query", parser="lalr", lexer=_NoLexer, transformer=PlanBuilder())
+
+
+def parse(text: str, limits: Limits = DEFAULT_LIMITS) -> Plan:
+    try:
+        _check_text(text, limits)
+        plan = _feed(text, limits)
+        if depth(plan) > _NODES_PER_LEVEL * (limits.nesting + 2):
+            raise TailwatchError("resource_limit", "the query's expressions nest too deeply; simplify them")
+    except TailwatchError as error:
+        error.query = text
+        raise
+    return plan
+
+
+def unknown_source(source: str, place: Place | None = None) -> TailwatchError:
+    if source in OTHER_SOURCES:
+        message = f"the source {source} is not supported; write from events, resources or insights"
+        return TailwatchError("unsupported_capability", message, place)
+    return TailwatchError(
+        "parse_error", f"unknown source {source!r}{did_you_mean(source, SOURCES, 0)}", place
+    )
+
+
+def _check_text(text: str, limits: Limits) -> None:
+    try:
+        size = len(text) if len(text) > limits.query_bytes else len(text.encode())
+    except UnicodeEncodeError as error:
+        raise TailwatchError(
+            "parse_error", "the query is not valid Unicode", (error.start, error.end)
+        ) from None
+    if size > limits.query_bytes:
+        raise TailwatchError("resource_limit", f"the query is longer than {limits.query_bytes:,} bytes")
+
+
+def _feed(text: str, limits: Limits) -> Plan:
+    parser = _grammar().parse_interactive("")
+    nesting = _Nesting(limits.nesting)
+    end = Token("$END", "", start_pos=len(text.rstrip()), end_pos=len(text.rstrip()))
+    previous = end
+    result = None
+    for token, following in pairwise(chain(scan(text), [end, end])):
+        if token.type == "WORD":
+            _classify(token, previous, following, parser.choices())
+            if token.type == "NOT" and previous.type == "THEN_NOT" and previous == "then":
+                previous = Token("THEN_NOT", "then not")
+                continue
+        if previous.type == "FROM" and token.type == "NAME" and token.value not in SOURCES:
+            raise unknown_source(token.value, _place(token))
+        nesting.count(token, previous)
+        try:
+            result = parser.feed_token(token)
+        except UnexpectedToken:
+            raise _explain(token, previous, parser) from None
+        previous = token
+    assert isinstance(result, Plan)
+    return result
+
+
+def _classify(token: Token, previous: Token, following: Token, acceptable: Collection[str]) -> None:
+    """Most keywords are names too, except where the grammar has a use for them."""
+    word = str(token)
+    if previous.type == "AS":
+        token.type = "NAME"
+    elif word in ("true", "false"):
+        token.type, token.value = "LITERAL", Literal(word == "true", place=_place(token))
+    elif word == "then" and following == "not":
+        token.type = "THEN_NOT"
+    elif word in RESERVED:
+        token.type = f"_{word.upper()}" if word in ("and", "or") else word.upper()
+    elif word in _SOFT_KEYWORDS and word.upper() in acceptable and following.type != "COLON":
+        token.type = "NAME" if word == "partition" and following != "by" else word.upper()
+    elif previous.type == "PIPE" and word in _UNSUPPORTED_STAGES:
+        raise TailwatchError("unsupported_capability", _UNSUPPORTED_STAGES[word], _place(token))
+    else:
+        token.type = "NAME"
+
+
+class _Nesting:
+    """Counts open brackets, and the runs of `not` and `-` that lead up to them."""
+
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
+        self._outer = [0]
+        self._level = 0
+
+    def count(self, token: Token, previous: Token) -> None:
+        after_operand = previous.type in (
+            "NAME",
+            "SEGMENT",
+            "LITERAL",
+            "NULL",
+            "PARAMETER",
+            "CLOSE",
+            "CLOSE_LIST",
+        )
+        if token.type in ("OPEN", "OPEN_LIST"):
+            self._level += 1
+            self._outer.append(self._level)
+        elif token.type in ("NOT", "MINUS") and not after_operand:
+            self._level += 1
+        elif token.type != "NAME":
+            if token.type in ("CLOSE", "CLOSE_LIST") and len(self._outer) > 1:
+                self._outer.pop()
+            self._level = self._outer[-1]
+        if self._level > self._limit:
+            message = f"the query nests deeper than {self._limit} levels"
+            raise TailwatchError("resource_limit", message, _place(token))
+
+
+def _explain(token: Token, previous: Token, parser: InteractiveParser) -> TailwatchError:
+    word = str(token)
+    expected = {terminal for terminal in parser.choices() if not terminal.islower()}
+    found = "the end of the query" if token.type == "$END" else repr(word[:40])
+    if word != word.lower() and word.lower() in KEYWORDS:
+        message = f"keywords are lower case: write {word.lower()}"
+    elif expected == {"FROM"}:
+        message = f"a query begins with from events, resources or insights, not {found}"
+    elif advice := _ADVICE_AFTER.get((previous.type, word)) or ("PIPE" in expected and _ADVICE_AT.get(word)):
+        message = advice
+    elif previous == "distinct":
+        message = "to count distinct values, write count_distinct(FIELD)"
+    elif previous.type == "IS" or (previous.type == "NOT" and expected == {"NULL"}):
+        message = f"expected is null or is not null, found {found}; compare other values with = or !="
+    elif word == "," and expected == {"CLOSE"}:
+        message = """expected ')', found ','; a list takes square brackets, as in ["a", "b"]"""
+    elif previous.type == "PIPE":
+        stage = _SQL_STAGES.get(word.lower())
+        hint = f"; write {stage}" if stage else did_you_mean(word, STAGES)
+        message = f"expected a stage, found {found}" + (hint or f"; the stages are {', '.join(STAGES)}")
+    elif token.type in _COMPARISONS and "_AND" in expected:
+        message = "comparisons do not chain; join them with and"
+    elif word in _SOFT_KEYWORDS and any(stage.startswith(word) for stage in STAGES):
+        message = f"expected '|' before {word}"
+    elif {"NAME", "LITERAL"} <= expected:
+        hint = "; a reserved word is a name only in back quotes" if word in RESERVED else ""
+        message = f"expected a field or a value, found {found}{hint}"
+    else:
+        message = f"expected {_describe(expected)}, found {found}"
+    return TailwatchError("parse_error", message, _place(token))
+
+
+def _describe(terminals: set[str]) -> str:
+    if "PLUS" in terminals and "PIPE" in terminals:
+        # After an operand, the table lists what may follow one anywhere in the grammar.
+        return "an operator or the next part of the query"
+    names = {_DESCRIPTIONS.get(name, name.lower().replace("_", " ").strip()) for name in terminals - {"NULL"}}
+    return " or ".join(sorted(names or {"null"}))
+
+
+def _place(token: Token) -> Place:
+    return token.start_pos or 0, token.end_pos or 0

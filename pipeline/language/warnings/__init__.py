@@ -1,0 +1,1 @@
+"""Find rules that cannot fire on the data that has been seen."""

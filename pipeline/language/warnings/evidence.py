@@ -1,0 +1,118 @@
+"""What the data has shown of one path so far. It takes bounded memory, however much data there is."""
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import Any
+
+from tailwatch.pipeline.language.expressions.fields import EVENT_FIELDS, RESOURCE_FIELDS, find
+from tailwatch.pipeline.language.expressions.typed import Evaluate, Kinds, kinds_of
+from tailwatch.pipeline.language.expressions.uses import TYPE, open_root
+from tailwatch.pipeline.language.syntax.plan import Path
+
+_MOST_NAMES = 1000
+_PATHS_OF_A_ROW = 200
+_ROWS_TO_MAP = 20
+_MOST_TYPES = 100
+_RESOURCE_ROOTS: tuple[Path, ...] = (("resource", "data"), ("resource", "labels"))
+
+
+class Evidence:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.is_of_resources = path[0] == "resource"
+        """Then its rows are resources. Else they are events."""
+        self.has_rows = False
+        self.kinds: Kinds = frozenset()
+        self.found: set[str] = set()
+        """Those of the strings that are sought that have occurred."""
+        self.spellings: dict[str, str] = {}
+        """For a string that is sought, in folded case: the least value that folds to the same."""
+        self.types: set[str] = set()
+        """If the path is resource.type: some of its values."""
+        self.list_on_the_way: Path | None = None
+        """Where a row had a list, though the path goes on with a name."""
+        self.neighbours: set[Path] = set()
+        """Paths that do exist, gathered while this one has not been seen."""
+        self._root = open_root(path)
+        self.exists = self._root in (None, path)
+        self._get = self._getter(path)
+        self._sought: set[str] = set()
+        self._folded: set[str] = set()
+        self._names: set[str] = set()
+        self._mapped = 0
+
+    def seek(self, text: str) -> None:
+        self._sought.add(text)
+        self._folded.add(text.casefold())
+
+    def take(self, rows: Sequence[Any]) -> None:
+        self.has_rows |= bool(rows)
+        self.exists = self.exists or self._is_in_any(rows)
+        if not self.exists:
+            return
+        values = list(map(self._get, rows))
+        self.kinds = self.kinds.union(*map(kinds_of, set(map(type, values))))
+        if not self._sought:
+            return
+        texts = {value for value in values if type(value) is str}
+        self.found |= texts & self._sought
+        for text in texts:
+            if (folded := text.casefold()) in self._folded:
+                self.spellings[folded] = min(text, self.spellings.get(folded, text))
+        if self.path == TYPE:
+            self.types = set(sorted(self.types | texts)[:_MOST_TYPES])
+
+    def _is_in_any(self, rows: Sequence[Any]) -> bool:
+        """A key whose value is null is there all the same."""
+        assert self._root
+        get_root, steps = self._getter(self._root), list(enumerate(self.path))[len(self._root) :]
+        for row in rows:
+            value = get_root(row)
+            for depth, part in steps:
+                if type(part) is str:
+                    is_there = type(value) is dict and part in value
+                else:
+                    is_there = type(value) is list and int(part) < len(value)
+                if not is_there:
+                    self._note_miss(row, depth, value)
+                    break
+                value = value[part]
+            else:
+                self.neighbours.clear()
+                return True
+        return False
+
+    def _note_miss(self, row: Any, depth: int, last: Any) -> None:
+        """`last` is the value at the first `depth` parts of the path, which is as far as the row has it."""
+        is_news = self._mapped < _ROWS_TO_MAP
+        if type(last) is dict:
+            if len(self._names) < _MOST_NAMES and not self._names.issuperset(last):
+                names = list(islice((name for name in last if name not in self._names), _MOST_NAMES))
+                self._names.update(names)
+                self.neighbours.update((*self.path[:depth], name) for name in names)
+                is_news = True
+        elif type(last) is list and type(self.path[depth]) is str and not self.list_on_the_way:
+            self.list_on_the_way = self.path[:depth]
+        if is_news and len(self.neighbours) < 2 * _MOST_NAMES:
+            self._mapped += 1
+            for root in _RESOURCE_ROOTS if self.is_of_resources else [("payload",)]:
+                self.neighbours.update(islice(_paths_below(root, self._getter(root)(row)), _PATHS_OF_A_ROW))
+
+    def _getter(self, path: Path) -> Evaluate:
+        field = find(RESOURCE_FIELDS if self.is_of_resources else EVENT_FIELDS, path)
+        assert field is not None
+        return field.evaluate
+
+
+def _paths_below(root: Path, top: Any) -> Iterator[Path]:
+    """The shortest first. The first element of a list stands for all."""
+    pending = deque([(root, top)])
+    while pending:
+        path, value = pending.popleft()
+        members = (
+            value.items() if type(value) is dict else enumerate(value[:1] if type(value) is list else ())
+        )
+        for name, member in members:
+            yield (*path, name)
+            pending.append(((*path, name), member))

@@ -1,0 +1,1 @@
+"""The entries of the ordered log, and how the core reads them."""

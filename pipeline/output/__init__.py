@@ -1,0 +1,1 @@
+"""What a subscription gives to its readers."""

@@ -1,0 +1,72 @@
+"""What a subscription gives to its readers."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct
+
+from tailwatch.pipeline.access.grants import EVERYTHING, Grants, union
+from tailwatch.pipeline.log.entries import Event, JsonObject, Resource
+
+Kind = Literal["row", "late", "enter", "update", "leave", "ranking", "notice"]
+VIEW_KINDS = ("enter", "update", "leave")
+Source = tuple[str | None, str | None]
+Shown = Sequence[Source]
+"""What a delivery was made from: the workspace and type of each state of a resource, or else `revision_at`.
+
+In a ranking of insights there is one for each row.
+"""
+_REVISION = "\0revision"
+
+
+def has_stopped(notice_code: str | None) -> bool:
+    """A notice with any other code than these says why its subscription has stopped."""
+    return notice_code not in ("gap", "grants_changed", "restored", "withheld")
+
+
+def shown_by(*resources: Resource | None) -> Shown:
+    return [(resource.workspace_id, resource.type) for resource in resources if resource]
+
+
+def revision_at(global_seq: int) -> tuple[str, str]:
+    """Stands for the revision of an insight at this place in the log."""
+    return _REVISION, str(global_seq)
+
+
+def seq_of_revision(source: tuple[str | None, str | None]) -> int | None:
+    return int(source[1] or 0) if source[0] == _REVISION else None
+
+
+def made_from(event: Event) -> Shown:
+    """The event may also be a revision of an insight, which has no resource."""
+    return shown_by(event.resource, event.previous) or [revision_at(event.global_seq)]
+
+
+def sight_of(shown: Shown) -> Grants:
+    """The least grants that allow all of these."""
+    return union(
+        EVERYTHING
+        if workspace is None
+        else Grants(workspaces={workspace: None if kind is None else frozenset({kind})})
+        for workspace, kind in shown
+    )
+
+
+class Delivery(Struct, rename="camel", omit_defaults=True, gc=False):
+    delivery_id: str
+    seq: int
+    global_seq: int | None
+    phase: Literal["replay", "live"]
+    kind: Kind
+    row: JsonObject | None = None
+    key: Any = None
+    rows: list[JsonObject] | None = None
+    code: str | None = None
+    message: str | None = None
+    partial: bool = False
+    subscription: str | None = None
+    cursor: str | None = None
+
+
+decode_delivery = msgspec.json.Decoder(Delivery).decode

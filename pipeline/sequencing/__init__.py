@@ -1,0 +1,1 @@
+"""Turn records and commands into entries of the log."""

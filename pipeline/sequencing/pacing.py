@@ -1,0 +1,137 @@
+"""Add records and ticks to a draft, so that the clock never passes what a busy source has yet to send.
+
+Both hosts do this, unless there is a heartbeat topic. `pulse.py` has the rules for one source.
+"""
+
+from bisect import bisect_right
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import accumulate
+
+from tailwatch.pipeline.basics.times import believable
+from tailwatch.pipeline.decoding.decoder import decode
+from tailwatch.pipeline.decoding.kessel import record_timestamp
+from tailwatch.pipeline.decoding.records import PlainRecord, Record, UnreadableError
+from tailwatch.pipeline.log.pulse import LONGEST_GAP, Pulse
+from tailwatch.pipeline.sequencing.sequencer import Draft
+
+POSTED = "POST /v1/events"
+"""The name of the one source of `serve`. On a worker, each source topic is a source."""
+
+_UNHEARD = Pulse()
+
+
+def pulse_at(draft: Draft, source: str, now: int) -> Pulse:
+    return draft.pulses.get(source, _UNHEARD).at(now, draft.source_wait)
+
+
+def note_silence(draft: Draft, sources: Iterable[str], now: int) -> None:
+    """The host has made sure that these sources have sent nothing more up to `now`, which is the present."""
+    for source in draft.pulses.keys() & sources:
+        draft.pulses[source] = pulse_at(draft, source, now)
+    draft.waits_until = max((pulse.waits_until for pulse in draft.pulses.values()), default=0)
+
+
+def tick(draft: Draft, now: int) -> None:
+    """The host has made sure that no source has sent anything more up to `now`."""
+    note_silence(draft, draft.pulses, now)
+    horizons = [pulse.horizon for pulse in draft.pulses.values() if pulse.is_busy or pulse.is_waiting]
+    if not horizons:
+        draft.tick(now)
+    elif (time := min(now, *horizons)) > draft.clock:
+        draft.tick(time)
+
+
+def add_posted(draft: Draft, records: Sequence[Record], live: bool) -> int:
+    """Returns how many there was room for. A file is not `live`, and cannot make the source busy."""
+    wall, pulse = draft.wall, pulse_at(draft, POSTED, draft.wall)
+    if not pulse.is_waiting:
+        start, taken = len(draft.accepted), draft.add(records)
+        if live and taken:
+            draft.pulses[POSTED] = pulse.after_records(wall, wall, _lag(draft, start, wall), wall)
+        return taken
+    for taken, record in enumerate(records):
+        if not add_backlog(draft, POSTED, record, wall, stated_time(record)):
+            return taken
+    return len(records)
+
+
+def add_usual(draft: Draft, records: Sequence[Record], floors: Mapping[str, int]) -> int:
+    """Add merged Kafka records, until the draft is full or the clock must wait. Returns how many.
+
+    `floors` has each source topic, with a time before which none of these records had reached it. So records
+    that are dated in the past and sent all at once are one moment, and not a busy minute.
+
+    The work is done for five seconds of records at a time, since no gap fits among those.
+    """
+    wall, done = draft.wall, 0
+    times = [record.timestamp or 0 for record in records]
+    if times and max(times) > wall:
+        times = [min(time, wall) if believable(time, wall) else 0 for time in times]
+    times = list(accumulate(times, max))
+    while done < len(records):
+        now = max(times[done], floors.get(records[done].topic or "", 0))
+        limit = now + LONGEST_GAP
+        for source in draft.pulses:
+            pulse = draft.pulses[source] = pulse_at(draft, source, now)
+            if pulse.is_waiting:
+                return done
+            if pulse.heard + LONGEST_GAP >= now:
+                limit = min(limit, pulse.heard + LONGEST_GAP)
+        end = bisect_right(times, limit, done + 1)
+        done += add_prompt(draft, records[done:end], times[done:end], floors)
+        if done < end:
+            break
+    return done
+
+
+def add_prompt(
+    draft: Draft, records: Sequence[Record], times: Sequence[int], floors: Mapping[str, int]
+) -> int:
+    """Add Kafka records that are no backlog, and have no gap among their `times`. Returns how many."""
+    start, taken = len(draft.accepted), draft.add(records)
+    topics = [record.topic for record in records[:taken]]
+    for source, floor in floors.items():
+        if source in topics:
+            first = max(times[topics.index(source)], floor)
+            last = max(times[taken - 1 - topics[::-1].index(source)], floor)
+            lag = _lag(draft, start, last) if topics[-1] == source else None
+            draft.pulses[source] = pulse_at(draft, source, first).after_records(first, last, lag, draft.wall)
+    return taken
+
+
+def add_backlog(draft: Draft, source: str, record: Record, sent: int, stated: int | None) -> bool:
+    """Add a record of a source for which the clock waits. Returns whether there was room."""
+    before = pulse_at(draft, source, sent)
+    after = before.after_backlog(sent, backlog_time(before, record, sent, stated), draft.wall)
+    if not draft.add([record], max(after.horizon, draft.clock)):
+        return False
+    draft.pulses[source] = after
+    return True
+
+
+def backlog_time(pulse: Pulse, record: Record, sent: int, stated: int | None) -> int | None:
+    """When it happened. A timestamp tells that only if it was not given as the backlog was sent."""
+    timestamp = record_timestamp(record)
+    if stated is None:
+        return None if timestamp is None or pulse.is_fresh(sent, timestamp) else timestamp
+    time = stated if timestamp is None else min(stated, timestamp)
+    return time if believable(time, sent) else None
+
+
+def stated_time(record: Record) -> int | None:
+    """The time in the record itself. A real delete has none, and neither has a dead letter."""
+    bare = PlainRecord(
+        record.value, record.key, record.headers, None, record.topic, record.partition, record.offset
+    )
+    try:
+        report = decode(bare, "either")
+    except UnreadableError:
+        return None
+    return report.time if report else None
+
+
+def _lag(draft: Draft, start: int, sent: int) -> int | None:
+    """How old the last event was when it was sent, if the draft has accepted one since `start`."""
+    if len(draft.accepted) == start or (event := draft.accepted[-1].event).operation == "deleted":
+        return None
+    return max(sent - event.time, 0)

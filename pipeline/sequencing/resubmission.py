@@ -1,0 +1,100 @@
+"""Give the sequencer a record again, without making a second event or undoing a newer one."""
+
+from collections.abc import Sequence
+from typing import Literal, Protocol
+
+import msgspec
+from msgspec import Struct
+
+from tailwatch.pipeline.basics.times import format_time
+from tailwatch.pipeline.decoding.decoder import decode
+from tailwatch.pipeline.decoding.kessel import record_timestamp
+from tailwatch.pipeline.decoding.records import PlainRecord, Report, UnreadableError
+from tailwatch.pipeline.log.entries import Answer, Entry, Event
+from tailwatch.pipeline.sequencing.sequencer import Draft, Inventory, SequencerSettings
+
+Verdict = Literal["event", "duplicate", "skipped", "rejected", "superseded", "too_old", "gone"]
+
+
+class Resubmission(Struct, tag="replay"):
+    id: str
+    record: PlainRecord
+    force: bool = False
+
+
+class Outcome(Struct, rename="camel", omit_defaults=True):
+    outcome: Verdict
+    detail: str | None = None
+    event_id: str | None = None
+    letter: int | None = None
+    place: str | None = None
+
+    @classmethod
+    def of(cls, answer: Answer) -> "Outcome":
+        return msgspec.json.decode(answer.message, type=cls)
+
+
+class History(Inventory, Protocol):
+    earliest: int
+
+    def entry(self, global_seq: int) -> Entry: ...
+
+    def events_of(self, key: bytes, position: int, count: int) -> list[Event]: ...
+
+
+class Resubmitter:
+    """Decides for one draft. A record that is rejected again makes no second dead letter."""
+
+    def __init__(self, draft: Draft, log: History, settings: SequencerSettings) -> None:
+        self._draft, self._log, self._settings = draft, log, settings
+        self._drafted_ids: set[bytes] = set()
+        self._drafted: dict[bytes, Event] = {}
+
+    def decide(self, commands: Sequence[Resubmission]) -> int:
+        """Returns how many of them the batch had room for."""
+        for taken, command in enumerate(commands):
+            outcome = self._outcome(command)
+            if outcome is None:
+                return taken
+            self._draft.answers.append(Answer(command.id, message=msgspec.json.encode(outcome).decode()))
+        return len(commands)
+
+    def _outcome(self, command: Resubmission) -> Outcome | None:
+        record, settings = command.record, self._settings
+        try:
+            report = decode(record, settings.sources.get(record.topic, settings.other_sources).kind)
+            if report:
+                self._draft.check_workspace(report)
+        except UnreadableError as error:
+            return Outcome("rejected", str(error))
+        if report is None:
+            return Outcome("skipped", "it tells of no resource")
+        identity = self._draft.identify(report, record)
+        if identity in self._drafted_ids or self._log.sighting(identity):
+            return Outcome("duplicate", "the log has this event already", report.event_id)
+        if not command.force and (doubt := self._doubt(record, report)):
+            return doubt
+        if not self._draft.add([record]):
+            return None
+        accepted = self._draft.accepted[-1]
+        self._drafted_ids.add(identity)
+        self._drafted[accepted.key] = accepted.event
+        return Outcome("event", event_id=report.event_id)
+
+    def _doubt(self, record: PlainRecord, report: Report) -> Outcome | None:
+        log, key = self._log, report.resource.key()
+        latest = self._drafted.get(key) or next(iter(log.events_of(key, log.head.global_seq, 1)), None)
+        if latest and latest.time > report.time:
+            detail = f"it would overwrite what its resource's event of {format_time(latest.time)} says"
+            return Outcome("superseded", detail, report.event_id)
+        if (record_timestamp(record) or report.time) < self._remembered_from():
+            detail = "the log no longer shows whether it was replayed before, or its resource changed since"
+            return Outcome("too_old", detail, report.event_id)
+        return None
+
+    def _remembered_from(self) -> int:
+        """An event is stamped no earlier than its record, so the log has all that came after this time."""
+        log = self._log
+        if log.earliest == 0:
+            return 0
+        return log.entry(log.earliest + 1).stamp if log.earliest < log.head.global_seq else log.head.clock

@@ -1,0 +1,219 @@
+"""A durable subscription as its shard keeps it: its definition, and how far it has got."""
+
+from collections.abc import Callable, Iterator
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from tailwatch.pipeline.access.grants import Grants
+from tailwatch.pipeline.basics.errors import TailwatchError
+from tailwatch.pipeline.basics.ordering import prefix_end
+from tailwatch.pipeline.basics.state import State, space_in, walk
+from tailwatch.pipeline.language.programs.compiler import compile_query, shared_program
+from tailwatch.pipeline.language.programs.program import Program
+from tailwatch.pipeline.language.syntax.limits import Limits
+from tailwatch.pipeline.log.entries import Definition, JsonObject
+from tailwatch.pipeline.operators.base import ViewOperator
+from tailwatch.pipeline.subscriptions.subscription import (
+    Channel,
+    DeliveryBuffer,
+    Subscription,
+    operator_prefix,
+    state_prefix,
+)
+
+_DEFINITIONS = b"d"
+# Right after the operator's keys, so that a scan of them meets a live key instead of running on through the
+# deleted keys of its neighbours.
+_PROGRESS_SUFFIX = b"/"
+
+Unseal = Callable[[Definition], JsonObject]
+Stage = Literal["compiling", "waiting", "loading", "behind", "front", "stopped"]
+ON_ITS_WAY = ("compiling", "loading", "behind")
+"""The stages in which it has a place in the log of its own, before the front's."""
+
+
+class Change(Struct, array_like=True):
+    """A later definition, which takes effect when the subscription gets to its place in the log."""
+
+    position: int
+    clock: int
+    definition: Definition
+
+
+class Progress(Struct, array_like=True):
+    watermark: int
+    stage: Stage = "waiting"
+    seq: int = 0
+    entries: int = 0
+    due: int | None = None
+    began: int = 0
+    """The position from which it has seen the log."""
+    position: int = 0
+    """While it is on its way."""
+    stamp: int = 0
+    """The time since which the resources of the snapshot that it is loading are taken to have passed."""
+    page: bytes | None = b""
+    """Where the snapshot goes on. None once it is whole, while an aggregate delivers its groups."""
+    former: Grants | None = None
+    """The grants under which the view that is loading was last delivered."""
+    quiet_until: int | None = None
+    """The position up to which it reads history without delivering anything."""
+    clock: int = 0
+    """The clock at which that history ends, and the snapshot is taken."""
+    weight: int = 0
+    """Of its state, in bytes."""
+    generation: int = 0
+    changes: list[Change] = []
+    stop_reason: str | None = None
+
+
+def progress_key(definition: Definition) -> bytes:
+    return state_prefix(definition) + _PROGRESS_SUFFIX
+
+
+def program_of(definition: Definition, secrets: JsonObject, limits: Limits) -> Program:
+    query, sees_everything = definition.query, definition.grants.everything
+    # It is stored as canonical text, which may be longer than the text that was within the limit.
+    limits = replace(limits, query_bytes=len(query.encode()))
+    if not secrets:
+        return shared_program(query, definition.parameters, sees_everything, limits)
+    parameters = definition.parameters | secrets
+    return compile_query(query, parameters, secrets=secrets, sees_everything=sees_everything, limits=limits)
+
+
+class Member:
+    def __init__(
+        self, definition: Definition, progress: Progress, state: State, buffer: DeliveryBuffer
+    ) -> None:
+        self.progress = progress
+        self.channel = Channel(definition, buffer, progress.watermark)
+        self.channel.seq, self.channel.origins = progress.seq, []
+        self.channel.stop_reason = progress.stop_reason
+        self.running: Subscription | None = None
+        self.leftovers: list[bytes] = []
+        """The prefixes of states that it no longer needs, and that were too large to delete at once."""
+        self._state = state
+        self._programs: dict[bool, Program] = {}
+        """By whether its principal sees everything. New grants need no other compilation."""
+
+    @classmethod
+    def load_all(cls, state: State, buffer: DeliveryBuffer) -> Iterator["Member"]:
+        for _, stored in walk(state, _DEFINITIONS, prefix_end(_DEFINITIONS)):
+            definition = msgspec.json.decode(stored, type=Definition)
+            progress = state.get(progress_key(definition))
+            yield cls(definition, msgspec.convert(progress, Progress), state, buffer)
+
+    @property
+    def definition(self) -> Definition:
+        return self.channel.definition
+
+    @property
+    def subscription(self) -> Subscription:
+        assert self.running is not None
+        return self.running
+
+    @property
+    def stage(self) -> Stage:
+        return "stopped" if self.running and self.running.stopped else self.progress.stage
+
+    @property
+    def start_time(self) -> int | None:
+        start = self.definition.start
+        return None if start == "earliest" else self.definition.created_at if start == "now" else start
+
+    @property
+    def next_stop(self) -> int | None:
+        """The position at which its quiet reading ends, or else at which its definition next changes."""
+        progress = self.progress
+        if progress.quiet_until is None and progress.changes:
+            return progress.changes[0].position
+        return progress.quiet_until
+
+    @property
+    def has_progressed(self) -> bool:
+        """Beyond what was last saved. Its operator's own keys do not count."""
+        progress, running = self.progress, self.subscription
+        saved = progress.seq, progress.entries, progress.weight, progress.due
+        return saved != (self.channel.seq, running.space.entries, running.space.weight, running.operator.due)
+
+    def compile(self, limits: Limits, unseal: Unseal | None) -> bool:
+        """A query that was checked when it was made can be refused later, by new limits or grants."""
+        progress = self.progress
+        self._note_progress()
+        try:
+            secrets = unseal(self.definition) if unseal and self.definition.sealed else {}
+            program = self._programs.get(self.definition.grants.everything)
+            if program is None:
+                self.keep_program(self.definition, program := program_of(self.definition, secrets, limits))
+        except TailwatchError as error:
+            self.stop(error.code, f"the subscription has stopped: {error.message}")
+            return False
+        running = self.running = Subscription(self.channel, program, self._state, self._prefix)
+        running.began, running.space.entries = progress.began, progress.entries
+        running.space.weight = progress.weight
+        if progress.due is not None:
+            running.operator.due = progress.due
+        running.operator.quiet = progress.quiet_until is not None
+        if isinstance(running.operator, ViewOperator):
+            running.operator.rebuilding = progress.stage == "loading"
+        return True
+
+    def keep_program(self, definition: Definition, program: Program) -> None:
+        self._programs = {definition.grants.everything: program}
+
+    def stop(self, code: str, message: str) -> None:
+        """It must be in no engine. Its state is left to be deleted later, since many may stop at once."""
+        self.forget_state(is_deferred=True)
+        self.progress.stage, self._programs = "stopped", {}
+        self.channel.notify(code, message)
+
+    def current_progress(self) -> Progress:
+        self._note_progress()
+        return self.progress
+
+    def save_definition(self) -> None:
+        self._state.put(_DEFINITIONS + self.definition.key.encode(), msgspec.json.encode(self.definition))
+
+    def save_progress(self) -> None:
+        self._note_progress()
+        stored = msgspec.to_builtins(self.progress, builtin_types=(bytes,))
+        self._state.put(progress_key(self.definition), stored)
+
+    def drop_state(self, is_deferred: bool = False) -> None:
+        """It must be compiled again before it runs."""
+        self._note_progress()
+        progress = self.progress
+        space = self.running.space if self.running else space_in(self._state, self._prefix, 0)
+        space.entries = progress.entries
+        if space.is_small and not is_deferred:
+            space.clear()
+        else:
+            self.leftovers.append(self._prefix)
+            progress.generation += 1
+        self.running, progress.entries, progress.weight, progress.due = None, 0, 0, None
+
+    def forget_state(self, is_deferred: bool = False) -> None:
+        """Its progress goes too, but for the changes that it has yet to get to."""
+        self.drop_state(is_deferred)
+        old = self.progress
+        self.progress = Progress(old.watermark, generation=old.generation, changes=old.changes)
+
+    def erase(self) -> None:
+        self.forget_state()
+        self._state.delete(progress_key(self.definition))
+        self._state.delete(_DEFINITIONS + self.definition.key.encode())
+
+    @property
+    def _prefix(self) -> bytes:
+        return operator_prefix(self.definition, self.progress.generation)
+
+    def _note_progress(self) -> None:
+        progress = self.progress
+        progress.seq, progress.stage = self.channel.seq, self.stage
+        progress.stop_reason = self.channel.stop_reason
+        if self.running:
+            progress.entries, progress.weight = self.running.space.entries, self.running.space.weight
+            progress.due = self.running.operator.due

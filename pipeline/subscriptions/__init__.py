@@ -1,0 +1,1 @@
+"""One running subscription, whether it is durable or ad hoc."""

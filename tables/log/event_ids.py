@@ -1,0 +1,80 @@
+"""The event ids that are remembered, in two forms.
+
+The table `ids` finds one by its hash. The table `state` has them again in blocks, in the order of the log.
+Blocks go to the changelog like the resources, so the ids outlive the log's entries, also for a worker that
+starts with an empty disk.
+"""
+
+import struct
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain
+
+import cramjam
+
+from tailwatch.pipeline.access.places import PLACE_BYTES
+from tailwatch.pipeline.basics.ordering import int_from_key, int_key
+from tailwatch.pipeline.log.entries import Batch
+from tailwatch.pipeline.sequencing.sequencer import ID_HASH_BYTES, Accepted, Sighting
+from tailwatch.tables.storage.database import Table, Writes
+
+Ids = Sequence[tuple[bytes, bytes]]
+"""Hashes, each with its packed sighting."""
+
+# In `state`: BLOCKS, the global_seq of the last event -> that event's sighting, then all the ids under zstd
+BLOCKS = b"i"
+
+_SIGHTING = struct.Struct(f">qqq{PLACE_BYTES}s")
+_ID = struct.Struct(f"{ID_HASH_BYTES}s{_SIGHTING.size}s")
+# So few that a block always fits one record of the changelog.
+_IDS_A_BLOCK = 4096
+
+
+def ids_in(batch: Batch, events: list[Accepted]) -> Ids:
+    first, pack = batch.head.events - len(events) + 1, _SIGHTING.pack
+    return [
+        (each.id_hash, pack(each.event.global_seq, each.event.stamp, nth, each.place))
+        for nth, each in enumerate(events, first)
+    ]
+
+
+def as_blocks(ids: Ids) -> Writes:
+    blocks = []
+    for at in range(0, len(ids), _IDS_A_BLOCK):
+        some = ids[at : at + _IDS_A_BLOCK]
+        last, packed = some[-1][1], cramjam.zstd.compress(b"".join(chain.from_iterable(some)), 1)
+        blocks.append((BLOCKS + int_key(read_sighting(last).global_seq), last + bytes(packed)))
+    return blocks
+
+
+def from_block(block: bytes) -> Ids:
+    return list(_ID.iter_unpack(cramjam.zstd.decompress(block[_SIGHTING.size :])))
+
+
+def read_sighting(stored: bytes) -> Sighting:
+    return Sighting(*_SIGHTING.unpack_from(stored))
+
+
+def blocks_between(state: Table, after: int, last: int) -> Iterator[tuple[bytes, bytes]]:
+    return state.scan(BLOCKS + int_key(after + 1), BLOCKS + int_key(last + 1))
+
+
+def last_expired(
+    blocks: Iterable[tuple[bytes, bytes]], is_kept: Callable[[Sighting], bool], most: int
+) -> int:
+    """The global_seq that ends the leading blocks in which no id is kept, or 0. It stops after about `most`
+    ids.
+    """
+    global_seq, first = 0, None
+    for key, block in blocks:
+        last = read_sighting(block)
+        first = first or last.ordinal
+        if is_kept(last) or last.ordinal - first > most:
+            break
+        global_seq = int_from_key(key[len(BLOCKS) :])
+    return global_seq
+
+
+def removals(ids: Table, blocks: Iterable[bytes]) -> Writes:
+    """Of these blocks' ids, but not of one that has been accepted again since."""
+    listed = chain.from_iterable(map(from_block, blocks))
+    return [(id_hash, None) for id_hash, sighting in listed if ids.get(id_hash) == sighting]

@@ -1,0 +1,99 @@
+"""What the sequencer looks up: each resource's state, and the event ids that were seen."""
+
+import re
+from itertools import islice
+
+import msgspec
+
+from tailwatch.pipeline.access.grants import Grants
+from tailwatch.pipeline.log.entries import Batch, Head, Resource, Stop, Subscribe, Unsubscribe
+from tailwatch.pipeline.sequencing.sequencer import Accepted, Sighting
+from tailwatch.tables.log.event_ids import read_sighting
+from tailwatch.tables.storage.database import Database, Writes
+from tailwatch.tables.storage.memory import budget
+
+STATE, IDS = "state", "ids"
+"""`state` has a changelog. `ids` needs none: it is rebuilt from the blocks of ids in `state`."""
+
+HEAD = b"h"
+RESOURCES = b"r"
+DEFINITIONS = b"s"
+STOPS = b"x"
+
+_LARGEST_CACHED, _CACHED_OVERHEAD = 8192, 200
+_TEXT = rb'(?:null|"(?:[^"\\]++|\\.)*+")'
+# A stored resource begins with its id, type and workspace.
+_TYPE_AND_WORKSPACE = re.compile(rb"\[%b,(%b,%b)" % (_TEXT, _TEXT, _TEXT)).match
+_encode = msgspec.json.Encoder().encode
+decode_resource = msgspec.json.Decoder(Resource).decode
+
+
+class InventoryTables:
+    def __init__(self, database: Database) -> None:
+        self.state_table, self._ids = database[STATE], database[IDS]
+        self.reload()
+
+    def reload(self) -> None:
+        self.head = self.stored_head()
+        self._recent_resources: dict[bytes, bytes | None] = {}
+        """Empty for one that is deleted, and None for one too large to keep here."""
+        self._room, self._mean_size = budget().resource_cache, 0.0
+
+    def note_appended(self, batch: Batch, events: list[Accepted]) -> None:
+        """Finding a resource in RocksDB costs about as much as decoding its record."""
+        self.head, cache = batch.head, self._recent_resources
+        if not events:
+            return
+        size = 0
+        for each in events:
+            key, stored = each.key, b"" if each.event.operation == "deleted" else each.resource
+            if (length := len(stored)) <= _LARGEST_CACHED:
+                cache[key] = stored
+                size += length + len(key)
+            else:
+                cache[key] = None
+                size += _LARGEST_CACHED + len(key)
+        self._mean_size += (size / len(events) - self._mean_size) * min(1, len(events) / len(cache))
+        if len(cache) * (self._mean_size + _CACHED_OVERHEAD) > self._room:
+            self._recent_resources = dict(islice(cache.items(), len(cache) // 4 + 1, None))
+
+    def stored_head(self) -> Head:
+        stored = self.state_table.get(HEAD)
+        return msgspec.json.decode(stored, type=Head) if stored else Head()
+
+    def resource(self, key: bytes) -> tuple[Resource | None, bytes]:
+        stored = self._recent_resources.get(key)
+        if stored is None:
+            stored = self.state_table.get(RESOURCES + key)
+        return (decode_resource(stored), stored) if stored else (None, b"")
+
+    def visible_resource(self, key: bytes, grants: Grants) -> Resource | None:
+        """A hidden one is not decoded, since the time of that would tell of it."""
+        stored = self.state_table.get(RESOURCES + key) or b""
+        return decode_resource(stored) if grants.allow(*where_stored(stored)) and stored else None
+
+    def sighting(self, id_hash: bytes) -> Sighting | None:
+        stored = self._ids.get(id_hash)
+        return None if stored is None else read_sighting(stored)
+
+
+def where_stored(stored: bytes) -> tuple[str | None, str | None]:
+    """The workspace and the type of a resource, without decoding the rest of it."""
+    found = _TYPE_AND_WORKSPACE(stored)
+    resource_type, workspace = msgspec.json.decode(b"[%b]" % (found[1] if found else b"null,null"))
+    return workspace, resource_type
+
+
+def state_writes(batch: Batch, events: list[Accepted]) -> Writes:
+    """Each key once, with the head last, so that a reader of the changelog who has the head has the rest."""
+    writes = {
+        RESOURCES + each.key: None if each.event.operation == "deleted" else each.resource for each in events
+    }
+    for entry in batch.entries if len(events) < len(batch.entries) else ():
+        if type(entry) is Subscribe:
+            writes[DEFINITIONS + entry.definition.key.encode()] = _encode(entry.definition)
+        elif type(entry) is Unsubscribe:
+            writes[DEFINITIONS + entry.key.encode()] = None
+        elif type(entry) is Stop:
+            writes[STOPS + entry.key.encode()] = _encode(entry) if entry.cause else None
+    return [*writes.items(), (HEAD, _encode(batch.head))]

@@ -1,0 +1,164 @@
+"""Pages of the resources that were live at a position of the log, at the cost of those that a reader sees.
+
+A reader who sees everything walks the table of resources. Any other merges the lists of its places in the
+directory. A resource that has changed since the position is taken from the first event that changed it.
+"""
+
+from collections.abc import Callable, Iterator
+from heapq import heappop, heapreplace
+
+from tailwatch.pipeline.access.grants import Grants
+from tailwatch.pipeline.basics.ordering import int_from_key, int_key, prefix_end
+from tailwatch.pipeline.log.entries import Event, Resource
+from tailwatch.tables.log.batch_cache import EntryReader
+from tailwatch.tables.log.inventory import RESOURCES, decode_resource, where_stored
+from tailwatch.tables.log.packing import STEP_WORK, decoding_work
+from tailwatch.tables.log.place_index import CREATION, SUFFIX_BYTES, list_of
+from tailwatch.tables.storage.database import Table
+
+Frontier = list[tuple[bytes, bool, bytes]]
+"""A heap with an item for each place that may have more resources.
+
+An item has a key, whether that is the place's next key or only a bound below it, and the place.
+"""
+_Walk = tuple[frozenset[bytes], int, bytes]
+"""The places, the position, and the start of the next page."""
+
+_LOOKUP_WORK = 5
+_PAGE_BYTES = 512 * 1024
+_FRONTIER_ITEMS = 50_000
+_MOST_WALKS = 1000
+
+
+class Page:
+    """Collects resources in key order, and counts the work."""
+
+    def __init__(self, history: Table | None, entries: EntryReader, position: int, grants: Grants) -> None:
+        """There is no history to undo if the position is the head."""
+        self.resources: list[Resource] = []
+        self.position, self.grants = position, grants
+        self.work = self.keys = 0
+        self._entries, self._bytes = entries, 0
+        self._history_from = history.finder() if history else None
+        self._in_history: tuple[bytes, bytes] | None = (b"", b"") if history else None
+        """Where the last search of the history ended. It only moves forward."""
+
+    def is_full(self, most_keys: int) -> bool:
+        work = self.work + self._entries.work
+        return self.keys >= most_keys or work >= STEP_WORK or self._bytes >= _PAGE_BYTES
+
+    def changed_from(self, start: bytes) -> bytes | None:
+        """The first key from here on that has retained events, unless the position is the head."""
+        found = self._search(start)
+        return found and found[0][:-SUFFIX_BYTES]
+
+    def add(self, key: bytes, read_row: Callable[[bytes], bytes | None]) -> None:
+        self.keys += 1
+        self.work += 1 if self.grants.everything else _LOOKUP_WORK
+        if self._in_history and (later := self._first_later_event(key)):
+            global_seq, is_creation = later
+            event = None if is_creation else self._entries.entry(global_seq)
+            previous = event.previous if type(event) is Event else None
+            if previous and self.grants.allow(previous.workspace_id, previous.type):
+                self.resources.append(previous)
+                self._bytes += self._entries.last_size // 2
+        elif stored := read_row(RESOURCES + key):
+            self.work += decoding_work(len(stored))
+            if self.grants.everything or self.grants.allow(*where_stored(stored)):
+                self.resources.append(decode_resource(stored))
+                self._bytes += len(stored)
+
+    def _first_later_event(self, key: bytes) -> tuple[int, bool] | None:
+        """It makes a search or two in each place that the resource has been in, however long its history."""
+        after, later = int_key(self.position + 1), []
+        found = self._search(key)
+        while found and found[0].startswith(key):
+            place, global_seq = found[0][:-8], found[0][-8:]
+            if global_seq >= after:
+                later.append((int_from_key(global_seq), found[1] == CREATION))
+            found = self._search(prefix_end(place) if global_seq >= after else place + after)
+        return min(later, default=None)
+
+    def _search(self, start: bytes) -> tuple[bytes, bytes] | None:
+        if self._history_from and self._in_history and self._in_history[0] <= start:
+            self._in_history = self._history_from(start)
+            self.work += _LOOKUP_WORK
+        return self._in_history
+
+
+class Snapshots:
+    def __init__(self, state: Table, directory: Table) -> None:
+        self._state, self._directory = state, directory
+        self._frontiers: dict[_Walk, Frontier] = {}
+        """Kept from one page to the next, which then need not look up each of thousands of places again."""
+        self._items = 0
+        self._stalled: dict[tuple[frozenset[bytes], bytes], None] = {}
+        """The places and the start of each walk whose last page was spent on looking up places."""
+
+    def fill(self, page: Page, start: bytes, most_keys: int) -> bytes | None:
+        """Returns the start of the next page."""
+        if page.grants.everything:
+            return self._fill_from_table(page, start, most_keys)
+        return self._fill_from_places(page, start, most_keys)
+
+    def _fill_from_table(self, page: Page, start: bytes, most_keys: int) -> bytes | None:
+        for key, rows in self._all_keys(page, start):
+            if page.keys and page.is_full(most_keys):
+                return key
+            page.add(key, rows.get)
+        return None
+
+    def _all_keys(self, page: Page, start: bytes) -> Iterator[tuple[bytes, dict[bytes, bytes]]]:
+        """Of the live resources, each with its row, and of those that may have been deleted since."""
+        changed = page.changed_from(start)
+        if changed and changed < start:  # the start is that key, with something after it
+            changed = page.changed_from(prefix_end(changed))
+        for row_key, row in self._state.scan(RESOURCES + start, prefix_end(RESOURCES)):
+            key = row_key[len(RESOURCES) :]
+            while changed and changed < key:
+                yield changed, {}
+                changed = page.changed_from(prefix_end(changed))
+            yield key, {row_key: row}
+            if changed == key:
+                changed = page.changed_from(prefix_end(key))
+        while changed:
+            yield changed, {}
+            changed = page.changed_from(prefix_end(changed))
+
+    def _fill_from_places(self, page: Page, start: bytes, most_keys: int) -> bytes | None:
+        places, listed_from = page.grants.places, self._directory.finder()
+        walk = places, page.position, start
+        frontier = self._frontiers.pop(walk, None)
+        # If its frontier was pushed out, or its position has moved, it might start again for ever.
+        # So this time the look-ups do not count.
+        is_free = frontier is None and (places, start) in self._stalled
+        self._stalled.pop((places, start), None)
+        self._items -= len(frontier or ())
+        frontier = frontier or [(start, False, place) for place in sorted(places)]
+        last = None
+        while frontier:
+            key, is_found, place = frontier[0]
+            if page.is_full(most_keys) and key != last:
+                following = max(key, start, b"\0")  # never empty, and no key is before b"\0"
+                self._keep((places, page.position, following), frontier, is_stalled=not page.keys)
+                return following
+            if is_found and key != last and key >= start:  # one that has moved is listed in several places
+                page.add(last := key, self._state.get)
+            prefix, suffix_bytes = list_of(place)
+            found = listed_from(prefix + (prefix_end(key) if is_found else key))
+            page.work += _LOOKUP_WORK if page.keys or not is_free else 0
+            if found and (listed := found[0]).startswith(prefix):
+                heapreplace(frontier, (listed[len(prefix) : len(listed) - suffix_bytes], True, place))
+            else:
+                heappop(frontier)
+        return None
+
+    def _keep(self, walk: _Walk, frontier: Frontier, is_stalled: bool) -> None:
+        self._items += len(frontier) - len(self._frontiers.pop(walk, ()))
+        while self._frontiers and (self._items > _FRONTIER_ITEMS or len(self._frontiers) > _MOST_WALKS):
+            self._items -= len(self._frontiers.pop(next(iter(self._frontiers))))
+        self._frontiers[walk] = frontier
+        if is_stalled:
+            self._stalled[walk[0], walk[2]] = None
+            if len(self._stalled) > _MOST_WALKS:
+                del self._stalled[next(iter(self._stalled))]

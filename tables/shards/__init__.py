@@ -1,0 +1,1 @@
+"""What a shard stores: checkpoints, deliveries, and each sink's progress."""

@@ -1,0 +1,406 @@
+"""What a shard remembers for its sinks beside their cursors, and stores in the same checkpoints."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from heapq import merge
+from itertools import groupby, islice
+from operator import itemgetter
+from typing import Any, Generic, Literal, NamedTuple, TypeVar
+
+import msgspec
+from msgspec import Raw, Struct
+from msgspec.structs import replace
+from sortedcontainers import SortedList
+
+from tailwatch.pipeline.basics.ordering import int_from_key, int_key, prefix_end
+from tailwatch.pipeline.log.alerts import Alert
+from tailwatch.pipeline.log.entries import Definition, JsonObject
+from tailwatch.pipeline.output.deliveries import Shown, decode_delivery
+from tailwatch.tables.storage.database import Table, Writes
+
+T = TypeVar("T")
+Reason = Literal["ended", "changed", "skipped", "restored", "unsure", "upgraded"]
+"""Why a sink may be wrong about a view:
+
+ended      the subscription was edited, stopped or removed, or lost the sink
+changed    it gained the sink, or its grants or its `snapshot` changed
+skipped    the sink did not get some of its deliveries
+restored   the store was restored, and the sink may have been told more since the backup
+unsure     retention removed deliveries that the sink may have had just before a crash
+upgraded   the ledger is from stored format 1, which kept less
+"""
+_PAGE = 200
+_encode = msgspec.json.Encoder().encode
+
+
+class Route(NamedTuple):
+    """From one subscription, through all its edits, to one sink."""
+
+    sink: str
+    lineage: str
+
+
+class Outgoing(Struct, array_like=True):
+    """A delivery on its way to a sink, with all that is needed to check it against grants once more."""
+
+    incarnation: str
+    subscription: str
+    key: str
+    principal: str | None
+    seq: int
+    kind: str
+    written_at: int
+    delivery: Raw
+    grants: bytes
+    shown: Shown | None
+    causes: Sequence[str]
+    alert: Alert | None = None
+    first_incarnation: str = ""
+    text_columns: Sequence[str] = ()
+    audience: Literal["all", "chats", "pagers"] = "all"
+    """Which of a sink's services get it. They differ only where a burst becomes a digest."""
+
+    @property
+    def lineage(self) -> str:
+        return self.first_incarnation or self.incarnation
+
+
+class Lane(Struct, omit_defaults=True):
+    """A route has one only while something in it differs from the default."""
+
+    sent_at: list[int] = []
+    """When its latest messages were made, for the throttle."""
+    held_back: int = 0
+    held_from: int = 0
+    """The seq of the first delivery that `held_back` counts."""
+    failing_since: int | None = None
+    last_turn: int = 0
+    """The place that was last given to an alert that has to wait."""
+
+
+class OpenAlert(Struct, array_like=True):
+    """A row that a view holds, as far as one sink has read."""
+
+    latest: Outgoing
+    told: bool
+    """Whether the sink knows that it is firing."""
+    waiting_from: int | None = None
+    """Its place among those that wait, if the sink has not been told the latest."""
+
+
+class Reconciliation(Struct, omit_defaults=True):
+    """How far the comparison of a sink's open alerts with their view has got."""
+
+    key: str
+    """Of the subscription."""
+    reasons: list[str]
+    incarnation: str = ""
+    floor: int = 0
+    """The subscription's seq when the listing began. An alert from before that was not in the listing."""
+    listed_to: bytes | None = None
+    swept_to: bytes | None = b""
+    """Where each pass goes on, or None if it is done."""
+    is_unsure: bool = False
+    """Whether the sweep has passed over an alert that it must look at again."""
+    not_before: int = 0
+    restored: Definition | None = None
+    """The view whose sink is owed a `restored` notice, even if the view is removed before that is sent."""
+
+
+class Burst(Struct):
+    """Messages that may become one digest."""
+
+    counts: dict[str, int] = {}
+    """By status."""
+    first: list[Outgoing] = []
+
+    @property
+    def size(self) -> int:
+        return sum(self.counts.values())
+
+
+class Queued(Struct, array_like=True):
+    """Sent before the route's next deliveries."""
+
+    outgoing: Outgoing
+    queued_at: int
+    restates: bool = False
+    """It stands for the present state of its alert, which may no longer be what `outgoing` says."""
+
+
+class Parked(Struct, array_like=True):
+    outgoing: Outgoing
+    parked_at: int
+    cause: str
+
+
+class Doubt(Struct, array_like=True):
+    """The last message about an alert was parked, so the sink may be wrong about it."""
+
+    outgoing: Outgoing
+    parked_at: int
+    parked_as: bytes
+
+
+class Failing(Struct, array_like=True):
+    """Of a whole sink."""
+
+    since: int
+    attempts: int
+    not_before: int
+    cause: str
+
+
+class _Layer:
+    """Writes that the table does not have yet. Their keys are sorted only when a scan needs that."""
+
+    def __init__(self) -> None:
+        self.writes: dict[bytes, bytes | None] = {}
+        self._sorted = SortedList()
+        self._unsorted: list[bytes] = []
+
+    def put(self, key: bytes, value: bytes | None) -> None:
+        if key not in self.writes:
+            self._unsorted.append(key)
+        self.writes[key] = value
+
+    def between(self, start: bytes, stop: bytes) -> Iterator[tuple[bytes, bytes | None]]:
+        self._sorted.update(self._unsorted)
+        self._unsorted.clear()
+        return ((key, self.writes[key]) for key in self._sorted.irange(start, stop, (True, False)))
+
+
+class Ledger:
+    """Sinks work while a checkpoint is being made durable, so what it took stays readable until then."""
+
+    def __init__(self, table: Table) -> None:
+        self._table = table
+        self._changed, self._in_flight = _Layer(), _Layer()
+        self.lanes = Section(self, b"l", Lane)
+        self.alerts = Owned(self, b"a", OpenAlert)
+        """By the alert's key."""
+        self.waiting = Section(self, b"h", str)
+        """The keys of the alerts that are held back, oldest first."""
+        self.queue = Messages(self, b"q", Queued)
+        self.parked = Messages(self, b"k", Parked)
+        self.doubts = Owned(self, b"u", Doubt)
+        """By the alert's key."""
+        self.failing = Section(self, b"f", Failing)
+        self.requests = Section(self, b"n", str)
+        """To reconcile a route. Each is named by its reason, and holds the subscription's key."""
+        self.reconciliations = Section(self, b"c", Reconciliation)
+        self.bursts = Owned(self, b"b", Burst)
+        self.unused = Section(self, b"U", int)
+        """Since when a route has lacked its sink or its subscription."""
+        self.messages: Sequence[Messages[Any]] = self.parked, self.queue
+        self.with_messages: Sequence[Owned[Any]] = *self.messages, self.alerts, self.doubts, self.bursts
+        """Those whose records `messages_in` takes."""
+        self.sections: Sequence[Section[Any]] = (
+            self.waiting,  # before the alerts that it points to, so that they can be erased in this order
+            self.requests,
+            self.reconciliations,
+            *self.with_messages,
+            self.lanes,
+            self.failing,
+        )
+
+    @property
+    def has_changes(self) -> bool:
+        return bool(self._changed.writes)
+
+    def request(self, definition: Definition, sinks: Iterable[str], reason: Reason) -> None:
+        """Have these sinks reconciled with the subscription."""
+        for sink in sinks:
+            self.requests.put(Route(sink, definition.lineage), reason.encode(), definition.key)
+
+    def principal_of(self, route: Route) -> str | None:
+        """As far as the route's messages say."""
+        return next((each.principals[route] for each in self.with_messages if route in each.principals), None)
+
+    def owe_restore_notice(self, definition: Definition, sinks: Iterable[str]) -> None:
+        """Have the next reconciliation of each of these sinks end with one."""
+        for sink in sinks:
+            route = Route(sink, definition.lineage)
+            work = self.reconciliations.get(route) or Reconciliation(definition.key, [])
+            self.reconciliations.put(route, b"", replace(work, restored=definition))
+
+    def firing(self, route: Route) -> list[JsonObject]:
+        """The rows of the notice of a restore: one for each alert that the sink knows to be firing."""
+        told = ((key, each.latest) for key, each in self.alerts.items(route) if each.told)
+        return [{"alertKey": key.decode(), "key": decode_delivery(each.delivery).key} for key, each in told]
+
+    def drain(self) -> Writes:
+        self._in_flight, self._changed = self._changed, _Layer()
+        return list(self._in_flight.writes.items())
+
+    def note_written(self) -> None:
+        self._in_flight = _Layer()
+
+    def read(self, key: bytes) -> bytes | None:
+        for writes in (self._changed.writes, self._in_flight.writes):
+            if key in writes:
+                return writes[key]
+        return self._table.get(key)
+
+    def write(self, key: bytes, value: bytes | None) -> None:
+        self._changed.put(key, value)
+
+    def scan(self, start: bytes, stop: bytes) -> Iterator[tuple[bytes, bytes]]:
+        layers = [layer.between(start, stop) for layer in (self._changed, self._in_flight)]
+        for key, versions in groupby(
+            merge(*layers, self._table.scan(start, stop), key=itemgetter(0)), itemgetter(0)
+        ):
+            if (value := next(versions)[1]) is not None:
+                yield key, value
+
+
+class Section(Generic[T]):
+    """Records of one kind, in order within each route."""
+
+    def __init__(self, ledger: Ledger, prefix: bytes, kind: type[T]) -> None:
+        self._ledger, self._prefix, self._decode = ledger, prefix, msgspec.json.Decoder(kind).decode
+        self.sizes: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        """By sink, then lineage."""
+        self._bounds: dict[Route, tuple[bytes, bytes]] = {}
+        """No name lies outside. A queue's scan would otherwise wade through all that it has deleted."""
+        for key, stored in ledger.scan(prefix, prefix_end(prefix)):
+            sink, lineage, name = key[1:].split(b"\0", 2)
+            self._count(Route(sink.decode(), lineage.decode()), name, stored)
+
+    def size(self, route: Route) -> int:
+        return self.sizes[route.sink][route.lineage]
+
+    def routes(self, sink: str) -> list[Route]:
+        return [Route(sink, lineage) for lineage in self.sizes[sink]]
+
+    def all_routes(self) -> list[Route]:
+        return list(self._bounds)
+
+    def items(self, route: Route, start: bytes = b"") -> Iterator[tuple[bytes, T]]:
+        """A page is read at a time, so the route may be changed on the way."""
+        while page := self.page(route, _PAGE, start):
+            yield from page
+            start = page[-1][0] + b"\0"
+
+    def get(self, route: Route, name: bytes = b"") -> T | None:
+        stored = self._ledger.read(self._key(route, name)) if route in self._bounds else None
+        return None if stored is None else self._decode(stored)
+
+    def put(self, route: Route, name: bytes, value: T | None, existed: bool | None = None) -> None:
+        """A caller who knows whether the name is in use saves a read by saying so."""
+        key = self._key(route, name)
+        if existed is None:
+            existed = route in self._bounds and self._ledger.read(key) is not None
+        stored = None if value is None else _encode(value)
+        if existed or stored:
+            self._ledger.write(key, stored)
+        if existed != (stored is not None):
+            self._count(route, name, stored)
+
+    def append(self, route: Route, value: T) -> bytes:
+        """Returns the name that it gets."""
+        last = int_from_key(self._bounds[route][1][:8]) if route in self._bounds else 0
+        self.put(route, name := int_key(last + 1), value)
+        return name
+
+    def page(self, route: Route, limit: int, start: bytes = b"") -> list[tuple[bytes, T]]:
+        if route not in self._bounds:
+            return []
+        least, greatest = self._bounds[route]
+        prefix = self._key(route, b"")
+        items = self._ledger.scan(prefix + max(start, least), prefix + greatest + b"\0")
+        page = [(key[len(prefix) :], self._decode(value)) for key, value in islice(items, limit)]
+        if page and start <= least:
+            self._bounds[route] = page[0][0], greatest
+        return page
+
+    def _key(self, route: Route, name: bytes) -> bytes:
+        return b"%b%b\0%b\0%b" % (self._prefix, route.sink.encode(), route.lineage.encode(), name)
+
+    def _count(self, route: Route, name: bytes, added: bytes | None) -> None:
+        """A record has been added, or else removed."""
+        sizes = self.sizes[route.sink]
+        sizes[route.lineage] += 1 if added else -1
+        least, greatest = self._bounds.get(route, (name, name))
+        self._bounds[route] = min(least, name), max(greatest, name)
+        if not sizes[route.lineage]:
+            del sizes[route.lineage], self._bounds[route]
+
+
+class Owned(Section[T]):
+    """A section whose records hold messages, and so tell whose each route is."""
+
+    def __init__(self, ledger: Ledger, prefix: bytes, kind: type[T]) -> None:
+        self.principals: dict[Route, str | None] = {}
+        self.routes_by: defaultdict[str, dict[str | None, dict[Route, None]]] = defaultdict(dict)
+        """By sink, then principal."""
+        super().__init__(ledger, prefix, kind)
+
+    def routes_of(self, principal: str | None) -> list[Route]:
+        return [route for of_sink in self.routes_by.values() for route in of_sink.get(principal, ())]
+
+    def _count(self, route: Route, name: bytes, added: bytes | None) -> None:
+        super()._count(route, name, added)
+        of_sink = self.routes_by[route.sink]
+        if added and route not in self.principals:
+            record: Any = self._decode(added)
+            principal = self.principals[route] = messages_in(record)[0].principal
+            of_sink.setdefault(principal, {})[route] = None
+        elif not self.size(route):
+            principal = self.principals.pop(route)
+            del of_sink[principal][route]
+            if not of_sink[principal]:
+                del of_sink[principal]
+
+
+class Messages(Owned[T]):
+    """A section whose bytes count against the budgets of principals."""
+
+    def __init__(self, ledger: Ledger, prefix: bytes, kind: type[T]) -> None:
+        self.bytes_of: Counter[str | None] = Counter()
+        super().__init__(ledger, prefix, kind)
+
+    def put(self, route: Route, name: bytes, value: T | None, existed: bool | None = None) -> None:
+        if old := route in self.principals and self._ledger.read(self._key(route, name)):
+            principal = self.principals[route]
+            self.bytes_of[principal] -= len(old)
+            if not self.bytes_of[principal]:
+                del self.bytes_of[principal]
+            super().put(route, name, None, existed=True)
+        super().put(route, name, value, existed=False)
+
+    def _count(self, route: Route, name: bytes, added: bytes | None) -> None:
+        super()._count(route, name, added)
+        if added:
+            self.bytes_of[self.principals[route]] += len(added)
+
+
+class Edit:
+    """Changes to a ledger that count only once the messages that go with them have been sent."""
+
+    def __init__(self) -> None:
+        self._puts: dict[tuple[Section[Any], Route, bytes], Any] = {}
+        self._existed: dict[tuple[Section[Any], Route, bytes], bool] = {}
+
+    def get(self, section: Section[T], route: Route, name: bytes = b"") -> T | None:
+        """Nobody else may add or remove what has been read here, until the edit is applied."""
+        place = section, route, name
+        value: T | None = self._puts.get(place)
+        if value is None and place not in self._puts:
+            value = section.get(route, name)
+            self._existed[place] = value is not None
+        return value
+
+    def put(self, section: Section[T], route: Route, name: bytes, value: T | None) -> None:
+        self._puts[section, route, name] = value
+
+    def apply(self) -> None:
+        for place, value in self._puts.items():
+            section, route, name = place
+            section.put(route, name, value, self._existed.get(place))
+
+
+def messages_in(record: Queued | Parked | Doubt | OpenAlert | Burst) -> Sequence[Outgoing]:
+    if isinstance(record, Burst):
+        return record.first
+    return [record.latest if isinstance(record, OpenAlert) else record.outgoing]

@@ -1,0 +1,32 @@
+"""The tables of a backtest, in a temporary RocksDB, so that its state may outgrow memory."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from tailwatch.pipeline.log.entries import Batch
+from tailwatch.pipeline.sequencing.sequencer import Accepted
+from tailwatch.tables.log.event_ids import ids_in
+from tailwatch.tables.log.inventory import IDS, STATE, InventoryTables, state_writes
+from tailwatch.tables.state.cached_state import CachedState
+from tailwatch.tables.storage.database import Database
+
+_OPERATORS = "operators"
+
+
+class Scratch(InventoryTables):
+    def __init__(self) -> None:
+        self._directory = TemporaryDirectory(prefix="tailwatch-")
+        self._database = Database(Path(self._directory.name), (STATE, IDS, _OPERATORS), "scratch")
+        self.state = CachedState(self._database[_OPERATORS])
+        super().__init__(self._database)
+
+    def append(self, batch: Batch, events: list[Accepted]) -> None:
+        spilled = self.state.drain() if self.state.is_full else ()
+        self._database.write(
+            {STATE: state_writes(batch, events), IDS: ids_in(batch, events), _OPERATORS: spilled}
+        )
+        self.note_appended(batch, events)
+
+    def close(self) -> None:
+        self._database.close()
+        self._directory.cleanup()

@@ -1,0 +1,1 @@
+"""RocksDB tables, their changelogs in Kafka, and the version of what is stored."""

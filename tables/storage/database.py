@@ -1,0 +1,278 @@
+"""A RocksDB directory, as named tables of bytes that are written together or not at all."""
+
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cache
+from operator import itemgetter
+from pathlib import Path
+from typing import Any, Literal
+
+import rocksdict
+
+from tailwatch.tables.storage.faults import storage_error
+from tailwatch.tables.storage.formats import FORMAT, StorageError, check_format
+from tailwatch.tables.storage.memory import MIB, Budget, budget
+
+Writes = Sequence[tuple[bytes, bytes | None]]
+"""None deletes a key."""
+Durability = Literal["scratch", "process", "machine"]
+"""What a write must outlive. With Kafka behind it, a worker needs no more than `process`."""
+
+_FORMAT_KEY = b"format"
+
+
+@cache
+def _shared_memory(within: Budget) -> tuple[rocksdict.Cache, rocksdict.WriteBufferManager]:
+    """One of each for the process, however many shards it owns."""
+    return rocksdict.Cache(within.block_cache), rocksdict.WriteBufferManager(within.memtables, False)
+
+
+def _options(durability: Durability) -> rocksdict.Options:
+    block_cache, memtables = _shared_memory(budget())
+    blocks = rocksdict.BlockBasedOptions()
+    blocks.set_block_cache(block_cache)
+    # Else indexes and filters grow with the data, outside any limit. In parts, a miss reads little.
+    blocks.set_cache_index_and_filter_blocks(True)
+    blocks.set_index_type(rocksdict.BlockBasedIndexType.two_level_index_search())
+    blocks.set_partition_filters(True)
+    blocks.set_pin_top_level_index_and_filter(True)
+    blocks.set_pin_l0_filter_and_index_blocks_in_cache(True)
+    blocks.set_bloom_filter(10, False)
+    options = rocksdict.Options(raw_mode=True)
+    options.create_if_missing(True)
+    options.create_missing_column_families(True)
+    options.set_block_based_table_factory(blocks)
+    options.set_compression_type(rocksdict.DBCompressionType.lz4())
+    options.set_allow_concurrent_memtable_write(False)  # there is one writer
+    # The budget keeps memtables small, and merging them four at a time rewrites each table too often.
+    options.set_level_zero_file_num_compaction_trigger(8)
+    # A seek passes over deleted keys one by one, so a file with a long run of them is compacted soon.
+    options.add_compact_on_deletion_collector_factory(16_384, 16_000, 0)
+    options.set_write_buffer_size(budget().memtable)
+    options.set_write_buffer_manager(memtables)
+    options.set_max_total_wal_size(min(128 * MIB, 4 * budget().memtable))
+    options.set_max_manifest_file_size(MIB)
+    options.set_max_log_file_size(MIB)
+    options.set_memtable_prefix_bloom_ratio(0.02)
+    options.set_memtable_whole_key_filtering(True)
+    options.set_keep_log_file_num(2)
+    options.set_max_open_files(256)
+    if durability == "machine":
+        # By default RocksDB stops reading its log at a damaged record, and drops the rest without a word.
+        options.set_wal_recovery_mode(rocksdict.DBRecoveryMode.tolerate_corrupted_tail_records())
+    return options
+
+
+def _write_options(durability: Durability) -> Any:
+    options: Any = rocksdict.WriteOptions()  # its stubs declare the properties as methods
+    options.sync = durability == "machine"
+    options.disable_wal = durability == "scratch"
+    options.memtable_insert_hint_per_batch = True
+    return options
+
+
+def _present_tables(path: Path) -> list[str]:
+    if (path / "CURRENT").exists():
+        return rocksdict.Rdict.list_cf(str(path))
+    if any(each.suffix in (".sst", ".log") for each in path.iterdir()):  # RocksDB might start afresh
+        raise OSError("Corruption: it has data, but no file CURRENT")
+    return []
+
+
+class Table:
+    def __init__(self, family: rocksdict.Rdict, path: Path) -> None:
+        self._path = path
+        self._family: Any = family
+
+    def get(self, key: bytes) -> bytes | None:
+        try:
+            value: bytes | None = self._family.get(key)
+        except Exception as error:
+            raise storage_error(self._path, "read", error) from None
+        return value
+
+    def scan(
+        self, start: bytes, stop: bytes | None = None, reverse: bool = False
+    ) -> Iterator[tuple[bytes, bytes]]:
+        """Items with start <= key < stop. rocksdict's own iterator bounds are wrong in raw mode."""
+        cursor = self._family.iter()
+        if not reverse:
+            cursor.seek(start)
+        elif stop is None:
+            cursor.seek_to_last()
+        else:
+            cursor.seek_for_prev(stop)
+            if cursor.valid() and cursor.key() == stop:
+                cursor.prev()
+        advance = cursor.prev if reverse else cursor.next
+        while cursor.valid():
+            key = cursor.key()
+            if key < start or (stop is not None and key >= stop):
+                return
+            yield key, cursor.value()
+            advance()
+        self._check(cursor)
+
+    def seeker(self) -> Callable[[bytes], bytes | None]:
+        """A function that finds the last key before another. Its calls share a cursor, which is quicker."""
+        cursor = self._family.iter()
+
+        def key_before(stop: bytes) -> bytes | None:
+            cursor.seek_for_prev(stop)
+            if cursor.valid() and cursor.key() == stop:
+                cursor.prev()
+            if cursor.valid():
+                return bytes(cursor.key())
+            self._check(cursor)
+            return None
+
+        return key_before
+
+    def finder(self) -> Callable[[bytes], tuple[bytes, bytes] | None]:
+        """A function that finds the first item from a key on. Its calls share a cursor."""
+        cursor = self._family.iter()
+        last: bytes | None = None
+
+        def item_from(start: bytes) -> tuple[bytes, bytes] | None:
+            nonlocal last
+            if last is not None and last < start:
+                cursor.next()  # often enough, and much quicker than a seek in each of RocksDB's files
+                last = cursor.key() if cursor.valid() else None
+                if last is not None and last >= start:
+                    return last, cursor.value()
+            cursor.seek(start)
+            if not cursor.valid():
+                last = None
+                self._check(cursor)
+                return None
+            key: bytes = cursor.key()
+            last = key
+            return key, cursor.value()
+
+        return item_from
+
+    def _check(self, cursor: Any) -> None:
+        try:
+            cursor.status()  # a cursor also turns invalid on a read error
+        except Exception as error:
+            raise storage_error(self._path, "read", error) from None
+
+    def close(self) -> None:
+        self._family = None
+
+
+class Database:
+    def __init__(self, path: Path, tables: Iterable[str], durability: Durability) -> None:
+        self.path = path
+        self._upkeep, self._is_closed = threading.Lock(), False
+        names = list(tables)
+        is_new = not os.path.exists(path)  # noqa: PTH110  Path's raises if it may not look
+        try:
+            path.mkdir(parents=True, exist_ok=True)
+            families = {name: _options(durability) for name in {*names, *_present_tables(path)}}
+            self._db = rocksdict.Rdict(str(path), _options(durability), column_families=families)
+        except Exception as error:  # rocksdict raises nothing narrower
+            hint = "; is another Tailwatch using this data_dir?" if "/LOCK" in str(error) else ""
+            raise storage_error(path, "open", f"{error}{hint}", may_be_damaged=not is_new) from None
+        try:
+            self.format = self._stored_format()
+            """The first write raises it, so a directory that is only read keeps its format."""
+        except StorageError:
+            self._close()
+            raise
+        self._write_options = _write_options(durability)
+        self._unsynced = _write_options("process" if durability == "machine" else durability)
+        self._tables = {name: Table(self._db.get_column_family(name), path) for name in names}
+        self._handles = {name: self._db.get_column_family_handle(name) for name in names}
+
+    def __getitem__(self, name: str) -> Table:
+        return self._tables[name]
+
+    def write(self, writes: Mapping[str, Writes], sync: bool = True) -> None:
+        """Without `sync` it does not wait for the disk, whatever the durability."""
+        batch = rocksdict.WriteBatch(raw_mode=True)
+        for name, items in writes.items():
+            batch.set_default_column_family(self._handles[name])
+            # The sort is stable, and spares the memtable seeks.
+            for key, value in sorted(items, key=itemgetter(0)):
+                if value is None:
+                    del batch[key]
+                else:
+                    batch[key] = value
+        self._commit(batch, sync)
+
+    def clear(self, *names: str) -> None:
+        """These tables, or else all."""
+        batch = rocksdict.WriteBatch(raw_mode=True)
+        for name in names or self._tables:
+            for last, _ in self._tables[name].scan(b"", reverse=True):
+                batch.delete_range(b"", last + b"\0", self._handles[name])
+                break
+        self._commit(batch)
+
+    def flush(self) -> None:
+        """Another thread may call this, and `purge`. RocksDB lets go of the GIL, and `close` waits."""
+        with self._upkeep:
+            for name in () if self._is_closed else (*self._tables, "default"):
+                try:
+                    self._db.get_column_family(name).flush()
+                except Exception as error:
+                    raise storage_error(self.path, "write to", error) from None
+
+    def purge(self, name: str) -> None:
+        """Leave nothing on disk of what was overwritten in a table. The write-ahead log is shared by all."""
+        self.flush()
+        options: Any = rocksdict.CompactOptions()
+        options.set_bottommost_level_compaction(rocksdict.BottommostLevelCompaction.force())
+        with self._upkeep:
+            if not self._is_closed:
+                self._db.get_column_family(name).compact_range(None, None, options)
+
+    def checkpoint(self, path: Path) -> None:
+        """A copy as of now, of hard links where that can be."""
+        try:
+            rocksdict.Checkpoint(self._db).create_checkpoint(str(path))
+        except Exception as error:
+            raise StorageError(f"cannot make a checkpoint of {self.path}: {error}") from None
+
+    def delete_range(self, name: str, start: bytes, stop: bytes) -> None:
+        batch = rocksdict.WriteBatch(raw_mode=True)
+        batch.delete_range(start, stop, self._handles[name])
+        self._commit(batch)
+
+    def close(self) -> None:
+        with self._upkeep:
+            self._is_closed = True
+        for table in self._tables.values():
+            table.close()
+        self._handles.clear()
+        self._close()
+
+    def _close(self) -> None:
+        try:
+            self._db.close()
+        except Exception as error:
+            # It flushes first. All that was written is in the write-ahead log, so nothing is lost.
+            storage_error(self.path, "close", error)
+
+    def _commit(self, batch: rocksdict.WriteBatch, sync: bool = True) -> None:
+        try:
+            if self.format < FORMAT:
+                batch.put(_FORMAT_KEY, str(FORMAT).encode(), self._db.get_column_family_handle("default"))
+            self._db.write(batch, self._write_options if sync else self._unsynced)
+        except Exception as error:
+            raise storage_error(self.path, "write to", error) from None
+        self.format = FORMAT
+
+    def _stored_format(self) -> int:
+        try:
+            stored: Any = self._db.get(_FORMAT_KEY)
+            if stored is None:
+                self._db[_FORMAT_KEY] = str(FORMAT).encode()
+        except Exception as error:
+            raise storage_error(self.path, "open", error) from None
+        if stored is None:
+            return FORMAT
+        check_format(int(stored), str(self.path))
+        return int(stored)

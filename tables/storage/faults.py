@@ -1,0 +1,49 @@
+"""What can go wrong with a disk, told apart so that a host can mend it."""
+
+import errno
+import os
+from pathlib import Path
+
+from tailwatch.tables.storage.formats import StorageError
+
+_NO_ROOM = [os.strerror(each) for each in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)]
+_DAMAGE = ("Corruption", os.strerror(errno.ENOENT), os.strerror(errno.EIO))
+
+
+class DiskError(StorageError):
+    path: Path
+
+
+class DiskFullError(DiskError):
+    def __init__(self, path: Path, cause: object) -> None:
+        super().__init__(f"the disk is full: cannot write to {path}: {cause}")
+        self.path = path
+
+
+class DamagedError(DiskError):
+    def __init__(self, path: Path, cause: object) -> None:
+        super().__init__(f"{path} is damaged: {cause}")
+        self.path = path
+
+
+_first_faults: dict[Path, DiskError] = {}
+
+
+def storage_error(
+    path: Path, doing: str, error: Exception | str, may_be_damaged: bool = True
+) -> StorageError:
+    """RocksDB's failures differ only in their text. A disk's fault is also noted, for `fault_in`."""
+    fault: DiskError
+    if any(text in str(error) for text in _NO_ROOM):
+        fault = DiskFullError(path, error)
+    elif may_be_damaged and any(text in str(error) for text in _DAMAGE):
+        fault = DamagedError(path, error)
+    else:
+        return StorageError(f"cannot {doing} {path}: {error}")
+    _first_faults.setdefault(path.parent, fault)
+    return fault
+
+
+def fault_in(data_dir: Path) -> DiskError | None:
+    """The first that any of its databases has met, even if only a request or a sink got to hear of it."""
+    return _first_faults.get(data_dir)

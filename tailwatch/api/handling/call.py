@@ -1,0 +1,182 @@
+"""One authenticated request, and what all routes do with one."""
+
+import asyncio
+import time
+from collections.abc import Callable, Generator
+from contextlib import AbstractAsyncContextManager, AbstractContextManager
+from typing import TypeVar
+
+import msgspec
+from aiohttp import web
+from pydantic import ValidationError
+
+from tailwatch.agents.audit.trail import AuditRecord
+from tailwatch.agents.host.base import Host
+from tailwatch.api.handling.errors import Refusal
+from tailwatch.api.handling.memory_pool import Claim, MemoryPool
+from tailwatch.api.handling.throttle import Slots
+from tailwatch.api.handling.warnings import Inspector
+from tailwatch.api.streams.stream_queue import StreamQueue
+from tailwatch.auth.access import Identity
+from tailwatch.models.subscriptions import Body, Freshness
+from tailwatch.pipeline.access.grants import Grants
+from tailwatch.pipeline.basics.errors import Code, TailwatchError, did_you_mean
+from tailwatch.tables.state.spill import Loan
+from tailwatch.tables.storage.memory import budget
+
+B = TypeVar("B", bound=Body)
+T = TypeVar("T")
+INDEXES = ("log", "resources", "insights")
+_BODY_SECONDS = 60
+_CATCH_UP_MS = 5000
+_BODY_WEIGHT = 24
+"""How many times its size a body can take once it is decoded, as a list of empty objects does."""
+
+
+class Shared:
+    """What the requests to one server have in common."""
+
+    def __init__(self, host: Host) -> None:
+        self.host = host
+        self.streams = Slots("streams open")
+        self.queries = Slots("one-off queries running")
+        self.inspector = Inspector()
+        self.stopping = False
+        http = host.node.settings.http
+        self.peer_tls = http.client_context() if http.cert_file else True
+        self.memory = MemoryPool(budget().requests)
+        self.stream_queue = StreamQueue(host.node.scheduler)
+
+
+class Call:
+    def __init__(
+        self,
+        request: web.Request,
+        shared: Shared,
+        identity: Identity,
+        grants: Grants,
+        record: AuditRecord,
+        claim: Claim,
+    ) -> None:
+        self.request, self.shared, self.identity, self.grants = request, shared, identity, grants
+        self.record, self.claim = record, claim
+        self.body_size = 0
+        self.host, self.node, self.principal = shared.host, shared.host.node, identity.principal
+
+    def turn(self) -> AbstractAsyncContextManager[float]:
+        """All work that a request can make large is done in one of these. See `Scheduler.turn`."""
+        return self.node.scheduler.turn(self.principal)
+
+    def borrow_state(self) -> AbstractContextManager[Loan]:
+        return self.node.spill.lend(self.principal, self.node.settings.quotas.spill_bytes)
+
+    async def in_turns(self, steps: Generator[None, None, T], check: Callable[[], None]) -> T:
+        """Run all the steps, and give their result. `check` is called before each, and may raise."""
+        while True:
+            async with self.turn() as deadline:
+                while True:
+                    check()
+                    try:
+                        next(steps)
+                    except StopIteration as finished:
+                        result: T = finished.value
+                        return result
+                    if time.monotonic() >= deadline:
+                        break
+
+    async def compute(self, work: Callable[[], T], is_long: bool) -> T:
+        """For work that has no steps. If it may be long, it must touch nothing that the loop changes."""
+        if is_long:
+            return await self.node.background.run(self.principal, work)
+        async with self.turn():
+            return work()
+
+    async def read(self, limit: int, weight: int = 0) -> bytes:
+        """Each byte is claimed `weight` times. Only a principal who sees everything may send any for free."""
+        too_large = Refusal(413, "resource_limit", f"the body may have at most {limit:,} bytes")
+        if (self.request.content_length or 0) > limit:
+            raise too_large
+        body = bytearray()
+        try:
+            async with asyncio.timeout(_BODY_SECONDS):
+                while chunk := await self.request.content.readany():
+                    body += chunk
+                    if len(body) > limit:
+                        raise too_large
+                    self.claim.add(weight * len(chunk))
+        except TimeoutError:
+            raise Refusal(408, "invalid_parameter", "the body did not arrive in time") from None
+        except web.RequestPayloadError:
+            raise TailwatchError(
+                "invalid_parameter", "the body is not in the encoding that it claims"
+            ) from None
+        return bytes(body)
+
+    async def body(self, model: type[B], code: Code = "invalid_parameter") -> B:
+        """No message quotes a value, which may be secret."""
+        text = await self.read(self.node.settings.http.max_body, _BODY_WEIGHT)
+        self.body_size = len(text)
+        async with self.turn():
+            return self._decode(text, model, code)
+
+    @staticmethod
+    def _decode(text: bytes, model: type[B], code: Code) -> B:
+        try:
+            document = msgspec.json.decode(text.removeprefix(b"\xef\xbb\xbf"))
+        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+            cause = error if isinstance(error, msgspec.DecodeError) else "not UTF-8, or nested too deeply"
+            raise TailwatchError("invalid_parameter", f"the body is not JSON: {cause}") from None
+        try:
+            return model.model_validate(document)
+        except ValidationError as error:
+            fault = error.errors(include_input=False)[0]
+        where = ".".join(str(part)[:50] for part in fault["loc"] if part != "Query") or "the body"
+        if fault["type"] == "extra_forbidden":
+            known = [field.alias or name for name, field in model.model_fields.items()]
+            raise TailwatchError(code, f"unknown key {where}{did_you_mean(where, known)}")
+        message = (
+            "should be an object" if fault["type"] == "model_type" else fault["msg"].removeprefix("Input ")
+        )
+        raise TailwatchError(code, f"{where}: {message}")
+
+    def require_everything(self, action: str) -> None:
+        if not self.grants.everything:
+            raise TailwatchError("permission_denied", f"only a principal who sees everything may {action}")
+
+    async def freshen(self, freshness: Freshness | None) -> None:
+        if freshness and freshness.kind == "wait":
+            await self.catch_up(freshness.timeout_ms)
+
+    async def catch_up(self, timeout_ms: int = _CATCH_UP_MS) -> None:
+        try:
+            async with asyncio.timeout(timeout_ms / 1000):
+                await self.host.catch_up()
+        except TimeoutError:
+            message = f"this worker did not reach the end of the log within {timeout_ms:,} ms"
+            raise TailwatchError("freshness_timeout", message) from None
+
+    async def reach(self, position: int) -> None:
+        """A cursor may come from a worker whose replica was further on."""
+        if position > self.node.replica.head.global_seq:
+            await self.catch_up()
+        if position > self.node.replica.head.global_seq:
+            raise TailwatchError("cursor_mismatch", "the cursor is from another log")
+
+    def confirm_access(self) -> None:
+        """After a wait, and before data goes out."""
+        access = self.node.access
+        if not access.still_holds(self.identity):
+            raise Refusal(401, "permission_denied", "the token has expired or been withdrawn")
+        grants = access.current(self.principal)
+        if grants is None or not grants.covers(self.grants):
+            raise TailwatchError(
+                "unavailable", "the principal's grants changed or lapsed meanwhile; ask again"
+            )
+
+    async def audit(self, as_of: int | None = None) -> None:
+        """Nothing is served before this has returned."""
+        self.claim.revoke = None  # a change may follow, and a refusal would say that it was not made
+        if as_of is not None:
+            self.record.as_of_seq = as_of
+            self.record.index_generations = dict.fromkeys(INDEXES, self.node.generation)
+        await self.host.audit.record(self.record)

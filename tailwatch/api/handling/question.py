@@ -1,0 +1,124 @@
+"""The query of a request, compiled under its principal's grants."""
+
+from collections.abc import Iterable
+from hashlib import sha256
+from typing import Any, Literal, NamedTuple
+
+from tailwatch.agents.host.background import may_compile_slowly
+from tailwatch.api.handling.call import Call
+from tailwatch.models.subscriptions import API_VERSION, Asking, Query
+from tailwatch.pipeline.access.grants import NOTHING
+from tailwatch.pipeline.ad_hoc.cursors import Cursors
+from tailwatch.pipeline.ad_hoc.log_warnings import beyond_retention
+from tailwatch.pipeline.basics.errors import TailwatchError
+from tailwatch.pipeline.basics.times import EARLIEST, parse_time
+from tailwatch.pipeline.basics.warnings import QueryWarning
+from tailwatch.pipeline.language.json_plan.parameters import compile_plan
+from tailwatch.pipeline.language.json_plan.reader import plan_from_json
+from tailwatch.pipeline.language.json_plan.writer import Mode
+from tailwatch.pipeline.language.programs.compiler import compile_query
+from tailwatch.pipeline.language.programs.explain import explain
+from tailwatch.pipeline.language.programs.hashing import query_hash
+from tailwatch.pipeline.language.programs.program import Program
+from tailwatch.pipeline.log.entries import JsonObject
+
+_PROGRAM_WEIGHT = 80
+"""How many times the size of its text a compiled query takes."""
+
+
+class Question(NamedTuple):
+    program: Program
+    mode: Mode
+    parameters: JsonObject
+    """Those that it uses, secret ones too."""
+    secret_names: frozenset[str]
+    hash: str
+    is_text: bool
+    """Else it came as a JSON plan, which has no spans."""
+    is_long: bool
+    """Whether work on the whole of it, such as compiling, may take longer than a turn."""
+    binding: bytes
+    """What its cursors are bound to."""
+
+    def located(self, warnings: Iterable[QueryWarning]) -> list[QueryWarning]:
+        return [each if self.is_text else each._replace(place=None) for each in warnings]
+
+    async def warnings(self, call: Call, start: str | int = "now") -> list[QueryWarning]:
+        found = self.located(await call.shared.inspector.of_query(call, self.program))
+        return found + self.beyond_retention(call, start)
+
+    def beyond_retention(self, call: Call, start: str | int) -> list[QueryWarning]:
+        """A one-off query of events asks about all time, but "earliest" only about what is retained."""
+        if self.mode == "batch" and self.program.plan.source == "events":
+            start = EARLIEST
+        if start == "now":
+            return []
+        return beyond_retention(call.node.replica, self.program, start if isinstance(start, int) else None)
+
+    def cursors(self, call: Call) -> Cursors:
+        """The grants are bound apart, so that a reader whose grants changed can be given a fresh cursor."""
+        return Cursors(lambda: call.node.keyring, self.binding, call.grants.digest())
+
+    async def explanation(self, call: Call) -> JsonObject:
+        explained = await call.compute(
+            lambda: explain(self.program, self.parameters, call.grants, mode=self.mode), self.is_long
+        )
+        return {"apiVersion": API_VERSION, **explained, "queryHash": self.hash}
+
+
+async def prepare(call: Call, body: Asking, mode: Mode | None) -> Question:
+    """Without a mode, a plan's own is taken."""
+    if body.api_version != API_VERSION:
+        raise TailwatchError("unsupported_version", f"this server speaks apiVersion {API_VERSION}")
+    query = Query(sessionql=body.query) if isinstance(body.query, str) else body.query or Query()
+    if sum(part is not None for part in (query.sessionql, query.plan, body.plan)) != 1:
+        raise TailwatchError("invalid_parameter", "give exactly one of query.sessionql, query.plan and plan")
+    if both := body.parameters.keys() & body.secret_parameters.keys():
+        raise TailwatchError(
+            "invalid_parameter", f"${min(both)[:50]} is in both parameters and secretParameters"
+        )
+    text, hash_key = query.sessionql, call.node.keyring.hash_key
+    is_long = text is None or may_compile_slowly(text, call.body_size)
+    text_size = call.body_size if text is None else len(text)
+    call.claim.add(_PROGRAM_WEIGHT * min(text_size, call.node.settings.limits.query_bytes))
+    question = await call.compute(lambda: _compile(call, body, query, mode, hash_key, is_long), is_long)
+    call.claim.add(question.program.regex_bytes)
+    call.record.query_hash = question.hash
+    return question
+
+
+def _compile(
+    call: Call, body: Asking, query: Query, mode: Mode | None, key: bytes, is_long: bool
+) -> Question:
+    given, limits = body.parameters | body.secret_parameters, call.node.settings.limits.for_queries()
+    options: dict[str, Any] = {
+        "sees_everything": call.grants.everything,
+        "limits": limits,
+        "secrets": body.secret_parameters.keys(),
+    }
+    if query.sessionql is not None:
+        mode = mode or "subscription"
+        program = compile_query(query.sessionql, given, one_off=mode == "batch", **options)
+    else:
+        plan, declared, own_mode = plan_from_json(body.plan if query.plan is None else query.plan, limits)
+        if mode == "subscription" != own_mode:
+            raise TailwatchError(
+                "unsupported_capability", 'to subscribe, the plan\'s mode must be "subscription"'
+            )
+        mode = mode or own_mode
+        program, given = compile_plan(plan, declared, given, one_off=mode == "batch", **options)
+    used = {name: given[name] for name in program.parameter_types}
+    secret_names = frozenset(used.keys() & body.secret_parameters.keys())
+    hashed = query_hash(program, used, call.grants, key if secret_names else b"", mode)
+    binding = sha256((query_hash(program, used, NOTHING, mode=mode) + call.principal).encode()).digest()
+    return Question(program, mode, used, secret_names, hashed, query.sessionql is not None, is_long, binding)
+
+
+def read_start(start: str) -> Literal["earliest", "now"] | int:
+    time = parse_time(start)
+    if time is not None:
+        return time
+    if start not in ("earliest", "now"):
+        message = 'start is "earliest", "now" or a timestamp such as 2026-05-14T15:30:00Z'
+        raise TailwatchError("invalid_parameter", message)
+    return "now" if start == "now" else "earliest"

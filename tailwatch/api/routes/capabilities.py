@@ -1,0 +1,59 @@
+"""`GET /v1/capabilities`."""
+
+from importlib.metadata import version
+
+from aiohttp import web
+
+from tailwatch.agents.embedded.host import EmbeddedHost
+from tailwatch.api.handling.call import INDEXES, Call
+from tailwatch.api.handling.errors import json_response
+from tailwatch.api.routes.subscriptions import usable_sinks
+from tailwatch.models.subscriptions import API_VERSION
+from tailwatch.pipeline.language.expressions.functions import AGGREGATES, FUNCTIONS
+from tailwatch.pipeline.language.json_plan.writer import ASP_VERSIONS, IR_VERSION
+from tailwatch.pipeline.language.syntax.parser import SOURCES, STAGES
+
+VERSION = version("tailwatch")
+
+
+async def capabilities(call: Call) -> web.StreamResponse:
+    settings = call.node.settings
+    limits, quotas = settings.limits, settings.quotas
+    return json_response(
+        {
+            "apiVersion": API_VERSION,
+            "version": VERSION,
+            "irVersion": IR_VERSION,
+            "asp": ASP_VERSIONS,
+            "host": "serve" if isinstance(call.host, EmbeddedHost) else "worker",
+            "principal": call.principal,
+            "sources": SOURCES,
+            "stages": [stage.split()[0] for stage in STAGES],
+            "functions": FUNCTIONS,
+            "aggregates": AGGREGATES,
+            "indexes": INDEXES,
+            "embeddings": False,
+            "sinks": usable_sinks(call),
+            "reviews": sorted(call.node.access.listing(call.principal).insights.review),
+            "limits": {
+                "queryBytes": limits.query_bytes,
+                "nesting": limits.nesting,
+                "limit": limits.rows,
+                "pageSize": limits.rows,
+                "duration": limits.duration,
+                "windowOverlap": limits.overlap,
+                "steps": limits.steps,
+                "stateEntries": limits.state_entries,
+                "bodyBytes": settings.http.max_body,
+                "subscriptions": quotas.subscriptions,
+                "streams": quotas.streams,
+                "queries": quotas.queries,
+                "queryTime": quotas.query_time,
+                "requestsPerSecond": quotas.requests_per_second,
+                "keepalive": settings.http.keepalive,
+                "revocationDelay": settings.revocation_delay,
+                "logRetention": settings.retention.log,
+                "deliveryRetention": settings.retention.deliveries,
+            },
+        }
+    )

@@ -1,0 +1,132 @@
+"""The one place that says who a token stands for, and what a principal may see now."""
+
+import asyncio
+from hashlib import sha256
+from typing import TYPE_CHECKING, NamedTuple
+
+from tailwatch.auth.findings import KesselFindings
+from tailwatch.config.policy import Policy, Principal
+from tailwatch.config.settings import Settings
+from tailwatch.pipeline.access.grants import EVERYTHING, NOTHING, Grants
+from tailwatch.pipeline.basics.errors import TailwatchError
+from tailwatch.runtime.clock import wall_clock
+from tailwatch.runtime.signals import Signal
+
+if TYPE_CHECKING:
+    from tailwatch.auth.kessel import KesselGrants
+    from tailwatch.auth.oidc import OidcVerifier
+
+
+class Identity(NamedTuple):
+    principal: str
+    expires_at: int | None = None
+    """Of an OIDC token."""
+    digest: str | None = None
+    """Of a token that the policy lists."""
+
+
+def digest_of(token: str) -> str:
+    return "sha256:" + sha256(token.encode(errors="surrogateescape")).hexdigest()
+
+
+class Access:
+    """With Kessel as the authorizer, the policy file still lists tokens and those who see everything."""
+
+    def __init__(self, settings: Settings, policy: Policy | None) -> None:
+        self.policy = policy
+        self.changed = Signal()
+        self.version = 0
+        """Rises whenever anyone's grants may have changed."""
+        self._joined: dict[str, tuple[Grants, Grants]] = {}
+        self._oidc: OidcVerifier | None = None
+        self._kessel: KesselGrants | None = None
+        if settings.oidc:
+            from tailwatch.auth import oidc
+
+            self._oidc = oidc.OidcVerifier(settings.oidc)
+        if settings.kessel:
+            try:
+                from tailwatch.auth import kessel
+            except ImportError:
+                message = '[kessel] needs the kessel extra: install with ".[kessel]"'
+                raise TailwatchError("invalid_parameter", message) from None
+            self._kessel = kessel.KesselGrants(
+                settings.kessel, settings.revocation_delay / 1000, self.note_change
+            )
+
+    async def run(self) -> None:
+        try:
+            await (self._kessel.run() if self._kessel else asyncio.Event().wait())
+        finally:
+            if self._oidc:
+                await self._oidc.close()
+
+    @property
+    def lapsed(self) -> int:
+        """How many principals in use have grants that are unknown for want of an answer."""
+        return self._kessel.lapsed if self._kessel else 0
+
+    @property
+    def findings(self) -> KesselFindings:
+        return self._kessel.findings if self._kessel else KesselFindings()
+
+    def replace_policy(self, policy: Policy) -> None:
+        self.policy = policy
+        self._joined.clear()
+        self.note_change()
+
+    def note_change(self) -> None:
+        self.version += 1
+        self.changed.fire()
+
+    async def authenticate(self, token: str) -> Identity:
+        digest = digest_of(token)
+        if self.policy and digest in self.policy.tokens:
+            return Identity(self.policy.tokens[digest], digest=digest)
+        if self._oidc is None:
+            raise TailwatchError("permission_denied", "the token is not known")
+        principal, expires_at = await self._oidc.verify(token)
+        return Identity(principal, expires_at)
+
+    def still_holds(self, identity: Identity) -> bool:
+        if identity.digest is None:
+            return wall_clock() < (identity.expires_at or 0)
+        return self.policy is not None and self.policy.tokens.get(identity.digest) == identity.principal
+
+    def current(self, principal: str | None) -> Grants | None:
+        """None while unknown, when nothing may be delivered. Without a principal there is no policy."""
+        if principal is None or (self.policy and self.policy.sees_everything(principal)):
+            return EVERYTHING
+        if self._kessel:
+            grants = self._kessel.current(principal)
+            return grants and self._with_namespaces(principal, grants)
+        return (
+            self.policy.grants(principal) if self.policy and principal in self.policy.principals else NOTHING
+        )
+
+    def is_removed(self, principal: str | None) -> bool:
+        """Kessel cannot tell one who was removed from one who has no grants just now."""
+        if principal is None or self._kessel or self.policy is None:
+            return False
+        return principal not in self.policy.principals
+
+    async def resolve(self, principal: str) -> Grants:
+        if self._kessel:
+            if self.policy and self.policy.sees_everything(principal):
+                return EVERYTHING
+            return self._with_namespaces(principal, await self._kessel.resolve(principal))
+        if self.policy is None or principal not in self.policy.principals:
+            raise TailwatchError("permission_denied", "the policy does not list this principal")
+        return self.policy.grants(principal)
+
+    def listing(self, principal: str) -> Principal:
+        """What the policy file says of a principal, which alone gives rights to insights."""
+        return (self.policy and self.policy.principals.get(principal)) or Principal()
+
+    def _with_namespaces(self, principal: str, from_kessel: Grants) -> Grants:
+        """The same object while nothing changes, since callers compare by identity first."""
+        if self.policy is None or principal not in self.policy.principals:
+            return from_kessel
+        if principal not in self._joined or self._joined[principal][0] is not from_kessel:
+            self._joined[principal] = from_kessel, self.listing(principal).reading(from_kessel)
+        return self._joined[principal][1]

@@ -1,0 +1,87 @@
+"""`tailwatch init`."""
+
+import os
+import shlex
+from collections.abc import Mapping
+from contextlib import ExitStack
+from pathlib import Path
+from secrets import token_hex
+
+from tailwatch.auth.access import digest_of
+from tailwatch.cli.errors import print_out, printable
+from tailwatch.cli.support import starter
+from tailwatch.cli.support.options import refusal, text_flag
+from tailwatch.config.document import validate
+from tailwatch.config.kafka import Kafka
+from tailwatch.config.schemas import FILES, schema_text
+
+_SECRETS = "secrets"
+_URL = "http://127.0.0.1:8470"
+_WRITTEN = """\
+  tailwatch.toml       the configuration, with one subscription and one sink
+  policy.toml          who may see what: ops and alice
+  tailwatch.test.toml  tests of that subscription
+  secrets/             their tokens, and a key; only you can read these
+  schemas/             for an editor to check and complete the three files
+"""
+
+
+def run_init(folder: Path, brokers: str | None, force: bool) -> None:
+    addresses = []
+    if brokers is not None:
+        addresses = validate(Kafka, {"brokers": text_flag("--brokers", brokers)}, Path("--brokers")).brokers
+    tokens = {name: token_hex() for name in starter.PRINCIPALS}
+    files = {
+        "tailwatch.toml": starter.configuration(addresses),
+        "policy.toml": starter.policy({name: digest_of(token) for name, token in tokens.items()}),
+        "tailwatch.test.toml": starter.TEST,
+        **{f"{_SECRETS}/{name}.token": f"{token}\n" for name, token in tokens.items()},
+        **{f"schemas/{kind}.schema.json": schema_text(kind) for kind in FILES},
+    }
+    if not force and (taken := [name for name in files if os.path.lexists(folder / name)]):
+        raise refusal(
+            f"{folder / taken[0]} exists, so nothing was written; name another folder, or pass --force"
+        )
+    # Never replaced: what is stored may be sealed with the key, and the others may be the user's own.
+    once = {
+        f"{_SECRETS}/keyring.key": f"{token_hex()}\n",
+        f"{_SECRETS}/.gitignore": "*\n",
+        ".gitignore": starter.GITIGNORE,
+    }
+    files |= {name: text for name, text in once.items() if not os.path.lexists(folder / name)}
+    try:
+        _write(folder, files)
+    except OSError as error:
+        raise refusal(f"cannot write {error.filename or folder}: {error.strerror}") from None
+    print_out(f"Wrote, in {printable(str(folder.absolute()))}:\n{_WRITTEN}\nNext:")
+    print_out("\n".join(f"  {printable(step)}" for step in _next_steps(folder, on_kafka=bool(addresses))))
+
+
+def _write(folder: Path, files: Mapping[str, str]) -> None:
+    """Each takes its name once all are written, so a full disk spoils nothing, and no link is followed."""
+    for inner, mode in ((_SECRETS, 0o700), ("schemas", 0o755)):
+        (folder / inner).mkdir(mode, parents=True, exist_ok=True)
+    drafts = {}
+    with ExitStack() as cleanup:
+        for name, text in files.items():
+            path = folder / name
+            if path.is_dir():
+                raise refusal(f"{path} is a folder, so nothing was written")
+            drafts[path] = draft = path.with_name(f".{path.name}.{token_hex(4)}")
+            draft.touch(0o600 if name.startswith(_SECRETS) else 0o644, exist_ok=False)
+            cleanup.callback(draft.unlink, missing_ok=True)
+            draft.write_text(text, encoding="utf-8")
+        for path, draft in drafts.items():
+            draft.replace(path)
+
+
+def _next_steps(folder: Path, on_kafka: bool) -> list[str]:
+    steps = [] if folder == Path() else [f"cd {shlex.quote(str(folder))}"]
+    steps += ["tailwatch test tailwatch.test.toml"]
+    if on_kafka:
+        steps += ["tailwatch check     # after any edit, such as TLS or a login under [kafka]"]
+    return [
+        *steps,
+        f"tailwatch {'worker' if on_kafka else 'serve '}    # leave it running; alerts go to alerts.jsonl",
+        f"tailwatch status --url {_URL} --token-file {_SECRETS}/ops.token",
+    ]

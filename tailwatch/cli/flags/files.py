@@ -1,0 +1,130 @@
+"""The flags of `tailwatch query`, `explain` and `generate`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tailwatch.cli.support import options
+from tailwatch.cli.support.options import (
+    AsPrincipal,
+    Params,
+    PolicyFile,
+    QueryFile,
+    QueryText,
+    ReportAs,
+    RowsAs,
+    SessionWorkspace,
+    refusal,
+    wants_json,
+)
+from tailwatch.pipeline.language.syntax.limits import DEFAULT_LIMITS, Limits
+
+app = typer.Typer(rich_markup_mode=None)
+
+
+@app.command()
+def query(
+    files: Annotated[list[str], typer.Argument(metavar="FILE...", help="Event files; - is stdin.")],
+    query: QueryText = None,
+    query_file: QueryFile = None,
+    param: Params = None,
+    policy: PolicyFile = None,
+    principal: AsPrincipal = None,
+    subscriptions: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Run every subscription of a configuration, in one pass."),
+    ] = None,
+    until: Annotated[
+        str | None, typer.Option(metavar="TIME", help="After the last record, move the clock to this time.")
+    ] = None,
+    session_workspace: SessionWorkspace = None,
+    state_limit: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Stop the query at this many state entries.")
+    ] = None,
+    format: RowsAs = None,
+) -> None:
+    """Backtest: run a subscription over files, and print its deliveries.
+
+    Example: tailwatch query events.jsonl --query 'from events | where event.operation = "deleted"'
+    """
+    from tailwatch.cli.commands.query import configured, one_query, run_query
+
+    end = None if until is None else options.time_flag("--until", until)
+    if subscriptions is None:
+        limits = Limits(state_entries=state_limit) if state_limit else DEFAULT_LIMITS
+        chosen = one_query(
+            options.query_text(query, query_file), options.parameters(param), policy, principal, limits
+        )
+    elif any(flag is not None for flag in (query, query_file, param, principal, state_limit)):
+        raise refusal(
+            "--subscriptions takes the place of --query, --query-file, --param, --as and --state-limit"
+        )
+    else:
+        chosen = configured(subscriptions, policy)
+    raise typer.Exit(run_query(files, chosen, end, session_workspace, wants_json(format)))
+
+
+@app.command()
+def explain(
+    query: QueryText = None,
+    query_file: QueryFile = None,
+    plan: Annotated[Path | None, typer.Option(metavar="FILE", help="Read the query as a JSON plan.")] = None,
+    param: Params = None,
+    policy: PolicyFile = None,
+    principal: AsPrincipal = None,
+    format: ReportAs = None,
+) -> None:
+    """Check a query, and print its stages, the indexes that serve them, and the bound on its state.
+
+    Example: tailwatch explain --query 'from events | window 5m | summarize count() as n'
+    """
+    from tailwatch.cli.commands.explain import explain_plan, explain_text, print_explanation
+
+    if sum(flag is not None for flag in (query, query_file, plan)) != 1:
+        raise refusal("give one of --query, --query-file and --plan")
+    parameters, grants = options.parameters(param), options.grants_of(policy, principal)
+    if plan is None:
+        explanation = explain_text(options.query_text(query, query_file), parameters, grants)
+    else:
+        explanation = explain_plan(plan, parameters, grants)
+    raise typer.Exit(print_explanation(explanation, wants_json(format)))
+
+
+@app.command()
+def generate(
+    events: Annotated[
+        int | None, typer.Option(min=0, help="Write this many, ending now. Else go on, live.")
+    ] = None,
+    output: Annotated[
+        str, typer.Option("--output", "-o", metavar="FILE", help="Gzipped if it ends in .gz.")
+    ] = "-",
+    brokers: Annotated[
+        str | None, typer.Option(metavar="HOST:PORT", help="Write to a topic instead.")
+    ] = None,
+    config: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Write to this configuration's first source topic instead."),
+    ] = None,
+    topic: Annotated[str | None, typer.Option(help="By default, Kessel's outbox topic.")] = None,
+    partitions: Annotated[
+        int, typer.Option(min=1, help="Of the dump, or of a topic that is not there yet.")
+    ] = 1,
+    rate: Annotated[float, typer.Option(help="Records a second.")] = 20.0,
+    resources: Annotated[int, typer.Option(min=1, help="The size near which the fleet settles.")] = 300,
+    workspaces: Annotated[
+        int | None, typer.Option(min=1, help="By default, five with readable names.")
+    ] = None,
+    broken: Annotated[float, typer.Option(min=0, max=0.9, help="The share of unreadable records.")] = 0.0,
+    start: Annotated[str | None, typer.Option(metavar="TIME", help="The time of the first record.")] = None,
+    seed: Annotated[int | None, typer.Option(help="With --start, gives the same records every time.")] = None,
+) -> None:
+    """Make lifelike Kessel traffic in the real wire form, as a kcat dump or on a topic.
+
+    Example: tailwatch generate --events 100000 --output events.jsonl.gz
+    """
+    from tailwatch.cli.commands.generate import Destination, run_generate
+
+    first = None if start is None else options.time_flag("--start", start)
+    shape = {"partitions": partitions, "resources": resources, "workspaces": workspaces, "broken": broken}
+    run_generate(Destination(output, brokers, config, topic), events, rate, first, seed, shape)

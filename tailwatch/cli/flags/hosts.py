@@ -1,0 +1,53 @@
+"""The flags of `tailwatch demo`, `serve` and `worker`."""
+
+from typing import Annotated
+
+import typer
+
+from tailwatch.cli.support.options import (
+    DEFAULT_CONFIG,
+    ConfigFile,
+)
+
+app = typer.Typer(rich_markup_mode=None)
+
+
+@app.command()
+def demo(
+    events: Annotated[int | None, typer.Option(min=0, help="Stop after this many records.")] = None,
+    seed: Annotated[int, typer.Option(help="Another seed gives another fleet.")] = 0,
+) -> None:
+    """Show alerts for two principals on generated Kessel traffic, with nothing else to start.
+
+    Example: tailwatch demo --events 2000
+    """
+    from tailwatch.cli.commands.demo import run_demo
+
+    run_demo(events, seed)
+
+
+@app.command()
+def serve(
+    config: ConfigFile = DEFAULT_CONFIG,
+    files: Annotated[
+        list[str] | None, typer.Argument(metavar="[FILE]...", help="Event files to read first.")
+    ] = None,
+) -> None:
+    """Run it all in one process, without Kafka. Events come from files, or from POST /v1/events.
+
+    Example: tailwatch serve --config tailwatch.toml events.jsonl
+    """
+    from tailwatch.cli.commands.serve import run_serve
+
+    run_serve(config, files or [])
+
+
+@app.command()
+def worker(config: ConfigFile = DEFAULT_CONFIG) -> None:
+    """Read Kessel's outbox topic, and send alerts to the sinks.
+
+    Example: tailwatch worker --config tailwatch.toml
+    """
+    from tailwatch.cli.commands.worker import run_worker
+
+    run_worker(config)

@@ -1,0 +1,86 @@
+"""The flags of `tailwatch init`, `check`, `schema` and `completion`."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tailwatch.cli.errors import print_out
+from tailwatch.cli.support.options import DEFAULT_CONFIG, ConfigFile
+
+app = typer.Typer(rich_markup_mode=None)
+
+
+class FileKind(StrEnum):
+    configuration = "configuration"
+    policy = "policy"
+    test = "test"
+
+
+class Shell(StrEnum):
+    bash = "bash"
+    zsh = "zsh"
+    fish = "fish"
+
+
+@app.command()
+def init(
+    folder: Annotated[
+        Path, typer.Argument(metavar="DIR", help="Where to write. It is made if it is missing.")
+    ] = Path(),
+    brokers: Annotated[
+        str | None,
+        typer.Option(metavar="HOST:PORT,...", help="Configure a worker on this Kafka, in place of `serve`."),
+    ] = None,
+    force: Annotated[
+        bool, typer.Option("--force", help="Replace the files and tokens that are there.")
+    ] = False,
+) -> None:
+    """Write a working configuration, with a policy, tokens, an alert and its test.
+
+    Example: tailwatch init my-alerts
+    """
+    from tailwatch.cli.commands.init import run_init
+
+    run_init(folder, brokers, force)
+
+
+@app.command()
+def check(config: ConfigFile = DEFAULT_CONFIG) -> None:
+    """Validate a configuration, its policy, and every subscription in it.
+
+    Example: tailwatch check --config tailwatch.toml
+    """
+    from tailwatch.cli.commands.check import run_check
+
+    run_check(config)
+
+
+@app.command()
+def schema(
+    kind: Annotated[
+        FileKind, typer.Argument(metavar="KIND", help="configuration, policy or test.")
+    ] = FileKind.configuration,
+) -> None:
+    """Print the JSON Schema of a TOML file, for an editor.
+
+    Example: tailwatch schema policy > schemas/policy.schema.json
+    """
+    from tailwatch.config.schemas import schema_text
+
+    print_out(schema_text(kind), end="")
+
+
+@app.command()
+def completion(shell: Annotated[Shell, typer.Argument(metavar="SHELL", help="bash, zsh or fish.")]) -> None:
+    """Print the script that makes a shell complete commands and flags.
+
+    Save it, and source it in ~/.bashrc, or in ~/.zshrc after compinit. Fish reads it from
+    ~/.config/fish/completions/tailwatch.fish.
+
+    Example: tailwatch completion bash > ~/.tailwatch-completion.bash
+    """
+    from typer._completion_shared import get_completion_script
+
+    print_out(get_completion_script(prog_name="tailwatch", complete_var="_TAILWATCH_COMPLETE", shell=shell))

@@ -1,0 +1,94 @@
+"""The `[http]`, `[quotas]` and `[keyring]` tables."""
+
+import ssl
+from typing import Annotated, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from tailwatch.config.document import Table
+from tailwatch.config.endpoints import CaFile, http_url
+from tailwatch.config.kinds import Address, Duration, LocalPath, Name, Positive, Secret, Size
+
+_MIN_KEY_LENGTH = 32
+
+
+def _base_url(url: str) -> str:
+    if {"?", "#", "@"} & set(http_url(url)):
+        raise ValueError("the URL may not hold a query, a fragment or a user name")
+    return url.rstrip("/")
+
+
+class Http(Table):
+    listen: Address = "127.0.0.1:8470"
+    advertise: Address | None = None
+    """Where other workers reach this one. By default `listen`, with this machine's name for 0.0.0.0."""
+    public_url: Annotated[str, AfterValidator(_base_url)] | None = None
+    """Where people's browsers reach Tailwatch, for the links in alerts. By default, as `advertise`."""
+    cert_file: LocalPath | None = None
+    key_file: LocalPath | None = None
+    ca_file: CaFile | None = None
+    """Trusted, beside the system's authorities, for the certificates of other workers."""
+    keepalive: Duration = "15s"  # type: ignore[assignment]
+    max_body: Size = 1024 * 1024
+    max_events_body: Size = 64 * 1024 * 1024
+    console: bool = True
+    """Whether the web console is served, at /console/."""
+
+    def server_context(self) -> ssl.SSLContext | None:
+        if self.cert_file is None:
+            return None
+        context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+        context.load_cert_chain(self.cert_file, self.key_file, password="")
+        return context
+
+    def client_context(self) -> ssl.SSLContext:
+        context = ssl.create_default_context()
+        for trusted in filter(None, (self.ca_file, self.cert_file)):
+            context.load_verify_locations(trusted)
+        return context
+
+    @model_validator(mode="after")
+    def _certificate_loads(self) -> Self:
+        if self.key_file and not self.cert_file:
+            raise ValueError("key_file needs cert_file")
+        try:
+            self.server_context()
+        except OSError as error:
+            raise ValueError(f"cert_file and key_file cannot be loaded as PEM: {error}") from None
+        return self
+
+
+class Quotas(Table):
+    """For each principal. All but the first are counted by each worker for itself."""
+
+    subscriptions: Positive = 100
+    streams: Positive = 1000
+    queries: Positive = 16
+    """One-off queries at once."""
+    query_time: Duration = "30s"  # type: ignore[assignment]
+    spill_bytes: Size = 2 * 1024**3
+    """The disk that the state of its ad-hoc streams and one-off queries may take."""
+    requests_per_second: Positive = 200
+    """Ten seconds' worth may come at once."""
+
+
+class Key(Table):
+    id: Name
+    secret: Secret
+
+    @model_validator(mode="after")
+    def _is_long_enough(self) -> Self:
+        if len(self.secret.get_secret_value()) < _MIN_KEY_LENGTH:
+            raise ValueError(f"a key has at least {_MIN_KEY_LENGTH} characters; try: openssl rand -hex 32")
+        return self
+
+
+class Keyring(Table):
+    keys: Annotated[list[Key], Field(min_length=1)]
+    """The first seals, and all open."""
+
+    @model_validator(mode="after")
+    def _ids_differ(self) -> Self:
+        if len({key.id for key in self.keys}) < len(self.keys):
+            raise ValueError("two keys have the same id")
+        return self

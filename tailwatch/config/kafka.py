@@ -1,0 +1,183 @@
+"""The `[kafka]` table."""
+
+import re
+import ssl
+from typing import Annotated, Any, Literal, NamedTuple, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from tailwatch.config.document import Table
+from tailwatch.config.endpoints import CaFile, SecureUrl
+from tailwatch.config.kinds import (
+    Address,
+    Duration,
+    Listed,
+    LocalPath,
+    Name,
+    Positive,
+    Secret,
+    Shorthand,
+    Topic,
+    switch,
+)
+from tailwatch.pipeline.basics.times import SECOND
+
+USUAL_REPLICAS = 3
+_LEAST_HEARTBEAT_TIMEOUT = 2 * SECOND
+_MSK_SERVERLESS = re.compile(r"\.kafka-serverless\.[a-z0-9-]+\.amazonaws\.com(\.cn)?\.?:", re.IGNORECASE)
+_PASSWORD_KEYS = ("username", "password")
+_CLIENT_KEYS = ("token_url", "client_id", "client_secret")
+
+
+class Replication(NamedTuple):
+    replicas: int
+    in_sync: int
+
+
+class Tls(Table):
+    ca_file: LocalPath | None = None
+    """The authorities to trust, as PEM. By default, the system's."""
+    cert_file: LocalPath | None = None
+    """A client certificate, as PEM."""
+    key_file: LocalPath | None = None
+    """Its key, unless that is in cert_file."""
+    key_password: Secret | None = None
+    """Of an encrypted key."""
+
+    def context(self) -> ssl.SSLContext:
+        context = ssl.create_default_context(cafile=self.ca_file)
+        if self.cert_file:
+            password = self.key_password.get_secret_value() if self.key_password else ""
+            context.load_cert_chain(self.cert_file, self.key_file, password)
+        return context
+
+    @model_validator(mode="after")
+    def _loads(self) -> Self:
+        if self.key_file and not self.cert_file:
+            raise ValueError("key_file needs cert_file")
+        for path in (self.ca_file, self.cert_file, self.key_file):
+            if path and not path.is_file():
+                raise ValueError(f"there is no file {path}")
+        try:
+            self.context()
+        except OSError as error:
+            raise ValueError(f"the certificates and key cannot be loaded as PEM: {error}") from None
+        return self
+
+
+class Sasl(Table):
+    mechanism: Annotated[
+        Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"],
+        BeforeValidator(lambda name: name.upper() if isinstance(name, str) else name),
+    ] = "SCRAM-SHA-512"
+    """How to log in."""
+    username: str | None = None
+    """The Kafka user, for PLAIN and SCRAM."""
+    password: Secret | None = None
+    """The Kafka user's password."""
+    token_url: SecureUrl | None = None
+    """For OAUTHBEARER: where the client credentials are exchanged for a token."""
+    client_id: Name | None = None
+    """For OAUTHBEARER: the OAuth2 client."""
+    client_secret: Secret | None = None
+    """The secret of client_id."""
+    scope: str | None = None
+    """The scopes to ask the token endpoint for, with spaces between them."""
+    ca_file: CaFile | None = None
+    """Authorities to trust for the token endpoint besides the system's, as PEM."""
+    extensions: dict[str, str] = {}
+    """SASL extensions to send with the token, such as Confluent Cloud's logicalCluster."""
+
+    @model_validator(mode="after")
+    def _fits_the_mechanism(self) -> Self:
+        if self.mechanism == "OAUTHBEARER":
+            needed, unused = list(_CLIENT_KEYS), list(_PASSWORD_KEYS)
+        else:
+            needed, unused = list(_PASSWORD_KEYS), [*_CLIENT_KEYS, "scope", "ca_file", "extensions"]
+        if given := [key for key in unused if getattr(self, key)]:
+            raise ValueError(f"the mechanism {self.mechanism} takes no {' or '.join(given)}")
+        if missing := [key for key in needed if getattr(self, key) is None]:
+            raise ValueError(f"the mechanism {self.mechanism} needs {' and '.join(missing)}")
+        for name, value in self.extensions.items():
+            if name == "auth" or not (re.fullmatch(r"[A-Za-z]+", name) and re.fullmatch(r"[ -~]+", value)):
+                raise ValueError("an extension has a name of letters, other than auth, and a value in ASCII")
+        return self
+
+
+def _on_or_off(value: Any) -> Any:
+    if value is None or isinstance(value, dict | Tls):
+        return value
+    if (on := switch(value)) is None:
+        raise ValueError("write true, false or a table")
+    return {} if on else None
+
+
+class Kafka(Table):
+    brokers: Annotated[list[Address], Field(min_length=1), Listed]
+    """Where to find the cluster."""
+    source_topics: Annotated[list[Topic], Listed] = ["outbox.event.kessel.resources"]
+    """Where Kessel's records are."""
+    session_topics: Annotated[list[Topic], Listed] = []
+    """Where agent-session events are."""
+    session_workspace: str | None = None
+    """The workspace of their sessions that name none. By default, the top-level one."""
+    heartbeat_topic: Topic | None = None
+    """The connector's. With it, the clock waits while the connector is stalled."""
+    heartbeat_timeout: Duration = "10s"  # type: ignore[assignment]
+    """A longer break in the heartbeats is a stall. At least 2s."""
+    prefix: Topic = "tailwatch"
+    """Of consumer groups and internal topics. Give each installation its own."""
+    replication_factor: Positive | None = None
+    """Of the topics that the worker creates. By default 3, or as many as there are brokers."""
+    min_insync_replicas: Positive | None = None
+    """By default 2 where there are three replicas or more, else 1."""
+    create_topics: bool = True
+    """Whether the worker creates its own topics, or waits for them."""
+    session_timeout: Duration = "10s"  # type: ignore[assignment]
+    """How long a silent worker keeps its share of the work."""
+    tls: Annotated[Tls | None, Shorthand(_on_or_off, form="boolean")] = None
+    """`true`, or a table of certificates."""
+    sasl: Sasl | None = None
+    """Log in with a name and a password, or with OAuth2 client credentials."""
+
+    @property
+    def is_msk_serverless(self) -> bool:
+        return any(map(_MSK_SERVERLESS.search, self.brokers))
+
+    @property
+    def sources(self) -> list[str]:
+        return list(dict.fromkeys([*self.source_topics, *self.session_topics]))
+
+    @property
+    def topics_read(self) -> list[str]:
+        return [*self.sources, self.heartbeat_topic] if self.heartbeat_topic else self.sources
+
+    def replication(self, brokers: int = USUAL_REPLICAS) -> Replication:
+        """What a topic should have, in a cluster of this many brokers."""
+        replicas = self.replication_factor or max(min(USUAL_REPLICAS, brokers), self.min_insync_replicas or 1)
+        return Replication(replicas, self.min_insync_replicas or (2 if replicas > 2 else 1))
+
+    @model_validator(mode="after")
+    def _can_be_in_sync(self) -> Self:
+        replicas, in_sync = self.replication()
+        if in_sync > replicas:
+            raise ValueError("min_insync_replicas may not be more than replication_factor")
+        return self
+
+    @model_validator(mode="after")
+    def _has_sources(self) -> Self:
+        if not self.sources:
+            raise ValueError("there is nothing to read: source_topics and session_topics are both empty")
+        if both := set(self.source_topics) & set(self.session_topics):
+            raise ValueError(f"{both.pop()} is in both source_topics and session_topics")
+        return self
+
+    @model_validator(mode="after")
+    def _can_hear_heartbeats(self) -> Self:
+        if self.heartbeat_topic in self.sources:
+            raise ValueError(f"{self.heartbeat_topic} is the heartbeat_topic, so it may not be a source too")
+        if self.heartbeat_topic and not self.source_topics:
+            raise ValueError("heartbeat_topic is for the connector behind source_topics, which is empty")
+        if self.heartbeat_timeout < _LEAST_HEARTBEAT_TIMEOUT:
+            raise ValueError("heartbeat_timeout must be at least 2s")
+        return self

@@ -1,0 +1,26 @@
+"""The `[metrics]` and `[log]` tables."""
+
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator
+
+from tailwatch.config.document import Table
+from tailwatch.config.kinds import Address, Duration
+
+_AnyCase = BeforeValidator(lambda word: word.lower() if isinstance(word, str) else word)
+
+
+class Metrics(Table):
+    listen: Address | None = None
+    """Serves the metrics and the probes in plain HTTP, without a token."""
+    max_delay: Duration = "1m"  # type: ignore[assignment]
+    """How far the clock, a replica, a shard or a sink may be behind, and still count as well."""
+    max_stall: Duration = "5m"  # type: ignore[assignment]
+    """How long a loop that has work may stand still before /healthz fails."""
+
+
+class Log(Table):
+    format: Annotated[Literal["json", "text"] | None, _AnyCase] = None
+    """By default, text on a terminal, else json."""
+    level: Annotated[Literal["debug", "info", "warning", "error"], _AnyCase] = "info"
+    """The least that is logged."""

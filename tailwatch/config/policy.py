@@ -1,0 +1,102 @@
+"""The policy file: the workspace tree, and each principal's grants."""
+
+from hashlib import sha256
+from pathlib import Path
+from typing import Annotated, Literal
+
+from msgspec.structs import replace
+from pydantic import AfterValidator, Field, StrictBool
+
+from tailwatch.config.document import Table, read_toml, validate
+from tailwatch.config.kinds import Listed, Shorthand
+from tailwatch.pipeline.access.grants import EVERYTHING, Grants, WorkspaceTree
+from tailwatch.pipeline.basics.errors import TailwatchError, did_you_mean
+
+Workspace = Annotated[
+    str, Field(min_length=1), Shorthand(lambda name: str(name) if type(name) is int else name, form="integer")
+]
+Names = Annotated[list[str], Listed]
+
+
+def _token_digest(text: str) -> str:
+    if not text.lower().startswith("sha256:"):
+        raise ValueError('write "sha256:" and the hex digest of the token, never the token itself')
+    return text.lower()
+
+
+class Grant(Table):
+    workspace: Workspace
+    """The grant reaches it and all below it."""
+    types: Names | None = None
+    """The resource types that are visible there. By default, all."""
+
+
+class InsightRights(Table):
+    read: Names = []
+    """The namespaces whose insights it may see."""
+    write: Names = []
+    """Those in which it may propose."""
+    review: Names = []
+    """Those in which it may confirm, reject and forget."""
+
+
+class Principal(Table):
+    all: StrictBool = False
+    """Sees everything, and has an operator's rights."""
+    grants: list[Grant] = []
+    """What it may see. They add up, and all else is denied."""
+    tokens: Annotated[list[Annotated[str, AfterValidator(_token_digest)]], Listed] = []
+    """`sha256:` and the hex digest of each of its bearer tokens."""
+    actor: Literal["user", "agent", "system"] = "user"
+    """How its insights and reviews are signed."""
+    insights: InsightRights = Field(default_factory=InsightRights)
+    """Its rights to insights, by namespace. `*` is all."""
+
+    def reading(self, grants: Grants) -> Grants:
+        return replace(grants, namespaces=frozenset(self.insights.read)) if self.insights.read else grants
+
+
+class PolicyFile(Table):
+    workspaces: dict[str, Workspace] = {}
+    """The tree, as child = parent."""
+    principals: dict[str, Principal] = {}
+    """Who may see what, by name."""
+
+
+class Policy:
+    def __init__(self, document: PolicyFile) -> None:
+        self.principals = document.principals
+        self._tree = WorkspaceTree(document.workspaces)
+        self._resolved: dict[str, Grants] = {}
+        self.hash = sha256(document.model_dump_json().encode()).hexdigest()
+        self.tokens: dict[str, str] = {}
+        """Whose each digest is."""
+        for name, principal in document.principals.items():
+            for digest in principal.tokens:
+                if self.tokens.setdefault(digest, name) != name:
+                    raise TailwatchError(
+                        "invalid_parameter", f"{self.tokens[digest]} and {name} have the same token"
+                    )
+
+    @classmethod
+    def load(cls, path: Path) -> "Policy":
+        document = validate(PolicyFile, read_toml(path, "policy"), path)
+        try:
+            return cls(document)
+        except TailwatchError as error:
+            raise TailwatchError(error.code, f"{path}: {error.message}") from None
+
+    def sees_everything(self, name: str) -> bool:
+        return name in self.principals and self.principals[name].all
+
+    def grants(self, name: str) -> Grants:
+        if name not in self._resolved:
+            principal = self.principals.get(name)
+            if principal is None:
+                message = f"the policy has no principal {name!r}{did_you_mean(name, self.principals)}"
+                raise TailwatchError("permission_denied", message)
+            listed = [(grant.workspace, grant.types) for grant in principal.grants]
+            self._resolved[name] = (
+                EVERYTHING if principal.all else principal.reading(self._tree.resolve(listed))
+            )
+        return self._resolved[name]

@@ -1,0 +1,74 @@
+"""JSON Schemas of the TOML files, for editors."""
+
+import json
+from typing import Any
+
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
+from pydantic_core import core_schema
+
+from tailwatch.config.descriptions import DESCRIPTIONS
+from tailwatch.config.document import Table
+from tailwatch.config.policy import PolicyFile
+from tailwatch.config.settings import Settings
+from tailwatch.tools.rule_tests.file import CaseFile
+
+FILES: dict[str, tuple[type[Table], str]] = {
+    "configuration": (Settings, "A Tailwatch configuration"),
+    "policy": (PolicyFile, "A Tailwatch policy"),
+    "test": (CaseFile, "Tests of Tailwatch subscriptions"),
+}
+
+
+class _ForToml(GenerateJsonSchema):
+    # Editors' validators are older than pydantic's dialect, and nothing of that is needed.
+    schema_dialect = "http://json-schema.org/draft-07/schema#"
+
+    def nullable_schema(self, schema: core_schema.NullableSchema) -> JsonSchemaValue:
+        """TOML has no null: such a key is left out."""
+        return self.generate_inner(schema["schema"])
+
+    def default_schema(self, schema: core_schema.WithDefaultSchema) -> JsonSchemaValue:
+        described = super().default_schema(schema)
+        return {key: value for key, value in described.items() if (key, value) != ("default", None)}
+
+    def tagged_union_schema(self, schema: core_schema.TaggedUnionSchema) -> JsonSchemaValue:
+        """Chosen by `type`, so that an editor tells what is wrong with that kind of sink, not with all."""
+        choices = schema["choices"]
+        return {
+            "type": "object",
+            "required": ["type"],
+            "properties": {"type": {"enum": list(choices), "description": "The kind of sink."}},
+            "allOf": [
+                {
+                    "if": {"properties": {"type": {"const": name}}, "required": ["type"]},
+                    "then": self.generate_inner(choice),
+                }
+                for name, choice in choices.items()
+            ],
+        }
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+    def function_plain_schema(self, schema: core_schema.PlainValidatorFunctionSchema) -> JsonSchemaValue:
+        """A test's times are the only such values."""
+        return {"type": "string"}
+
+
+def schema_text(kind: str) -> str:
+    model, title = FILES[kind]
+    schema = model.model_json_schema(schema_generator=_ForToml)
+    tables = {model.__name__: schema} | schema["$defs"]
+    for name, table in tables.items():
+        table.pop("title", None)
+        for key, description in DESCRIPTIONS.get(name, {}).items():
+            table["properties"][key].setdefault("description", description)
+    if "Case" in tables:
+        _allow_short_expectations(tables["Case"]["properties"]["expect"])
+    return json.dumps({"$schema": _ForToml.schema_dialect, "title": title} | schema, indent=2) + "\n"
+
+
+def _allow_short_expectations(expect: JsonSchemaValue) -> None:
+    """A list may be "nothing", and an inline query's has no name."""
+    deliveries = {"anyOf": [expect.pop("additionalProperties"), {"const": "nothing"}]}
+    expect["anyOf"] = [{"type": expect.pop("type"), "additionalProperties": deliveries}, deliveries]

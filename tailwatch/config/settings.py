@@ -1,0 +1,239 @@
+"""The configuration file."""
+
+import os
+from pathlib import Path
+from typing import Annotated, Self
+
+from pydantic import Field, model_validator
+
+from tailwatch.config.alerts import AlertSettings
+from tailwatch.config.document import Table, read_toml, validate
+from tailwatch.config.environment import override
+from tailwatch.config.heartbeat import HeartbeatSinkSettings
+from tailwatch.config.http import Http, Keyring, Quotas
+from tailwatch.config.insights import Insights
+from tailwatch.config.kafka import Kafka
+from tailwatch.config.kessel import Kessel
+from tailwatch.config.kinds import (
+    Duration,
+    Listed,
+    LocalPath,
+    Name,
+    ParameterValue,
+    Positive,
+    Size,
+    Start,
+    Whole,
+)
+from tailwatch.config.monitoring import Log, Metrics
+from tailwatch.config.oidc import Oidc
+from tailwatch.config.resume import Resume
+from tailwatch.config.sinks import AnySinkSettings, InsightSinkSettings, KafkaSinkSettings, SinkSettings
+from tailwatch.config.upgrade import Upgrade
+from tailwatch.pipeline.basics.errors import did_you_mean
+from tailwatch.pipeline.basics.times import DAY, SECOND, format_duration
+from tailwatch.pipeline.language.syntax.limits import DEFAULT_LIMITS, Limits
+from tailwatch.pipeline.log.pulse import DEFAULT_WAIT
+from tailwatch.pipeline.sequencing.sequencer import SequencerSettings, Source
+
+_SEQUENCER = SequencerSettings()
+
+
+def _duration(default: int) -> int:
+    return Field(default=format_duration(default))  # type: ignore[return-value]
+
+
+class Retention(Table):
+    log: Duration = _duration(_SEQUENCER.duplicate_age)
+    """Of events: for one-off queries, cursors, and subscriptions that start in the past."""
+    deliveries: Duration = _duration(_SEQUENCER.duplicate_age)
+    """Of deliveries: for a reader or a sink that is away."""
+    log_bytes: Size | None = None
+    """The most that the log may take, compressed. The oldest events go first."""
+    deliveries_bytes: Size | None = None
+    """The most that deliveries may take, over all shards. Those who store most lose theirs first."""
+    principal_bytes: Size = 2 * 1024**3
+    """The most that one principal's deliveries may take on each shard. Its oldest go first."""
+    insights: Duration = _duration(365 * DAY)
+    """Of an insight, from its last revision."""
+    audit: Duration = _duration(90 * DAY)
+    """Of the audit log."""
+    parked: Duration = _duration(30 * DAY)
+    """Of a delivery that a sink finally failed to take."""
+    dead_letters: Duration = _duration(30 * DAY)
+    """Of a rejected record."""
+    duplicates: Duration | None = None
+    """How long an event id is remembered. By default, as long as `log`, whatever `log_bytes` removes."""
+    duplicate_ids: Positive = _SEQUENCER.duplicate_count
+    """The most event ids that are remembered."""
+
+
+class LimitSettings(Table):
+    query_bytes: Positive = DEFAULT_LIMITS.query_bytes
+    """The length of a query's text."""
+    # Checking and evaluating an expression recurse, and Python's stack ends soon after this.
+    nesting: Annotated[int, Field(gt=0, le=80), Whole] = DEFAULT_LIMITS.nesting
+    """The depth of brackets, `not` and `-`."""
+    rows: Positive = DEFAULT_LIMITS.rows
+    """The largest `limit`."""
+    duration: Duration = _duration(DEFAULT_LIMITS.duration)
+    """The longest `window`, `within`, `grace` and `for`."""
+    overlap: Positive = DEFAULT_LIMITS.overlap
+    """The most windows that one event may be in."""
+    steps: Positive = DEFAULT_LIMITS.steps
+    """The most steps in a pattern."""
+    state_entries: Positive = DEFAULT_LIMITS.state_entries
+    """The state entries past which a subscription stops."""
+    state_bytes: Size = DEFAULT_LIMITS.state_bytes
+    """The size of its state past which a subscription stops."""
+    row_values: Positive = DEFAULT_LIMITS.row_values
+    """The most values that a query may write into one row."""
+    row_bytes: Size = DEFAULT_LIMITS.row_bytes
+    """The size of a row, or of a whole ranking, past which a subscription stops."""
+    work: Positive = DEFAULT_LIMITS.work
+    """The work for one event, in units of about a nanosecond, past which a subscription stops."""
+
+    def for_queries(self) -> Limits:
+        return Limits(**{name: getattr(self, name) for name in Limits.__struct_fields__})
+
+
+class SubscriptionSettings(Table):
+    principal: str | None = None
+    """Whose grants apply. Required if there is a policy, and refused if there is none."""
+    query: str
+    """What to deliver, in the query language."""
+    parameters: dict[str, ParameterValue] = {}
+    """A value for each `$name` in the query."""
+    start: Start = "now"
+    """`now`, `earliest`, or a timestamp with a zone. History is sent to the sinks too."""
+    sinks: Annotated[list[str], Listed] = []
+    """The names of those that get its deliveries."""
+    alert: AlertSettings | None = None
+    """How its deliveries are put to people. `{name}` stands for a field of the row."""
+    paused: bool = False
+    """Hold back what it sends to its sinks."""
+
+
+class SubscriptionsFile(Table):
+    """What a backtest needs of a configuration."""
+
+    subscriptions: dict[Name, SubscriptionSettings] = {}
+    """Queries that run with nobody connected, by name."""
+    limits: LimitSettings = Field(default_factory=LimitSettings)
+    """Bounds on each query."""
+
+    @classmethod
+    def load_part(cls, path: Path) -> "SubscriptionsFile":
+        document = {
+            key: value for key, value in read_toml(path, "configuration").items() if key in cls.model_fields
+        }
+        if isinstance(tables := document.get("subscriptions"), dict):
+            for table in tables.values():
+                if isinstance(table, dict):
+                    table.pop("start", None)
+                    table.pop("sinks", None)
+        return validate(SubscriptionsFile, document, path)
+
+
+class Settings(SubscriptionsFile):
+    data_dir: LocalPath = Path("var")
+    """Where the tables are kept. One process at a time may use it."""
+    policy: LocalPath | None = None
+    """The policy file. Without one, subscriptions have no principal and see everything."""
+    shards: Annotated[int, Field(gt=0, le=256), Whole] = 4
+    """Into how many groups the subscriptions are divided. It is fixed at the first start."""
+    memory: Size = 1024**3
+    """What the whole process aims to stay within. Its caches are sized from this."""
+    standby: bool = True
+    """Whether a worker keeps the shards that others run warm."""
+    session_workspace: str | None = None
+    """The workspace of agent sessions that name none."""
+    source_wait: Duration = _duration(DEFAULT_WAIT)
+    """The longest that the clock waits for a busy source that has stopped, if there is no heartbeat topic."""
+    kafka: Kafka | None = None
+    """The cluster, for a worker or a Kafka sink."""
+    metrics: Metrics = Field(default_factory=Metrics)
+    """Metrics and probes."""
+    log: Log = Field(default_factory=Log)
+    """What the process writes to stderr."""
+    http: Http = Field(default_factory=Http)
+    """The HTTP API."""
+    oidc: Oidc | None = None
+    """Accept an issuer's JWTs as bearer tokens."""
+    kessel: Kessel | None = None
+    """Make Kessel the authorizer. It needs the `kessel` extra."""
+    revocation_delay: Duration = _duration(30 * SECOND)
+    """How long an answer from Kessel may be relied on."""
+    insights: Insights = Field(default_factory=Insights)
+    """Rules for insights."""
+    keyring: Keyring | None = None
+    """The keys that seal cursors and secret parameters."""
+    quotas: Quotas = Field(default_factory=Quotas)
+    """What each principal may ask of the API."""
+    retention: Retention = Field(default_factory=Retention)
+    """How long things are kept."""
+    upgrade: Upgrade = Field(default_factory=Upgrade)
+    """A guard against taking up a newer stored format by accident."""
+    resume: Resume = Field(default_factory=Resume)
+    """Where the server looks for agents' own records of their sessions."""
+    sinks: dict[Name, Annotated[AnySinkSettings | HeartbeatSinkSettings, Field(discriminator="type")]] = {}
+    """Where deliveries go, by name."""
+
+    @classmethod
+    def load(cls, path: Path) -> "Settings":
+        return validate(cls, override(cls, read_toml(path, "configuration"), os.environ), path)
+
+    @classmethod
+    def read(cls, path: Path) -> "Settings":
+        """The file alone, whatever the environment says."""
+        return validate(cls, read_toml(path, "configuration"), path)
+
+    @property
+    def delivery_sinks(self) -> dict[str, SinkSettings]:
+        """Those that a subscription may name."""
+        return {name: each for name, each in self.sinks.items() if isinstance(each, SinkSettings)}
+
+    @property
+    def heartbeat_sinks(self) -> dict[str, HeartbeatSinkSettings]:
+        return {name: each for name, each in self.sinks.items() if isinstance(each, HeartbeatSinkSettings)}
+
+    @property
+    def delivery_bytes_per_shard(self) -> int | None:
+        total = self.retention.deliveries_bytes
+        return total and total // self.shards
+
+    def for_sequencer(self) -> SequencerSettings:
+        sources: dict[str | None, Source] = {}
+        if kafka := self.kafka:
+            sources |= dict.fromkeys(kafka.source_topics, Source("kessel"))
+            workspace = kafka.session_workspace or self.session_workspace
+            sources |= dict.fromkeys(kafka.session_topics, Source("sessions", workspace))
+        return SequencerSettings(
+            self.retention.duplicates or self.retention.log,
+            self.retention.duplicate_ids,
+            sources,
+            Source("either", self.session_workspace),
+            self.source_wait,
+        )
+
+    @model_validator(mode="after")
+    def _sinks_exist(self) -> Self:
+        for name, subscription in self.subscriptions.items():
+            for sink in subscription.sinks:
+                if sink in self.heartbeat_sinks:
+                    raise ValueError(
+                        f"subscriptions.{name}: {sink!r} is a heartbeat, and takes no deliveries"
+                    )
+                if sink not in self.sinks:
+                    raise ValueError(
+                        f"subscriptions.{name}: there is no sink {sink!r}{did_you_mean(sink, self.sinks)}"
+                    )
+        for name, settings in self.sinks.items():
+            if isinstance(settings, InsightSinkSettings) and self.insights.refuses(settings.kind):
+                raise ValueError(f"sinks.{name} would propose a kind that is listed as sensitive")
+            if isinstance(settings, KafkaSinkSettings):
+                if self.kafka is None:
+                    raise ValueError(f"sinks.{name} writes to Kafka, so there must be a [kafka] table")
+                if settings.topic in self.kafka.topics_read:
+                    raise ValueError(f"sinks.{name} would write to {settings.topic}, which is a source")
+        return self

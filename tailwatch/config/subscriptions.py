@@ -1,0 +1,112 @@
+"""Check the configured subscriptions, each under its principal's grants."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from tailwatch.config.policy import Policy
+from tailwatch.config.settings import Settings, SubscriptionSettings, SubscriptionsFile
+from tailwatch.config.sinks import InsightSinkSettings
+from tailwatch.pipeline.access.grants import EVERYTHING, NOTHING, Grants
+from tailwatch.pipeline.basics.errors import TailwatchError
+from tailwatch.pipeline.insights.loops import refuse_loops
+from tailwatch.pipeline.language.programs.compiler import shared_program
+from tailwatch.pipeline.language.programs.program import Program
+from tailwatch.pipeline.language.syntax.limits import Limits
+from tailwatch.pipeline.language.syntax.printer import print_plan
+from tailwatch.pipeline.log.entries import Definition
+
+
+class Checked(NamedTuple):
+    definition: Definition
+    program: Program
+
+
+def check_each(
+    file: SubscriptionsFile, policy: Policy | None, strict: bool
+) -> Iterator[Checked | TailwatchError]:
+    """Without a policy, a backtest shows everything. A `strict` caller refuses to pass over a principal."""
+    limits = file.limits.for_queries()
+    feeding = {}
+    for name, settings in file.subscriptions.items():
+        try:
+            if isinstance(file, Settings) and file.kessel:
+                checked = _check(
+                    name, settings, _grants_before_asking_kessel(settings.principal, policy), limits
+                )
+            else:
+                checked = _check(name, settings, _grants(settings.principal, policy, strict), limits)
+            if isinstance(file, Settings):
+                feeding[name] = checked.program, _namespaces_written(checked, file)
+            yield checked
+        except TailwatchError as error:
+            error.message = f"subscription {name}: {error.message}"
+            yield error
+    try:
+        refuse_loops(feeding)
+    except TailwatchError as error:
+        yield error
+
+
+def check_all(file: SubscriptionsFile, policy: Policy | None, strict: bool) -> list[Checked]:
+    checked = []
+    for outcome in check_each(file, policy, strict):
+        if isinstance(outcome, TailwatchError):
+            raise outcome
+        checked.append(outcome)
+    return checked
+
+
+def load_policy(settings: Settings) -> Policy | None:
+    return Policy.load(settings.policy) if settings.policy else None
+
+
+def configured_definitions(settings: Settings) -> list[Definition]:
+    return [checked.definition for checked in check_all(settings, load_policy(settings), strict=True)]
+
+
+def _grants(principal: str | None, policy: Policy | None, strict: bool) -> Grants:
+    if policy is None:
+        if strict and principal is not None:
+            message = f'there is no policy to say what {principal!r} may see; set policy = "policy.toml"'
+            raise TailwatchError("permission_denied", message)
+        return EVERYTHING
+    if principal is None:
+        raise TailwatchError("permission_denied", "there is a policy, so it needs a principal")
+    return policy.grants(principal)
+
+
+def _grants_before_asking_kessel(principal: str | None, policy: Policy | None) -> Grants:
+    if principal is None:
+        raise TailwatchError("permission_denied", "Kessel is the authorizer, so it needs a principal")
+    return EVERYTHING if policy and policy.sees_everything(principal) else NOTHING
+
+
+def _namespaces_written(checked: Checked, settings: Settings) -> list[str]:
+    sinks = {name: settings.sinks[name] for name in checked.definition.sinks}
+    of_insights = {name: sink for name, sink in sinks.items() if isinstance(sink, InsightSinkSettings)}
+    for name, sink in of_insights.items():
+        if checked.program.plan.source == "insights" and not sink.allow_insight_dependencies:
+            message = (
+                f"it makes insights from insights, so sinks.{name} must say allow_insight_dependencies = true"
+            )
+            raise TailwatchError("invalid_insight", message)
+    return [sink.namespace for sink in of_insights.values()]
+
+
+def _check(name: str, settings: SubscriptionSettings, grants: Grants, limits: Limits) -> Checked:
+    program = shared_program(settings.query, settings.parameters, grants.everything, limits)
+    # Kept in canonical form, so that a new comment or an unused parameter does not start it again.
+    used = {name: settings.parameters[name] for name in program.parameter_types}
+    sinks = tuple(dict.fromkeys(settings.sinks))
+    definition = Definition(
+        name,
+        settings.principal,
+        print_plan(program.plan),
+        used,
+        settings.start,
+        sinks,
+        grants,
+        alert=settings.alert.for_query(program) if settings.alert else None,
+        paused=settings.paused,
+    )
+    return Checked(definition, program)

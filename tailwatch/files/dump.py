@@ -1,0 +1,219 @@
+"""Kafka records as `kcat -C -J` dumps them, and how to tell one from a bare value."""
+
+from itertools import chain
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta, Raw, Struct
+
+from tailwatch.pipeline.decoding.records import Headers, PlainRecord, Record, UnreadableError
+
+_NOT_UTF_8 = (
+    "the text is not UTF-8; save the file as UTF-8, or convert it: iconv -f WINDOWS-1252 -t UTF-8 FILE"
+)
+_OTHER_DUMP = (
+    "a Kafka record with `value` in place of `payload`; rename it, or dump the topic with kcat -C -J"
+)
+_ABSENT = Raw()
+_KCAT_FIELDS = {"topic", "partition", "offset", "tstype", "ts", "broker", "headers", "key", "payload"}
+
+_Int64 = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
+
+
+class _Untouched(Struct, gc=False, forbid_unknown_fields=True):
+    """A line just as kcat wrote it, which one pass can read."""
+
+    topic: str
+    payload: str | None
+    partition: _Int64 | None = None
+    offset: _Int64 | None = None
+    tstype: str | None = None
+    ts: _Int64 | None = None
+    broker: int | None = None
+    headers: tuple[str | None, ...] = ()
+    key: str | None = None
+
+
+class _Fields(Struct, gc=False):
+    """Any object, with the fields that tell what it is left unread."""
+
+    topic: Raw = _ABSENT
+    partition: Raw = _ABSENT
+    offset: Raw = _ABSENT
+    ts: Raw = _ABSENT
+    headers: Raw = _ABSENT
+    key: Raw = _ABSENT
+    payload: Raw = _ABSENT
+    value: Raw = _ABSENT
+    schemaVersion: Raw = _ABSENT
+
+
+class _Origin(Struct, gc=False):
+    topic: str | None = None
+    partition: int | None = None
+    payload: Raw = _ABSENT
+    schemaVersion: Raw = _ABSENT
+
+
+_read_origin = msgspec.json.Decoder(_Origin).decode
+_read_untouched = msgspec.json.Decoder(_Untouched).decode
+_read_fields = msgspec.json.Decoder(_Fields).decode
+_read_members = msgspec.json.Decoder(dict[str, Raw]).decode
+_read_headers = msgspec.json.Decoder(list[Raw] | dict[str, Raw] | None).decode
+_read_string = msgspec.json.Decoder(str).decode
+_read_topic = msgspec.json.Decoder(str | None).decode
+_read_number = msgspec.json.Decoder(_Int64 | None, strict=False).decode
+
+
+def dump_line(record: Record) -> bytes:
+    """One line, with its newline. What the record lacks is left out, except for the key and the payload."""
+    fields: dict[str, object] = {
+        "topic": record.topic,
+        "partition": record.partition,
+        "offset": record.offset,
+    }
+    if record.timestamp is not None:
+        fields.update(tstype="create", ts=record.timestamp)
+    if record.headers:
+        fields["headers"] = list(chain.from_iterable((name, _quote(value)) for name, value in record.headers))
+    fields = {name: value for name, value in fields.items() if value is not None}
+    return msgspec.json.encode({**fields, "key": _quote(record.key), "payload": _quote(record.value)}) + b"\n"
+
+
+def read_object(text: bytes, place: str) -> PlainRecord:
+    """The record in one JSON object. Raises msgspec.DecodeError or RecursionError for any other text."""
+    if text.startswith(b'{"topic"') and (record := _untouched_record(text, place)):
+        return record
+    fields = _read_fields(text)
+    if fields.schemaVersion or not (
+        fields.topic or fields.partition or fields.offset or fields.ts or fields.headers or fields.key
+    ):
+        return bare_record(text, place)
+    try:
+        # Without a payload it would be skipped as a tombstone, so nothing else about it may be in doubt.
+        if fields.payload or _read_members(text).keys() <= _KCAT_FIELDS:
+            return _edited_record(fields, place)
+        if fields.topic and fields.value:
+            raise UnreadableError(_OTHER_DUMP)
+    except UnreadableError as error:
+        return PlainRecord(text, place=place, fault=str(error))
+    except (msgspec.DecodeError, UnicodeError):  # the syntax has passed, so it is the text of a string
+        return PlainRecord(text, place=place, fault=_NOT_UTF_8)
+    return bare_record(text, place)
+
+
+def skim_object(text: bytes, place: str) -> PlainRecord:
+    """Like `read_object` but quicker, since only the topic and the partition are sure to be filled in."""
+    try:
+        origin = _read_origin(text)
+    except (msgspec.DecodeError, UnicodeError):
+        return read_object(text, place)
+    if origin.schemaVersion or (origin.topic is None and origin.partition is None):
+        return PlainRecord(None)
+    if origin.payload:
+        return PlainRecord(None, topic=origin.topic, partition=origin.partition)
+    return read_object(text, place)
+
+
+def bare_record(text: bytes, place: str) -> PlainRecord:
+    return PlainRecord(text, place=place, fault=None if _is_utf_8(text) else _NOT_UTF_8)
+
+
+def _untouched_record(text: bytes, place: str) -> PlainRecord | None:
+    try:
+        line = _read_untouched(text)
+    except (msgspec.DecodeError, UnicodeError):
+        return None
+    headers = []
+    flat = iter(line.headers)
+    for name in flat:
+        value = next(flat, ...)
+        if name is None or value is ...:
+            return None
+        headers.append((name, None if value is None else value.encode()))
+    return PlainRecord(
+        None if line.payload is None else line.payload.encode(),
+        None if line.key is None else line.key.encode(),
+        headers or (),
+        line.ts,
+        line.topic,
+        line.partition,
+        line.offset,
+        place,
+    )
+
+
+def _edited_record(fields: _Fields, place: str) -> PlainRecord:
+    try:
+        topic = _read_topic(fields.topic) if fields.topic else None
+    except msgspec.DecodeError:
+        raise UnreadableError("the dump's `topic` is not a string") from None
+    value = _unquote(fields.payload)
+    # The decoder has better advice for Avro, which begins with a zero byte.
+    readable = value is None or value.startswith(b"\0") or _is_utf_8(value)
+    return PlainRecord(
+        value,
+        _unquote(fields.key),
+        _headers(fields.headers),
+        _number(fields.ts, "ts"),
+        topic,
+        _number(fields.partition, "partition"),
+        _number(fields.offset, "offset"),
+        place,
+        None if readable else _NOT_UTF_8,
+    )
+
+
+def _number(json: Raw, field: str) -> int | None:
+    try:
+        number: int | None = _read_number(json) if json else None
+    except msgspec.DecodeError:
+        unit = " of milliseconds" if field == "ts" else ""
+        raise UnreadableError(f"the dump's `{field}` is not a whole number{unit} that fits 64 bits") from None
+    return number
+
+
+def _headers(json: Raw) -> Headers:
+    try:
+        headers = _read_headers(json) if json else None
+        if not headers:
+            return ()
+        if isinstance(headers, dict):
+            return [(name, _unquote(value)) for name, value in headers.items()]
+        if len(headers) % 2 == 0:
+            pairs = zip(headers[::2], headers[1::2], strict=True)
+            return [(_read_string(name), _unquote(value)) for name, value in pairs]
+    except msgspec.DecodeError:
+        pass
+    raise UnreadableError("the dump's `headers` are neither [name, value, name, value, ...] nor an object")
+
+
+def _quote(data: bytes | None) -> Raw | None:
+    """Like kcat, escape what JSON requires and leave all other bytes as they are, UTF-8 or not."""
+    if data is None:
+        return None
+    return Raw(msgspec.json.encode(data.decode("latin-1")).decode().encode("latin-1"))
+
+
+def _unquote(json: Raw) -> bytes | None:
+    """The bytes in a string. Other JSON has been expanded, by jq for example, and stands for itself."""
+    text = bytes(json)
+    if text in (b"", b"null"):
+        return None
+    if not text.startswith(b'"'):
+        return text
+    if _is_utf_8(text):
+        return _read_string(text).encode()
+    from json import loads  # unlike msgspec, it lets the stray bytes through
+
+    string: str = loads(text.decode(errors="surrogateescape"))
+    return string.encode(errors="surrogateescape")
+
+
+def _is_utf_8(text: bytes) -> bool:
+    if not text.isascii():
+        try:
+            text.decode()
+        except UnicodeError:
+            return False
+    return True

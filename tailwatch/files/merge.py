@@ -1,0 +1,121 @@
+"""Merge files, and the partitions of a dump, by time, as a worker does when it catches up."""
+
+import heapq
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from functools import partial
+from itertools import count
+
+from tailwatch.files.dump import skim_object
+from tailwatch.files.outliers import OnOutlier, without_outliers
+from tailwatch.files.progress import Progress, Report
+from tailwatch.files.sources import STDIN, Source, check_sources, stdin_has_more
+from tailwatch.files.spill import Numbered, Spill, SpilledQueue
+from tailwatch.pipeline.basics.times import EARLIEST, believable
+from tailwatch.pipeline.decoding.decoder import record_time
+from tailwatch.pipeline.decoding.records import PlainRecord
+
+_MAX_OPEN_FILES = 32
+_LOOK_AHEAD_SHARE = 0.2
+_RECORDS_PER_REPORT = 256
+_PATIENCE_SECONDS = 1
+_AT_ONCE = EARLIEST - 1
+
+_QueueName = tuple[str | None, int | None]
+_BARE: _QueueName = (None, None)
+
+
+def read_files(
+    paths: Sequence[str], wall: int, progress: Report | None = None, on_outlier: OnOutlier | None = None
+) -> Iterator[PlainRecord]:
+    """`-` is stdin. A file that cannot be read raises TailwatchError here, before any record.
+
+    Pipes have no known size, and count for nothing in `progress`.
+    """
+    sources = check_sources(paths)
+    return _read(sources, wall, Progress([source.size for source in sources], progress), on_outlier)
+
+
+def _read(
+    sources: list[Source], wall: int, progress: Progress, on_outlier: OnOutlier | None
+) -> Iterator[PlainRecord]:
+    with closing(Spill()) as spill:
+        queues: list[tuple[int, Iterator[Numbered]]] = []
+        streamed = 0
+        for file, source in enumerate(sources):
+            looking_ahead = progress.stage(file, 0, _LOOK_AHEAD_SHARE)
+            delivering = progress.stage(file, _LOOK_AHEAD_SHARE, 1)
+            if source.path == STDIN:
+                queues.append((file, enumerate(source.records(progress.stage(file, 0, 1), live=True))))
+            elif source.rereadable and streamed < _MAX_OPEN_FILES and _is_one_queue(source, looking_ahead):
+                streamed += 1
+                queues.append((file, enumerate(source.records(delivering, live=True))))
+            else:
+                queues += (
+                    (file, queue) for queue in _split(source.records(looking_ahead), spill, delivering)
+                )
+        more_arrives = partial(stdin_has_more, _PATIENCE_SECONDS)
+        judged = [(file, without_outliers(queue, wall, on_outlier, more_arrives)) for file, queue in queues]
+        yield from _merge(judged, wall)
+
+
+def _queue_name(record: PlainRecord) -> _QueueName | None:
+    """None for broken text, which stays with the record before it."""
+    name = record.topic, record.partition
+    return None if record.fault and name == _BARE else name
+
+
+def _is_one_queue(source: Source, on_read: Callable[[float], None]) -> bool:
+    """Only the end can tell: a partition's first record may be the file's last, and the earliest of all."""
+    names = filter(None, map(_queue_name, source.records(on_read, skim_object)))
+    first = next(names, None)
+    return all(name == first for name in names)
+
+
+def _split(
+    records: Iterator[PlainRecord], spill: Spill, on_delivered: Callable[[float], None]
+) -> list[Iterator[Numbered]]:
+    queues: dict[_QueueName, SpilledQueue] = {}
+    name = _BARE
+    total = 0
+    for total, record in enumerate(records, 1):
+        name = _queue_name(record) or name
+        if name not in queues:
+            queues[name] = spill.new_queue()
+        spill.append(queues[name], total, record)
+    if not total:
+        on_delivered(1)
+    delivered = count(1)
+
+    def read(queue: SpilledQueue) -> Iterator[Numbered]:
+        for numbered in spill.read(queue):
+            yield numbered
+            done = next(delivered)
+            if done % _RECORDS_PER_REPORT == 0 or done == total:
+                on_delivered(done / total)
+
+    return [read(queue) for queue in queues.values()]
+
+
+def _merge(queues: list[tuple[int, Iterator[Numbered]]], wall: int) -> Iterator[PlainRecord]:
+    """Unlike heapq.merge, it works out no times once a single queue is left."""
+
+    def due(record: PlainRecord) -> int:
+        time = record_time(record)
+        return time if time is not None and believable(time, wall) else _AT_ONCE
+
+    if len(queues) > 1:
+        heads = [(due(head[1]), file, *head, queue) for file, queue in queues if (head := next(queue, None))]
+        heapq.heapify(heads)
+        while len(heads) > 1:
+            _, file, _, record, queue = heads[0]
+            yield record
+            if head := next(queue, None):
+                heapq.heapreplace(heads, (due(head[1]), file, *head, queue))
+            else:
+                heapq.heappop(heads)
+        yield from (record for _, _, _, record, _ in heads)
+        queues = [(file, queue) for _, file, _, _, queue in heads]
+    for _, queue in queues:
+        for _, record in queue:
+            yield record

@@ -1,0 +1,139 @@
+"""The tools. None reviews, so that an agent cannot confirm its own insight, whatever its token allows."""
+
+from collections.abc import Callable
+from hashlib import sha256
+from importlib.metadata import version
+from typing import Annotated, Any, Literal
+
+import msgspec
+from mcp.server.mcpserver import MCPServer
+from mcp.server.mcpserver.exceptions import ToolError
+from mcp.types import ToolAnnotations
+from pydantic import Field
+
+from tailwatch.client import Client
+from tailwatch.client.insight_types import Status
+from tailwatch.client.results import Json
+from tailwatch.mcp import guide
+from tailwatch.mcp.answers import MAX_BYTES, fitted, is_too_large, refusals
+from tailwatch.models.insights import Proposal
+
+Limit = Annotated[int, Field(ge=1, le=100, description="The most to give. Large ones come fewer at a time.")]
+
+
+class NewInsight(Proposal):
+    supersedes: None = None
+    """Not offered here: a correction supersedes a proposed insight with no review."""
+
+
+class _Tools:
+    """The SDK runs each call in a thread, so they may block."""
+
+    def __init__(self, client: Client) -> None:
+        self._client, self._insights = client, client.insights
+
+    def context(
+        self,
+        namespace: str | None = None,
+        kind: str | None = None,
+        subject_type: str | None = None,
+        subject_id: str | None = None,
+        evidence_event_id: str | None = None,
+        status: Annotated[list[Status] | None, Field(description="By default, only confirmed.")] = None,
+        limit: Limit = 20,
+        cursor: str | None = None,
+    ) -> Json:
+        def fetch(size: int) -> Json:
+            page = self._insights.context_page(
+                page_size=size,
+                cursor=cursor,
+                namespace=namespace,
+                kind=kind,
+                subject_type=subject_type,
+                subject_id=subject_id,
+                evidence_event_id=evidence_event_id,
+                status=status,
+            )
+            return _as_json(page)
+
+        with refusals():
+            return fitted(fetch, "insights", limit)
+
+    def query(
+        self,
+        query: str,
+        parameters: Annotated[dict[str, Any] | None, Field(description="The value of each $name.")] = None,
+        limit: Limit = 20,
+        cursor: str | None = None,
+    ) -> Json:
+        def fetch(size: int) -> Json:
+            page = _as_json(next(self._client.pages(query, parameters, page_size=size, cursor=cursor)))
+            return {name: page[name] for name in ("queryHash", "rows", "nextCursor", "warnings")}
+
+        with refusals(query):
+            page = fitted(fetch, "rows", limit)
+        if is_too_large(page):
+            raise ToolError(f"resource_limit: a row has over {MAX_BYTES:,} bytes. Project fewer fields.")
+        return page
+
+    def insight_history(self, insight_id: str) -> Json:
+        with refusals():
+            return _as_json({"revisions": self._insights.history(insight_id)})
+
+    def insight_evidence(self, insight_id: str, offset: Annotated[int, Field(ge=0)] = 0) -> Json:
+        with refusals():
+            exhibits = [
+                _as_json(each) | ({"status": "too_large", "event": None} if is_too_large(each) else {})
+                for each in self._insights.evidence(insight_id)
+            ]
+
+        def fetch(size: int) -> Json:
+            end = offset + size
+            return {"evidence": exhibits[offset:end], "nextOffset": end if end < len(exhibits) else None}
+
+        return fitted(fetch, "evidence", len(exhibits))
+
+    def propose_insight(
+        self,
+        insight: NewInsight,
+        prompt: Annotated[
+            str | None,
+            Field(description="The task that you were given. Only its hash is sent, as promptHash."),
+        ] = None,
+    ) -> Json:
+        proposal = insight.model_dump(by_alias=True, exclude_none=True)
+        if prompt is not None:  # a model cannot compute a hash, and would make one up
+            proposal["producer"].setdefault("promptHash", _hash(prompt))
+        with refusals():
+            return _as_json(self._insights.propose(proposal, idempotency_key=_hash(repr(proposal))))
+
+
+def make_server(client: Client) -> MCPServer:
+    server = MCPServer(
+        "tailwatch", instructions=guide.INSTRUCTIONS, version=version("tailwatch"), log_level="WARNING"
+    )
+
+    def add(tool: Callable[..., Json], description: str, effect: Literal["reads", "appends"]) -> None:
+        hints = ToolAnnotations(
+            read_only_hint=effect == "reads",
+            destructive_hint=False,
+            idempotent_hint=True,
+            open_world_hint=False,
+        )
+        server.add_tool(tool, description=description, annotations=hints)
+
+    tools = _Tools(client)
+    add(tools.context, guide.CONTEXT, "reads")
+    add(tools.query, guide.QUERY, "reads")
+    add(tools.insight_history, guide.HISTORY, "reads")
+    add(tools.insight_evidence, guide.EVIDENCE, "reads")
+    add(tools.propose_insight, guide.PROPOSE, "appends")
+    return server
+
+
+def _as_json(result: object) -> Json:
+    return dict(msgspec.to_builtins(result))
+
+
+def _hash(text: str) -> str:
+    return sha256(text.encode(errors="replace")).hexdigest()

@@ -1,0 +1,1 @@
+"""Tools for trying and testing rules: the demo, generated traffic and rule tests."""

@@ -1,0 +1,73 @@
+"""Line up the deliveries that a test expects with those that were made."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, NamedTuple
+
+from tailwatch.pipeline.basics.values import same_json
+from tailwatch.tools.rule_tests.file import Expected, format_offset
+from tailwatch.tools.rule_tests.timed import Timed
+
+
+class Line(NamedTuple):
+    status: Literal["matched", "missing", "unexpected"]
+    delivery: dict[str, Any]
+    """With the keys of an expectation."""
+
+
+def compare(expected: Sequence[Expected], made: Sequence[Timed], start: int) -> list[Line]:
+    """Each expectation takes the next delivery that fits it, so order counts."""
+    lines: list[Line] = []
+    position = 0
+    for wanted in expected:
+        fitting = (number for number in range(position, len(made)) if _fits(wanted, made[number], start))
+        if (found := next(fitting, None)) is None:
+            lines.append(Line("missing", _as_expected(wanted, start)))
+            continue
+        lines += (Line("unexpected", _as_made(each, start)) for each in made[position:found])
+        lines.append(Line("matched", _as_made(made[found], start)))
+        position = found + 1
+    return lines + [Line("unexpected", _as_made(each, start)) for each in made[position:]]
+
+
+def _fits(wanted: Expected, made: Timed, start: int) -> bool:
+    delivery = made.delivery
+    columns = (wanted.row or {}) | dict.fromkeys(wanted.null)
+    return (
+        (wanted.at is None or wanted.at.since(start) == made.at)
+        and wanted.kind in (None, delivery.kind)
+        and wanted.code in (None, delivery.code)
+        and (wanted.key is None or same_json(wanted.key, delivery.key))
+        and _has(delivery.row or {}, columns)
+        and (wanted.rows is None or _ranks(delivery.rows, wanted.rows))
+    )
+
+
+def _ranks(rows: Sequence[Mapping[str, Any]] | None, wanted: Sequence[Mapping[str, Any]]) -> bool:
+    return rows is not None and len(rows) == len(wanted) and all(map(_has, rows, wanted))
+
+
+def _has(row: Mapping[str, Any], wanted: Mapping[str, Any]) -> bool:
+    cells = _by_path(row)
+    return all(path in cells and same_json(value, cells[path]) for path, value in _by_path(wanted).items())
+
+
+def _by_path(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """A column may be named `resource.id`, which TOML, without quotes, reads as a table in a table."""
+    cells: dict[str, Any] = {}
+    for name, value in table.items():
+        if isinstance(value, dict) and value:
+            cells |= _by_path(value, f"{prefix}{name}.")
+        else:
+            cells[prefix + name] = value
+    return cells
+
+
+def _as_expected(wanted: Expected, start: int) -> dict[str, Any]:
+    at = {"at": format_offset(wanted.at.since(start) - start)} if wanted.at else {}
+    return at | wanted.model_dump(exclude_unset=True, exclude={"at"})
+
+
+def _as_made(made: Timed, start: int) -> dict[str, Any]:
+    parts = {name: getattr(made.delivery, name) for name in ("kind", "key", "row", "rows", "code")}
+    given = {name: value for name, value in parts.items() if value is not None}
+    return {"at": format_offset(made.at - start)} | given

@@ -1,0 +1,35 @@
+"""A backtest that tells when each delivery is made."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from tailwatch.agents.embedded.backtest import Backtest, Step
+from tailwatch.pipeline.decoding.records import Record
+from tailwatch.pipeline.output.deliveries import Delivery
+from tailwatch.pipeline.sequencing.sequencer import Reject
+
+
+class Timed(NamedTuple):
+    at: int
+    delivery: Delivery
+
+
+class TimedBacktest:
+    """The clock stops at each moment when something is due, as a worker's ticks make it."""
+
+    def __init__(self, backtest: Backtest, start: int) -> None:
+        self._backtest = backtest
+        self.deliveries = [Timed(start, delivery) for delivery in backtest.take().deliveries]
+        self.rejects: list[Reject] = []
+
+    def add(self, record: Record) -> None:
+        self._note(self._backtest.feed([record]))
+
+    def advance(self, until: int) -> None:
+        while (due := self._backtest.next_due) is not None and due <= until:
+            self._note(self._backtest.tick(due))
+
+    def _note(self, steps: Iterable[Step]) -> None:
+        for step in list(steps):  # so that the clock has moved
+            self.rejects += step.rejects
+            self.deliveries += (Timed(self._backtest.clock, each) for each in step.deliveries)
