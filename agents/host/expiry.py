@@ -6,11 +6,11 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from tailwatch.agents.host.node import Node
-from tailwatch.agents.host.scheduler import Principal
 from tailwatch.agents.host.slices import in_slices
 from tailwatch.agents.sinks.dispatch.parking import note_doubt
 from tailwatch.pipeline.basics.times import HOUR
 from tailwatch.runtime.clock import wall_clock
+from tailwatch.runtime.scheduler import Principal
 from tailwatch.tables.shards.sink_ledger import Messages, Parked, Queued, Route
 
 if TYPE_CHECKING:

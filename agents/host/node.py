@@ -14,7 +14,6 @@ from tailwatch.agents.host.background import Background
 from tailwatch.agents.host.listeners import Listeners
 from tailwatch.agents.host.memory import adopt_budget
 from tailwatch.agents.host.restored import RestoredShardStore
-from tailwatch.agents.host.scheduler import Scheduler
 from tailwatch.agents.host.vitals import Vitals
 from tailwatch.agents.sinks.base import Sink
 from tailwatch.agents.sinks.health import SinkCounts
@@ -23,6 +22,7 @@ from tailwatch.config.settings import Settings
 from tailwatch.config.subscriptions import load_policy
 from tailwatch.pipeline.log.entries import Answer, Definition, JsonObject
 from tailwatch.pipeline.log.keyring import Keyring
+from tailwatch.runtime.scheduler import Scheduler
 from tailwatch.runtime.signals import Signal
 from tailwatch.tables.log.batches import Append
 from tailwatch.tables.log.replica import Replica

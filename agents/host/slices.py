@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from tailwatch.agents.host.scheduler import Principal, Scheduler
+from tailwatch.runtime.scheduler import Principal, Scheduler
 
 if TYPE_CHECKING:
     from tailwatch.agents.host.shard_runner import ShardRunner

@@ -80,7 +80,11 @@ class Event(Struct, array_like=True, tag="event", tag_field="entry", gc=False):
 
     @property
     def cause(self) -> str:
-        """How a delivery names this event. Sessions may share an event id, so theirs have the global_seq too."""
+   
+   
+    """The event id, and its global_seq if the cause has one. That counts hidden entries:
+    never show it.
+    """
         return self.id if self.session is None and "\0" not in self.id else f"{self.id}\0{self.global_seq}"
 
 

@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 
 from tailwatch.agents.host import scheduler as module
-from tailwatch.agents.host.scheduler import Scheduler
+from tailwatch.runtime.scheduler import Scheduler
 
 
 class Stopwatch:

@@ -5,7 +5,6 @@ import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Literal
 
-from tailwatch.agents.host.scheduler import Principal
 from tailwatch.agents.sinks.base import Sink
 from tailwatch.agents.sinks.dispatch.checker import Checker
 from tailwatch.agents.sinks.dispatch.gate import Gate
@@ -13,6 +12,7 @@ from tailwatch.agents.sinks.dispatch.setbacks import Flow
 from tailwatch.agents.sinks.text.wording import key_of
 from tailwatch.pipeline.access.grants import Grants
 from tailwatch.pipeline.output.deliveries import VIEW_KINDS
+from tailwatch.runtime.scheduler import Principal
 from tailwatch.tables.shards.sink_ledger import Edit, Outgoing, Queued, Route
 
 if TYPE_CHECKING:

@@ -9,7 +9,6 @@ from msgspec import Raw
 
 from tailwatch.agents.host.delivery_reader import with_cursor
 from tailwatch.agents.host.node import Node
-from tailwatch.agents.host.scheduler import Principal
 from tailwatch.agents.sinks.base import Sink
 from tailwatch.agents.sinks.dispatch.batch import Batch
 from tailwatch.agents.sinks.dispatch.checker import Checker
@@ -20,6 +19,7 @@ from tailwatch.agents.sinks.text.wording import without_content
 from tailwatch.pipeline.access.grants import Grants
 from tailwatch.pipeline.ad_hoc.cursors import DeliveryMark, delivery_cursors
 from tailwatch.runtime.clock import wall_clock
+from tailwatch.runtime.scheduler import Principal
 from tailwatch.tables.shards.shard_store import Owed, Run
 from tailwatch.tables.shards.sink_ledger import Lane, Outgoing, Route
 

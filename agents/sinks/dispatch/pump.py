@@ -10,7 +10,6 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from tailwatch.agents.host.node import Node
-from tailwatch.agents.host.scheduler import Principal
 from tailwatch.agents.sinks.base import Sink
 from tailwatch.agents.sinks.dispatch.batch import Batch
 from tailwatch.agents.sinks.dispatch.gathering import Gatherer, IsOpen
@@ -19,6 +18,7 @@ from tailwatch.agents.sinks.dispatch.setbacks import Flow, Setbacks
 from tailwatch.agents.sinks.dispatch.shares import Shares
 from tailwatch.agents.sinks.dispatch.upkeep import PERIOD_SECONDS, Upkeep
 from tailwatch.agents.sinks.health import SinkHealth
+from tailwatch.runtime.scheduler import Principal
 from tailwatch.runtime.signals import Signal
 from tailwatch.tables.shards.sink_ledger import Route
 

@@ -10,9 +10,9 @@ import math
 import time
 from typing import NamedTuple
 
-from tailwatch.agents.host.scheduler import Principal
 from tailwatch.runtime.backoff import jittered
 from tailwatch.runtime.clock import wall_clock
+from tailwatch.runtime.scheduler import Principal
 from tailwatch.tables.shards.sink_ledger import Failing
 
 _FIRST_SECONDS = 0.5

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterable
 from typing import Any
 
-from tailwatch.agents.host.scheduler import Principal
+from tailwatch.runtime.scheduler import Principal
 from tailwatch.tables.shards.sink_ledger import Owned, Route
 
 

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from tailwatch.agents.host.node import Node
-from tailwatch.agents.host.scheduler import Principal
 from tailwatch.agents.sinks.base import RefusedForGoodError, SinkError, UnacceptableError, UnansweredError
 from tailwatch.agents.sinks.dispatch.batch import Batch
 from tailwatch.agents.sinks.dispatch.gathering import Gatherer
@@ -17,6 +16,7 @@ from tailwatch.agents.sinks.dispatch.retries import Setback
 from tailwatch.agents.sinks.dispatch.setbacks import Flow, Setbacks
 from tailwatch.agents.sinks.dispatch.shares import Shares
 from tailwatch.runtime.clock import wall_clock
+from tailwatch.runtime.scheduler import Principal
 from tailwatch.tables.shards.sink_ledger import Lane, Route
 
 if TYPE_CHECKING:

@@ -3,9 +3,9 @@
 import time
 from typing import NamedTuple
 
-from tailwatch.agents.host.scheduler import Principal
 from tailwatch.agents.sinks.dispatch.retries import Retries, Setback
 from tailwatch.runtime.clock import wall_clock
+from tailwatch.runtime.scheduler import Principal
 from tailwatch.tables.shards.shard_store import ShardStore
 from tailwatch.tables.shards.sink_ledger import Failing, Route
 

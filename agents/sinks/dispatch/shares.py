@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from tailwatch.agents.host.node import Node
-from tailwatch.agents.host.scheduler import Principal
 from tailwatch.pipeline.subscriptions.allowance import STEP_SECONDS
+from tailwatch.runtime.scheduler import Principal
 
 _ALONE_SECONDS = 0.1
 """A principal that has the process to itself works in long slices, and so sends large batches."""

@@ -11,8 +11,8 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 
-from tailwatch.agents.host.scheduler import Principal
 from tailwatch.agents.sinks.dispatch.retries import Retries
+from tailwatch.runtime.scheduler import Principal
 
 _SLOW_SECONDS = 0.5
 _MOST_PROMPT = 8

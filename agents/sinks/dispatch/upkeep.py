@@ -7,7 +7,6 @@ from contextlib import nullcontext
 from typing import TYPE_CHECKING
 
 from tailwatch.agents.host.node import Node
-from tailwatch.agents.host.scheduler import Principal
 from tailwatch.agents.sinks.base import Sink
 from tailwatch.agents.sinks.dispatch.checker import Checker
 from tailwatch.agents.sinks.dispatch.digests import messages_of
@@ -16,6 +15,7 @@ from tailwatch.agents.sinks.dispatch.reconciler import Reconciler
 from tailwatch.agents.sinks.dispatch.shares import Shares
 from tailwatch.pipeline.shards.member import ON_ITS_WAY
 from tailwatch.runtime.clock import wall_clock
+from tailwatch.runtime.scheduler import Principal
 from tailwatch.tables.shards.sink_ledger import Queued, Route
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ import time
 from collections import deque
 from typing import Literal, Protocol
 
-from tailwatch.agents.host.scheduler import Scheduler
+from tailwatch.runtime.scheduler import Scheduler
 
 Left = Literal["nothing", "unsent", "more"]
 """What a stream has left to do: nothing for now, deliveries that it has made, or more steps."""
