@@ -80,18 +80,12 @@ class Event(Struct, array_like=True, tag="event", tag_field="entry", gc=False):
 
     @property
     def cause(self) -> str:
-   
-   
-    """The event id, and its global_seq if the cause has one. That counts hidden entries:
-    never show it.
-    """
+        """How a delivery names this event. Sessions may share an event id, so theirs have the global_seq too."""
         return self.id if self.session is None and "\0" not in self.id else f"{self.id}\0{self.global_seq}"
 
 
 def read_cause(cause: str) -> tuple[str, int | None]:
-    """The event's id, and its global_seq if the cause has it. The global_seq counts hidden entries, so never
-    show it.
-    """
+    """The event's id, and its global_seq if the cause has one. Never show that: it counts hidden entries."""
     event_id, separator, global_seq = cause.rpartition("\0")
     return (event_id, int(global_seq)) if separator and global_seq.isdecimal() else (cause, None)
 
