@@ -1,6 +1,6 @@
 """Every metric. No label names a subscription, a principal or a resource, so the series stay few.
 
-`python -m tailwatch.monitoring.catalogue` prints the table for docs/monitoring.md.
+`python -m tailwatch.monitoring.catalogue` prints the table for docs/operations/monitoring.md.
 """
 
 import platform

@@ -1,1 +1,1 @@
-"""Speed and memory, measured on runs whose answers are checked. docs/benchmark.md gives the method."""
+"""Speed and memory, measured on runs whose answers are checked. See docs/operations/performance.md."""

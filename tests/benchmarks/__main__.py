@@ -1,4 +1,4 @@
-"""python -m tests.benchmarks [PART…]; docs/benchmark.md gives the method."""
+"""python -m tests.benchmarks [PART…]; docs/operations/performance.md gives the method."""
 
 import argparse
 import json

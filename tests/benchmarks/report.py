@@ -1,4 +1,4 @@
-"""Results go to stdout, as Markdown that docs/performance.md can take. Progress goes to stderr."""
+"""Results go to stdout, as Markdown that docs/operations/performance.md can take. Progress goes to stderr."""
 
 import os
 import platform

@@ -27,7 +27,7 @@ def test_an_example_that_needs_no_server_runs(run, command):
 
 def test_the_first_help_and_the_manual_list_every_command(run):
     listed = re.findall(r"^  ([a-z][a-z-]+)  ", run().out, re.MULTILINE)
-    table = (ROOT / "docs/commands.md").read_text().partition("\n## ")[0]
+    table = (ROOT / "docs/reference/commands.md").read_text().partition("\n## ")[0]
 
     assert sorted(listed) == sorted(ROOT_COMMAND.commands)
     assert [name for name in listed if not re.search(f"`{name}[` ]", table)] == []

@@ -10,7 +10,7 @@ from tests.language.running import ROOT
 
 def in_the_manual():
     """The first query under each title."""
-    for section in (ROOT / "docs/recipes.md").read_text().split("\n## ")[1:]:
+    for section in (ROOT / "docs/guides/recipes.md").read_text().split("\n## ")[1:]:
         group, *recipes = section.split("\n### ")
         for recipe in recipes:
             example = examples_in(recipe, "recipes.md")[0]

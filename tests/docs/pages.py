@@ -1,4 +1,4 @@
-"""Find the queries in README.md and docs/*.md, and the answers that the pages give for them.
+"""Find the queries in README.md and the pages under docs/, and the answers that the pages give for them.
 
 A query is a ```sessionql block, or a quoted string that begins `from events` or `from resources` in any other
 fenced block, such as a command or a configuration. Each is answered, in order and before the next block with
@@ -67,7 +67,7 @@ class Example:
 
 
 def pages() -> list[Path]:
-    return [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    return [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 def blocks_in(page: Path) -> list[Block]:

@@ -16,7 +16,7 @@ from tests.support.processes import eventually
 
 
 def test_the_tutorial_works(tmp_path):
-    blocks = [each for each in blocks_in(ROOT / "docs/tutorial.md") if each.language != "answer"]
+    blocks = [each for each in blocks_in(ROOT / "docs/guides/tutorial.md") if each.language != "answer"]
     clone, address = outside.repository(tmp_path / "clone"), f"127.0.0.1:{free_port()}"
     variables = outside.variables(tmp_path) | {"TAILWATCH_HTTP_LISTEN": address}
 

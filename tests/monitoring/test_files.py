@@ -20,7 +20,7 @@ def promtool(*arguments):
 
 
 def test_the_docs_have_the_catalogue():
-    assert as_markdown() in (ROOT / "docs/monitoring.md").read_text()
+    assert as_markdown() in (ROOT / "docs/operations/monitoring.md").read_text()
 
 
 def test_the_rules_pass_their_tests_in_which_each_fires():

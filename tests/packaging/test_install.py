@@ -79,5 +79,5 @@ def test_all_that_names_the_versions_of_python_agrees():
     listed = re.findall(r"Python :: 3\.(\d+)", str(PROJECT["project"]["classifiers"]))
 
     assert list(map(int, listed)) == list(range(oldest, bound))
-    for page in ("README.md", "docs/tutorial.md"):
+    for page in ("README.md", "docs/guides/tutorial.md"):
         assert f"Python 3.{oldest} to 3.{bound - 1}" in (ROOT / page).read_text()

@@ -1,4 +1,4 @@
-"""Session files as each runtime lays them out; docs/resume.md names the sources."""
+"""Session files as each runtime lays them out; docs/guides/agents.md names the sources."""
 
 import json
 import sqlite3

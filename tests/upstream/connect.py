@@ -28,7 +28,7 @@ AS_INVENTORY_API = {
 
 
 def _heartbeats_as_documented():
-    page = (Path(__file__).parents[2] / "docs/upstream.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/operations/kessel.md").read_text()
     return json.loads(re.search("```json(.*?)```", page, re.DOTALL)[1])
 
 

@@ -1,1 +1,1 @@
-"""What one tenant's costly use does to another tenant. docs/benchmark.md gives the method."""
+"""What one tenant's costly use does to another tenant. docs/operations/performance.md gives the method."""

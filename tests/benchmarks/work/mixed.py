@@ -1,4 +1,4 @@
-"""Alerts that teams would keep on their own workspaces: docs/recipes.md, with varied constants."""
+"""Alerts that teams would keep on their own workspaces: docs/guides/recipes.md, with varied constants."""
 
 from itertools import count, islice
 from random import Random
