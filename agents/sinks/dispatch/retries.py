@@ -10,7 +10,7 @@ import math
 import time
 from typing import NamedTuple
 
-from tailwatch.runtime.backoff import jittered
+from tailwatch.runtime.backoff import doubled, jittered
 from tailwatch.runtime.clock import wall_clock
 from tailwatch.runtime.scheduler import Principal
 from tailwatch.tables.shards.sink_ledger import Failing
@@ -97,7 +97,7 @@ class Retries:
         return Setback(stored.attempts, time.monotonic() + pause)
 
     def _pause(self, doublings: int) -> float:
-        return min(_FIRST_SECONDS * float(2 ** min(doublings, 32)), self._longest)
+        return doubled(_FIRST_SECONDS, self._longest, doublings)
 
     def _note_answer(self, began: float) -> None:
         """The answer to a request from before the sink went down says nothing of the present."""
