@@ -49,6 +49,8 @@ class LocalWriter(LogWriter):
 
 
 class EmbeddedHost(Host):
+    kind = "serve"
+
     def __init__(
         self, settings: Settings, sinks: Mapping[str, Sink], durability: Durability = "machine"
     ) -> None:

@@ -3,21 +3,27 @@
 import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Hashable, Mapping, Sequence
+from typing import ClassVar, Literal
 
 from tailwatch.agents.audit.trail import AuditTrail
+from tailwatch.agents.host.letters import Letters, LocalLetters
 from tailwatch.agents.host.node import Node
 from tailwatch.agents.host.vitals import SEQUENCER, DutyState, KafkaState, Vitals, shard_duty
 from tailwatch.agents.sinks.base import Sink
 from tailwatch.agents.sinks.kinds.insight import InsightSink
 from tailwatch.pipeline.basics.errors import TailwatchError
+from tailwatch.pipeline.decoding.records import Record
 from tailwatch.pipeline.log.entries import Answer
 from tailwatch.pipeline.sequencing.commands import Command
 from tailwatch.pipeline.sequencing.resubmission import Resubmission
+from tailwatch.pipeline.sequencing.sequencer import Counts, Reject
 
 COMMAND_SECONDS = 30
 
 
 class Host(ABC):
+    kind: ClassVar[Literal["serve", "worker"]]
+    """The command that runs this kind of host."""
     node: Node
     audit: AuditTrail
 
@@ -32,6 +38,20 @@ class Host(ABC):
     @abstractmethod
     async def submit(self, commands: Sequence[Command | Resubmission]) -> None:
         """Hand commands to the sequencer."""
+
+    async def ingest(
+        self, records: Sequence[Record], counts: Counts | None = None, live: bool = False
+    ) -> list[Reject]:
+        """Append records to the log, and return those that were rejected. Only the embedded host can."""
+        raise NotImplementedError
+
+    def letters(self) -> Letters:
+        """The dead letters, wherever this host keeps them."""
+        return LocalLetters(self.node.replica.letters)
+
+    def accepts_topic(self, topic: str | None) -> bool:
+        """Whether a resubmitted record may say that it came from this topic."""
+        return True
 
     def owner_of(self, shard: int) -> str | None:
         """The URL of the other worker that runs a shard."""

@@ -3,14 +3,16 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Collection, Hashable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractAsyncContextManager, contextmanager, suppress
 from pathlib import Path
+from typing import Protocol
 
 import faust
 
 from tailwatch.agents.audit.topic import TopicAudit
 from tailwatch.agents.host.base import Host
 from tailwatch.agents.host.disk import watch_disk
+from tailwatch.agents.host.letters import Letters
 from tailwatch.agents.host.node import Node
 from tailwatch.agents.host.reloading import follow_files
 from tailwatch.agents.host.retention import Retention
@@ -22,6 +24,7 @@ from tailwatch.agents.kafka.sender import Sender
 from tailwatch.agents.sinks.kinds.registry import make_sinks
 from tailwatch.agents.worker.broker_clock import BrokerClock
 from tailwatch.agents.worker.commands import as_messages
+from tailwatch.agents.worker.dead_letters import TopicLetters
 from tailwatch.agents.worker.deaths import report_deaths
 from tailwatch.agents.worker.duty import Duty
 from tailwatch.agents.worker.faust_app import GROUP_PROTOCOL, make_app, member_urls, owner_url
@@ -32,7 +35,6 @@ from tailwatch.agents.worker.sequencer import SequencerDuty
 from tailwatch.agents.worker.shard import ShardDuty
 from tailwatch.agents.worker.standby import standby_of
 from tailwatch.agents.worker.topics import Topics
-from tailwatch.api.server import Server
 from tailwatch.config.kafka import Kafka
 from tailwatch.config.settings import Settings
 from tailwatch.pipeline.basics.errors import TailwatchError
@@ -51,7 +53,22 @@ _LOOK_SECONDS = 0.1
 log = logging.getLogger(__name__)
 
 
+class Server(Protocol):
+    """What a worker needs of its HTTP server, which belongs to a layer above and is handed in."""
+
+    @property
+    def advertised_url(self) -> str: ...
+
+    def monitored(self) -> AbstractAsyncContextManager[None]: ...
+
+    async def start(self) -> None: ...
+
+    async def stop(self) -> None: ...
+
+
 class Worker(Host):
+    kind = "worker"
+
     def __init__(self, settings: Settings, kafka: Kafka, configured: Sequence[Definition]) -> None:
         self.node = node = Node(settings, make_sinks(settings), "process")
         node.configured = configured
@@ -71,9 +88,8 @@ class Worker(Host):
             *(ShardDuty(node, kafka, self._topics, number) for number in range(settings.shards)),
         ]
 
-    async def run(self, config: Path) -> None:
+    async def run(self, server: Server, config: Path) -> None:
         """Until it is cancelled, or meets a fault that trying again cannot mend."""
-        server = Server(self)
         try:
             async with server.monitored(), asyncio.TaskGroup() as group:
                 await server.start()
@@ -111,6 +127,13 @@ class Worker(Host):
             await self._sender.send(
                 {(self._topics.commands, 0): [each for command in commands for each in as_messages(command)]}
             )
+
+    def letters(self) -> Letters:
+        return TopicLetters(self._kafka, self._topics.dead_letters)
+
+    def accepts_topic(self, topic: str | None) -> bool:
+        """A record's topic decides whether it may be inventory or an agent session, so it must be a source."""
+        return topic in self._kafka.sources
 
     def owner_of(self, shard: int) -> str | None:
         if self._app is None or self._duties[shard + 1].is_ours():

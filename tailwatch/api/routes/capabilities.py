@@ -4,7 +4,6 @@ from importlib.metadata import version
 
 from aiohttp import web
 
-from tailwatch.agents.embedded.host import EmbeddedHost
 from tailwatch.api.handling.call import INDEXES, Call
 from tailwatch.api.handling.errors import json_response
 from tailwatch.api.routes.subscriptions import usable_sinks
@@ -25,7 +24,7 @@ async def capabilities(call: Call) -> web.StreamResponse:
             "version": VERSION,
             "irVersion": IR_VERSION,
             "asp": ASP_VERSIONS,
-            "host": "serve" if isinstance(call.host, EmbeddedHost) else "worker",
+            "host": call.host.kind,
             "principal": call.principal,
             "sources": SOURCES,
             "stages": [stage.split()[0] for stage in STAGES],

@@ -5,8 +5,7 @@ from io import BytesIO
 from aiohttp import web
 from msgspec.structs import asdict
 
-from tailwatch.agents.embedded.host import EmbeddedHost
-from tailwatch.agents.embedded.loading import load
+from tailwatch.agents.host.loading import load
 from tailwatch.api.handling.call import Call
 from tailwatch.api.handling.errors import json_response
 from tailwatch.files.stream import read_stream
@@ -17,7 +16,7 @@ _MAX_REJECTIONS = 100
 
 async def append_events(call: Call) -> web.StreamResponse:
     call.require_everything("append events")
-    if not isinstance(call.host, EmbeddedHost):
+    if call.host.kind == "worker":
         raise TailwatchError(
             "unsupported_capability", "a worker reads its events from Kafka; write them there"
         )

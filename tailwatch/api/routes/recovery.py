@@ -10,8 +10,7 @@ from uuid import uuid4
 
 from aiohttp import web
 
-from tailwatch.agents.embedded.host import EmbeddedHost
-from tailwatch.agents.host.letters import Letters, LocalLetters
+from tailwatch.agents.host.letters import Letters
 from tailwatch.api.handling.call import Call
 from tailwatch.api.handling.errors import json_response
 from tailwatch.api.handling.route import Route
@@ -120,15 +119,7 @@ async def _reading(
     call: Call, start: int, ids: Collection[int] | None
 ) -> AsyncIterator[tuple[Letters, AsyncIterator[Letter]]]:
     """The letters from `start` on, or only those from the least of the ids to the greatest."""
-    kafka = call.node.settings.kafka
-    letters: Letters
-    if isinstance(call.host, EmbeddedHost) or kafka is None:
-        letters = LocalLetters(call.node.replica.letters)
-    else:
-        from tailwatch.agents.worker.dead_letters import TopicLetters
-        from tailwatch.agents.worker.topics import Topics
-
-        letters = TopicLetters(kafka, Topics(call.node.settings).dead_letters)
+    letters = call.host.letters()
     last = None if ids is None else max(ids, default=-1)
 
     async def within() -> AsyncGenerator[Letter, None]:
@@ -195,8 +186,7 @@ async def _to_replay(letters: Letters, letter: Letter) -> PlainRecord | Outcome:
 
 def _refuse_stranger(call: Call, record: PlainRecord) -> Outcome | None:
     """On a worker, a record's topic says whether it may be inventory or an agent session."""
-    kafka = call.node.settings.kafka
-    if record.fault or isinstance(call.host, EmbeddedHost) or kafka is None or record.topic in kafka.sources:
+    if record.fault or call.host.accepts_topic(record.topic):
         return None
     return Outcome(
         "rejected", "its `topic` is not a source; keep the topic, partition and offset as exported"

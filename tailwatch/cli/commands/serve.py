@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tailwatch.agents.embedded.host import EmbeddedHost
-from tailwatch.agents.embedded.loading import load
+from tailwatch.agents.host.loading import load
 from tailwatch.agents.sinks.kinds.registry import make_sinks
 from tailwatch.api.server import Server
 from tailwatch.cli.support.mending import run_mending

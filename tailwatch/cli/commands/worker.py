@@ -17,8 +17,10 @@ def run_worker(path: Path) -> None:
 
     async def work() -> None:
         from tailwatch.agents.worker.worker import Worker
+        from tailwatch.api.server import Server
 
-        await Worker(settings, kafka, configured).run(path)
+        worker = Worker(settings, kafka, configured)
+        await worker.run(Server(worker), path)
 
     with failures_logged(settings):
         run_mending(work, settings, refills=True)

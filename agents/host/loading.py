@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Iterable
 
-from tailwatch.agents.embedded.host import EmbeddedHost
+from tailwatch.agents.host.base import Host
 from tailwatch.files.batching import in_batches
 from tailwatch.pipeline.decoding.records import PlainRecord
 from tailwatch.pipeline.sequencing.sequencer import Counts
 
 
 async def load(
-    host: EmbeddedHost,
+    host: Host,
     records: Iterable[PlainRecord],
     on_reject: Callable[[str, str], None],
     live: bool = False,
