@@ -7,10 +7,10 @@ import pytest
 from jsonschema import Draft202012Validator
 
 from tailwatch.pipeline.basics.errors import TailwatchError
-from tailwatch.pipeline.language.json_plan.parameters import compile_plan
+from tailwatch.pipeline.language.json_plan.query_ir import parameter_uses, plan_to_json
 from tailwatch.pipeline.language.json_plan.reader import plan_from_json
 from tailwatch.pipeline.language.json_plan.schema import plan_schema
-from tailwatch.pipeline.language.json_plan.writer import parameter_uses, plan_to_json
+from tailwatch.pipeline.language.programs.declared_types import compile_plan
 from tailwatch.pipeline.language.syntax.limits import Limits
 from tailwatch.pipeline.language.syntax.parser import parse
 from tailwatch.pipeline.language.syntax.printer import print_plan

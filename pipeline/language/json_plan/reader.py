@@ -9,7 +9,7 @@ import msgspec
 from tailwatch.pipeline.basics.errors import Code, TailwatchError
 from tailwatch.pipeline.language.json_plan import schema
 from tailwatch.pipeline.language.json_plan.builder import build_plan
-from tailwatch.pipeline.language.json_plan.writer import ASP_VERSIONS, IR_VERSION, Mode, parameter_uses
+from tailwatch.pipeline.language.json_plan.query_ir import ASP_VERSIONS, IR_VERSION, Mode, parameter_uses
 from tailwatch.pipeline.language.syntax.limits import DEFAULT_LIMITS, Limits
 from tailwatch.pipeline.language.syntax.parser import OTHER_SOURCES, parse, unknown_source
 from tailwatch.pipeline.language.syntax.plan import Plan

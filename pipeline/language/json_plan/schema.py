@@ -11,7 +11,7 @@ from msgspec import UNSET, Meta, Struct, UnsetType, field
 
 from tailwatch.pipeline.basics.times import parse_duration, parse_time
 from tailwatch.pipeline.basics.values import within_float_range
-from tailwatch.pipeline.language.json_plan.writer import Mode
+from tailwatch.pipeline.language.json_plan.query_ir import Mode
 from tailwatch.pipeline.language.syntax.plan import Relation
 from tailwatch.pipeline.language.syntax.tokens import WORD
 from tailwatch.pipeline.log.entries import JsonObject

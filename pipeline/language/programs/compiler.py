@@ -7,7 +7,6 @@ from weakref import WeakValueDictionary
 from tailwatch.pipeline.basics.errors import TailwatchError
 from tailwatch.pipeline.basics.ordering import descending_key, order_key
 from tailwatch.pipeline.basics.times import SECOND, format_duration
-from tailwatch.pipeline.language.expressions.aggregates import compile_aggregate, scalars
 from tailwatch.pipeline.language.expressions.compiler import ExpressionCompiler, Scope, all_of
 from tailwatch.pipeline.language.expressions.fields import PLAIN_COLUMNS, RESOURCE_FIELDS, view_row
 from tailwatch.pipeline.language.expressions.parameters import Parameters
@@ -33,6 +32,7 @@ from tailwatch.pipeline.language.expressions.typed import (
     require,
 )
 from tailwatch.pipeline.language.expressions.uses import Uses
+from tailwatch.pipeline.language.programs.aggregates import compile_aggregate, scalars
 from tailwatch.pipeline.language.programs.costs import cost_of, refuse_costly_plan
 from tailwatch.pipeline.language.programs.joins import join_of
 from tailwatch.pipeline.language.programs.program import (

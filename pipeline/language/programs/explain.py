@@ -8,7 +8,7 @@ from tailwatch.pipeline.basics.times import format_duration
 from tailwatch.pipeline.language.expressions.compiler import ExpressionCompiler
 from tailwatch.pipeline.language.expressions.parameters import Parameters
 from tailwatch.pipeline.language.expressions.scopes import EventScope, ResourceScope
-from tailwatch.pipeline.language.json_plan.writer import Mode, plan_to_json
+from tailwatch.pipeline.language.json_plan.query_ir import Mode, plan_to_json
 from tailwatch.pipeline.language.programs.bounds import Bound, state_bound, tallied_functions
 from tailwatch.pipeline.language.programs.hashing import query_hash
 from tailwatch.pipeline.language.programs.program import Program

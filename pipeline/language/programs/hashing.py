@@ -10,7 +10,7 @@ from typing import Any
 from tailwatch.pipeline.access.grants import Grants
 from tailwatch.pipeline.basics.values import to_json
 from tailwatch.pipeline.language.expressions.parameters import Parameters
-from tailwatch.pipeline.language.json_plan.writer import Mode, parameter_uses, plan_to_json
+from tailwatch.pipeline.language.json_plan.query_ir import Mode, parameter_uses, plan_to_json
 from tailwatch.pipeline.language.programs.program import Program
 from tailwatch.pipeline.language.syntax.plan import Parameter
 

@@ -13,10 +13,10 @@ from tailwatch.pipeline.ad_hoc.log_warnings import beyond_retention
 from tailwatch.pipeline.basics.errors import TailwatchError
 from tailwatch.pipeline.basics.times import EARLIEST, parse_time
 from tailwatch.pipeline.basics.warnings import QueryWarning
-from tailwatch.pipeline.language.json_plan.parameters import compile_plan
+from tailwatch.pipeline.language.json_plan.query_ir import Mode
 from tailwatch.pipeline.language.json_plan.reader import plan_from_json
-from tailwatch.pipeline.language.json_plan.writer import Mode
 from tailwatch.pipeline.language.programs.compiler import compile_query
+from tailwatch.pipeline.language.programs.declared_types import compile_plan
 from tailwatch.pipeline.language.programs.explain import explain
 from tailwatch.pipeline.language.programs.hashing import query_hash
 from tailwatch.pipeline.language.programs.program import Program

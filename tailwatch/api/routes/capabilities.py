@@ -9,7 +9,7 @@ from tailwatch.api.handling.errors import json_response
 from tailwatch.api.routes.subscriptions import usable_sinks
 from tailwatch.models.subscriptions import API_VERSION
 from tailwatch.pipeline.language.expressions.functions import AGGREGATES, FUNCTIONS
-from tailwatch.pipeline.language.json_plan.writer import ASP_VERSIONS, IR_VERSION
+from tailwatch.pipeline.language.json_plan.query_ir import ASP_VERSIONS, IR_VERSION
 from tailwatch.pipeline.language.syntax.parser import SOURCES, STAGES
 
 VERSION = version("tailwatch")

@@ -24,8 +24,8 @@ def explain_text(text: str, parameters: dict[str, Any], grants: Grants) -> JsonO
 
 
 def explain_plan(file: Path, parameters: dict[str, Any], grants: Grants) -> JsonObject:
-    from tailwatch.pipeline.language.json_plan.parameters import compile_plan
     from tailwatch.pipeline.language.json_plan.reader import plan_from_json
+    from tailwatch.pipeline.language.programs.declared_types import compile_plan
 
     try:
         document = msgspec.json.decode(read_text(file, "plan"))
