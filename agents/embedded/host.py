@@ -24,7 +24,7 @@ from tailwatch.config.settings import Settings
 from tailwatch.pipeline.basics.errors import TailwatchError
 from tailwatch.pipeline.decoding.records import Record
 from tailwatch.pipeline.log.entries import Definition
-from tailwatch.pipeline.sequencing import pacing
+from tailwatch.pipeline.sequencing import stamping
 from tailwatch.pipeline.sequencing.commands import Command
 from tailwatch.pipeline.sequencing.resubmission import Resubmission
 from tailwatch.pipeline.sequencing.sequencer import Counts, Draft, Reject
@@ -72,7 +72,7 @@ class EmbeddedHost(Host):
             self._check_shards()
             node.configured = configured
             async with self._writer.drafting() as draft:  # new subscriptions must know of a stall
-                pacing.note_silence(draft, [pacing.POSTED], draft.wall)
+                stamping.note_silence(draft, [stamping.POSTED], draft.wall)
             await self._registrar.reconcile()
             self._running = True
             async with lending_checkpoints(node), asyncio.TaskGroup() as group:
@@ -106,14 +106,14 @@ class EmbeddedHost(Host):
         rejects = []
         while records:
             async with self._writer.drafting(counts) as draft:
-                records = records[pacing.add_posted(draft, records, live) :]
+                records = records[stamping.add_posted(draft, records, live) :]
             rejects += draft.rejects
             await self.settle(_LEAD_ENTRIES)
         return rejects
 
     async def tick(self, time: int | None = None) -> None:
         async with self._writer.drafting() as draft:
-            pacing.tick(draft, draft.wall if time is None else time)
+            stamping.tick(draft, draft.wall if time is None else time)
         self._ticks += 1
 
     def open(self) -> None:

@@ -5,7 +5,7 @@ import logging
 from collections.abc import Mapping
 
 from tailwatch.pipeline.basics.times import format_time
-from tailwatch.pipeline.log.pulse import Pulse
+from tailwatch.pipeline.clock.activity import SourceActivity
 from tailwatch.runtime.clock import CLOCK
 from tailwatch.runtime.reminder import Reminder
 
@@ -13,11 +13,11 @@ _LOOK_SECONDS = 0.5
 log = logging.getLogger(__name__)
 
 
-def report_waits(before: Mapping[str, Pulse], after: Mapping[str, Pulse]) -> None:
+def report_waits(before: Mapping[str, SourceActivity], after: Mapping[str, SourceActivity]) -> None:
     for source, pulse in after.items():
-        old = before.get(source, Pulse())
+        old = before.get(source, SourceActivity())
         if pulse.is_waiting and not old.is_waiting:
-            at = format_time(pulse.horizon)
+            at = format_time(pulse.clock_limit)
             log.warning("the busy source %s has stopped; the clock waits at %s", source, at)
         elif old.is_waiting and not pulse.is_waiting:
             if pulse.heard:

@@ -25,12 +25,12 @@ class LogWriter(ABC):
         async with self._one_at_a_time:
             draft = Draft(self.node.replica, self._settings, wall_clock(), counts)
             draft.key = draft.key or os.urandom(32)
-            before, pulses = copy(draft.counts), self.node.replica.head.pulses
+            before, pulses = copy(draft.counts), self.node.replica.head.activity
             yield draft
             if not draft.is_empty:
                 draft.swept = self.node.replica.sweepable(draft)
                 await self.commit(draft)
-                report_waits(pulses, draft.pulses)
+                report_waits(pulses, draft.activity)
             self.node.vitals.count_records(before, draft.counts, draft.wall)
 
     @abstractmethod

@@ -7,8 +7,8 @@ from aiokafka import AIOKafkaConsumer, TopicPartition
 from tailwatch.agents.worker.sources import Queue, SourceReader
 from tailwatch.config.kafka import Kafka
 from tailwatch.pipeline.basics.times import believable
-from tailwatch.pipeline.log.pulse import LONGEST_GAP
-from tailwatch.pipeline.sequencing import pacing
+from tailwatch.pipeline.clock.activity import LONGEST_GAP
+from tailwatch.pipeline.sequencing import stamping
 from tailwatch.pipeline.sequencing.sequencer import Draft
 
 
@@ -43,14 +43,14 @@ class BusyReader(SourceReader):
 
     def fill(self, draft: Draft) -> None:
         """Adds the records that it has room for, and a tick if those were the last."""
-        draft.pulses = {topic: pulse for topic, pulse in draft.pulses.items() if topic in self._floors}
+        draft.activity = {topic: pulse for topic, pulse in draft.activity.items() if topic in self._floors}
         self._is_held = False
         while self._can_merge() and not (draft.is_full or self._is_held):
-            if any(pulse.is_waiting for pulse in draft.pulses.values()):
+            if any(pulse.is_waiting for pulse in draft.activity.values()):
                 self._is_held = not self._add_next(draft)
             else:
                 records = self._merge()
-                for record in reversed(records[pacing.add_usual(draft, records, self._floors) :]):
+                for record in reversed(records[stamping.add_usual(draft, records, self._floors) :]):
                     self._queues[TopicPartition(record.topic, record.partition)].records.appendleft(record)
         if self._probe and (self._is_held or self._has_tick()):
             (self._heard_at, ends), self._probe = self._probe, None
@@ -58,23 +58,23 @@ class BusyReader(SourceReader):
             silent = self._floors.keys() - unread
             self._floors |= dict.fromkeys(silent, self._heard_at)
             if unread:
-                pacing.note_silence(draft, silent, self._heard_at)
+                stamping.note_silence(draft, silent, self._heard_at)
             else:
-                pacing.tick(draft, self._heard_at)
+                stamping.tick(draft, self._heard_at)
 
     def _add_next(self, draft: Draft) -> bool:
         """Adds the earliest record by its own time, unless an earlier one may still be on its way."""
         heads = [self._next_of(queue, draft) for queue in self._queues.values() if queue.records]
         now = min(head.sent for head in heads)
-        draft.pulses = {topic: pacing.pulse_at(draft, topic, now) for topic in draft.pulses}
+        draft.activity = {topic: stamping.activity_at(draft, topic, now) for topic in draft.activity}
         head = min(heads, key=lambda head: (head.time, head.sent))
         record = head.queue.records[0]
         if self._may_be_overtaking(head, draft):
             return False
         if head.is_backlog:
-            pacing.add_backlog(draft, record.topic, record, head.sent, head.queue.stated_time())
+            stamping.add_backlog(draft, record.topic, record, head.sent, head.queue.stated_time())
         else:
-            pacing.add_prompt(draft, [record], [head.sent], self._floors)
+            stamping.add_prompt(draft, [record], [head.sent], self._floors)
         head.queue.records.popleft()
         return True
 
@@ -82,16 +82,16 @@ class BusyReader(SourceReader):
         record, wall = queue.records[0], draft.wall
         timestamp = min(record.timestamp, wall) if believable(record.timestamp, wall) else draft.clock
         sent = max(timestamp, self._floors.get(record.topic, 0))
-        pulse = pacing.pulse_at(draft, record.topic, sent)
+        pulse = stamping.activity_at(draft, record.topic, sent)
         if not pulse.is_waiting:
             return _Next(timestamp, sent, False, queue)
-        time = pacing.backlog_time(pulse, record, sent, queue.stated_time())
-        return _Next(pulse.horizon if time is None else time, sent, True, queue)
+        time = stamping.backlog_time(pulse, record, sent, queue.stated_time())
+        return _Next(pulse.clock_limit if time is None else time, sent, True, queue)
 
     def _may_be_overtaking(self, head: _Next, draft: Draft) -> bool:
         own_topic = head.queue.records[0].topic
-        for topic, pulse in draft.pulses.items():
-            if not pulse.is_waiting or head.time <= pulse.horizon:
+        for topic, pulse in draft.activity.items():
+            if not pulse.is_waiting or head.time <= pulse.clock_limit:
                 continue
             has_records = [bool(queue.records) for queue in self._of([topic])]
             if topic != own_topic:

@@ -9,10 +9,10 @@ from tailwatch.agents.host.vitals import ConnectorState
 from tailwatch.agents.worker.sources import Queue, SourceReader
 from tailwatch.config.kafka import Kafka
 from tailwatch.pipeline.basics.times import believable, format_time
+from tailwatch.pipeline.clock.activity import DEFAULT_WAIT
+from tailwatch.pipeline.clock.heartbeats import ConnectorProgress
 from tailwatch.pipeline.decoding.records import UnreadableError
 from tailwatch.pipeline.decoding.wrapping import unwrap_value
-from tailwatch.pipeline.log.pace import Pace
-from tailwatch.pipeline.log.pulse import DEFAULT_WAIT
 from tailwatch.pipeline.sequencing.sequencer import Draft
 
 log = logging.getLogger(__name__)
@@ -29,7 +29,7 @@ class PacedReader(SourceReader):
         assert kafka.heartbeat_topic is not None
         super().__init__(client)
         self._kafka, self._topic = kafka, kafka.heartbeat_topic
-        self._pace = Pace(kafka.heartbeat_timeout, clock)
+        self._pace = ConnectorProgress(kafka.heartbeat_timeout, clock)
         self._heard_at = 0
         """When the broker was last asked for the partitions' ends."""
         self._now = self._began = clock
@@ -39,7 +39,7 @@ class PacedReader(SourceReader):
 
     def connector(self) -> ConnectorState:
         silence = max(self._now - max(self._pace.beat, self._began), 0)
-        delay = max(silence, self._now - (self._pace.horizon or self._began))
+        delay = max(silence, self._now - (self._pace.clock_limit or self._began))
         is_silent = silence > self._pace.timeout
         has_beaten = any(queue.end for queue in self._of([self._topic]))
         lacks_events = has_beaten and not any(queue.end for queue in self._of(self._kafka.source_topics))
@@ -54,7 +54,7 @@ class PacedReader(SourceReader):
         return arrived or self._has_more
 
     def fill(self, draft: Draft) -> None:
-        self._has_more, draft.pulses = False, {}
+        self._has_more, draft.activity = False, {}
         sources, sessions = self._of(self._kafka.source_topics), self._of(self._kafka.session_topics)
         connector = sources + self._of([self._topic])
         if any(queue.is_awaited for queue in self._queues.values()):
@@ -75,12 +75,12 @@ class PacedReader(SourceReader):
                 pace = self._pace.after_record(sent, queue.stated_time())
                 if pace.behind and self._may_be_overtaking(sent, sources):
                     break
-            if sessions and not self._release(draft, sessions, pace.horizon):
+            if sessions and not self._release(draft, sessions, pace.clock_limit):
                 return
             if record.topic != self._topic:
-                if sent > pace.horizon == self._pace.horizon > draft.clock:
-                    draft.tick(pace.horizon)  # the record will not bring the clock here itself
-                if not _add(draft, record, pace.horizon):
+                if sent > pace.clock_limit == self._pace.clock_limit > draft.clock:
+                    draft.tick(pace.clock_limit)  # the record will not bring the clock here itself
+                if not _add(draft, record, pace.clock_limit):
                     self._has_more = True
                     return
             queue.records.popleft()
@@ -90,7 +90,7 @@ class PacedReader(SourceReader):
                 return
         else:
             self._reach(self._heard_at)
-        horizon = self._pace.horizon
+        horizon = self._pace.clock_limit
         if self._release(draft, sessions, horizon) and (tick := min(horizon, self._heard_at)) > draft.clock:
             draft.tick(tick)
         self._log_change()
@@ -135,7 +135,9 @@ class PacedReader(SourceReader):
         state, pace = self.connector(), self._pace
         if not self._is_stalled and state.is_silent:
             self._is_stalled = True
-            log.warning("no heartbeats on %s; the clock waits at %s", self._topic, format_time(pace.horizon))
+            log.warning(
+                "no heartbeats on %s; the clock waits at %s", self._topic, format_time(pace.clock_limit)
+            )
         elif self._is_stalled and not (state.is_silent or pace.behind):
             self._is_stalled = False
             log.info("the connector has caught up")

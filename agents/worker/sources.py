@@ -12,8 +12,8 @@ from math import inf
 from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 
 from tailwatch.pipeline.basics.times import believable
-from tailwatch.pipeline.sequencing.pacing import stated_time
 from tailwatch.pipeline.sequencing.sequencer import Draft
+from tailwatch.pipeline.sequencing.stamping import stated_time
 from tailwatch.runtime.clock import wall_clock
 
 _TICK_SECONDS = 1

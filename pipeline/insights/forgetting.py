@@ -12,7 +12,7 @@ from tailwatch.pipeline.language.programs.program import Program
 from tailwatch.pipeline.language.syntax import plan
 from tailwatch.pipeline.log.entries import JsonObject
 from tailwatch.pipeline.log.revisions import FORGOTTEN, InsightEvent, Insights, Revision, without_text
-from tailwatch.pipeline.output.deliveries import Delivery, Shown, seq_of_revision
+from tailwatch.pipeline.output.deliveries import Delivery, Shown, global_seq_of_revision
 
 _TEXT: list[plan.Path] = [
     ("insight", "statement"),
@@ -53,7 +53,7 @@ def last_forgotten(insights: Insights) -> int:
     return next((each.global_seq for each in insights.before(_PAST_THE_END, "status", FORGOTTEN)), 0)
 
 
-def revision_by_seq(insights: Insights, global_seq: int) -> Revision | None:
+def find_revision(insights: Insights, global_seq: int) -> Revision | None:
     found = next(insights.after(global_seq - 1), None)
     return found if found and found.global_seq == global_seq else None
 
@@ -87,7 +87,7 @@ def blank(delivery: Delivery, shown: Shown | None, columns: Sequence[str], insig
 
 
 def _is_forgotten(insights: Insights, source: tuple[str | None, str | None]) -> bool:
-    revision = revision_by_seq(insights, seq_of_revision(source) or 0)
+    revision = find_revision(insights, global_seq_of_revision(source) or 0)
     return revision is not None and revision.insight["statement"] is None
 
 

@@ -11,8 +11,8 @@ from tailwatch.pipeline.access.grants import Grants
 from tailwatch.pipeline.basics.errors import Code
 from tailwatch.pipeline.basics.ordering import text_key
 from tailwatch.pipeline.basics.values import same_json
+from tailwatch.pipeline.clock.activity import SourceActivity
 from tailwatch.pipeline.log.alerts import Alerting
-from tailwatch.pipeline.log.pulse import Pulse
 
 FORMAT = 2
 """The stored format that this release writes."""
@@ -80,7 +80,7 @@ class Event(Struct, array_like=True, tag="event", tag_field="entry", gc=False):
 
     @property
     def cause(self) -> str:
-        """How a delivery names this event. Sessions may share an event id, so theirs have the global_seq too."""
+        """How a delivery names this event."""
         return self.id if self.session is None and "\0" not in self.id else f"{self.id}\0{self.global_seq}"
 
 
@@ -229,7 +229,7 @@ class Head(Struct, frozen=True):
     """By source topic."""
     swept: int = 0
     """The global_seq up to which the events' ids have expired, and have been removed."""
-    pulses: dict[str, Pulse] = {}
+    activity: dict[str, SourceActivity] = field(default_factory=dict, name="pulses")
     """By source, how busy it has been. Empty if there is a heartbeat topic."""
     waits_until: int = 0
     """Until this time of the wall clock, the log's clock counts as waiting for a stalled source."""

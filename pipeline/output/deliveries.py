@@ -34,7 +34,7 @@ def revision_at(global_seq: int) -> tuple[str, str]:
     return _REVISION, str(global_seq)
 
 
-def seq_of_revision(source: tuple[str | None, str | None]) -> int | None:
+def global_seq_of_revision(source: tuple[str | None, str | None]) -> int | None:
     return int(source[1] or 0) if source[0] == _REVISION else None
 
 

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from tailwatch.pipeline.access.places import place_key
 from tailwatch.pipeline.basics.ordering import text_key
 from tailwatch.pipeline.basics.times import DAY, SECOND, believable
+from tailwatch.pipeline.clock.activity import DEFAULT_WAIT
 from tailwatch.pipeline.decoding.decoder import SourceKind, decode
 from tailwatch.pipeline.decoding.kessel import TYPE_PREFIX, record_timestamp
 from tailwatch.pipeline.decoding.records import Record, Report, UnreadableError, excerpt
@@ -29,7 +30,6 @@ from tailwatch.pipeline.log.entries import (
     Tick,
     Unsubscribe,
 )
-from tailwatch.pipeline.log.pulse import DEFAULT_WAIT
 from tailwatch.pipeline.log.revisions import Revision
 
 BATCH_BYTES = 4 * 1024 * 1024
@@ -150,17 +150,17 @@ class Draft:
         self.global_seq, self.clock, self._events = head.global_seq, head.clock, head.events
         self._offsets = {topic: dict(offsets) for topic, offsets in head.offsets.items()}
         self.topics = dict(head.topics)
-        self.pulses, self.waits_until = dict(head.pulses), head.waits_until
+        self.activity, self.waits_until = dict(head.activity), head.waits_until
         self._entries: list[Entry] = []
         self._resources: dict[bytes, tuple[Resource | None, bytes]] = {}
         self._sightings: dict[bytes, Sighting] = {}
         self._bytes = 0
 
-    def add(self, records: Sequence[Record], horizon: int | None = None) -> int:
+    def add(self, records: Sequence[Record], clock_limit: int | None = None) -> int:
         """Returns how many of the records the batch had room for.
 
-        A `horizon` marks them as a connector's backlog, stamped when it got round to them. The clock then
-        follows their own times, and stops at the horizon.
+        A `clock_limit` marks them as a connector's backlog, stamped when it got round to them. The clock then
+        follows their own times, and stops at the clock_limit.
         """
         counts, sources, other = self.counts, self._settings.sources, self._settings.other_sources
         for taken, record in enumerate(records):
@@ -178,7 +178,7 @@ class Draft:
                 continue
             if report is None:
                 counts.skipped += 1
-            elif self._accept(report, record, source, horizon):
+            elif self._accept(report, record, source, clock_limit):
                 counts.events += 1
             else:
                 counts.duplicates += 1
@@ -298,7 +298,7 @@ class Draft:
     def is_empty(self) -> bool:
         last = self._inventory.head
         moved = self._offsets != last.offsets or self.key != last.key or self.topics != last.topics
-        moved = moved or self.pulses != last.pulses or self.waits_until != last.waits_until
+        moved = moved or self.activity != last.activity or self.waits_until != last.waits_until
         # A log of an earlier format gets a batch at once, so that the earlier release refuses it.
         moved = moved or (last.batch > 0 and last.format < FORMAT)
         return not (self._entries or self.rejects or self.answers or self.revisions or moved)
@@ -311,7 +311,7 @@ class Draft:
             log, number, self.global_seq, self.clock, self._events, self._offsets, self.key, insights, FORMAT
         )
         head = replace(
-            head, topics=self.topics, swept=self.swept, pulses=self.pulses, waits_until=self.waits_until
+            head, topics=self.topics, swept=self.swept, activity=self.activity, waits_until=self.waits_until
         )
         return Batch(head, self.wall, self._entries, self.answers)
 
@@ -338,15 +338,15 @@ class Draft:
         self.global_seq += 1
         return self.global_seq
 
-    def _accept(self, report: Report, record: Record, source: Source, horizon: int | None) -> bool:
+    def _accept(self, report: Report, record: Record, source: Source, clock_limit: int | None) -> bool:
         resource = report.resource
         identity = self.identify(report, record)
         seen = self._sightings.get(identity) or self._inventory.sighting(identity)
         if seen is not None and self.remembers(seen):
             return False
 
-        time, latest = record_timestamp(record), self.wall if horizon is None else horizon
-        if time is None or (horizon is not None and report.time < time):
+        time, latest = record_timestamp(record), self.wall if clock_limit is None else clock_limit
+        if time is None or (clock_limit is not None and report.time < time):
             time = report.time
         if self.clock < time <= latest:
             self.clock = time

@@ -16,14 +16,14 @@ from msgspec import Raw, Struct
 
 from tailwatch.pipeline.access.grants import Grants
 from tailwatch.pipeline.basics.ordering import order_key
-from tailwatch.pipeline.insights.forgetting import revision_by_seq
+from tailwatch.pipeline.insights.forgetting import find_revision
 from tailwatch.pipeline.log.revisions import Insights
 from tailwatch.pipeline.output.deliveries import (
     VIEW_KINDS,
     Shown,
     decode_delivery,
+    global_seq_of_revision,
     has_stopped,
-    seq_of_revision,
 )
 
 
@@ -47,11 +47,11 @@ def is_visible(shown: Shown | None, made_under: Grants | None, grants: Grants, i
     if made_under is not None and made_under.everything:
         return False  # its row may hold globalSeq, which counts hidden events
     for source in shown:
-        if (seq := seq_of_revision(source)) is None:
+        if (seq := global_seq_of_revision(source)) is None:
             if not grants.allow(*source):
                 return False
         elif made_under is not None:
-            revision = revision_by_seq(insights, seq)
+            revision = find_revision(insights, seq)
             needs = (revision.needs, revision.superseded_needs or revision.needs) if revision else ()
             if not (needs and all(map(grants.covers, needs))):
                 return False

@@ -290,7 +290,7 @@ class Replica(InventoryTables):
             self._history.scan(key, prefix_end(key))
         )
 
-    def seqs_of(self, keys: Iterable[bytes], position: int, count: int, grants: Grants) -> list[int]:
+    def global_seqs_of(self, keys: Iterable[bytes], position: int, count: int, grants: Grants) -> list[int]:
         """Of some of these resources' retained events that the grants allow, from this position back."""
         found = (
             self._by_resource.newest_first(key, grants.places, self.earliest + 1, position) for key in keys
@@ -298,7 +298,7 @@ class Replica(InventoryTables):
         return list(islice(merge(*found, reverse=True), count))
 
     def events_of(self, key: bytes, position: int, count: int) -> list[Event]:
-        return list(self.events_at(self.seqs_of([key], position, count, EVERYTHING)))
+        return list(self.events_at(self.global_seqs_of([key], position, count, EVERYTHING)))
 
     def position_at(self, time: int) -> int:
         for key, _ in self._meta.scan(_TIMES + int_key(time), prefix_end(_TIMES)):

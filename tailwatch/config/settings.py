@@ -32,8 +32,8 @@ from tailwatch.config.sinks import AnySinkSettings, InsightSinkSettings, KafkaSi
 from tailwatch.config.upgrade import Upgrade
 from tailwatch.pipeline.basics.errors import did_you_mean
 from tailwatch.pipeline.basics.times import DAY, SECOND, format_duration
+from tailwatch.pipeline.clock.activity import DEFAULT_WAIT
 from tailwatch.pipeline.language.syntax.limits import DEFAULT_LIMITS, Limits
-from tailwatch.pipeline.log.pulse import DEFAULT_WAIT
 from tailwatch.pipeline.sequencing.sequencer import SequencerSettings, Source
 
 _SEQUENCER = SequencerSettings()

@@ -30,8 +30,8 @@ from tailwatch.monitoring.report import (
     WorkerReport,
 )
 from tailwatch.pipeline.basics.times import DAY, format_time
+from tailwatch.pipeline.clock.activity import LONGEST_GAP
 from tailwatch.pipeline.log.entries import Head
-from tailwatch.pipeline.log.pulse import LONGEST_GAP
 from tailwatch.pipeline.output.deliveries import Kind
 from tailwatch.pipeline.shards.member import Member, Stage
 from tailwatch.runtime.clock import CLOCK, wall_clock
@@ -107,14 +107,14 @@ async def examine(shared: Shared) -> WorkerReport:
 
 def _awaited(head: Head, now: int) -> ConnectorReport | None:
     """Of the busy sources that have stopped, the one that is furthest behind."""
-    waiting = {source: pulse for source, pulse in head.pulses.items() if now < pulse.waits_until}
+    waiting = {source: pulse for source, pulse in head.activity.items() if now < pulse.waits_until}
     if not waiting:
         return None
-    source, pulse = min(waiting.items(), key=lambda each: each[1].horizon)
+    source, pulse = min(waiting.items(), key=lambda each: each[1].clock_limit)
     return ConnectorReport(
         source=source,
         waits_until=format_time(pulse.waits_until),
-        delay_seconds=_age(pulse.horizon, now),
+        delay_seconds=_age(pulse.clock_limit, now),
         silence_seconds=_age(pulse.heard, now),
         is_silent=now - pulse.heard > LONGEST_GAP,
     )

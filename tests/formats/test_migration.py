@@ -41,5 +41,5 @@ def test_it_is_migrated_whole_wherever_a_crash_comes(tmp_path, monkeypatch, writ
         assert (draft.counts.duplicates, draft.counts.events, draft.counts.rejected) == (3, 1, 1)
 
         key, prod = Resource("session:s", is_session=True).key(), Grants(workspaces={"prod": None})
-        assert replica.seqs_of([key], replica.head.global_seq, 9, prod) == [1]
+        assert replica.global_seqs_of([key], replica.head.global_seq, 9, prod) == [1]
         assert [event.global_seq for event in replica.events_named("e3", prod)] == [3]

@@ -131,7 +131,7 @@ def test_a_search_finds_just_the_allowed_events_through_moves_trims_and_restarts
         allowed = [
             each.global_seq for each in retained if as_seen_by(grants, each) and each.resource.id == "x"
         ]
-        assert replica.seqs_of([Resource("x").key()], replica.head.global_seq, 99, grants) == allowed
+        assert replica.global_seqs_of([Resource("x").key()], replica.head.global_seq, 99, grants) == allowed
 
     append(replica, delete("x", time=300), delete("y", time=300))
     replica.trim(replica.head.global_seq)

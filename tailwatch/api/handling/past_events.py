@@ -22,7 +22,7 @@ async def past_events(call: Call, keys: Sequence[bytes], position: int) -> Async
     while True:
         async with call.turn():
             require_indexes(call, generation)
-            seqs = replica.seqs_of(keys, position, _EVENTS_A_SEARCH, call.grants)
+            seqs = replica.global_seqs_of(keys, position, _EVENTS_A_SEARCH, call.grants)
         if not seqs:
             return
         for at in range(0, len(seqs), _EVENTS_A_TURN):

@@ -1,6 +1,6 @@
 """Add records and ticks to a draft, so that the clock never passes what a busy source has yet to send.
 
-Both hosts do this, unless there is a heartbeat topic. `pulse.py` has the rules for one source.
+Both hosts do this, unless there is a heartbeat topic. `activity.py` has the rules for one source.
 """
 
 from bisect import bisect_right
@@ -8,46 +8,48 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import accumulate
 
 from tailwatch.pipeline.basics.times import believable
+from tailwatch.pipeline.clock.activity import LONGEST_GAP, SourceActivity
 from tailwatch.pipeline.decoding.decoder import decode
 from tailwatch.pipeline.decoding.kessel import record_timestamp
 from tailwatch.pipeline.decoding.records import PlainRecord, Record, UnreadableError
-from tailwatch.pipeline.log.pulse import LONGEST_GAP, Pulse
 from tailwatch.pipeline.sequencing.sequencer import Draft
 
 POSTED = "POST /v1/events"
 """The name of the one source of `serve`. On a worker, each source topic is a source."""
 
-_UNHEARD = Pulse()
+_UNHEARD = SourceActivity()
 
 
-def pulse_at(draft: Draft, source: str, now: int) -> Pulse:
-    return draft.pulses.get(source, _UNHEARD).at(now, draft.source_wait)
+def activity_at(draft: Draft, source: str, now: int) -> SourceActivity:
+    return draft.activity.get(source, _UNHEARD).at(now, draft.source_wait)
 
 
 def note_silence(draft: Draft, sources: Iterable[str], now: int) -> None:
     """The host has made sure that these sources have sent nothing more up to `now`, which is the present."""
-    for source in draft.pulses.keys() & sources:
-        draft.pulses[source] = pulse_at(draft, source, now)
-    draft.waits_until = max((pulse.waits_until for pulse in draft.pulses.values()), default=0)
+    for source in draft.activity.keys() & sources:
+        draft.activity[source] = activity_at(draft, source, now)
+    draft.waits_until = max((state.waits_until for state in draft.activity.values()), default=0)
 
 
 def tick(draft: Draft, now: int) -> None:
     """The host has made sure that no source has sent anything more up to `now`."""
-    note_silence(draft, draft.pulses, now)
-    horizons = [pulse.horizon for pulse in draft.pulses.values() if pulse.is_busy or pulse.is_waiting]
-    if not horizons:
+    note_silence(draft, draft.activity, now)
+    clock_limits = [
+        state.clock_limit for state in draft.activity.values() if state.is_busy or state.is_waiting
+    ]
+    if not clock_limits:
         draft.tick(now)
-    elif (time := min(now, *horizons)) > draft.clock:
+    elif (time := min(now, *clock_limits)) > draft.clock:
         draft.tick(time)
 
 
 def add_posted(draft: Draft, records: Sequence[Record], live: bool) -> int:
     """Returns how many there was room for. A file is not `live`, and cannot make the source busy."""
-    wall, pulse = draft.wall, pulse_at(draft, POSTED, draft.wall)
-    if not pulse.is_waiting:
+    wall, state = draft.wall, activity_at(draft, POSTED, draft.wall)
+    if not state.is_waiting:
         start, taken = len(draft.accepted), draft.add(records)
         if live and taken:
-            draft.pulses[POSTED] = pulse.after_records(wall, wall, _lag(draft, start, wall), wall)
+            draft.activity[POSTED] = state.after_records(wall, wall, _lag(draft, start, wall), wall)
         return taken
     for taken, record in enumerate(records):
         if not add_backlog(draft, POSTED, record, wall, stated_time(record)):
@@ -71,12 +73,12 @@ def add_usual(draft: Draft, records: Sequence[Record], floors: Mapping[str, int]
     while done < len(records):
         now = max(times[done], floors.get(records[done].topic or "", 0))
         limit = now + LONGEST_GAP
-        for source in draft.pulses:
-            pulse = draft.pulses[source] = pulse_at(draft, source, now)
-            if pulse.is_waiting:
+        for source in draft.activity:
+            state = draft.activity[source] = activity_at(draft, source, now)
+            if state.is_waiting:
                 return done
-            if pulse.heard + LONGEST_GAP >= now:
-                limit = min(limit, pulse.heard + LONGEST_GAP)
+            if state.heard + LONGEST_GAP >= now:
+                limit = min(limit, state.heard + LONGEST_GAP)
         end = bisect_right(times, limit, done + 1)
         done += add_prompt(draft, records[done:end], times[done:end], floors)
         if done < end:
@@ -95,25 +97,27 @@ def add_prompt(
             first = max(times[topics.index(source)], floor)
             last = max(times[taken - 1 - topics[::-1].index(source)], floor)
             lag = _lag(draft, start, last) if topics[-1] == source else None
-            draft.pulses[source] = pulse_at(draft, source, first).after_records(first, last, lag, draft.wall)
+            draft.activity[source] = activity_at(draft, source, first).after_records(
+                first, last, lag, draft.wall
+            )
     return taken
 
 
 def add_backlog(draft: Draft, source: str, record: Record, sent: int, stated: int | None) -> bool:
     """Add a record of a source for which the clock waits. Returns whether there was room."""
-    before = pulse_at(draft, source, sent)
+    before = activity_at(draft, source, sent)
     after = before.after_backlog(sent, backlog_time(before, record, sent, stated), draft.wall)
-    if not draft.add([record], max(after.horizon, draft.clock)):
+    if not draft.add([record], max(after.clock_limit, draft.clock)):
         return False
-    draft.pulses[source] = after
+    draft.activity[source] = after
     return True
 
 
-def backlog_time(pulse: Pulse, record: Record, sent: int, stated: int | None) -> int | None:
+def backlog_time(state: SourceActivity, record: Record, sent: int, stated: int | None) -> int | None:
     """When it happened. A timestamp tells that only if it was not given as the backlog was sent."""
     timestamp = record_timestamp(record)
     if stated is None:
-        return None if timestamp is None or pulse.is_fresh(sent, timestamp) else timestamp
+        return None if timestamp is None or state.is_fresh(sent, timestamp) else timestamp
     time = stated if timestamp is None else min(stated, timestamp)
     return time if believable(time, sent) else None
 

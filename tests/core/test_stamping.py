@@ -9,7 +9,7 @@ from tailwatch.pipeline.access.grants import EVERYTHING
 from tailwatch.pipeline.basics.times import SECOND, parse_time
 from tailwatch.pipeline.decoding.records import PlainRecord
 from tailwatch.pipeline.log.entries import Definition
-from tailwatch.pipeline.sequencing import pacing
+from tailwatch.pipeline.sequencing import stamping
 from tailwatch.pipeline.sequencing.sequencer import Draft, SequencerSettings
 from tailwatch.tables.state.scratch import Scratch
 from tests.support.records import change, delete
@@ -41,13 +41,13 @@ class Log:
     def post(self, now, *records, live=True):
         """Returns the stamps."""
         draft = self.draft(now)
-        assert pacing.add_posted(draft, records, live) == len(records)
+        assert stamping.add_posted(draft, records, live) == len(records)
         return self.store(draft)
 
     def tick(self, now):
         """Returns the clock."""
         draft = self.draft(now)
-        pacing.tick(draft, draft.wall)
+        stamping.tick(draft, draft.wall)
         self.store(draft)
         return (draft.clock - ZERO) / SECOND
 
@@ -159,7 +159,7 @@ def test_a_rule_that_is_added_in_the_wait_starts_where_the_clock_stands(busy):
 @pytest.mark.parametrize(("arrived_after", "now", "clock"), [(-100, 30, 0), (-100, 901, 901), (0, 30, 30)])
 def test_kafka_timestamps_count_only_for_what_came_while_nobody_looked(log, arrived_after, now, clock):
     draft, records = log.draft(now), [replace(event(time), topic="a") for time in range(-60, 1)]
-    assert pacing.add_usual(draft, records, {"a": at(arrived_after)}) == len(records)
+    assert stamping.add_usual(draft, records, {"a": at(arrived_after)}) == len(records)
     log.store(draft)
     assert log.tick(now) == clock
 
@@ -167,5 +167,5 @@ def test_kafka_timestamps_count_only_for_what_came_while_nobody_looked(log, arri
 def test_reading_stops_at_the_gap_of_one_busy_topic_among_others(log):
     times = [(time, topic) for time in range(-60, 30) for topic in "ab" if topic == "b" or time <= 0]
     records = [replace(event(time), topic=topic) for time, topic in times]
-    taken = pacing.add_usual(log.draft(30), records, {"a": 0, "b": 0})
+    taken = stamping.add_usual(log.draft(30), records, {"a": 0, "b": 0})
     assert times[taken] == (6, "b")

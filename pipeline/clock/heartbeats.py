@@ -12,11 +12,11 @@ PROMPT = 2 * SECOND
 """A connector that lags by no more than this has no backlog."""
 
 
-class Pace(NamedTuple):
+class ConnectorProgress(NamedTuple):
     """`sent` is always a Kafka timestamp. A new sequencer begins from the log's clock, and stores nothing."""
 
     timeout: int
-    horizon: int
+    clock_limit: int
     """What happened before this has been sent, so the clock may come this far."""
     behind: bool = True
     beat: int = 0
@@ -26,21 +26,23 @@ class Pace(NamedTuple):
 
     def is_prompt(self, sent: int) -> bool:
         """Whether a record follows so closely on what came before that no stall can lie between."""
-        return not self.behind and sent - self.horizon <= PROMPT
+        return not self.behind and sent - self.clock_limit <= PROMPT
 
-    def after_record(self, sent: int, time: int | None) -> "Pace":
+    def after_record(self, sent: int, time: int | None) -> "ConnectorProgress":
         """A real delete has no time of its own. In a backlog it stays with the event before it."""
         if time is None:
-            gap = sent - self.horizon
-            if self.horizon and gap > PROMPT:
+            gap = sent - self.clock_limit
+            if self.clock_limit and gap > PROMPT:
                 return self._replace(behind=self.behind or gap > self.timeout, quiet_since=sent)
             time = sent
-        horizon = max(self.horizon, min(time, sent))
-        return Pace(self.timeout, horizon, sent - horizon > PROMPT, self.beat, sent)
+        clock_limit = max(self.clock_limit, min(time, sent))
+        return ConnectorProgress(self.timeout, clock_limit, sent - clock_limit > PROMPT, self.beat, sent)
 
-    def after_heartbeat(self, sent: int, time: int) -> "Pace":
+    def after_heartbeat(self, sent: int, time: int) -> "ConnectorProgress":
         quiet_since = self.quiet_since if time - self.beat <= self.timeout else max(self.quiet_since, time)
-        follows_on = time - self.horizon <= (PROMPT if self.behind else self.timeout)
+        follows_on = time - self.clock_limit <= (PROMPT if self.behind else self.timeout)
         has_no_more = time - quiet_since >= self.timeout
-        horizon = max(self.horizon, time) if follows_on or has_no_more else self.horizon
-        return Pace(self.timeout, horizon, sent - horizon > PROMPT, max(self.beat, time), quiet_since)
+        clock_limit = max(self.clock_limit, time) if follows_on or has_no_more else self.clock_limit
+        return ConnectorProgress(
+            self.timeout, clock_limit, sent - clock_limit > PROMPT, max(self.beat, time), quiet_since
+        )
