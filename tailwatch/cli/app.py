@@ -6,7 +6,7 @@ import typer
 from typer._completion_classes import completion_init
 from typer.core import TyperGroup
 
-from tailwatch.cli.commands import mcp, parked, rule_tests, seed, status, topics
+from tailwatch.cli.commands import mcp, parked, seed, status
 from tailwatch.cli.flags import files, hosts, insights, recovery, resume, setup, subscribe, subscriptions
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ app.add_typer(subscriptions.app, name="subscriptions")
 app.add_typer(resume.app, name="resume")
 for module in (setup, files, hosts, subscribe):
     app.add_typer(module.app)
-for module in (mcp, parked, recovery, rule_tests, seed, status, topics):
+for module in (mcp, parked, recovery, seed, status):
     app.add_typer(module.app)
 
 

@@ -8,7 +8,7 @@ from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from tailwatch.files.text import read_text
+from tailwatch.config.text import read_text
 from tailwatch.pipeline.basics.errors import TailwatchError, did_you_mean
 
 _MAX_FAULTS = 10

@@ -17,7 +17,7 @@ from pydantic import (
     WithJsonSchema,
 )
 
-from tailwatch.files.text import read_text
+from tailwatch.config.text import read_text
 from tailwatch.pipeline.basics.errors import TailwatchError
 from tailwatch.pipeline.basics.times import format_time, from_datetime, parse_duration, parse_time
 

@@ -1,7 +1,7 @@
 """The `[sinks.NAME]` tables that take deliveries."""
 
 import base64
-import binascii
+import logging
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, SecretStr
@@ -70,7 +70,7 @@ def _signing_secret(secret: SecretStr) -> SecretStr:
     text = secret.get_secret_value().removeprefix("whsec_")
     try:
         key = base64.b64decode(text + "=" * (-len(text) % 4), validate=True)
-    except (binascii.Error, ValueError):
+    except ValueError:
         key = b""
     if not key:
         raise ValueError("a secret is whsec_ and then base64; try: echo whsec_$(openssl rand -base64 32)")
@@ -103,9 +103,11 @@ class AlertmanagerSinkSettings(SinkSettings, EndpointSettings):
 
 
 def _apprise_url(url: SecretStr) -> SecretStr:
-    from tailwatch.agents.sinks.kinds.apprise_service import Service
+    from apprise import Apprise
 
-    Service(url.get_secret_value(), 0)
+    logging.getLogger("apprise").propagate = False  # its warnings quote URLs, which hold credentials
+    if Apprise.instantiate(url.get_secret_value()) is None:
+        raise ValueError('Apprise does not know this URL; try it with: apprise -vv --dry-run "URL"')
     return url
 
 

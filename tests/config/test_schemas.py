@@ -6,8 +6,8 @@ import pytest
 from jsonschema import Draft7Validator
 
 from tailwatch.config.document import validate
-from tailwatch.config.schemas import FILES, schema_text
 from tailwatch.pipeline.basics.errors import TailwatchError
+from tailwatch.tools.schemas import FILES, schema_text
 from tests.docs.pages import blocks_in, pages
 from tests.language.running import ROOT
 

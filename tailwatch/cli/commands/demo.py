@@ -12,6 +12,7 @@ from rich.text import Text
 from tailwatch.agents.embedded.host import EmbeddedHost
 from tailwatch.agents.sinks.kinds.registry import make_sinks
 from tailwatch.api.server import Server
+from tailwatch.cli.printing.demo_sinks import COLOURS, Pager, Terminal
 from tailwatch.cli.printing.table import Screen
 from tailwatch.cli.support.service import run_until_stopped
 from tailwatch.config.policy import Policy
@@ -27,7 +28,6 @@ from tailwatch.tools.demo.history import Story
 from tailwatch.tools.demo.review import review_one
 from tailwatch.tools.demo.session import session_records, write_transcript
 from tailwatch.tools.demo.switchboard import Switchboard, sight_of
-from tailwatch.tools.demo.terminal import COLOURS, Pager, Terminal
 from tailwatch.tools.traffic.generator import Traffic
 from tailwatch.tools.traffic.pacing import paced
 

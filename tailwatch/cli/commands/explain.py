@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from tailwatch.cli.errors import printable, reader_left
-from tailwatch.files.text import read_text
+from tailwatch.config.text import read_text
 from tailwatch.pipeline.access.grants import Grants
 from tailwatch.pipeline.basics.errors import TailwatchError
 from tailwatch.pipeline.language.programs.compiler import compile_query

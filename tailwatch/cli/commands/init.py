@@ -13,7 +13,7 @@ from tailwatch.cli.support import starter
 from tailwatch.cli.support.options import refusal, text_flag
 from tailwatch.config.document import validate
 from tailwatch.config.kafka import Kafka
-from tailwatch.config.schemas import FILES, schema_text
+from tailwatch.tools.schemas import FILES, schema_text
 
 _SECRETS = "secrets"
 _URL = "http://127.0.0.1:8470"

@@ -12,7 +12,7 @@ from tailwatch.client import Exhibit, Insight
 from tailwatch.client.insight_types import Status
 from tailwatch.client.insights import Insights
 from tailwatch.client.results import Json
-from tailwatch.files.text import read_stdin, read_text
+from tailwatch.config.text import read_stdin, read_text
 
 
 class Run:

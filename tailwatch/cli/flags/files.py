@@ -1,4 +1,4 @@
-"""The flags of `tailwatch query`, `explain` and `generate`."""
+"""The flags of `tailwatch query`, `explain`, `test` and `generate`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -13,6 +13,7 @@ from tailwatch.cli.support.options import (
     QueryFile,
     QueryText,
     ReportAs,
+    ReportFormat,
     RowsAs,
     SessionWorkspace,
     refusal,
@@ -89,6 +90,22 @@ def explain(
     else:
         explanation = explain_plan(plan, parameters, grants)
     raise typer.Exit(print_explanation(explanation, wants_json(format)))
+
+
+@app.command("test")
+def rule_tests(
+    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Test files, in TOML.")],
+    format: Annotated[ReportFormat, typer.Option(help="A diff to read, or JSON.")] = ReportFormat.text,
+) -> None:
+    """Check subscriptions against sample events and expected deliveries.
+
+    It exits with 1 if a test fails, and with 2 if a file is refused.
+
+    Example: tailwatch test tailwatch.test.toml
+    """
+    from tailwatch.cli.commands.rule_tests import run_tests
+
+    raise typer.Exit(run_tests(files, in_json=format is ReportFormat.json))
 
 
 @app.command()

@@ -1,4 +1,4 @@
-"""The flags of `tailwatch init`, `check`, `schema` and `completion`."""
+"""The flags of `tailwatch init`, `check`, `topics`, `schema` and `completion`."""
 
 from enum import StrEnum
 from pathlib import Path
@@ -16,6 +16,12 @@ class FileKind(StrEnum):
     configuration = "configuration"
     policy = "policy"
     test = "test"
+
+
+class NeedsFormat(StrEnum):
+    shell = "shell"
+    strimzi = "strimzi"
+    json = "json"
 
 
 class Shell(StrEnum):
@@ -58,6 +64,30 @@ def check(config: ConfigFile = DEFAULT_CONFIG) -> None:
 
 
 @app.command()
+def topics(
+    config: ConfigFile = DEFAULT_CONFIG,
+    format: Annotated[NeedsFormat, typer.Option(help="Commands, Kubernetes resources or JSON.")] = (
+        NeedsFormat.shell
+    ),
+    user: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="The workers' Kafka user, or their certificate's subject. By default, kafka.sasl.username.",
+        ),
+    ] = None,
+    cluster: Annotated[str, typer.Option(metavar="NAME", help="Strimzi's name for the cluster.")] = "kafka",
+) -> None:
+    """Print the topics and the least ACLs that a worker needs. It connects to nothing, and needs no secret.
+
+    Example: tailwatch topics --config tailwatch.toml --user tailwatch > topics.sh
+    """
+    from tailwatch.cli.commands.topics import run_topics
+
+    run_topics(config, format, user, cluster)
+
+
+@app.command()
 def schema(
     kind: Annotated[
         FileKind, typer.Argument(metavar="KIND", help="configuration, policy or test.")
@@ -67,7 +97,7 @@ def schema(
 
     Example: tailwatch schema policy > schemas/policy.schema.json
     """
-    from tailwatch.config.schemas import schema_text
+    from tailwatch.tools.schemas import schema_text
 
     print_out(schema_text(kind), end="")
 

@@ -10,7 +10,7 @@ from typing import Any
 import yaml
 
 from tailwatch.agents.worker.needs import TENANT_WARNING, Needs
-from tailwatch.cli.support.options import refusal
+from tailwatch.pipeline.basics.errors import TailwatchError
 
 _RESOURCE_FLAGS = {"topic": "--topic", "group": "--group", "transactionalId": "--transactional-id"}
 _KUBERNETES_NAME = re.compile(r"(?=.{1,253}$)[a-z0-9]+(-+[a-z0-9]+)*(\.[a-z0-9]+(-+[a-z0-9]+)*)*").fullmatch
@@ -54,8 +54,9 @@ def as_strimzi(needs: Needs, user: str, cluster: str) -> str:
 
     user_name = user.removeprefix("CN=")
     if not _KUBERNETES_NAME(user_name):
-        raise refusal(
-            "Strimzi names a user in lower-case letters, digits, dots and dashes; give --user NAME or CN=NAME"
+        raise TailwatchError(
+            "invalid_parameter",
+            "Strimzi names a user in lower-case letters, digits, dots and dashes; give --user NAME or CN=NAME",
         )
     topics = [
         resource(

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from tailwatch.cli.support.options import named_values, refusal, text_flag
-from tailwatch.files.text import read_text
+from tailwatch.config.text import read_text
 from tailwatch.pipeline.language.expressions.parameters import from_command_line
 
 TOKEN_VARIABLE = "TAILWATCH_TOKEN"

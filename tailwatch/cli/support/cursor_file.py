@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from tailwatch.cli.support.options import refusal
-from tailwatch.files.text import read_text
+from tailwatch.config.text import read_text
 
 
 class CursorFile:

@@ -81,7 +81,7 @@ def _as_utf_8(text: str) -> str:
 
 
 def query_text(text: str | None, file: Path | None) -> str:
-    from tailwatch.files.text import read_text
+    from tailwatch.config.text import read_text
 
     if (text is None) == (file is None):
         raise refusal("give one of --query and --query-file")
