@@ -18,7 +18,7 @@ import msgspec
 from msgspec import Struct
 
 from tailwatch.agents.embedded.archive import Contents
-from tailwatch.agents.host.node import Node
+from tailwatch.agents.host.base import Host
 from tailwatch.runtime.clock import wall_clock
 from tailwatch.tables.log.replica import Replica
 from tailwatch.tables.storage.database import Database
@@ -55,13 +55,13 @@ def take_checkpoint(replica: Replica, shards: Sequence[Database], folder: Path) 
 
 
 @asynccontextmanager
-async def lending_checkpoints(node: Node) -> AsyncIterator[None]:
-    data_dir, lending = node.settings.data_dir, set[asyncio.Task[None]]()
+async def lending_checkpoints(host: Host) -> AsyncIterator[None]:
+    data_dir, lending = host.node.settings.data_dir, set[asyncio.Task[None]]()
     for left_by_a_crash in data_dir.glob(f"{_PREFIX}*"):
         shutil.rmtree(left_by_a_crash, ignore_errors=True)
 
     def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        task = asyncio.create_task(_lend(node, reader, writer))
+        task = asyncio.create_task(_lend(host, reader, writer))
         lending.add(task)
         task.add_done_callback(lending.discard)
 
@@ -103,9 +103,11 @@ def borrowed_checkpoint(data_dir: Path) -> Iterator[tuple[Path, Contents] | None
             raise StorageError("serve stopped while the backup was being made; make it again")
 
 
-async def _lend(node: Node, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+async def _lend(host: Host, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    node = host.node
+
     def shards() -> list[Database]:
-        return [runner.store.database for runner in node.shards.values()]
+        return [runner.store.database for runner in host.shards.values()]
 
     with ExitStack() as stack:
         try:

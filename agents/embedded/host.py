@@ -10,15 +10,14 @@ from tailwatch.agents.embedded.checkpoints import lending_checkpoints
 from tailwatch.agents.host.base import Host
 from tailwatch.agents.host.disk import watch_disk
 from tailwatch.agents.host.node import Node
-from tailwatch.agents.host.registrar import Registrar
 from tailwatch.agents.host.reloading import follow_files
 from tailwatch.agents.host.restored import announce
-from tailwatch.agents.host.resubmitting import decide_replays
-from tailwatch.agents.host.retention import Retention
-from tailwatch.agents.host.shard_runner import ShardRunner
+from tailwatch.agents.host.sequencing.registrar import Registrar
+from tailwatch.agents.host.sequencing.writer import LogWriter
+from tailwatch.agents.host.shards.retention import Retention
+from tailwatch.agents.host.shards.runner import ShardRunner
 from tailwatch.agents.host.timekeeping import report_skew
 from tailwatch.agents.host.vitals import SEQUENCER
-from tailwatch.agents.host.writer import LogWriter
 from tailwatch.agents.sinks.base import Sink
 from tailwatch.config.settings import Settings
 from tailwatch.pipeline.basics.errors import TailwatchError
@@ -54,9 +53,8 @@ class EmbeddedHost(Host):
     def __init__(
         self, settings: Settings, sinks: Mapping[str, Sink], durability: Durability = "machine"
     ) -> None:
-        self.node = Node(settings, sinks, durability)
-        self.use_sinks(sinks)
-        self.audit = FileAudit(settings.data_dir / "audit", settings.retention.audit)
+        audit = FileAudit(settings.data_dir / "audit", settings.retention.audit)
+        super().__init__(Node(settings, sinks, durability), audit)
         self._writer = LocalWriter(self.node)
         self._registrar = Registrar(self._writer)
         self._running = self._live = False
@@ -75,13 +73,13 @@ class EmbeddedHost(Host):
                 stamping.note_silence(draft, [stamping.POSTED], draft.wall)
             await self._registrar.reconcile()
             self._running = True
-            async with lending_checkpoints(node), asyncio.TaskGroup() as group:
+            async with lending_checkpoints(self), asyncio.TaskGroup() as group:
                 shards = [group.create_task(self._run_shard(n)) for n in range(node.settings.shards)]
                 chores = (
                     node.access.run(),
                     self._registrar.run(),
                     follow_files(self, config),
-                    Retention(node).run(),
+                    Retention(node, self.shards).run(),
                     watch_disk(node.settings.data_dir),
                     report_skew("if it is right, restart"),
                 )
@@ -130,14 +128,14 @@ class EmbeddedHost(Host):
     async def settle(self, lead: int = 0) -> None:
         """Wait until the shards are within `lead` entries of the log's end, or else idle."""
         await asyncio.sleep(0)
-        for runner in list(self.node.shards.values()):
+        for runner in list(self.shards.values()):
             while self._running and runner.shard.has_work and runner.shard.unread >= lead:
                 await asyncio.sleep(0)
 
     async def drain(self) -> None:
         """Wait until the shards are idle, and the sinks have had a moment to take what there is."""
         await self.settle()
-        for runner in list(self.node.shards.values()):
+        for runner in list(self.shards.values()):
             await runner.drain()
 
     def unready(self) -> str | None:
@@ -153,9 +151,7 @@ class EmbeddedHost(Host):
         """The replica is the log."""
 
     async def submit(self, commands: Sequence[Command | Resubmission]) -> None:
-        others = await decide_replays(self._writer, commands)
-        async with self._writer.drafting() as draft:
-            self._registrar.decide(draft, others)
+        await self._registrar.decide(commands)
 
     def _check_shards(self) -> None:
         settings, made_with = self.node.settings, self.node.replica.mark("shards")
@@ -171,6 +167,6 @@ class EmbeddedHost(Host):
                 )
             if restores := self.node.replica.restores:
                 announce(restores[-1], runner.shard, store)
-            async with runner.running():
+            async with runner.running(self.shards):
                 async for _ in runner.turns(lambda: self._running):
                     await runner.take_turn()

@@ -7,7 +7,7 @@ from tailwatch.agents.audit.file import FileAudit
 from tailwatch.agents.embedded.host import LocalWriter
 from tailwatch.agents.host.node import Node
 from tailwatch.agents.host.offline import OfflineStore, without_access
-from tailwatch.agents.host.writer import LogWriter
+from tailwatch.agents.host.sequencing.writer import LogWriter
 from tailwatch.config.settings import Settings
 from tailwatch.pipeline.basics.errors import TailwatchError
 from tailwatch.tables.log.replica import Replica

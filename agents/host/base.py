@@ -8,6 +8,7 @@ from typing import ClassVar, Literal
 from tailwatch.agents.audit.trail import AuditTrail
 from tailwatch.agents.host.letters import Letters, LocalLetters
 from tailwatch.agents.host.node import Node
+from tailwatch.agents.host.shards.runner import ShardRunner
 from tailwatch.agents.host.vitals import SEQUENCER, DutyState, KafkaState, Vitals, shard_duty
 from tailwatch.agents.sinks.base import Sink
 from tailwatch.agents.sinks.kinds.insight import InsightSink
@@ -24,8 +25,12 @@ COMMAND_SECONDS = 30
 class Host(ABC):
     kind: ClassVar[Literal["serve", "worker"]]
     """The command that runs this kind of host."""
-    node: Node
-    audit: AuditTrail
+
+    def __init__(self, node: Node, audit: AuditTrail) -> None:
+        self.node, self.audit = node, audit
+        self.shards: dict[int, ShardRunner] = {}
+        """The shards that are running in this process, by number."""
+        self.use_sinks(node.sinks)
 
     @abstractmethod
     def unready(self) -> str | None:
@@ -63,7 +68,7 @@ class Host(ABC):
 
     def duty_states(self) -> list[DutyState]:
         """As they are where one process does everything."""
-        obstacle, shards = self.unready(), self.node.shards
+        obstacle, shards = self.unready(), self.shards
         return [
             DutyState(SEQUENCER, "starting" if obstacle else "running", obstacle=obstacle),
             *(

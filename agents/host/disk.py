@@ -12,13 +12,13 @@ from tailwatch.tables.storage.formats import StorageError
 ROOM_BYTES = 64 * 1024 * 1024
 """Enough to open every database, which writes out what was in memory."""
 _SET_ASIDE = "damaged"
-_LOOK_SECONDS = 0.25
+_POLL_SECONDS = 0.25
 
 
 async def watch_disk(data_dir: Path) -> None:
     """Raises the first fault."""
     while (fault := fault_in(data_dir)) is None:
-        await asyncio.sleep(_LOOK_SECONDS)
+        await asyncio.sleep(_POLL_SECONDS)
     raise fault
 
 

@@ -5,7 +5,6 @@ import hmac
 import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
 from uuid import UUID
 
 import msgspec
@@ -32,10 +31,7 @@ from tailwatch.tables.state.spill import Spill
 from tailwatch.tables.storage.database import Durability
 from tailwatch.tables.storage.restores import check_not_restoring
 
-if TYPE_CHECKING:
-    from tailwatch.agents.host.shard_runner import ShardRunner
-
-_LOOK_SECONDS = 0.25
+_POLL_SECONDS = 0.25
 
 
 class Node:
@@ -54,7 +50,6 @@ class Node:
         self.background = Background()
         self.log_grew = Signal()
         self.listeners = Listeners()
-        self.shards: dict[int, ShardRunner] = {}
         self.awaited: dict[str, asyncio.Future[Answer]] = {}
         """The commands sent from here that the sequencer has yet to answer."""
         self._durability = durability
@@ -82,7 +77,7 @@ class Node:
             principals = (each.principal for each in self.replica.definitions.values())
             first = next(principals, None)
             self._is_shared = any(each != first for each in principals)
-            self._shared_until = time.monotonic() + _LOOK_SECONDS
+            self._shared_until = time.monotonic() + _POLL_SECONDS
         return self._is_shared
 
     @property

@@ -10,7 +10,7 @@ import msgspec
 from tailwatch.agents.audit.trail import AuditRecord, AuditTrail
 from tailwatch.agents.host import roster
 from tailwatch.agents.host.node import Node
-from tailwatch.agents.host.writer import LogWriter
+from tailwatch.agents.host.sequencing.writer import LogWriter
 from tailwatch.config.settings import Settings
 from tailwatch.pipeline.basics.errors import TailwatchError
 from tailwatch.pipeline.basics.times import format_time

@@ -12,7 +12,7 @@ from tailwatch.config.subscriptions import check_all
 from tailwatch.pipeline.basics.errors import TailwatchError
 
 RELOADED = ("subscriptions", "sinks", "keyring", "quotas", "insights")
-_LOOK_SECONDS = 0.25
+_POLL_SECONDS = 0.25
 log = logging.getLogger(__name__)
 
 
@@ -46,7 +46,7 @@ async def follow_files(host: Host, config: Path | None) -> None:
     policy_file, config_file = _Watched(node.settings.policy), _Watched(config)
     config_is_broken = False
     while True:
-        await asyncio.sleep(_LOOK_SECONDS)
+        await asyncio.sleep(_POLL_SECONDS)
         new_policy = policy_file.has_changed() and await _reload_policy(host)
         # The configuration may have named a principal that the policy has only now.
         if config and (config_file.has_changed() or (new_policy and config_is_broken)):

@@ -9,7 +9,7 @@ from tailwatch.pipeline.clock.activity import SourceActivity
 from tailwatch.runtime.clock import CLOCK
 from tailwatch.runtime.reminder import Reminder
 
-_LOOK_SECONDS = 0.5
+_POLL_SECONDS = 0.5
 log = logging.getLogger(__name__)
 
 
@@ -38,4 +38,4 @@ async def report_skew(advice: str) -> None:
         elif reminder:
             reminder = None
             log.info("this machine's clock is right again")
-        await asyncio.sleep(_LOOK_SECONDS)
+        await asyncio.sleep(_POLL_SECONDS)

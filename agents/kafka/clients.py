@@ -12,14 +12,14 @@ from aiokafka.errors import KafkaError
 from aiokafka.producer.message_accumulator import BatchBuilder
 from aiokafka.record.default_records import DefaultRecordBatch
 
-from tailwatch.agents.kafka.corrections import correct_aiokafka
+from tailwatch.agents.kafka.patches import patch_aiokafka
 from tailwatch.agents.kafka.tokens import token_provider
 from tailwatch.config.kafka import Kafka
 from tailwatch.runtime.clock import wall_clock
 from tailwatch.tables.storage.memory import budget
 
 REQUEST_SECONDS = 30
-PASSING_FAULTS = (KafkaError, ConnectionError, TimeoutError)
+TRANSIENT_ERRORS = (KafkaError, ConnectionError, TimeoutError)
 """What is worth trying again."""
 
 Message = tuple[bytes | None, bytes | None, Sequence[tuple[str, bytes | None]]]
@@ -34,7 +34,7 @@ BATCH_BYTES = 900_000
 _STOP_SECONDS = 0.2
 _stopping: set[asyncio.Task[None]] = set()
 
-correct_aiokafka()
+patch_aiokafka()
 
 
 def connection(kafka: Kafka) -> dict[str, Any]:

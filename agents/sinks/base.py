@@ -3,10 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 
-import msgspec
-
-from tailwatch.agents.sinks.dispatch.retries import Retries
-from tailwatch.agents.sinks.dispatch.turns import Turns
+from tailwatch.agents.sinks.limiter import Limiter
+from tailwatch.agents.sinks.retries import Retries
 from tailwatch.config.sinks import SinkSettings
 from tailwatch.pipeline.log.alerts import Alerting
 from tailwatch.tables.shards.sink_ledger import Outgoing
@@ -64,7 +62,7 @@ class Sink(ABC):
     def __init__(self, settings: SinkSettings) -> None:
         self.settings = settings
         self.retries = Retries(settings.max_backoff)
-        self.turns = Turns(self.retries, one_at_a_time=self.is_stream)
+        self.limiter = Limiter(self.retries, one_at_a_time=self.is_stream)
         self.base_url: Callable[[], str | None] = lambda: None
         """Where people reach the console. The host sets it."""
         self.refusal: str | None = None
@@ -82,12 +80,4 @@ class Sink(ABC):
         """
 
     async def close(self) -> None:
-        self.turns.abandon()
-
-
-def as_json(outgoing: Outgoing) -> bytes:
-    """The delivery as it is stored, and its alert if it has one."""
-    delivery = bytes(outgoing.delivery)
-    if outgoing.alert is None:
-        return delivery
-    return b'%b,"alert":%b}' % (delivery[:-1], msgspec.json.encode(outgoing.alert))
+        self.limiter.abandon()

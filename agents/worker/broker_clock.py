@@ -6,13 +6,13 @@ from contextlib import suppress
 
 from aiokafka import AIOKafkaProducer
 
-from tailwatch.agents.kafka.clients import PASSING_FAULTS, REQUEST_SECONDS, connection, stop_client
+from tailwatch.agents.kafka.clients import REQUEST_SECONDS, TRANSIENT_ERRORS, connection, stop_client
 from tailwatch.config.kafka import Kafka
 from tailwatch.runtime.clock import CLOCK, TOLERANCE
 from tailwatch.tables.storage.frames import EMPTY_FRAME
 
 _LOG_APPEND_TIME = 1
-_LOOK_SECONDS = 10
+_POLL_SECONDS = 10
 log = logging.getLogger(__name__)
 
 
@@ -42,7 +42,7 @@ class BrokerClock:
     async def run(self) -> None:
         """While the machine's clock is ignored. It may have been set right, and the broker would know."""
         while True:
-            await asyncio.sleep(_LOOK_SECONDS)
+            await asyncio.sleep(_POLL_SECONDS)
             if self._stamps and CLOCK.skew():
-                with suppress(*PASSING_FAULTS):  # the follower and the duties log the cause
+                with suppress(*TRANSIENT_ERRORS):  # the follower and the duties log the cause
                     await self.consult()

@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 
 from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 
-from tailwatch.agents.kafka.clients import PASSING_FAULTS, Message, consumer, offsets, read_range
+from tailwatch.agents.kafka.clients import TRANSIENT_ERRORS, Message, consumer, offsets, read_range
 from tailwatch.config.kafka import Kafka
 from tailwatch.pipeline.basics.errors import TailwatchError
 from tailwatch.pipeline.decoding.records import PlainRecord
@@ -77,7 +77,7 @@ class TopicLetters:
         try:
             async with consumer(self._kafka, partition) as client:
                 yield client, await offsets(client, partition)
-        except PASSING_FAULTS as error:
+        except TRANSIENT_ERRORS as error:
             message = f"cannot read {partition.topic}: {type(error).__name__}"
             raise TailwatchError("unavailable", message) from None
 

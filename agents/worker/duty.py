@@ -9,7 +9,7 @@ from typing import Any
 from aiokafka.errors import InvalidProducerEpoch, ProducerFenced
 
 from tailwatch.agents.host.vitals import DutyState, Stage
-from tailwatch.agents.kafka.clients import PASSING_FAULTS
+from tailwatch.agents.kafka.clients import TRANSIENT_ERRORS
 from tailwatch.runtime.backoff import backoff
 from tailwatch.runtime.signals import Signal
 
@@ -80,7 +80,7 @@ class Duty(ABC):
                 if self._assigned:
                     self.obstacle = "another worker has taken over"
                     pause = _FENCED_SECONDS  # long enough to hear of the rebalance, rather than fence it back
-            except* PASSING_FAULTS as errors:
+            except* TRANSIENT_ERRORS as errors:
                 log.warning(
                     "%s: starting again from the last commit, after %r", self.name, errors.exceptions[0]
                 )

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Iterable, Iterator
 from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 
 from tailwatch.agents.host.node import Node
-from tailwatch.agents.kafka.clients import PASSING_FAULTS, consumer, offsets, read_range
+from tailwatch.agents.kafka.clients import TRANSIENT_ERRORS, consumer, offsets, read_range
 from tailwatch.agents.worker.topics import TOMBSTONE_LIFE, Topics
 from tailwatch.config.kafka import Kafka
 from tailwatch.runtime.backoff import backoff
@@ -49,7 +49,7 @@ class Follower:
                     consumer(self._kafka, committed=False) as self._probe,
                 ):
                     await self._tail(client)
-            except PASSING_FAULTS as error:
+            except TRANSIENT_ERRORS as error:
                 self._probe = None
                 self.steps += 1
                 log.warning("cannot read the log, and will try again: %r", error)

@@ -14,12 +14,12 @@ from aiokafka import TopicPartition
 from tailwatch.agents.audit.topic import TopicAudit
 from tailwatch.agents.host.node import Node
 from tailwatch.agents.host.offline import OfflineStore, without_access
+from tailwatch.agents.host.sequencing.writer import LogWriter
 from tailwatch.agents.host.vitals import SEQUENCER
-from tailwatch.agents.host.writer import LogWriter
 from tailwatch.agents.kafka.admin import Admin
-from tailwatch.agents.kafka.clients import PASSING_FAULTS, consumer, offsets, read_range
+from tailwatch.agents.kafka.clients import TRANSIENT_ERRORS, consumer, offsets, read_range
 from tailwatch.agents.kafka.sender import Sender
-from tailwatch.agents.worker.log_writer import KafkaLogWriter
+from tailwatch.agents.worker.sequencing.log_writer import KafkaLogWriter
 from tailwatch.agents.worker.topics import Topics
 from tailwatch.agents.worker.transactions import fence
 from tailwatch.config.kafka import Kafka
@@ -86,7 +86,7 @@ async def store_in_kafka(settings: Settings, kafka: Kafka) -> AsyncIterator[Offl
             await store.check_topics()
             await store.catch_up()
             yield store
-        except PASSING_FAULTS as error:
+        except TRANSIENT_ERRORS as error:
             message = f"Kafka at {', '.join(kafka.brokers)} failed with {error!r}; run the command again"
             raise TailwatchError("unavailable", message) from None
         finally:

@@ -7,7 +7,7 @@ segment has grown old. So each worker regularly sends those partitions a record 
 import asyncio
 import logging
 
-from tailwatch.agents.kafka.clients import PASSING_FAULTS, Message
+from tailwatch.agents.kafka.clients import TRANSIENT_ERRORS, Message
 from tailwatch.agents.kafka.sender import Sender
 from tailwatch.agents.worker.topics import Topics
 from tailwatch.runtime.reminder import Reminder
@@ -30,7 +30,7 @@ async def keep_rolling(sender: Sender, topics: Topics) -> None:
         pause = max(topics.compaction_lag / 1000 / _SENDS_PER_LAG, _LEAST_SECONDS)
         try:
             await sender.send(messages)
-        except PASSING_FAULTS as error:
+        except TRANSIENT_ERRORS as error:
             reminder.warn(f"cannot write to the compacted topics, and will try again: {error!r}")
             pause = min(pause, _RETRY_SECONDS)
         await asyncio.sleep(pause)

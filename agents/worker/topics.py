@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 from tailwatch.agents.kafka.admin import Admin, MissingTopicsError, TopicSpec
-from tailwatch.agents.kafka.clients import PASSING_FAULTS
+from tailwatch.agents.kafka.clients import TRANSIENT_ERRORS
 from tailwatch.agents.sinks.kinds.kafka import alert_topic
 from tailwatch.agents.worker.topic_checks import TOMBSTONE_LIFE as TOMBSTONE_LIFE
 from tailwatch.agents.worker.topic_checks import fault, risks, short_retention, too_long
@@ -104,7 +104,7 @@ class Topics:
         """So that the status follows what an administrator changes."""
         while True:
             await asyncio.sleep(_CHECK_SECONDS)
-            with suppress(*PASSING_FAULTS):  # the follower and the duties log the cause
+            with suppress(*TRANSIENT_ERRORS):  # the follower and the duties log the cause
                 async with Admin(self._kafka) as admin:
                     await self._check(admin, may_change=False)
 

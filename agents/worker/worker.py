@@ -15,25 +15,25 @@ from tailwatch.agents.host.disk import watch_disk
 from tailwatch.agents.host.letters import Letters
 from tailwatch.agents.host.node import Node
 from tailwatch.agents.host.reloading import follow_files
-from tailwatch.agents.host.retention import Retention
+from tailwatch.agents.host.shards.retention import Retention
 from tailwatch.agents.host.timekeeping import report_skew
 from tailwatch.agents.host.vitals import SEQUENCER, DutyState, KafkaState
 from tailwatch.agents.kafka.admin import Admin
-from tailwatch.agents.kafka.clients import PASSING_FAULTS
+from tailwatch.agents.kafka.clients import TRANSIENT_ERRORS
 from tailwatch.agents.kafka.sender import Sender
 from tailwatch.agents.sinks.kinds.registry import make_sinks
 from tailwatch.agents.worker.broker_clock import BrokerClock
-from tailwatch.agents.worker.commands import as_messages
 from tailwatch.agents.worker.dead_letters import TopicLetters
 from tailwatch.agents.worker.deaths import report_deaths
 from tailwatch.agents.worker.duty import Duty
 from tailwatch.agents.worker.faust_app import GROUP_PROTOCOL, make_app, member_urls, owner_url
 from tailwatch.agents.worker.follower import Follower
-from tailwatch.agents.worker.lookout import Lookout
+from tailwatch.agents.worker.lag_monitor import LagMonitor
 from tailwatch.agents.worker.rolling import keep_rolling
-from tailwatch.agents.worker.sequencer import SequencerDuty
-from tailwatch.agents.worker.shard import ShardDuty
-from tailwatch.agents.worker.standby import standby_of
+from tailwatch.agents.worker.sequencing.commands import as_messages
+from tailwatch.agents.worker.sequencing.duty import SequencerDuty
+from tailwatch.agents.worker.shards.duty import ShardDuty
+from tailwatch.agents.worker.shards.standby import Standby
 from tailwatch.agents.worker.topics import Topics
 from tailwatch.config.kafka import Kafka
 from tailwatch.config.settings import Settings
@@ -49,7 +49,7 @@ _LEAVE_SECONDS = 5
 _QUIET_SECONDS = 10
 _FIRST_TRIM_SECONDS = 60
 _JOIN_SECONDS = 120
-_LOOK_SECONDS = 0.1
+_POLL_SECONDS = 0.1
 log = logging.getLogger(__name__)
 
 
@@ -70,22 +70,22 @@ class Worker(Host):
     kind = "worker"
 
     def __init__(self, settings: Settings, kafka: Kafka, configured: Sequence[Definition]) -> None:
-        self.node = node = Node(settings, make_sinks(settings), "process")
+        node = Node(settings, make_sinks(settings), "process")
         node.configured = configured
-        self.use_sinks(node.sinks)
         self._kafka, self._topics = kafka, Topics(settings)
         self._sender = Sender(kafka)
-        self.audit = TopicAudit(self._sender, self._topics.audit)
+        super().__init__(node, TopicAudit(self._sender, self._topics.audit))
+        self._standby = Standby(node, kafka, self._topics)
         self._follower = Follower(node, kafka, self._topics)
         self._app: faust.App | None = None
-        self._lookout = Lookout(kafka, self._topics.log, lambda: self._follower.read_to)
+        self._lag_monitor = LagMonitor(kafka, self._topics.log, lambda: self._follower.read_to)
         self._sequencer = SequencerDuty(node, kafka, self._topics, self._follower)
         self._broker_clock = BrokerClock(kafka, self._topics.commands)
         self._has_topics = False
         self._joined = asyncio.Event()
         self._duties: list[Duty] = [
             self._sequencer,
-            *(ShardDuty(node, kafka, self._topics, number) for number in range(settings.shards)),
+            *(ShardDuty(self, kafka, self._topics, self._standby, n) for n in range(settings.shards)),
         ]
 
     async def run(self, server: Server, config: Path) -> None:
@@ -96,13 +96,13 @@ class Worker(Host):
                 await self._patiently(self._prepare_topics)
                 await self._patiently(lambda: report_deaths(self.node.settings, self._topics, self._sender))
                 await self._patiently(self._broker_clock.consult)
-                lookout = group.create_task(self._lookout.run())
+                lag_monitor = group.create_task(self._lag_monitor.run())
                 # Before joining, so that no duty is handed to a worker that is not ready for it.
                 await self._patiently(self._follower.catch_up)
-                await self._patiently(standby_of(self.node, self._kafka, self._topics).warm_up)
+                await self._patiently(self._standby.warm_up)
                 await self._patiently(self._follower.catch_up)  # what came meanwhile
                 await self._work(server, config)
-                lookout.cancel()
+                lag_monitor.cancel()
         finally:
             await server.stop()
             await self.audit.close()
@@ -148,18 +148,21 @@ class Worker(Host):
 
     def kafka_state(self) -> KafkaState:
         return KafkaState(
-            self._lookout.silence, *self._lookout.lag(), self._sequencer.source_lag(), self._topics.warnings
+            self._lag_monitor.silence,
+            *self._lag_monitor.lag(),
+            self._sequencer.source_lag(),
+            self._topics.warnings,
         )
 
     def progress(self) -> Mapping[str, Hashable]:
         """While Kafka is away nothing can move, and a restart would mend nothing."""
-        if self._lookout.silence > min(_QUIET_SECONDS, self.node.settings.metrics.max_stall / 2000):
+        if self._lag_monitor.silence > min(_QUIET_SECONDS, self.node.settings.metrics.max_stall / 2000):
             return {}
         replica = self._follower.steps, self.node.replica.head.batch
         progress: dict[str, Hashable] = {duty.name: duty.steps for duty in self._duties if duty.has_work}
         if SEQUENCER in progress:
             progress[SEQUENCER] = self._sequencer.steps, replica
-        elif self._lookout.lag()[0]:
+        elif self._lag_monitor.lag()[0]:
             progress["replica"] = replica
         return progress
 
@@ -179,7 +182,7 @@ class Worker(Host):
         for pause in backoff(0.2, 3):
             try:
                 return await attempt()
-            except PASSING_FAULTS as error:
+            except TRANSIENT_ERRORS as error:
                 reminder.warn(f"waiting for Kafka at {', '.join(self._kafka.brokers)}: {error}")
                 await asyncio.sleep(pause)
 
@@ -208,8 +211,8 @@ class Worker(Host):
                     while not self._joined.is_set():
                         if app.crash_reason:
                             raise app.crash_reason
-                        await asyncio.sleep(_LOOK_SECONDS)
-            except PASSING_FAULTS as error:
+                        await asyncio.sleep(_POLL_SECONDS)
+            except TRANSIENT_ERRORS as error:
                 raise StartAgainError(
                     f"could not join the group {self._topics.workers_group}: {error!r}"
                 ) from None
@@ -220,7 +223,7 @@ class Worker(Host):
         chores = (
             node.access.run(),
             follow_files(self, config),
-            Retention(node).run(_FIRST_TRIM_SECONDS),
+            Retention(node, self.shards).run(_FIRST_TRIM_SECONDS),
             watch_disk(node.settings.data_dir),
             self._broker_clock.run(),
             self._topics.keep_checking(),
@@ -257,5 +260,5 @@ class Worker(Host):
 def _needing_kafka() -> Iterator[None]:
     try:
         yield
-    except PASSING_FAULTS:
+    except TRANSIENT_ERRORS:
         raise TailwatchError("unavailable", "Kafka does not answer") from None

@@ -78,6 +78,11 @@ class Run(Struct, array_like=True):
 decode_run = msgspec.json.Decoder(Run).decode
 
 
+def with_cursor(delivery: bytes, cursor: str) -> bytes:
+    """Add a reader's cursor to a stored delivery, without decoding it."""
+    return b'%b,"cursor":"%b"}' % (delivery[:-1], cursor.encode())
+
+
 class _Chain(NamedTuple):
     first_seq: int
     last_seq: int

@@ -16,7 +16,7 @@ from tailwatch.pipeline.subscriptions.subscription import Channel
 from tailwatch.tables.shards.delivery_log import DELIVERIES, META, Budgets, DeliveryLog, Packed
 from tailwatch.tables.shards.run_index import Principal
 from tailwatch.tables.shards.runs import Run as Run
-from tailwatch.tables.shards.sink_ledger import Ledger, Route
+from tailwatch.tables.shards.sink_ledger import Lane, Ledger
 from tailwatch.tables.shards.stored_grants import StoredGrants
 from tailwatch.tables.state.cached_state import CachedState
 from tailwatch.tables.storage.database import Database, Durability, Writes
@@ -48,8 +48,8 @@ class Owed(Struct, array_like=True):
     """Orders the incarnations of one subscription."""
 
     @property
-    def route(self) -> Route:
-        return Route(self.sink, self.first_incarnation or self.incarnation)
+    def lane(self) -> Lane:
+        return Lane(self.sink, self.first_incarnation or self.incarnation)
 
 
 class Checkpoint(NamedTuple):
@@ -77,9 +77,9 @@ class ShardStore:
         """By sink, then incarnation."""
         self.owed_by: defaultdict[str, dict[Principal, dict[str, Owed]]] = defaultdict(dict)
         """The same by sink, principal and incarnation. The cursor that has waited longest comes first."""
-        self.busy: set[Route] = set()
-        """The routes that a pump is working on. Only their parked messages may be removed meanwhile."""
-        self._owed_on: dict[Route, set[str]] = {}
+        self.busy: set[Lane] = set()
+        """The lanes that a pump is working on. Only their parked messages may be removed meanwhile."""
+        self._owed_on: dict[Lane, set[str]] = {}
         self._moved: dict[bytes, Owed] = {}
         self.deliveries = DeliveryLog(self.database, self.ledger, self.budgets)
         self.stored_grants = StoredGrants(self.ledger)
@@ -168,12 +168,12 @@ class ShardStore:
             each.bytes_of[principal] for each in self.ledger.messages
         )
 
-    def owed_on(self, route: Route) -> list[Owed]:
-        return [self.owed[route.sink][incarnation] for incarnation in self._owed_on.get(route, ())]
+    def owed_on(self, lane: Lane) -> list[Owed]:
+        return [self.owed[lane.sink][incarnation] for incarnation in self._owed_on.get(lane, ())]
 
-    def first_owed(self, route: Route) -> Owed | None:
+    def first_owed(self, lane: Lane) -> Owed | None:
         """The cursor of the oldest incarnation that still owes the sink anything."""
-        return min(self.owed_on(route), key=lambda each: each.made_at, default=None)
+        return min(self.owed_on(lane), key=lambda each: each.made_at, default=None)
 
     def acknowledge(self, sink: str, incarnation: str, seq: int, since: int = 0) -> None:
         """The cursor is stored with the next checkpoint. Until then a crash sends these again."""
@@ -187,10 +187,10 @@ class ShardStore:
             return
         if not of_principal:
             del self.owed_by[sink][owed.principal]
-        if len(others := self._owed_on[route := owed.route]) > 1:
+        if len(others := self._owed_on[lane := owed.lane]) > 1:
             others.remove(incarnation)
         else:
-            del self._owed_on[route]
+            del self._owed_on[lane]
 
     def note_once(self, name: str) -> bool:
         """Whether this is the first time that the shard has been asked this. It is stored like the ledger."""
@@ -228,7 +228,7 @@ class ShardStore:
     def _owe(self, owed: Owed) -> None:
         self.owed.setdefault(owed.sink, {})[owed.incarnation] = owed
         self.owed_by[owed.sink].setdefault(owed.principal, {})[owed.incarnation] = owed
-        self._owed_on.setdefault(owed.route, set()).add(owed.incarnation)
+        self._owed_on.setdefault(owed.lane, set()).add(owed.incarnation)
 
 
 def _owed_key(owed: Owed) -> bytes:

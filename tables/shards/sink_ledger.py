@@ -33,7 +33,7 @@ _PAGE = 200
 _encode = msgspec.json.Encoder().encode
 
 
-class Route(NamedTuple):
+class Lane(NamedTuple):
     """From one subscription, through all its edits, to one sink."""
 
     sink: str
@@ -65,8 +65,8 @@ class Outgoing(Struct, array_like=True):
         return self.first_incarnation or self.incarnation
 
 
-class Lane(Struct, omit_defaults=True):
-    """A route has one only while something in it differs from the default."""
+class LaneState(Struct, omit_defaults=True):
+    """A lane has one only while something in it differs from the default."""
 
     sent_at: list[int] = []
     """When its latest messages were made, for the throttle."""
@@ -120,7 +120,7 @@ class Burst(Struct):
 
 
 class Queued(Struct, array_like=True):
-    """Sent before the route's next deliveries."""
+    """Sent before the lane's next deliveries."""
 
     outgoing: Outgoing
     queued_at: int
@@ -176,7 +176,7 @@ class Ledger:
     def __init__(self, table: Table) -> None:
         self._table = table
         self._changed, self._in_flight = _Layer(), _Layer()
-        self.lanes = Section(self, b"l", Lane)
+        self.lane_states = Section(self, b"l", LaneState)
         self.alerts = Owned(self, b"a", OpenAlert)
         """By the alert's key."""
         self.waiting = Section(self, b"h", str)
@@ -187,11 +187,11 @@ class Ledger:
         """By the alert's key."""
         self.failing = Section(self, b"f", Failing)
         self.requests = Section(self, b"n", str)
-        """To reconcile a route. Each is named by its reason, and holds the subscription's key."""
+        """To reconcile a lane. Each is named by its reason, and holds the subscription's key."""
         self.reconciliations = Section(self, b"c", Reconciliation)
         self.bursts = Owned(self, b"b", Burst)
         self.unused = Section(self, b"U", int)
-        """Since when a route has lacked its sink or its subscription."""
+        """Since when a lane has lacked its sink or its subscription."""
         self.messages: Sequence[Messages[Any]] = self.parked, self.queue
         self.with_messages: Sequence[Owned[Any]] = *self.messages, self.alerts, self.doubts, self.bursts
         """Those whose records `messages_in` takes."""
@@ -200,7 +200,7 @@ class Ledger:
             self.requests,
             self.reconciliations,
             *self.with_messages,
-            self.lanes,
+            self.lane_states,
             self.failing,
         )
 
@@ -211,22 +211,22 @@ class Ledger:
     def request(self, definition: Definition, sinks: Iterable[str], reason: Reason) -> None:
         """Have these sinks reconciled with the subscription."""
         for sink in sinks:
-            self.requests.put(Route(sink, definition.lineage), reason.encode(), definition.key)
+            self.requests.put(Lane(sink, definition.lineage), reason.encode(), definition.key)
 
-    def principal_of(self, route: Route) -> str | None:
-        """As far as the route's messages say."""
-        return next((each.principals[route] for each in self.with_messages if route in each.principals), None)
+    def principal_of(self, lane: Lane) -> str | None:
+        """As far as the lane's messages say."""
+        return next((each.principals[lane] for each in self.with_messages if lane in each.principals), None)
 
     def owe_restore_notice(self, definition: Definition, sinks: Iterable[str]) -> None:
         """Have the next reconciliation of each of these sinks end with one."""
         for sink in sinks:
-            route = Route(sink, definition.lineage)
-            work = self.reconciliations.get(route) or Reconciliation(definition.key, [])
-            self.reconciliations.put(route, b"", replace(work, restored=definition))
+            lane = Lane(sink, definition.lineage)
+            work = self.reconciliations.get(lane) or Reconciliation(definition.key, [])
+            self.reconciliations.put(lane, b"", replace(work, restored=definition))
 
-    def firing(self, route: Route) -> list[JsonObject]:
+    def firing(self, lane: Lane) -> list[JsonObject]:
         """The rows of the notice of a restore: one for each alert that the sink knows to be firing."""
-        told = ((key, each.latest) for key, each in self.alerts.items(route) if each.told)
+        told = ((key, each.latest) for key, each in self.alerts.items(lane) if each.told)
         return [{"alertKey": key.decode(), "key": decode_delivery(each.delivery).key} for key, each in told]
 
     def drain(self) -> Writes:
@@ -255,100 +255,100 @@ class Ledger:
 
 
 class Section(Generic[T]):
-    """Records of one kind, in order within each route."""
+    """Records of one kind, in order within each lane."""
 
     def __init__(self, ledger: Ledger, prefix: bytes, kind: type[T]) -> None:
         self._ledger, self._prefix, self._decode = ledger, prefix, msgspec.json.Decoder(kind).decode
         self.sizes: defaultdict[str, Counter[str]] = defaultdict(Counter)
         """By sink, then lineage."""
-        self._bounds: dict[Route, tuple[bytes, bytes]] = {}
+        self._bounds: dict[Lane, tuple[bytes, bytes]] = {}
         """No name lies outside. A queue's scan would otherwise wade through all that it has deleted."""
         for key, stored in ledger.scan(prefix, prefix_end(prefix)):
             sink, lineage, name = key[1:].split(b"\0", 2)
-            self._count(Route(sink.decode(), lineage.decode()), name, stored)
+            self._count(Lane(sink.decode(), lineage.decode()), name, stored)
 
-    def size(self, route: Route) -> int:
-        return self.sizes[route.sink][route.lineage]
+    def size(self, lane: Lane) -> int:
+        return self.sizes[lane.sink][lane.lineage]
 
-    def routes(self, sink: str) -> list[Route]:
-        return [Route(sink, lineage) for lineage in self.sizes[sink]]
+    def lanes(self, sink: str) -> list[Lane]:
+        return [Lane(sink, lineage) for lineage in self.sizes[sink]]
 
-    def all_routes(self) -> list[Route]:
+    def all_lanes(self) -> list[Lane]:
         return list(self._bounds)
 
-    def items(self, route: Route, start: bytes = b"") -> Iterator[tuple[bytes, T]]:
-        """A page is read at a time, so the route may be changed on the way."""
-        while page := self.page(route, _PAGE, start):
+    def items(self, lane: Lane, start: bytes = b"") -> Iterator[tuple[bytes, T]]:
+        """A page is read at a time, so the lane may be changed on the way."""
+        while page := self.page(lane, _PAGE, start):
             yield from page
             start = page[-1][0] + b"\0"
 
-    def get(self, route: Route, name: bytes = b"") -> T | None:
-        stored = self._ledger.read(self._key(route, name)) if route in self._bounds else None
+    def get(self, lane: Lane, name: bytes = b"") -> T | None:
+        stored = self._ledger.read(self._key(lane, name)) if lane in self._bounds else None
         return None if stored is None else self._decode(stored)
 
-    def put(self, route: Route, name: bytes, value: T | None, existed: bool | None = None) -> None:
+    def put(self, lane: Lane, name: bytes, value: T | None, existed: bool | None = None) -> None:
         """A caller who knows whether the name is in use saves a read by saying so."""
-        key = self._key(route, name)
+        key = self._key(lane, name)
         if existed is None:
-            existed = route in self._bounds and self._ledger.read(key) is not None
+            existed = lane in self._bounds and self._ledger.read(key) is not None
         stored = None if value is None else _encode(value)
         if existed or stored:
             self._ledger.write(key, stored)
         if existed != (stored is not None):
-            self._count(route, name, stored)
+            self._count(lane, name, stored)
 
-    def append(self, route: Route, value: T) -> bytes:
+    def append(self, lane: Lane, value: T) -> bytes:
         """Returns the name that it gets."""
-        last = int_from_key(self._bounds[route][1][:8]) if route in self._bounds else 0
-        self.put(route, name := int_key(last + 1), value)
+        last = int_from_key(self._bounds[lane][1][:8]) if lane in self._bounds else 0
+        self.put(lane, name := int_key(last + 1), value)
         return name
 
-    def page(self, route: Route, limit: int, start: bytes = b"") -> list[tuple[bytes, T]]:
-        if route not in self._bounds:
+    def page(self, lane: Lane, limit: int, start: bytes = b"") -> list[tuple[bytes, T]]:
+        if lane not in self._bounds:
             return []
-        least, greatest = self._bounds[route]
-        prefix = self._key(route, b"")
+        least, greatest = self._bounds[lane]
+        prefix = self._key(lane, b"")
         items = self._ledger.scan(prefix + max(start, least), prefix + greatest + b"\0")
         page = [(key[len(prefix) :], self._decode(value)) for key, value in islice(items, limit)]
         if page and start <= least:
-            self._bounds[route] = page[0][0], greatest
+            self._bounds[lane] = page[0][0], greatest
         return page
 
-    def _key(self, route: Route, name: bytes) -> bytes:
-        return b"%b%b\0%b\0%b" % (self._prefix, route.sink.encode(), route.lineage.encode(), name)
+    def _key(self, lane: Lane, name: bytes) -> bytes:
+        return b"%b%b\0%b\0%b" % (self._prefix, lane.sink.encode(), lane.lineage.encode(), name)
 
-    def _count(self, route: Route, name: bytes, added: bytes | None) -> None:
+    def _count(self, lane: Lane, name: bytes, added: bytes | None) -> None:
         """A record has been added, or else removed."""
-        sizes = self.sizes[route.sink]
-        sizes[route.lineage] += 1 if added else -1
-        least, greatest = self._bounds.get(route, (name, name))
-        self._bounds[route] = min(least, name), max(greatest, name)
-        if not sizes[route.lineage]:
-            del sizes[route.lineage], self._bounds[route]
+        sizes = self.sizes[lane.sink]
+        sizes[lane.lineage] += 1 if added else -1
+        least, greatest = self._bounds.get(lane, (name, name))
+        self._bounds[lane] = min(least, name), max(greatest, name)
+        if not sizes[lane.lineage]:
+            del sizes[lane.lineage], self._bounds[lane]
 
 
 class Owned(Section[T]):
-    """A section whose records hold messages, and so tell whose each route is."""
+    """A section whose records hold messages, and so tell whose each lane is."""
 
     def __init__(self, ledger: Ledger, prefix: bytes, kind: type[T]) -> None:
-        self.principals: dict[Route, str | None] = {}
-        self.routes_by: defaultdict[str, dict[str | None, dict[Route, None]]] = defaultdict(dict)
+        self.principals: dict[Lane, str | None] = {}
+        self.lanes_by: defaultdict[str, dict[str | None, dict[Lane, None]]] = defaultdict(dict)
         """By sink, then principal."""
         super().__init__(ledger, prefix, kind)
 
-    def routes_of(self, principal: str | None) -> list[Route]:
-        return [route for of_sink in self.routes_by.values() for route in of_sink.get(principal, ())]
+    def lanes_of(self, principal: str | None) -> list[Lane]:
+        return [lane for of_sink in self.lanes_by.values() for lane in of_sink.get(principal, ())]
 
-    def _count(self, route: Route, name: bytes, added: bytes | None) -> None:
-        super()._count(route, name, added)
-        of_sink = self.routes_by[route.sink]
-        if added and route not in self.principals:
+    def _count(self, lane: Lane, name: bytes, added: bytes | None) -> None:
+        super()._count(lane, name, added)
+        of_sink = self.lanes_by[lane.sink]
+        if added and lane not in self.principals:
             record: Any = self._decode(added)
-            principal = self.principals[route] = messages_in(record)[0].principal
-            of_sink.setdefault(principal, {})[route] = None
-        elif not self.size(route):
-            principal = self.principals.pop(route)
-            del of_sink[principal][route]
+            principal = self.principals[lane] = messages_in(record)[0].principal
+            of_sink.setdefault(principal, {})[lane] = None
+        elif not self.size(lane):
+            principal = self.principals.pop(lane)
+            del of_sink[principal][lane]
             if not of_sink[principal]:
                 del of_sink[principal]
 
@@ -360,44 +360,44 @@ class Messages(Owned[T]):
         self.bytes_of: Counter[str | None] = Counter()
         super().__init__(ledger, prefix, kind)
 
-    def put(self, route: Route, name: bytes, value: T | None, existed: bool | None = None) -> None:
-        if old := route in self.principals and self._ledger.read(self._key(route, name)):
-            principal = self.principals[route]
+    def put(self, lane: Lane, name: bytes, value: T | None, existed: bool | None = None) -> None:
+        if old := lane in self.principals and self._ledger.read(self._key(lane, name)):
+            principal = self.principals[lane]
             self.bytes_of[principal] -= len(old)
             if not self.bytes_of[principal]:
                 del self.bytes_of[principal]
-            super().put(route, name, None, existed=True)
-        super().put(route, name, value, existed=False)
+            super().put(lane, name, None, existed=True)
+        super().put(lane, name, value, existed=False)
 
-    def _count(self, route: Route, name: bytes, added: bytes | None) -> None:
-        super()._count(route, name, added)
+    def _count(self, lane: Lane, name: bytes, added: bytes | None) -> None:
+        super()._count(lane, name, added)
         if added:
-            self.bytes_of[self.principals[route]] += len(added)
+            self.bytes_of[self.principals[lane]] += len(added)
 
 
 class Edit:
     """Changes to a ledger that count only once the messages that go with them have been sent."""
 
     def __init__(self) -> None:
-        self._puts: dict[tuple[Section[Any], Route, bytes], Any] = {}
-        self._existed: dict[tuple[Section[Any], Route, bytes], bool] = {}
+        self._puts: dict[tuple[Section[Any], Lane, bytes], Any] = {}
+        self._existed: dict[tuple[Section[Any], Lane, bytes], bool] = {}
 
-    def get(self, section: Section[T], route: Route, name: bytes = b"") -> T | None:
+    def get(self, section: Section[T], lane: Lane, name: bytes = b"") -> T | None:
         """Nobody else may add or remove what has been read here, until the edit is applied."""
-        place = section, route, name
+        place = section, lane, name
         value: T | None = self._puts.get(place)
         if value is None and place not in self._puts:
-            value = section.get(route, name)
+            value = section.get(lane, name)
             self._existed[place] = value is not None
         return value
 
-    def put(self, section: Section[T], route: Route, name: bytes, value: T | None) -> None:
-        self._puts[section, route, name] = value
+    def put(self, section: Section[T], lane: Lane, name: bytes, value: T | None) -> None:
+        self._puts[section, lane, name] = value
 
     def apply(self) -> None:
         for place, value in self._puts.items():
-            section, route, name = place
-            section.put(route, name, value, self._existed.get(place))
+            section, lane, name = place
+            section.put(lane, name, value, self._existed.get(place))
 
 
 def messages_in(record: Queued | Parked | Doubt | OpenAlert | Burst) -> Sequence[Outgoing]:

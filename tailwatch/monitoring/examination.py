@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import get_args
 
 from tailwatch.agents.host.node import Node
-from tailwatch.agents.host.shard_runner import ShardRunner
+from tailwatch.agents.host.shards.runner import ShardRunner
 from tailwatch.agents.host.vitals import KafkaState
 from tailwatch.agents.sinks.health import SinkCounts, SinkHealth
 from tailwatch.api.handling.call import Shared
@@ -48,8 +48,8 @@ async def examine(shared: Shared) -> WorkerReport:
     host, node, vitals = shared.host, shared.host.node, shared.host.vitals
     used, free, size = await asyncio.to_thread(_disk, node.settings.data_dir)
     settings, head, kafka, now = node.settings, node.replica.head, host.kafka_state(), wall_clock()
-    deliveries = sum((runner.delivery_counts for runner in node.shards.values()), vitals.past_deliveries)
-    healths = [runner.sink_health() for runner in node.shards.values()]
+    deliveries = sum((runner.delivery_counts for runner in host.shards.values()), vitals.past_deliveries)
+    healths = [runner.sink_health() for runner in host.shards.values()]
     return WorkerReport(
         url=vitals.url,
         version=_VERSION,
@@ -65,7 +65,7 @@ async def examine(shared: Shared) -> WorkerReport:
         kafka=_kafka(kafka) if kafka else None,
         connector=ConnectorReport(**vitals.connector._asdict()) if vitals.connector else _awaited(head, now),
         duties=[DutyReport(**duty._asdict()) for duty in host.duty_states()],
-        shards=[_shard(node, number, runner) for number, runner in sorted(node.shards.items())],
+        shards=[_shard(node, number, runner) for number, runner in sorted(host.shards.items())],
         sinks=[
             _sink(name, node.sink_counts[name], [each[name] for each in healths if name in each], now)
             for name in sorted(node.sinks)

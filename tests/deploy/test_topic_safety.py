@@ -7,7 +7,7 @@ from uuid import uuid4
 import pytest
 
 from tailwatch.agents.kafka.admin import Admin, MissingTopicsError, TopicSpec
-from tailwatch.agents.kafka.clients import PASSING_FAULTS
+from tailwatch.agents.kafka.clients import TRANSIENT_ERRORS
 from tailwatch.agents.worker.topic_checks import risks
 from tailwatch.agents.worker.topics import Topics as WorkerTopics
 from tailwatch.config.kafka import Replication
@@ -37,7 +37,7 @@ def test_topics_are_awaited_or_created_and_then_checked(broker, caplog):
         topics.create(f"{prefix}.log", unclean_leader_election_enable="true")
         with pytest.raises(MissingTopicsError, match=f"{prefix}.owners, .*tailwatch topics") as missing:
             prepare(broker, prefix, create_topics=False)
-        assert isinstance(missing.value, PASSING_FAULTS)
+        assert isinstance(missing.value, TRANSIENT_ERRORS)
         assert f"{prefix}.owners" not in topics.names()
 
     assert prepare(broker, prefix, {"dead_letters": "2d"})["retention.ms"] == "172800000"

@@ -17,10 +17,10 @@ from aiokafka import AIOKafkaClient, AIOKafkaProducer
 from aiokafka.errors import KafkaConnectionError
 
 from tailwatch.agents.host.node import Node
-from tailwatch.agents.host.shard_runner import ShardRunner
+from tailwatch.agents.host.shards.runner import ShardRunner
 from tailwatch.agents.sinks.kinds.file import FileSink
 from tailwatch.agents.sinks.kinds.kafka import KafkaSink
-from tailwatch.agents.worker.log_writer import KafkaLogWriter
+from tailwatch.agents.worker.sequencing.log_writer import KafkaLogWriter
 from tailwatch.cli.main import main
 from tailwatch.tables.log.replica import Replica
 from tailwatch.tables.shards.shard_store import ShardStore

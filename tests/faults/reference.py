@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tailwatch.agents.host.node import Node
-from tailwatch.agents.host.shard_runner import ShardRunner
+from tailwatch.agents.host.shards.runner import ShardRunner
 from tailwatch.config.settings import Settings
 from tailwatch.tables.log.batches import Append
 

@@ -104,7 +104,7 @@ def test_its_windows_and_attempts_end_as_they_would_have(serve, version):
             return [
                 json.loads(bytes(delivery))["row"]
                 for each in (named["window"], named["silence"])
-                for delivery in host.node.shards[shard_of(each.key, 2)]
+                for delivery in host.shards[shard_of(each.key, 2)]
                 .store.run_after(each.incarnation, 0)
                 .deliveries
             ]

@@ -29,8 +29,8 @@ async def hosting(folder, configuration, sinks=None, shards=1, **grants):
     settings = Settings.read(folder / "tailwatch.toml")
     host = EmbeddedHost(settings, make_sinks(settings) if sinks is None else sinks, "process")
     async with asyncio.timeout(120), host.running(configured_definitions(settings)):
-        await until(lambda: len(host.node.shards) == shards)
-        yield host, host.node.shards[0]
+        await until(lambda: len(host.shards) == shards)
+        yield host, host.shards[0]
 
 
 async def until(look):
@@ -42,7 +42,7 @@ async def send(host, *records):
     """Returns once their deliveries are stored."""
     await host.ingest(records)
     await host.settle()
-    for runner in host.node.shards.values():
+    for runner in host.shards.values():
         await runner.checkpointed()
 
 

@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from tailwatch.agents.host.expiry import Expiry, fair_share
+from tailwatch.agents.host.shards.expiry import Expiry, fair_share
 from tailwatch.agents.sinks.base import Sink, UnacceptableError
 from tailwatch.config.sinks import SinkSettings
 from tailwatch.pipeline.access.grants import EVERYTHING
@@ -73,7 +73,7 @@ def test_parked_deliveries_count_and_the_oldest_of_them_go(tmp_path):
                 await until(lambda: not runner.sink_health()["s"].backlog)
             await Expiry(host.node, runner).enforce_budgets()
             parked = runner.store.ledger.parked
-            left = [each.outgoing.seq for _, each in parked.items(*parked.all_routes())]
+            left = [each.outgoing.seq for _, each in parked.items(*parked.all_lanes())]
             assert left == list(range(left[0], 101)) and host.node.sink_counts["s"].lost == left[0] - 1
             assert abs(left[0] - seqs(host, runner, "flood")[0]) <= 5
             assert 35_000 < runner.store.delivery_bytes()["alice"] <= 50_000

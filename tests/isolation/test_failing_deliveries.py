@@ -6,9 +6,9 @@ from contextlib import closing
 
 import pytest
 
-from tailwatch.agents.host.delivery_reader import DeliveryReader
+from tailwatch.agents.host.shards.delivery_reader import DeliveryReader
 from tailwatch.agents.sinks.base import Sink
-from tailwatch.agents.sinks.dispatch.retries import Retries
+from tailwatch.agents.sinks.retries import Retries
 from tailwatch.config.sinks import SinkSettings
 from tailwatch.pipeline.access.grants import Grants
 from tailwatch.pipeline.ad_hoc.cursors import DeliveryMark
@@ -33,7 +33,7 @@ def receiver():
 @pytest.fixture
 def no_retries(monkeypatch):
     """Whatever waits for a retry never comes."""
-    monkeypatch.setattr("tailwatch.agents.sinks.dispatch.retries._FIRST_SECONDS", 3600)
+    monkeypatch.setattr("tailwatch.agents.sinks.retries._FIRST_SECONDS", 3600)
     return 'max_backoff = "1h"\ntimeout = "1h"'
 
 
@@ -41,8 +41,8 @@ def no_retries(monkeypatch):
 def test_eight_failing_deliveries_hold_up_no_other_subscription(
     tmp_path, receiver, no_retries, monkeypatch, how
 ):
-    monkeypatch.setattr("tailwatch.agents.sinks.dispatch.turns._SLOW_SECONDS", 0.02)
-    monkeypatch.setattr("tailwatch.agents.host.shard_runner._DRAIN_SECONDS", 0)
+    monkeypatch.setattr("tailwatch.agents.sinks.limiter._SLOW_SECONDS", 0.02)
+    monkeypatch.setattr("tailwatch.agents.host.shards.runner._DRAIN_SECONDS", 0)
     ended, arrived = threading.Event(), []
 
     def answer(body):
@@ -75,8 +75,8 @@ def test_eight_failing_deliveries_hold_up_no_other_subscription(
 
 @pytest.mark.parametrize("answer", [429, (503, {"Retry-After": "1"}), "nobody listens"])
 def test_a_receiver_that_is_down_is_asked_once_for_all(tmp_path, no_retries, monkeypatch, answer):
-    monkeypatch.setattr("tailwatch.agents.sinks.dispatch.turns._SLOW_SECONDS", 3600)
-    monkeypatch.setattr("tailwatch.agents.host.shard_runner._DRAIN_SECONDS", 0)
+    monkeypatch.setattr("tailwatch.agents.sinks.limiter._SLOW_SECONDS", 3600)
+    monkeypatch.setattr("tailwatch.agents.host.shards.runner._DRAIN_SECONDS", 0)
 
     async def live(receiver):
         rules = of_alice(8, "hook") + subscription("other", "bob", IDS, ["hook"])
@@ -93,27 +93,27 @@ def test_a_receiver_that_is_down_is_asked_once_for_all(tmp_path, no_retries, mon
 
 def test_a_hundred_failing_subscriptions_are_not_retried_a_hundred_times_as_often(monkeypatch):
     now, retries = 0.0, Retries(60_000)
-    monkeypatch.setattr("tailwatch.agents.sinks.dispatch.retries.time.monotonic", lambda: now)
-    setbacks, count = [retries.route_failed("alice", 1, "HTTP 500", now) for _ in range(100)], 0
+    monkeypatch.setattr("tailwatch.agents.sinks.retries.time.monotonic", lambda: now)
+    backoffs, count = [retries.lane_failed("alice", 1, "HTTP 500", now) for _ in range(100)], 0
     while now < 3600:
-        now, at = min((retries.due_at("alice", each), at) for at, each in enumerate(setbacks))
-        setbacks[at], count = (
-            retries.route_failed("alice", setbacks[at].attempts + 1, "HTTP 500", now),
+        now, at = min((retries.due_at("alice", each), at) for at, each in enumerate(backoffs))
+        backoffs[at], count = (
+            retries.lane_failed("alice", backoffs[at].attempts + 1, "HTTP 500", now),
             count + 1,
         )
 
     assert count < 700
-    assert retries.due_at("bob", retries.route_failed("bob", 1, "HTTP 500", now)) <= now + 0.5
-    assert retries.due_at("alice", retries.route_failed("alice", 1, "HTTP 500", now)) <= now + 8
+    assert retries.due_at("bob", retries.lane_failed("bob", 1, "HTTP 500", now)) <= now + 0.5
+    assert retries.due_at("alice", retries.lane_failed("alice", 1, "HTTP 500", now)) <= now + 8
 
 
 class Recording(Sink):
     def __init__(self):
         super().__init__(SinkSettings())
-        self.batches = []
+        self.shipments = []
 
     async def send(self, outgoing):
-        self.batches.append([each.principal for each in outgoing])
+        self.shipments.append([each.principal for each in outgoing])
         await asyncio.sleep(0)
 
 
@@ -126,7 +126,7 @@ def test_principals_take_turns_however_many_subscriptions_one_has(tmp_path, monk
     monkeypatch.setattr(
         "tailwatch.agents.sinks.dispatch.shares.STEP_SECONDS", 0
     )  # so that a slice is a single step
-    monkeypatch.setattr("tailwatch.agents.host.shard_runner._DRAIN_SECONDS", 0)
+    monkeypatch.setattr("tailwatch.agents.host.shards.runner._DRAIN_SECONDS", 0)
     rules, sink = SINK + of_alice(30, "s") + subscription("other", "bob", IDS, ["s"]), kind()
 
     async def live():
@@ -134,10 +134,12 @@ def test_principals_take_turns_however_many_subscriptions_one_has(tmp_path, monk
             await send(host, *(failed(f"h{number}") for number in range(200)))
             await send(host, failed("page", workspace="staging"))
         async with hosting(tmp_path, rules, {"s": sink}) as (host, _):
-            await until(lambda: any("bob" in each for each in sink.batches))
+            await until(lambda: any("bob" in each for each in sink.shipments))
 
     asyncio.run(live())
-    assert [each for batch in sink.batches for each in batch].index("bob") <= (1 if kind is OneByOne else 200)
+    assert [each for shipment in sink.shipments for each in shipment].index("bob") <= (
+        1 if kind is OneByOne else 200
+    )
 
 
 def test_a_reader_looks_ahead_a_run_at_a_time(tmp_path, monkeypatch):

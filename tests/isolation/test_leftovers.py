@@ -4,8 +4,8 @@ import asyncio
 
 import pytest
 
-from tailwatch.agents.host.expiry import Expiry
-from tailwatch.agents.host.leftovers import Leftovers
+from tailwatch.agents.host.shards.expiry import Expiry
+from tailwatch.agents.host.shards.leftovers import Leftovers
 from tailwatch.agents.sinks.base import Sink, SinkError, UnacceptableError
 from tailwatch.config.sinks import SinkSettings
 from tailwatch.pipeline.basics.times import DAY
@@ -32,8 +32,8 @@ class Choosy(Sink):
 
 async def days_pass(monkeypatch, host, runner, days):
     now = wall_clock() + days * DAY
-    for module in ("expiry", "leftovers", "shard_runner"):
-        monkeypatch.setattr(f"tailwatch.agents.host.{module}.wall_clock", lambda: now)
+    for module in ("expiry", "leftovers", "runner"):
+        monkeypatch.setattr(f"tailwatch.agents.host.shards.{module}.wall_clock", lambda: now)
     await host.tick(now)
     await send(host)
     await Expiry(host.node, runner).remove_old()
@@ -61,9 +61,9 @@ def test_all_goes_in_time_that_a_removed_subscription_left_for_a_sink(tmp_path, 
         async with hosting(tmp_path, SINK * is_paused, sinks) as (host, runner):
             ledger = runner.store.ledger
             await days_pass(monkeypatch, host, runner, 1)
-            assert ledger.parked.all_routes() and ledger.alerts.all_routes() and runner.store.owed["s"]
+            assert ledger.parked.all_lanes() and ledger.alerts.all_lanes() and runner.store.owed["s"]
             await days_pass(monkeypatch, host, runner, 20)
-            assert ledger.parked.all_routes() and ledger.alerts.all_routes() and not runner.store.owed["s"]
+            assert ledger.parked.all_lanes() and ledger.alerts.all_lanes() and not runner.store.owed["s"]
             await days_pass(monkeypatch, host, runner, 32)
             assert stored_keys(runner) <= empty
             assert host.node.sink_counts["s"].lost == 2
@@ -83,7 +83,7 @@ def test_grants_are_kept_only_while_something_was_made_under_them(tmp_path, monk
         sinks["s"].settings = SinkSettings(paused=True)
         async with hosting(tmp_path, SINK + RULE, sinks, alice=alice) as (host, runner):
             ledger = runner.store.ledger
-            ((_, alert),) = ledger.alerts.items(*ledger.alerts.all_routes())
+            ((_, alert),) = ledger.alerts.items(*ledger.alerts.all_lanes())
             await days_pass(monkeypatch, host, runner, 6)
             assert all(map(runner.store.grants, digests[1:]))
             await days_pass(monkeypatch, host, runner, 8)

@@ -12,7 +12,7 @@ from http.client import HTTPResponse
 import pytest
 
 from tailwatch.agents.embedded.host import EmbeddedHost
-from tailwatch.agents.host import compiling
+from tailwatch.agents.host.shards import runner
 from tailwatch.api.handling import question
 from tailwatch.api.routes.subscribe import _FeedSource
 from tailwatch.api.server import Server
@@ -258,14 +258,14 @@ def test_others_are_served_while_a_long_query_compiles(world, monkeypatch):
 
 
 def test_others_are_paged_while_a_shard_compiles_a_long_query(world, monkeypatch):
-    began, released, real = threading.Event(), threading.Event(), compiling.program_of
+    began, released, real = threading.Event(), threading.Event(), runner.program_of
 
     def program_of(*arguments):
         began.set()
         assert released.wait(PATIENCE_SECONDS)
         return real(*arguments)
 
-    monkeypatch.setattr(compiling, "program_of", program_of)
+    monkeypatch.setattr(runner, "program_of", program_of)
     long = "from events | where " + " or ".join(f"resource.data.n = {n}" for n in range(100))
     world.api("alice").put("long", long + " | project resource.id")
     world.api("ops").put("short", "from events | project resource.id")

@@ -7,8 +7,8 @@ from msgspec.structs import replace
 
 from tailwatch.agents.embedded.host import LocalWriter
 from tailwatch.agents.host.node import Node
-from tailwatch.agents.host.registrar import Registrar
-from tailwatch.agents.host.shard_runner import ShardRunner
+from tailwatch.agents.host.sequencing.registrar import Registrar
+from tailwatch.agents.host.shards.runner import ShardRunner
 from tailwatch.config.settings import Settings
 from tailwatch.pipeline.access.grants import EVERYTHING, NOTHING
 from tailwatch.pipeline.log.entries import Definition

@@ -10,7 +10,7 @@ from tests.support.receivers import Alertmanager
 HANGING = """
 import asyncio, os
 from tailwatch.agents.embedded.host import EmbeddedHost
-from tailwatch.agents.host.shard_runner import ShardRunner
+from tailwatch.agents.host.shards.runner import ShardRunner
 
 def hang(kind, method, name_of):
     original = getattr(kind, method)

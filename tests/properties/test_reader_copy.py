@@ -3,7 +3,7 @@
 import msgspec
 import pytest
 
-from tailwatch.agents.host.delivery_reader import DeliveryReader
+from tailwatch.agents.host.shards.delivery_reader import DeliveryReader
 from tailwatch.pipeline.ad_hoc.cursors import DeliveryMark
 from tests.properties.examples import examples
 from tests.properties.in_memory import define

@@ -40,7 +40,7 @@ def take_control(monkeypatch):
     monkeypatch.setattr("tailwatch.api.routes.subscribe.os", SimpleNamespace(urandom=bytes))
     monkeypatch.setattr("tailwatch.api.routes.subscriptions.uuid4", lambda: SimpleNamespace(hex="nonce"))
     monkeypatch.setattr(
-        "tailwatch.agents.host.writer.os", SimpleNamespace(urandom=bytes)
+        "tailwatch.agents.host.sequencing.writer.os", SimpleNamespace(urandom=bytes)
     )  # insight ids use its key
     monkeypatch.setattr("os.fsync", lambda _: None)
     # Where a share of the work ends depends on hidden events, so there must be many such ends.
@@ -62,7 +62,7 @@ class World:
 
     async def drain(self, sink):
         async with asyncio.timeout(PATIENCE_SECONDS):
-            stores = [runner.store for runner in self.host.node.shards.values()]
+            stores = [runner.store for runner in self.host.shards.values()]
             while any(owed.sent < owed.last for each in stores for owed in each.owed.get(sink, {}).values()):
                 await asyncio.sleep(0.001)
 

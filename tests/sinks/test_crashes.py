@@ -7,7 +7,7 @@ from contextlib import suppress
 import pytest
 
 from tailwatch.agents.embedded.host import EmbeddedHost
-from tailwatch.agents.host.shard_runner import ShardRunner
+from tailwatch.agents.host.shards.runner import ShardRunner
 from tailwatch.agents.sinks.base import Sink, SinkError, UnacceptableError
 from tailwatch.config.settings import Settings
 from tailwatch.config.sinks import SinkSettings
@@ -71,10 +71,10 @@ def test_a_sink_ends_up_knowing_what_fires(tmp_path, monkeypatch, seed):
             await asyncio.sleep(chance.choice((0, 0, 0.01)))
 
     async def settle(host, sink):
-        sink.is_flaky, runner = False, host.node.shards[0]
+        sink.is_flaky, runner = False, host.shards[0]
         ledger = runner.store.ledger
         await host.settle()
-        while runner.sink_health()["s"].backlog or ledger.waiting.routes("s") or ledger.doubts.routes("s"):
+        while runner.sink_health()["s"].backlog or ledger.waiting.lanes("s") or ledger.doubts.lanes("s"):
             await asyncio.sleep(0.01)
 
     async def run(*steps):

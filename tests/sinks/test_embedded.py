@@ -89,7 +89,7 @@ def test_what_a_sink_is_owed_outlives_a_restart(host, monkeypatch):
         await until(lambda: healthy.ids)
 
     with monkeypatch.context() as impatient:
-        impatient.setattr("tailwatch.agents.host.shard_runner._DRAIN_SECONDS", 0)
+        impatient.setattr("tailwatch.agents.host.shards.runner._DRAIN_SECONDS", 0)
         host(IDS, scenario, {"a": failing, "b": healthy})
     failing.down = False
     host(IDS, ingesting(change("y")), {"a": failing, "b": healthy})

@@ -10,8 +10,8 @@ import pytest
 import trustme
 
 from tailwatch.agents.sinks.base import SinkError
-from tailwatch.agents.sinks.dispatch.retries import Retries
 from tailwatch.agents.sinks.kinds.endpoint import Endpoint, failure_of
+from tailwatch.agents.sinks.retries import Retries
 from tailwatch.config.endpoints import EndpointSettings
 from tailwatch.runtime.clock import wall_clock
 from tests.monitoring.scraping import exposition

@@ -86,7 +86,7 @@ def test_serve_waits_through_a_restore_and_a_restart(tmp_path, receiver, monkeyp
         settings = Settings.load(site.config).model_copy(update={"data_dir": tmp_path / "var-0"})
         host = EmbeddedHost(settings, {})
         with monkeypatch.context() as patch:
-            patch.setattr("tailwatch.agents.host.writer.wall_clock", lambda: now)
+            patch.setattr("tailwatch.agents.host.sequencing.writer.wall_clock", lambda: now)
             now = records[0].timestamp
             async with host.running([]):
                 for record in records:

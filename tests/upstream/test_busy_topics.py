@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 
-from tailwatch.agents.worker.busy_sources import BusyReader
+from tailwatch.agents.worker.sequencing.busy_sources import BusyReader
 from tailwatch.pipeline.basics.times import SECOND
 from tailwatch.tables.state.scratch import Scratch
 from tests.support.records import change

@@ -8,9 +8,9 @@ from aiokafka import TopicPartition
 from pydantic import ValidationError
 
 from tailwatch.agents.kafka.clients import consumer
-from tailwatch.agents.kafka.lineage import lineages
-from tailwatch.agents.worker.paced_sources import PacedReader
-from tailwatch.agents.worker.resuming import Resumption
+from tailwatch.agents.kafka.epochs import epochs
+from tailwatch.agents.worker.sequencing.paced_sources import PacedReader
+from tailwatch.agents.worker.sequencing.resuming import Resumption
 from tailwatch.config.kafka import Kafka
 from tailwatch.pipeline.basics.times import HOUR, SECOND
 from tailwatch.pipeline.decoding.records import PlainRecord
@@ -69,7 +69,7 @@ class Timeline:
         async with consumer(self.kafka, *self.partitions) as client:
             reader = self.reader(client)
             resumption = Resumption(client, tables.head, lambda: Draft(tables, SequencerSettings(), 0))
-            await resumption.work_out(await lineages(client, self.partitions), expendable=[self.beats])
+            await resumption.work_out(await epochs(client, self.partitions), expendable=[self.beats])
             assert resumption.gaps == []
             await reader.open(self.partitions, resumption.offsets)
             while True:

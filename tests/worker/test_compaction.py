@@ -13,7 +13,7 @@ from tailwatch.agents.host.node import Node
 from tailwatch.agents.kafka.admin import Admin
 from tailwatch.agents.kafka.clients import consumer, offsets, read_range
 from tailwatch.agents.worker.follower import Follower
-from tailwatch.agents.worker.log_writer import KafkaLogWriter
+from tailwatch.agents.worker.sequencing.log_writer import KafkaLogWriter
 from tailwatch.agents.worker.topics import Topics as WorkerTopics
 from tailwatch.agents.worker.transactions import fence
 from tailwatch.config.kafka import Kafka

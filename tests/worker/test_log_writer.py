@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from tailwatch.agents.host.node import Node
-from tailwatch.agents.worker.log_writer import KafkaLogWriter
+from tailwatch.agents.worker.sequencing.log_writer import KafkaLogWriter
 from tailwatch.agents.worker.topics import Topics
 from tailwatch.config.settings import Settings
 

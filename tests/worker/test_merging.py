@@ -2,8 +2,8 @@
 
 from random import Random
 
-from tailwatch.agents.worker.busy_sources import BusyReader
-from tailwatch.agents.worker.sources import Queue
+from tailwatch.agents.worker.sequencing.busy_sources import BusyReader
+from tailwatch.agents.worker.sequencing.sources import Queue
 from tailwatch.config.kafka import Kafka
 from tailwatch.pipeline.basics.times import LATEST
 from tailwatch.pipeline.decoding.records import PlainRecord

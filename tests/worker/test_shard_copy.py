@@ -11,8 +11,8 @@ from aiokafka import AIOKafkaProducer
 
 from tailwatch.agents.host.node import Node
 from tailwatch.agents.worker import topics as worker_topics
-from tailwatch.agents.worker.shard_copy import ShardCopy, copier
-from tailwatch.agents.worker.standby import Standby
+from tailwatch.agents.worker.shards.copying import ShardCopy, copier
+from tailwatch.agents.worker.shards.standby import Standby
 from tailwatch.agents.worker.transactions import fence
 from tailwatch.config.settings import Settings
 from tailwatch.runtime.clock import wall_clock

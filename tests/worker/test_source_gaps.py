@@ -8,8 +8,8 @@ from aiokafka import TopicPartition
 from msgspec.structs import replace
 
 from tailwatch.agents.kafka.clients import consumer
-from tailwatch.agents.kafka.lineage import lineages
-from tailwatch.agents.worker.resuming import Resumption
+from tailwatch.agents.kafka.epochs import epochs
+from tailwatch.agents.worker.sequencing.resuming import Resumption
 from tailwatch.config.kafka import Kafka
 from tailwatch.pipeline.decoding.records import PlainRecord
 from tailwatch.pipeline.log.entries import Head, TopicMarks
@@ -120,7 +120,7 @@ class Source:
                 found = Resumption(
                     client, head, lambda: Draft(self.inventory, SequencerSettings(), wall_clock())
                 )
-                await found.work_out(await lineages(client, self.partitions), expendable)
+                await found.work_out(await epochs(client, self.partitions), expendable)
                 return found
 
         found = self.topics.run(work_out())

@@ -1,21 +1,17 @@
 """Check what is on its way to a sink against its principal's grants as they are now."""
 
-from typing import TYPE_CHECKING
-
 from msgspec import Raw
 from msgspec.structs import replace
 
+from tailwatch.agents.sinks.context import SinkShard
 from tailwatch.agents.sinks.text.wording import without_content
 from tailwatch.pipeline.access.grants import EVERYTHING, Grants
 from tailwatch.pipeline.subscriptions.recheck import is_visible, rewritten
 from tailwatch.tables.shards.sink_ledger import Outgoing
 
-if TYPE_CHECKING:
-    from tailwatch.agents.host.shard_runner import ShardRunner
-
 
 class Checker:
-    def __init__(self, runner: "ShardRunner", grants: Grants | None) -> None:
+    def __init__(self, runner: SinkShard, grants: Grants | None) -> None:
         """Without grants it checks nothing, which suits only what is queued, and so checked later."""
         self._runner, self._grants = runner, grants or EVERYTHING
         self.digest = self._grants.digest()

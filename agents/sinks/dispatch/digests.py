@@ -18,18 +18,18 @@ from tailwatch.agents.sinks.text.messages import one_line, urgency
 from tailwatch.pipeline.log.alerts import DEFAULT_SEVERITY
 from tailwatch.pipeline.output.deliveries import Delivery, decode_delivery
 from tailwatch.pipeline.output.templates import shortened
-from tailwatch.tables.shards.sink_ledger import Burst, Edit, Ledger, Outgoing, Route
+from tailwatch.tables.shards.sink_ledger import Burst, Edit, Lane, Ledger, Outgoing
 
 MOST_SENT_SINGLY = 20
 _LINE = 200
 
 
-class Gathering:
-    """One route's burst, for the length of a batch."""
+class BurstCollector:
+    """One lane's burst, for the length of a shipment."""
 
-    def __init__(self, sink: Sink, route: Route, ledger: Ledger, edit: Edit) -> None:
-        self._sink, self._route, self._ledger, self._edit = sink, route, ledger, edit
-        self._burst = ledger.bursts.get(route) or Burst()
+    def __init__(self, sink: Sink, lane: Lane, ledger: Ledger, edit: Edit) -> None:
+        self._sink, self._lane, self._ledger, self._edit = sink, lane, ledger, edit
+        self._burst = ledger.bursts.get(lane) or Burst()
         self._has_changed = False
 
     def take(self, outgoing: Outgoing, is_burst: bool) -> Sequence[Outgoing]:
@@ -48,7 +48,7 @@ class Gathering:
 
     def close(self) -> None:
         if self._has_changed:
-            self._edit.put(self._ledger.bursts, self._route, b"", self._burst if self._burst.size else None)
+            self._edit.put(self._ledger.bursts, self._lane, b"", self._burst if self._burst.size else None)
 
 
 def messages_of(burst: Burst, checker: Checker) -> Sequence[Outgoing]:

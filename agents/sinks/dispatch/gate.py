@@ -19,7 +19,7 @@ from msgspec.structs import replace
 
 from tailwatch.agents.sinks.base import Sink
 from tailwatch.agents.sinks.dispatch.checker import Checker
-from tailwatch.agents.sinks.dispatch.digests import Gathering
+from tailwatch.agents.sinks.dispatch.digests import BurstCollector
 from tailwatch.agents.sinks.text.wording import alert_key, describe, resolved, without_content
 from tailwatch.pipeline.basics.ordering import int_key
 from tailwatch.pipeline.basics.values import same_json
@@ -27,7 +27,7 @@ from tailwatch.pipeline.log.alerts import Alerting, Throttle
 from tailwatch.pipeline.output.deliveries import VIEW_KINDS, Delivery, decode_delivery, has_stopped
 from tailwatch.pipeline.subscriptions.recheck import withheld_notice
 from tailwatch.tables.shards.shard_store import Run
-from tailwatch.tables.shards.sink_ledger import Edit, Lane, Ledger, OpenAlert, Outgoing, Reason, Route
+from tailwatch.tables.shards.sink_ledger import Edit, Lane, LaneState, Ledger, OpenAlert, Outgoing, Reason
 
 _STATEFUL_KINDS = (*VIEW_KINDS, "ranking")
 
@@ -52,27 +52,29 @@ class Terms(NamedTuple):
 
 
 class Gate:
-    """Of one route, for one batch. What it decides goes into the edit when it is closed."""
+    """Of one lane, for one shipment. What it decides goes into the edit when it is closed."""
 
-    def __init__(self, sink: Sink, route: Route, ledger: Ledger, edit: Edit, checker: Checker) -> None:
-        self.lane = ledger.lanes.get(route) or Lane()
+    def __init__(self, sink: Sink, lane: Lane, ledger: Ledger, edit: Edit, checker: Checker) -> None:
+        self.state = ledger.lane_states.get(lane) or LaneState()
         self.held_back = 0
         self.has_withheld = False
         """Whether it has kept back a change to an alert that wider grants would let through."""
         self.checker = checker
-        self._sink, self._route, self._ledger, self._edit = sink, route, ledger, edit
-        self._unchanged = replace(self.lane)
+        self._sink, self._lane, self._ledger, self._edit = sink, lane, ledger, edit
+        self._unchanged = replace(self.state)
         self._keys: dict[bytes, bytes] = {}
         """The alerts' keys, by their rows' keys as JSON."""
-        self._burst = Gathering(sink, route, ledger, edit)
+        self._burst = BurstCollector(sink, lane, ledger, edit)
 
     def close(self) -> None:
         self._burst.close()
-        if self.lane != self._unchanged:
-            self._edit.put(self._ledger.lanes, self._route, b"", None if self.lane == Lane() else self.lane)
+        if self.state != self._unchanged:
+            self._edit.put(
+                self._ledger.lane_states, self._lane, b"", None if self.state == LaneState() else self.state
+            )
 
     def ask_to_reconcile(self, reason: Reason, subscription_key: str) -> None:
-        self._edit.put(self._ledger.requests, self._route, reason.encode(), subscription_key)
+        self._edit.put(self._ledger.requests, self._lane, reason.encode(), subscription_key)
 
     def passes_over(self, run: Run) -> bool:
         """An edited subscription replays the past again. The sink is told only where that leads."""
@@ -111,7 +113,7 @@ class Gate:
         if outgoing.kind not in _STATEFUL_KINDS:
             told = self._event(outgoing, delivery, terms)
         else:
-            key = alert_key(self._route.lineage, delivery)
+            key = alert_key(self._lane.lineage, delivery)
             known = self._known(key)
             if not is_listed and _is_superseded(outgoing, known):
                 return ()
@@ -122,7 +124,7 @@ class Gate:
 
     def adopt(self, outgoing: Outgoing) -> None:
         """Note a row as one that the sink has been told of."""
-        key = alert_key(self._route.lineage, decode_delivery(outgoing.delivery))
+        key = alert_key(self._lane.lineage, decode_delivery(outgoing.delivery))
         self._keep(key, self._known(key), _as_told(outgoing))
 
     def release(
@@ -131,8 +133,8 @@ class Gate:
         """An alert that was held back. None if the throttle does not yet let it through."""
         if not self._take_slot(asked, now):
             return None
-        if self.lane.held_back and known.latest.seq >= self.lane.held_from:
-            self.lane.held_back -= 1
+        if self.state.held_back and known.latest.seq >= self.state.held_from:
+            self.state.held_back -= 1
         self._keep(key, known, _as_told(known.latest))
         return self._send(self._counting_held(known.latest), is_burst=not known.latest.causes)
 
@@ -144,7 +146,7 @@ class Gate:
 
     def take_back(self, outgoing: Outgoing, may_have_arrived: bool) -> None:
         """It was queued, and so noted as told, but its principal may no longer see it."""
-        key = alert_key(self._route.lineage, decode_delivery(outgoing.delivery))
+        key = alert_key(self._lane.lineage, decode_delivery(outgoing.delivery))
         known = self._known(key)
         if known and known.told and known.latest.seq == outgoing.seq:
             self._wait(key, known, known.latest, may_have_arrived or outgoing.kind != "enter")
@@ -154,7 +156,7 @@ class Gate:
 
     def is_throttled(self, asked: Alerting | None, now: int) -> bool:
         # A time that lies ahead comes from a clock that has since been set back.
-        sent_at = self.lane.sent_at = [min(time, now) for time in self.lane.sent_at]
+        sent_at = self.state.sent_at = [min(time, now) for time in self.state.sent_at]
         return any(
             len(sent_at) >= each.messages and now - sent_at[-each.messages] < each.per
             for each in self._throttles(asked)
@@ -162,17 +164,17 @@ class Gate:
 
     def _pass_on(self, outgoing: Sequence[Outgoing], terms: Terms) -> Sequence[Outgoing]:
         """The short way for a plain stream: a change that follows from what the sink knows is only noted."""
-        edit, alerts, route, keys = self._edit, self._ledger.alerts, self._route, self._keys
+        edit, alerts, lane, keys = self._edit, self._ledger.alerts, self._lane, self._keys
         told: list[Outgoing] = []
         for each in outgoing:
             written = bytes(_decode_key(each.delivery).key)
             if (key := keys.get(written)) is None:
-                key = keys[written] = alert_key(route.lineage, decode_delivery(each.delivery)).encode()
-            known = edit.get(alerts, route, key)
+                key = keys[written] = alert_key(lane.lineage, decode_delivery(each.delivery)).encode()
+            known = edit.get(alerts, lane, key)
             is_current = known and known.told and not known.waiting_from and not _is_superseded(each, known)
             follows = known is None if each.kind == "enter" else is_current
             if follows and (each.kind != "leave" or self.checker.shows(each)):
-                edit.put(alerts, route, key, None if each.kind == "leave" else OpenAlert(each, True))
+                edit.put(alerts, lane, key, None if each.kind == "leave" else OpenAlert(each, True))
                 told.append(each)
             else:
                 told += self.offer(each, terms)
@@ -181,7 +183,7 @@ class Gate:
     def _is_worded(self, terms: Terms) -> bool:
         """A stream gets an alert with each delivery only if somebody has asked for one."""
         settings = self._sink.settings
-        is_asked = terms.asked or terms.paused or settings.throttle or settings.labels or self.lane.held_back
+        is_asked = terms.asked or terms.paused or settings.throttle or settings.labels or self.state.held_back
         return bool(is_asked or not self._sink.is_stream)
 
     def _word(self, outgoing: Outgoing, terms: Terms) -> Delivery:
@@ -251,7 +253,7 @@ class Gate:
             return
         self.has_withheld = True
         self.ask_to_reconcile("changed", outgoing.key)
-        key = alert_key(self._route.lineage, self._word(outgoing, terms))
+        key = alert_key(self._lane.lineage, self._word(outgoing, terms))
         known = self._known(key)
         if (known is None and not terms.fires_unknown) or _is_superseded(outgoing, known):
             return
@@ -274,31 +276,31 @@ class Gate:
         return self._burst.take(self.checker.without_causes(outgoing), is_burst)
 
     def _known(self, key: str) -> OpenAlert | None:
-        return self._edit.get(self._ledger.alerts, self._route, key.encode())
+        return self._edit.get(self._ledger.alerts, self._lane, key.encode())
 
     def _wait(self, key: str, known: OpenAlert | None, latest: Outgoing, told: bool) -> None:
         turn = known and known.waiting_from
         if not turn:
-            turn = self.lane.last_turn = max(self.lane.last_turn, latest.seq) + 1
+            turn = self.state.last_turn = max(self.state.last_turn, latest.seq) + 1
         self._keep(key, known, OpenAlert(latest, told, turn))
 
     def _keep(self, key: str, before: OpenAlert | None, after: OpenAlert | None) -> None:
-        edit, ledger, route = self._edit, self._ledger, self._route
+        edit, ledger, lane = self._edit, self._ledger, self._lane
         if before or after:
-            edit.put(ledger.alerts, route, key.encode(), after)
+            edit.put(ledger.alerts, lane, key.encode(), after)
         if before and before.waiting_from:
-            edit.put(ledger.waiting, route, int_key(before.waiting_from), None)
+            edit.put(ledger.waiting, lane, int_key(before.waiting_from), None)
         if after and after.waiting_from:
-            edit.put(ledger.waiting, route, int_key(after.waiting_from), key)
+            edit.put(ledger.waiting, lane, int_key(after.waiting_from), key)
 
     def _hold(self, outgoing: Outgoing) -> Outgoing | None:
-        self.lane.held_from = self.lane.held_from or outgoing.seq
-        self.lane.held_back += 1
+        self.state.held_from = self.state.held_from or outgoing.seq
+        self.state.held_back += 1
         self.held_back += 1
         return None
 
     def _counting_held(self, outgoing: Outgoing) -> Outgoing:
-        count, self.lane.held_back, self.lane.held_from = self.lane.held_back, 0, 0
+        count, self.state.held_back, self.state.held_from = self.state.held_back, 0, 0
         if count and outgoing.alert:
             return replace(outgoing, alert=replace(outgoing.alert, held_back=count))
         return outgoing
@@ -308,12 +310,12 @@ class Gate:
         return [each for each in (own and own.throttle(), asked and asked.throttle) if each]
 
     def _take_slot(self, asked: Alerting | None, now: int) -> bool:
-        if not (self.lane.sent_at or self._sink.settings.throttle or (asked and asked.throttle)):
+        if not (self.state.sent_at or self._sink.settings.throttle or (asked and asked.throttle)):
             return True
         if self.is_throttled(asked, now):
             return False
         most = max((each.messages for each in self._throttles(asked)), default=0)
-        self.lane.sent_at = [*self.lane.sent_at, now][-most:] if most else []
+        self.state.sent_at = [*self.state.sent_at, now][-most:] if most else []
         return True
 
 

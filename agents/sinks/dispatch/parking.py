@@ -14,33 +14,33 @@ from msgspec.structs import replace
 from tailwatch.agents.sinks.text.wording import key_of, resolved, under_new_id
 from tailwatch.pipeline.output.deliveries import VIEW_KINDS, decode_delivery
 from tailwatch.runtime.clock import wall_clock
-from tailwatch.tables.shards.sink_ledger import Doubt, Ledger, Outgoing, Parked, Queued, Route
+from tailwatch.tables.shards.sink_ledger import Doubt, Lane, Ledger, Outgoing, Parked, Queued
 
 Chosen = Callable[[Outgoing], bool]
-Place = tuple[Route, bytes, Parked]
+Place = tuple[Lane, bytes, Parked]
 
 
 def park(ledger: Ledger, sink: str, outgoing: Outgoing, cause: str, is_final: bool) -> None:
-    route, parked = Route(sink, outgoing.lineage), Parked(outgoing, wall_clock(), cause)
+    lane, parked = Lane(sink, outgoing.lineage), Parked(outgoing, wall_clock(), cause)
     # In the order of sending. A seq will not do: it begins again at an edit, and a listing's rows share one.
-    name = ledger.parked.append(route, parked)
+    name = ledger.parked.append(lane, parked)
     if not is_final:
-        note_doubt(ledger, route, name, parked)
+        note_doubt(ledger, lane, name, parked)
 
 
-def note_doubt(ledger: Ledger, route: Route, name: bytes, parked: Parked) -> None:
+def note_doubt(ledger: Ledger, lane: Lane, name: bytes, parked: Parked) -> None:
     if _can_go_stale(parked.outgoing):
         doubt = Doubt(parked.outgoing, parked.parked_at, name)
-        ledger.doubts.put(route, key_of(parked.outgoing).encode(), doubt)
+        ledger.doubts.put(lane, key_of(parked.outgoing).encode(), doubt)
 
 
-def present_state(ledger: Ledger, route: Route, said: Outgoing, now: int) -> Outgoing:
+def present_state(ledger: Ledger, lane: Lane, said: Outgoing, now: int) -> Outgoing:
     """The message that says how an alert stands: this one, unless the alert has moved on since."""
     if said.kind == "notice":
-        notice, firing = decode_delivery(said.delivery), ledger.firing(route)
+        notice, firing = decode_delivery(said.delivery), ledger.firing(lane)
         renewed = replace(said, delivery=Raw(msgspec.json.encode(replace(notice, rows=firing))))
         return said if notice.rows == firing else under_new_id(renewed, now)
-    known = ledger.alerts.get(route, key_of(said).encode())
+    known = ledger.alerts.get(lane, key_of(said).encode())
     if known is None or not known.told:
         return said if said.kind == "leave" else resolved(said, "it has since been resolved", now)
     if bytes(known.latest.delivery) == bytes(said.delivery):
@@ -48,30 +48,30 @@ def present_state(ledger: Ledger, route: Route, said: Outgoing, now: int) -> Out
     return under_new_id(known.latest, now)  # the sink may have had it, and would drop it as a repeat
 
 
-def parked_routes(ledger: Ledger, chosen: Chosen) -> list[Route]:
+def parked_lanes(ledger: Ledger, chosen: Chosen) -> list[Lane]:
     """`chosen` may look only at what all deliveries of a subscription have in common."""
     parked = ledger.parked
-    return [route for route in parked.all_routes() if chosen(parked.page(route, 1)[0][1].outgoing)]
+    return [lane for lane in parked.all_lanes() if chosen(parked.page(lane, 1)[0][1].outgoing)]
 
 
 def discard(ledger: Ledger, places: list[Place]) -> None:
-    for route, name, _ in places:
-        ledger.parked.put(route, name, None)
+    for lane, name, _ in places:
+        ledger.parked.put(lane, name, None)
 
 
 def send_again(ledger: Ledger, places: list[Place], is_stream: bool) -> None:
     """A stream gets them all, and then how their alerts stand. Any other sink gets no stale change."""
-    now, last_said = wall_clock(), dict[tuple[Route, str], Outgoing]()
+    now, last_said = wall_clock(), dict[tuple[Lane, str], Outgoing]()
     discard(ledger, places)
-    for route, _, parked in places:
+    for lane, _, parked in places:
         outgoing = parked.outgoing
         if is_stream or not _can_go_stale(outgoing):
-            ledger.queue.append(route, Queued(outgoing, now))
+            ledger.queue.append(lane, Queued(outgoing, now))
         if _can_go_stale(outgoing):
-            last_said[route, key_of(outgoing)] = outgoing
-    for (route, key), outgoing in last_said.items():
-        ledger.doubts.put(route, key.encode(), None)
-        ledger.queue.append(route, Queued(outgoing, now, restates=True))
+            last_said[lane, key_of(outgoing)] = outgoing
+    for (lane, key), outgoing in last_said.items():
+        ledger.doubts.put(lane, key.encode(), None)
+        ledger.queue.append(lane, Queued(outgoing, now, restates=True))
 
 
 def _can_go_stale(outgoing: Outgoing) -> bool:

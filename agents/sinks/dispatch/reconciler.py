@@ -12,14 +12,14 @@ The view goes on meanwhile, and its deliveries bring whatever changes after a pa
 
 from collections.abc import Iterator, Sequence
 from hashlib import blake2b
-from typing import TYPE_CHECKING, get_args
+from typing import get_args
 
 import msgspec
 from msgspec import Raw
 from msgspec.structs import replace
 
-from tailwatch.agents.host.node import Node
 from tailwatch.agents.sinks.base import Sink
+from tailwatch.agents.sinks.context import SinkNode, SinkShard
 from tailwatch.agents.sinks.dispatch.gate import Terms
 from tailwatch.agents.sinks.dispatch.lost_history import LOST_HISTORY
 from tailwatch.agents.sinks.dispatch.queueing import AT_ONCE, STEPS, queueing
@@ -32,17 +32,14 @@ from tailwatch.pipeline.shards.member import Member
 from tailwatch.pipeline.subscriptions.listing import Listed, has_entered, list_rows
 from tailwatch.runtime.clock import wall_clock
 from tailwatch.tables.shards.sink_ledger import (
+    Lane,
     Ledger,
     OpenAlert,
     Outgoing,
     Queued,
     Reason,
     Reconciliation,
-    Route,
 )
-
-if TYPE_CHECKING:
-    from tailwatch.agents.host.shard_runner import ShardRunner
 
 _REASONS = len(get_args(Reason))
 _LOOK_AGAIN = 2000
@@ -67,43 +64,43 @@ def note_change(ledger: Ledger, old: Definition, new: Definition | None, member:
         ledger.request(new, new.sinks, "changed")
     elif not new.grants.covers(old.grants):
         # What the ledger has kept of a row may not pass the new grants, though the row does.
-        holding = (sink for sink in new.sinks if ledger.alerts.size(Route(sink, new.lineage)))
+        holding = (sink for sink in new.sinks if ledger.alerts.size(Lane(sink, new.lineage)))
         ledger.request(new, holding, "changed")
 
 
 class Reconciler:
     """Of one sink, on one shard."""
 
-    def __init__(self, name: str, node: Node, runner: "ShardRunner") -> None:
+    def __init__(self, name: str, node: SinkNode, runner: SinkShard) -> None:
         self._name, self._node, self._runner = name, node, runner
         self._ledger = runner.store.ledger
-        self._goals: dict[Route, tuple[str, int]] = {}
+        self._goals: dict[Lane, tuple[str, int]] = {}
         """The delivery that the sink must have read before each reconciliation begins."""
 
-    def routes(self) -> set[Route]:
+    def lanes(self) -> set[Lane]:
         """Those that are being reconciled, or are to be."""
-        routes = {*self._ledger.requests.routes(self._name), *self._ledger.reconciliations.routes(self._name)}
-        self._goals = {route: goal for route, goal in self._goals.items() if route in routes}
-        return routes
+        lanes = {*self._ledger.requests.lanes(self._name), *self._ledger.reconciliations.lanes(self._name)}
+        self._goals = {lane: goal for lane, goal in self._goals.items() if lane in lanes}
+        return lanes
 
-    def principal_of(self, route: Route) -> str | None:
-        work = self._ledger.reconciliations.get(route)
-        keys = [key for _, key in self._ledger.requests.page(route, _REASONS)] + [work.key if work else ""]
-        members = (self._runner.feeder(key, route) for key in keys)
-        return next((each.definition.principal for each in members if each), self._ledger.principal_of(route))
+    def principal_of(self, lane: Lane) -> str | None:
+        work = self._ledger.reconciliations.get(lane)
+        keys = [key for _, key in self._ledger.requests.page(lane, _REASONS)] + [work.key if work else ""]
+        members = (self._runner.feeder(key, lane) for key in keys)
+        return next((each.definition.principal for each in members if each), self._ledger.principal_of(lane))
 
-    def steps(self, sink: Sink, route: Route) -> Iterator[None]:
-        """Do one page, if the route is ready for it. It then yields after each part of the work.
+    def steps(self, sink: Sink, lane: Lane) -> Iterator[None]:
+        """Do one page, if the lane is ready for it. It then yields after each part of the work.
 
-        The route must stay busy meanwhile, and the shard's state must not be in mid-checkpoint during a part.
+        The lane must stay busy meanwhile, and the shard's state must not be in mid-checkpoint during a part.
         """
         ledger = self._ledger
-        work = None if ledger.queue.size(route) else self._work_on(route)
+        work = None if ledger.queue.size(lane) else self._work_on(lane)
         if work is None or work.not_before > wall_clock():
             return
-        member = self._runner.feeder(work.key, route)
+        member = self._runner.feeder(work.key, lane)
         grants = self._node.access.current(member.definition.principal) if member else None
-        if not self._has_caught_up(route, member) or (member and grants != member.definition.grants):
+        if not self._has_caught_up(lane, member) or (member and grants != member.definition.grants):
             return
         definition = member.definition if member else None
         if member and member.definition.incarnation != work.incarnation:
@@ -112,27 +109,27 @@ class Reconciler:
             incarnation = member.definition.incarnation
             work = Reconciliation(work.key, work.reasons, incarnation, floor, page, restored=work.restored)
         if member and work.listed_to is not None:
-            yield from self._list(sink, route, member, work)
+            yield from self._list(sink, lane, member, work)
         else:
-            yield from self._sweep(sink, route, member, work)
+            yield from self._sweep(sink, lane, member, work)
         is_done = work.swept_to is None
         # After a restore, a stream has the subscription's own notice.
         needs_notice = sink.needs_restore_notice or (sink.is_stream and "unsure" in work.reasons)
         if is_done and work.restored and needs_notice:
-            notice = self._restore_notice(route, definition or work.restored, work)
-            ledger.queue.append(route, Queued(notice, wall_clock()))
-        ledger.reconciliations.put(route, b"", None if is_done else work)
+            notice = self._restore_notice(lane, definition or work.restored, work)
+            ledger.queue.append(lane, Queued(notice, wall_clock()))
+        ledger.reconciliations.put(lane, b"", None if is_done else work)
         if is_done:
-            self._goals.pop(route, None)
+            self._goals.pop(lane, None)
             if member is None:
-                ledger.lanes.put(route, b"", None)
+                ledger.lane_states.put(lane, b"", None)
         yield
 
-    def _work_on(self, route: Route) -> Reconciliation | None:
+    def _work_on(self, lane: Lane) -> Reconciliation | None:
         """A new request makes it begin again."""
         ledger = self._ledger
-        work = ledger.reconciliations.get(route)
-        if requests := ledger.requests.page(route, _REASONS):
+        work = ledger.reconciliations.get(lane)
+        if requests := ledger.requests.page(lane, _REASONS):
             work = (
                 Reconciliation(work.key, work.reasons, restored=work.restored)
                 if work
@@ -140,14 +137,14 @@ class Reconciler:
             )
             for reason, key in requests:
                 work.key, work.reasons = key or work.key, sorted({*work.reasons, reason.decode()})
-                ledger.requests.put(route, reason, None)
-            ledger.reconciliations.put(route, b"", work)
-            self._goals.pop(route, None)
+                ledger.requests.put(lane, reason, None)
+            ledger.reconciliations.put(lane, b"", work)
+            self._goals.pop(lane, None)
         return work
 
-    def _has_caught_up(self, route: Route, member: Member | None) -> bool:
+    def _has_caught_up(self, lane: Lane, member: Member | None) -> bool:
         """Whether the view is whole, and the sink has read what it had delivered by the time that it was."""
-        owed = self._runner.store.first_owed(route)
+        owed = self._runner.store.first_owed(lane)
         if self._runner.shard.redefined:  # the last deliveries from before that are not stored yet
             return False
         if member is None:
@@ -155,15 +152,15 @@ class Reconciler:
         incarnation = member.definition.incarnation
         is_current = member.definition == self._node.replica.definitions.get(member.definition.key)
         if member.stage != "front" or self._runner.shard.unread < 0 or not is_current:
-            self._goals.pop(route, None)
+            self._goals.pop(lane, None)
             return False
-        if self._goals.get(route, ("", 0))[0] != incarnation:
-            self._goals[route] = incarnation, member.channel.seq
-        goal = self._goals[route][1]
+        if self._goals.get(lane, ("", 0))[0] != incarnation:
+            self._goals[lane] = incarnation, member.channel.seq
+        goal = self._goals[lane][1]
         is_read = owed is None or (owed.incarnation == incarnation and owed.sent >= goal)
         return is_read and self._runner.stored_seq(incarnation) >= goal
 
-    def _list(self, sink: Sink, route: Route, member: Member, work: Reconciliation) -> Iterator[None]:
+    def _list(self, sink: Sink, lane: Lane, member: Member, work: Reconciliation) -> Iterator[None]:
         assert work.listed_to is not None
         definition, seq, now = member.definition, member.channel.seq, wall_clock()
         rows, work.listed_to = list_rows(
@@ -175,7 +172,7 @@ class Reconciler:
         is_upgrade = set(work.reasons) <= {"upgraded", "ended"}
         for start in range(0, len(rows), AT_ONCE):
             yield
-            with queueing(self._runner, sink, route, definition.grants) as (gate, told):
+            with queueing(self._runner, sink, lane, definition.grants) as (gate, told):
                 for row in rows[start : start + AT_ONCE]:
                     delivery = _delivery(definition, seq, row, now)
                     outgoing = self._outgoing(definition, delivery, row, now, member.channel.text_columns)
@@ -187,19 +184,19 @@ class Reconciler:
                     else:
                         told += gate.offer(outgoing, terms, is_listed=True)
 
-    def _sweep(self, sink: Sink, route: Route, member: Member | None, work: Reconciliation) -> Iterator[None]:
+    def _sweep(self, sink: Sink, lane: Lane, member: Member | None, work: Reconciliation) -> Iterator[None]:
         definition, grants = (member.definition, member.definition.grants) if member else (None, None)
         # An alert of a view with `for` may take a look into the log.
         size = 2 if member and isinstance(member.subscription.operator, HeldView) else AT_ONCE
         for _ in range(STEPS * AT_ONCE // size):
             assert work.swept_to is not None
-            page, now = self._ledger.alerts.page(route, size, work.swept_to), wall_clock()
-            with queueing(self._runner, sink, route, grants) as (gate, told):
+            page, now = self._ledger.alerts.page(lane, size, work.swept_to), wall_clock()
+            with queueing(self._runner, sink, lane, grants) as (gate, told):
                 for key, known in page:
                     latest = known.latest
                     if member and latest.incarnation == work.incarnation and latest.seq >= work.floor:
                         continue
-                    if member and self._may_still_hold(route, member, known):
+                    if member and self._may_still_hold(lane, member, known):
                         work.is_unsure = True
                     else:
                         told += gate.end(key.decode(), known, _NOT_HELD if member else _NOT_WATCHED, now)
@@ -209,11 +206,11 @@ class Reconciler:
                     work.swept_to, work.is_unsure, work.not_before = b"", False, now + _LOOK_AGAIN
                 return
             yield
-            is_same = self._runner.feeder(work.key, route) is member
+            is_same = self._runner.feeder(work.key, lane) is member
             if not is_same or (member and (member.definition is not definition or member.stage != "front")):
                 return
 
-    def _may_still_hold(self, route: Route, member: Member, known: OpenAlert) -> bool:
+    def _may_still_hold(self, lane: Lane, member: Member, known: OpenAlert) -> bool:
         """An open alert knows better than a log that is too short for a `for`.
 
         The wait may also have ended since the listing, with an `enter` that the sink has yet to read.
@@ -223,14 +220,14 @@ class Reconciler:
             return False
         runner = self._runner
         is_stored = runner.stored_seq(member.definition.incarnation) == member.channel.seq
-        has_unread = not is_stored or runner.store.first_owed(route) is not None
+        has_unread = not is_stored or runner.store.first_owed(lane) is not None
         return view.may_have_entered(key) or (
             has_unread and has_entered(member.subscription, self._node.replica, runner.shard.front, key)
         )
 
-    def _restore_notice(self, route: Route, definition: Definition, work: Reconciliation) -> Outgoing:
+    def _restore_notice(self, lane: Lane, definition: Definition, work: Reconciliation) -> Outgoing:
         """The store cannot know of alerts that fired after the backup, so it names all that are firing."""
-        listed, now = Listed("notice", None, None, [], self._ledger.firing(route)), wall_clock()
+        listed, now = Listed("notice", None, None, [], self._ledger.firing(lane)), wall_clock()
         notice = _delivery(definition, self._runner.stored_seq(definition.incarnation), listed, now)
         notice.code = "restored"
         cause = LOST_HISTORY["restored" if "restored" in work.reasons else "unsure"]

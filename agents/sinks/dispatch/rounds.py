@@ -5,15 +5,15 @@ from collections.abc import Iterable
 from typing import Any
 
 from tailwatch.runtime.scheduler import Principal
-from tailwatch.tables.shards.sink_ledger import Owned, Route
+from tailwatch.tables.shards.sink_ledger import Lane, Owned
 
 
 class Round:
-    """Each route goes at its own pace, so that one which is failing keeps no other from its next round."""
+    """Each lane goes at its own pace, so that one which is failing keeps no other from its next round."""
 
     def __init__(self, section: Owned[Any], sink: str) -> None:
-        self.left: dict[Principal, dict[Route, bytes]] = {}
-        """Where each route goes on."""
+        self.left: dict[Principal, dict[Lane, bytes]] = {}
+        """Where each lane goes on."""
         self._section, self._sink = section, sink
         self._began_at = float("-inf")
 
@@ -22,21 +22,21 @@ class Round:
             self.begin()
 
     def begin(self, principals: Iterable[Principal] | None = None) -> None:
-        """For these, or else for all. A route that has yet to end its last round goes on with that."""
-        routes = self._section.routes_by[self._sink]
+        """For these, or else for all. A lane that has yet to end its last round goes on with that."""
+        lanes = self._section.lanes_by[self._sink]
         if principals is None:
             self._began_at = time.monotonic()
-        for principal in routes if principals is None else routes.keys() & principals:
-            self.left[principal] = dict.fromkeys(routes[principal], b"") | self.left.get(principal, {})
+        for principal in lanes if principals is None else lanes.keys() & principals:
+            self.left[principal] = dict.fromkeys(lanes[principal], b"") | self.left.get(principal, {})
 
-    def begin_route(self, principal: Principal, route: Route) -> None:
-        self.left.setdefault(principal, {})[route] = b""
+    def begin_lane(self, principal: Principal, lane: Lane) -> None:
+        self.left.setdefault(principal, {})[lane] = b""
 
-    def take(self, principal: Principal, route: Route, most: int) -> list[tuple[bytes, Any]]:
-        routes = self.left[principal]
-        page = self._section.page(route, most, routes.pop(route))
+    def take(self, principal: Principal, lane: Lane, most: int) -> list[tuple[bytes, Any]]:
+        lanes = self.left[principal]
+        page = self._section.page(lane, most, lanes.pop(lane))
         if len(page) == most:
-            routes[route] = page[-1][0] + b"\0"
-        elif not routes:
+            lanes[lane] = page[-1][0] + b"\0"
+        elif not lanes:
             del self.left[principal]
         return page

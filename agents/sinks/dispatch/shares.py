@@ -8,16 +8,16 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from tailwatch.agents.host.node import Node
+from tailwatch.agents.sinks.context import SinkNode
 from tailwatch.pipeline.subscriptions.allowance import STEP_SECONDS
 from tailwatch.runtime.scheduler import Principal
 
 _ALONE_SECONDS = 0.1
-"""A principal that has the process to itself works in long slices, and so sends large batches."""
+"""A principal that has the process to itself works in long slices, and so sends large shipments."""
 
 
 class Shares:
-    def __init__(self, node: Node) -> None:
+    def __init__(self, node: SinkNode) -> None:
         self._node, self._scheduler = node, node.scheduler
 
     def may_work(self, principal: Principal) -> bool:

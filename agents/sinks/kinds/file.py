@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import BinaryIO
 
-from tailwatch.agents.sinks.base import Sink, as_json
+from tailwatch.agents.sinks.base import Sink
 from tailwatch.agents.sinks.kinds.threads import in_own_thread
+from tailwatch.agents.sinks.text.cloudevent import as_json
 from tailwatch.config.sinks import FileSinkSettings
 from tailwatch.tables.shards.sink_ledger import Outgoing
 
@@ -17,7 +18,7 @@ _BLOCK = 64 * 1024
 
 
 class FileSink(Sink):
-    """The file is opened for each batch, so it may be rotated at any time."""
+    """The file is opened for each shipment, so it may be rotated at any time."""
 
     takes_partial_rows = True
 

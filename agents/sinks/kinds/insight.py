@@ -1,14 +1,15 @@
 """Turn deliveries into proposed insights, with the events that caused them as evidence."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from importlib.metadata import version
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 from uuid import uuid4
 
 from msgspec.structs import replace
 
 from tailwatch.agents.sinks.base import Sink
+from tailwatch.agents.sinks.context import SinkNode, SinkShard
 from tailwatch.agents.sinks.text.wording import template_fields
 from tailwatch.config.sinks import InsightSinkSettings
 from tailwatch.pipeline.access.grants import NOTHING
@@ -16,16 +17,13 @@ from tailwatch.pipeline.basics.errors import TailwatchError
 from tailwatch.pipeline.language.programs.hashing import query_hash
 from tailwatch.pipeline.language.programs.program import Program
 from tailwatch.pipeline.log.alerts import Alerting
-from tailwatch.pipeline.log.entries import Definition, read_cause
+from tailwatch.pipeline.log.entries import Answer, Definition, read_cause
 from tailwatch.pipeline.output.deliveries import decode_delivery, sight_of
 from tailwatch.pipeline.output.templates import fill
 from tailwatch.pipeline.sequencing.insights import Author, Propose
 from tailwatch.pipeline.shards.member import program_of
 from tailwatch.pipeline.shards.shard import shard_of
 from tailwatch.tables.shards.sink_ledger import Outgoing
-
-if TYPE_CHECKING:
-    from tailwatch.agents.host.base import Host
 
 MAX_STATEMENT = 16_384
 MAX_NAME = 256
@@ -35,10 +33,20 @@ _BY_READER = ("globalSeq", "supersedes")
 log = logging.getLogger(__name__)
 
 
+class InsightHost(Protocol):
+    """What this sink needs of its host, which sends the proposals to the sequencer."""
+
+    @property
+    def node(self) -> SinkNode: ...
+    @property
+    def shards(self) -> Mapping[int, SinkShard]: ...
+    async def execute_all(self, commands: Sequence[Propose]) -> list[Answer]: ...
+
+
 class InsightSink(Sink):
     """An insight's id comes from its delivery's, so a redelivery makes no second one."""
 
-    host: "Host"
+    host: InsightHost
 
     def __init__(self, name: str, settings: InsightSinkSettings) -> None:
         super().__init__(settings)
@@ -74,7 +82,7 @@ class InsightSink(Sink):
         program, digest = compiled[definition.incarnation]
         delivery, of_insights = decode_delivery(outgoing.delivery), program.plan.source == "insights"
         fields = template_fields(outgoing.subscription, delivery)
-        store = node.shards[shard_of(outgoing.key, node.settings.shards)].store
+        store = self.host.shards[shard_of(outgoing.key, node.settings.shards)].store
         grants = store.grants(outgoing.grants)
         assert grants is not None
         # An aggregate rests on more events than its sample, so it is for those who see all that it could.

@@ -4,7 +4,6 @@ import msgspec
 from msgspec import Raw, Struct
 from msgspec.structs import replace
 
-from tailwatch.agents.sinks.base import as_json
 from tailwatch.pipeline.basics.times import format_time
 from tailwatch.pipeline.output.templates import shortened
 from tailwatch.tables.shards.sink_ledger import Outgoing
@@ -22,6 +21,14 @@ _read_id = msgspec.json.Decoder(_Identified).decode
 
 def delivery_id(outgoing: Outgoing) -> str:
     return _read_id(outgoing.delivery).delivery_id
+
+
+def as_json(outgoing: Outgoing) -> bytes:
+    """The delivery as it is stored, and its alert if it has one."""
+    delivery = bytes(outgoing.delivery)
+    if outgoing.alert is None:
+        return delivery
+    return b'%b,"alert":%b}' % (delivery[:-1], msgspec.json.encode(outgoing.alert))
 
 
 def cloudevent(outgoing: Outgoing, source: str) -> bytes:

@@ -111,7 +111,7 @@ def _identity(described: JsonObject) -> tuple[str, str | None, str]:
 
 
 def _describe(call: Call, definition: Definition) -> JsonObject:
-    runner = call.node.shards.get(shard_of(definition.key, call.node.settings.shards))
+    runner = call.host.shards.get(shard_of(definition.key, call.node.settings.shards))
     member = runner.shard.members.get(definition.key) if runner else None
     if not runner or not member or member.definition.incarnation != definition.incarnation:
         return roster.describe(call.node, definition)

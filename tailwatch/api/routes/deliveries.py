@@ -5,8 +5,8 @@ import time
 
 from aiohttp import web
 
-from tailwatch.agents.host.delivery_reader import DeliveryReader, Readable, with_cursor
-from tailwatch.agents.host.shard_runner import ShardRunner
+from tailwatch.agents.host.shards.delivery_reader import DeliveryReader, Readable
+from tailwatch.agents.host.shards.runner import ShardRunner
 from tailwatch.api.handling.call import Call
 from tailwatch.api.handling.forwarding import forward, was_forwarded
 from tailwatch.api.routes.subscriptions import find
@@ -16,6 +16,7 @@ from tailwatch.pipeline.ad_hoc.cursors import DeliveryMark, delivery_cursors
 from tailwatch.pipeline.basics.errors import TailwatchError
 from tailwatch.pipeline.log.entries import Definition
 from tailwatch.pipeline.shards.shard import shard_of
+from tailwatch.tables.shards.runs import with_cursor
 from tailwatch.tables.shards.shard_store import Run
 
 _OWNER_SECONDS = 5
@@ -44,7 +45,7 @@ async def deliveries(call: Call) -> web.StreamResponse:
 async def _owner(call: Call, shard: int) -> ShardRunner | str:
     deadline = time.monotonic() + _OWNER_SECONDS
     while time.monotonic() < deadline:
-        if runner := call.node.shards.get(shard):
+        if runner := call.host.shards.get(shard):
             return runner
         if not was_forwarded(call) and (url := call.host.owner_of(shard)):
             return url

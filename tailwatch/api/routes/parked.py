@@ -7,7 +7,7 @@ from typing import Any
 
 from aiohttp import web
 
-from tailwatch.agents.host.shard_runner import ShardRunner
+from tailwatch.agents.host.shards.runner import ShardRunner
 from tailwatch.agents.sinks.dispatch import parking
 from tailwatch.agents.sinks.dispatch.checker import Checker
 from tailwatch.agents.sinks.text.cloudevent import delivery_id
@@ -21,8 +21,7 @@ from tailwatch.models.subscriptions import Body
 from tailwatch.pipeline.basics.errors import TailwatchError
 from tailwatch.pipeline.basics.times import format_time
 from tailwatch.pipeline.log.entries import JsonObject
-from tailwatch.tables.shards.sink_ledger import Outgoing
-from tailwatch.tables.shards.sink_ledger import Route as SinkRoute
+from tailwatch.tables.shards.sink_ledger import Lane, Outgoing
 
 PARAMETERS = ("sink", "subscription", "limit")
 _LISTED, _MOST_LISTED = 1000, 10_000
@@ -67,11 +66,11 @@ async def list_parked(call: Call) -> web.StreamResponse:
     limit = read_limit(query, _LISTED, _MOST_LISTED)
     choice = ParkedChoice(sink=query.get("sink"), subscription=query.get("subscription"))
     await call.audit()
-    runners, total, listed = dict(call.node.shards), 0, list[JsonObject]()
+    runners, total, listed = dict(call.host.shards), 0, list[JsonObject]()
     for runner in runners.values():
-        for route in _routes(call, runner, choice):
-            total += runner.store.ledger.parked.size(route)
-            places = islice(_parked_in(runner, route), limit)
+        for lane in _lanes(call, runner, choice):
+            total += runner.store.ledger.parked.size(lane)
+            places = islice(_parked_in(runner, lane), limit)
             listed = _oldest([*listed, *(_describe(call, runner, place) for place in places)], limit)
     for answer in await _from_peers(call, set(runners), None):
         total, listed = total + answer["total"], _oldest(listed + answer["parked"], limit)
@@ -91,14 +90,14 @@ async def _take_out(call: Call, resend: bool) -> web.StreamResponse:
     choice = await call.body(ParkedChoice)
     call.confirm_access()
     await call.audit()
-    runners, count = dict(call.node.shards), 0
+    runners, count = dict(call.host.shards), 0
     for runner in runners.values():
-        for route in [] if runner.stopped else _routes(call, runner, choice):
-            if resend and not _may_send(call, route.sink):
+        for lane in [] if runner.stopped else _lanes(call, runner, choice):
+            if resend and not _may_send(call, lane.sink):
                 continue
-            for places in _chosen(runner, route, choice):
+            for places in _chosen(runner, lane, choice):
                 if resend:
-                    parking.send_again(runner.store.ledger, places, call.node.sinks[route.sink].is_stream)
+                    parking.send_again(runner.store.ledger, places, call.node.sinks[lane.sink].is_stream)
                 else:
                     parking.discard(runner.store.ledger, places)
                 count += len(places)
@@ -109,17 +108,17 @@ async def _take_out(call: Call, resend: bool) -> web.StreamResponse:
     return _answer(call, set(runners), {"count": count + sum(answer["count"] for answer in answers)})
 
 
-def _routes(call: Call, runner: ShardRunner, choice: ParkedChoice) -> list[SinkRoute]:
+def _lanes(call: Call, runner: ShardRunner, choice: ParkedChoice) -> list[Lane]:
     def is_chosen(outgoing: Outgoing) -> bool:
         is_own = call.grants.everything or outgoing.principal == call.principal
         return is_own and choice.subscription in (None, outgoing.subscription)
 
-    routes = parking.parked_routes(runner.store.ledger, is_chosen)
-    return [route for route in routes if choice.sink in (None, route.sink)]
+    lanes = parking.parked_lanes(runner.store.ledger, is_chosen)
+    return [lane for lane in lanes if choice.sink in (None, lane.sink)]
 
 
-def _parked_in(runner: ShardRunner, route: SinkRoute, start: bytes = b"") -> Iterator[parking.Place]:
-    return ((route, name, parked) for name, parked in runner.store.ledger.parked.items(route, start))
+def _parked_in(runner: ShardRunner, lane: Lane, start: bytes = b"") -> Iterator[parking.Place]:
+    return ((lane, name, parked) for name, parked in runner.store.ledger.parked.items(lane, start))
 
 
 def _may_send(call: Call, name: str) -> bool:
@@ -127,10 +126,10 @@ def _may_send(call: Call, name: str) -> bool:
     return sink is not None and (call.grants.everything or call.principal in sink.settings.principals)
 
 
-def _chosen(runner: ShardRunner, route: SinkRoute, choice: ParkedChoice) -> Iterator[list[parking.Place]]:
+def _chosen(runner: ShardRunner, lane: Lane, choice: ParkedChoice) -> Iterator[list[parking.Place]]:
     """Each lot is read just before it is used, since another request may be at work too."""
     wanted, start = None if choice.delivery_ids is None else set(choice.delivery_ids), b""
-    while lot := list(islice(_parked_in(runner, route, start), _AT_ONCE)):
+    while lot := list(islice(_parked_in(runner, lane, start), _AT_ONCE)):
         start = lot[-1][1] + b"\0"
         yield [place for place in lot if wanted is None or delivery_id(place[2].outgoing) in wanted]
 
@@ -165,11 +164,11 @@ def _oldest(listed: list[JsonObject], limit: int) -> list[JsonObject]:
 
 
 def _describe(call: Call, runner: ShardRunner, place: parking.Place) -> JsonObject:
-    route, _, parked = place
+    lane, _, parked = place
     outgoing = parked.outgoing
     allowed = Checker(runner, call.grants).allowed(outgoing)
     return {
-        "sink": route.sink,
+        "sink": lane.sink,
         "subscription": outgoing.subscription,
         "principal": outgoing.principal,
         "deliveryId": delivery_id(outgoing),

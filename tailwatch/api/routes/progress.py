@@ -8,7 +8,7 @@ from typing import Literal
 from aiohttp import web
 
 from tailwatch.agents.host.roster import STATES
-from tailwatch.agents.host.shard_runner import ShardRunner
+from tailwatch.agents.host.shards.runner import ShardRunner
 from tailwatch.api.handling.call import Call
 from tailwatch.api.handling.errors import json_response
 from tailwatch.api.handling.forwarding import was_forwarded
@@ -21,7 +21,7 @@ from tailwatch.pipeline.log.entries import Definition, JsonObject
 from tailwatch.pipeline.log.reading import clock_after
 from tailwatch.pipeline.shards.shard import shard_of
 from tailwatch.runtime.clock import wall_clock
-from tailwatch.tables.shards.sink_ledger import Route as SinkRoute
+from tailwatch.tables.shards.sink_ledger import Lane
 
 
 class SinkProgress(Body):
@@ -77,7 +77,7 @@ async def progress(call: Call) -> web.StreamResponse:
 
 def _describe(call: Call, definition: Definition) -> JsonObject | None:
     replica = call.node.replica
-    runner = call.node.shards.get(shard_of(definition.key, call.node.settings.shards))
+    runner = call.host.shards.get(shard_of(definition.key, call.node.settings.shards))
     member = runner.shard.members.get(definition.key) if runner else None
     if not runner or not member or member.definition.incarnation != definition.incarnation:
         return None
@@ -92,22 +92,22 @@ def _describe(call: Call, definition: Definition) -> JsonObject | None:
         "lagSeconds": max(wall_clock() - clock, 0) / 1000 if clock and state != "stopped" else None,
         "deliveries": member.channel.seq,
         "stateEntries": member.running.space.entries if member.running else 0,
-        "sinks": [_sink(call, runner, SinkRoute(name, definition.lineage)) for name in definition.sinks],
+        "sinks": [_sink(call, runner, Lane(name, definition.lineage)) for name in definition.sinks],
     } | ({"reason": member.channel.stop_reason} if member.channel.stop_reason else {})
 
 
-def _sink(call: Call, runner: ShardRunner, route: SinkRoute) -> JsonObject:
-    ledger, sink = runner.store.ledger, call.node.sinks.get(route.sink)
-    owed, lane = runner.store.owed_on(route), ledger.lanes.get(route)
+def _sink(call: Call, runner: ShardRunner, lane: Lane) -> JsonObject:
+    ledger, sink = runner.store.ledger, call.node.sinks.get(lane.sink)
+    owed, state = runner.store.owed_on(lane), ledger.lane_states.get(lane)
     since, failing = (
-        lane.failing_since if lane else None,
-        ledger.failing.get(route) or (sink and sink.retries.down),
+        state.failing_since if state else None,
+        ledger.failing.get(lane) or (sink and sink.retries.down),
     )
     return {
-        "name": route.sink,
-        "backlog": sum(each.last - each.sent for each in owed) + ledger.queue.size(route),
-        "parked": ledger.parked.size(route),
-        "firing": ledger.alerts.size(route),
+        "name": lane.sink,
+        "backlog": sum(each.last - each.sent for each in owed) + ledger.queue.size(lane),
+        "parked": ledger.parked.size(lane),
+        "firing": ledger.alerts.size(lane),
         "failingSince": format_time(since) if since else None,
         "cause": failing.cause if since and failing else sink.refusal if sink else None,
         "paused": bool(sink and sink.settings.paused),

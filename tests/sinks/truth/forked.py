@@ -53,7 +53,7 @@ def _serve(config, log, plant):
     variables = environment(TAILWATCH_DATA_DIR="var-0")
     os.environ.clear()
     os.environ.update(variables)
-    pump.PERIOD_SECONDS = upkeep.PERIOD_SECONDS = reloading._LOOK_SECONDS = 0.03
+    pump.PERIOD_SECONDS = upkeep.PERIOD_SECONDS = reloading._POLL_SECONDS = 0.03
     host._TICK_SECONDS = 0.1
     if plant:
         setattr(*PLANTS[plant][:3])

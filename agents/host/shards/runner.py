@@ -4,25 +4,26 @@ import asyncio
 import logging
 import time
 from collections import Counter
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
+from contextlib import asynccontextmanager, suppress
+from functools import partial
 
-from tailwatch.agents.host.compiling import compile_and_start, compiles_slowly
-from tailwatch.agents.host.forgetter import Forgetter
+from tailwatch.agents.host.background import may_compile_slowly
 from tailwatch.agents.host.node import Node
+from tailwatch.agents.host.shards.forgetter import Forgetter
 from tailwatch.agents.host.supervisor import ShardSupervisor, WriteAhead
 from tailwatch.agents.sinks.dispatch.parking import note_doubt
 from tailwatch.agents.sinks.dispatch.pump import Pump
 from tailwatch.agents.sinks.dispatch.reconciler import note_change
 from tailwatch.agents.sinks.health import SinkHealth
 from tailwatch.pipeline.access.grants import Grants
-from tailwatch.pipeline.log.entries import owned_key
-from tailwatch.pipeline.shards.member import ON_ITS_WAY, Member
+from tailwatch.pipeline.log.entries import Definition, owned_key
+from tailwatch.pipeline.shards.member import ON_ITS_WAY, Member, program_of
 from tailwatch.pipeline.shards.shard import Principal, Shard
 from tailwatch.runtime.clock import wall_clock
 from tailwatch.runtime.signals import Signal
 from tailwatch.tables.shards.shard_store import Checkpoint, Owed, Run, ShardStore
-from tailwatch.tables.shards.sink_ledger import Route
+from tailwatch.tables.shards.sink_ledger import Lane
 
 Journal = Callable[[Checkpoint], Awaitable[tuple[Checkpoint, Mapping[str, int]]]]
 """Makes a checkpoint durable beyond this machine. It returns what to write locally, and its marks."""
@@ -34,7 +35,12 @@ _CHECKPOINT_SECONDS = 5
 _SOON_SECONDS = 0.2
 _LONGEST_GATHERING = 1
 _DRAIN_SECONDS = 3
+_REPLICA_POLL_SECONDS = 0.05
 log = logging.getLogger(__name__)
+
+
+class ShardStoppedError(Exception):
+    """The shard has left this worker, and its store must no longer be touched."""
 
 
 class ShardRunner:
@@ -82,7 +88,7 @@ class ShardRunner:
         self.between_checkpoints = asyncio.Lock()
         """Whoever else reads the subscriptions' state holds this, since a checkpoint is moving it."""
         self.insights = node.replica.insights
-        self.forgetter = Forgetter(node, self)
+        self.forgetter = Forgetter(node, self.shard, store)
         if store.note_once("reconciled"):
             self._take_over_from_format_1()
 
@@ -103,18 +109,18 @@ class ShardRunner:
         return cls(node, number, store, journal, supervisor)
 
     @asynccontextmanager
-    async def running(self) -> AsyncIterator[None]:
+    async def running(self, shards: dict[int, "ShardRunner"]) -> AsyncIterator[None]:
         """On a clean way out the sinks get a moment to finish, and their cursors are stored."""
         for name in self.store.owed.keys() - self._node.sinks.keys():
             log.warning(
                 "deliveries are waiting for the sink %r, which this configuration does not have", name
             )
-        self._node.shards[self._number] = self
-        self.shard.compiles_slowly = compiles_slowly
+        shards[self._number] = self
+        self.shard.compiles_slowly = _compiles_slowly
         try:
             async with asyncio.TaskGroup() as group:
                 self._pumping.append(group.create_task(self._start_pumps(group)))
-                self._pumping.append(group.create_task(self.forgetter.run()))
+                self._pumping.append(group.create_task(self.forgetter.run(self.checkpointed, self.in_slices)))
                 backlogs = group.create_task(self._work_off_backlogs())
                 yield
                 backlogs.cancel()
@@ -125,7 +131,7 @@ class ShardRunner:
                     task.cancel()
             await self._checkpoint(is_last=True)
         finally:
-            del self._node.shards[self._number]
+            del shards[self._number]
             self.stopped = True
             self.delivered.fire()
 
@@ -141,18 +147,18 @@ class ShardRunner:
         run = self.store.run_after(incarnation, seq)
         return run and self.forgetter.blanked_run(run)
 
-    def feeder(self, key: str, route: Route) -> Member | None:
-        """The subscription with this key, if it runs and feeds this route."""
+    def feeder(self, key: str, lane: Lane) -> Member | None:
+        """The subscription with this key, if it runs and feeds this lane."""
         member = self.shard.members.get(key)
         if member is None or member.stage == "stopped":
             return None
         definition = member.definition
-        return member if definition.lineage == route.lineage and route.sink in definition.sinks else None
+        return member if definition.lineage == lane.lineage and lane.sink in definition.sinks else None
 
     def key_of(self, owed: Owed) -> str:
         """Of the subscription that a sink's cursor belongs to, or "" if that is gone."""
         keys = (owed.subscription, owned_key(owed.principal or "", owed.subscription))
-        return next((key for key in keys if self.feeder(key, owed.route)), "")
+        return next((key for key in keys if self.feeder(key, owed.lane)), "")
 
     def up_to_date(self, key: str, incarnation: str) -> Member | None:
         """The subscription, if it has caught up with the shard's place in the log."""
@@ -177,6 +183,15 @@ class ShardRunner:
         self._awaiting.append(waiter := asyncio.get_running_loop().create_future())
         self._node.log_grew.fire()
         await waiter
+
+    async def in_slices(self, principal: Principal, steps: Iterator[object]) -> None:
+        """Do long work on the store in a principal's turns. Other tasks may change it between two steps."""
+        while True:
+            async with self._node.scheduler.turn(principal) as deadline:
+                if self.stopped:
+                    raise ShardStoppedError
+                if not any(time.monotonic() >= deadline for _ in steps):
+                    return
 
     async def turns(self, going_on: Callable[[], bool]) -> AsyncIterator[int]:
         """Yields the log's end whenever there is something to do."""
@@ -213,7 +228,25 @@ class ShardRunner:
                 await self._fell_behind.wait(_SOON_SECONDS)
 
     async def _compile(self, member: Member) -> None:
-        await compile_and_start(self._node, self, member)
+        """Compile a long query in a thread, so that the front need not wait for it, and then start it.
+
+        After an error, or in a careful run, the shard compiles it itself and handles what goes wrong.
+        """
+        node, shard, definition = self._node, self.shard, member.definition
+
+        def compile_if_wanted(secrets: dict[str, object]) -> None:
+            if member in shard.compiling:
+                limits = node.settings.limits.for_queries()
+                member.keep_program(definition, program_of(definition, secrets, limits))
+
+        if not shard.buffer.supervisor.is_careful:
+            with suppress(Exception):
+                secrets = node.unseal(definition) if definition.sealed else {}
+                await node.background.run(definition.principal or "", partial(compile_if_wanted, secrets))
+        while shard.unread < 0:
+            await asyncio.sleep(_REPLICA_POLL_SECONDS)
+        async with self.between_checkpoints:
+            shard.start_compiled(member)
         self._compiling.remove(member)
         self._stepped = True
         self._fell_behind.fire()
@@ -312,11 +345,11 @@ class ShardRunner:
         ledger = self.store.ledger
         for member in self.shard.members.values():
             ledger.request(member.definition, member.definition.sinks, "upgraded")
-        for route in {*ledger.alerts.all_routes(), *ledger.lanes.all_routes()}:
-            ledger.requests.put(route, b"ended", "")
-        for route in ledger.parked.all_routes():
-            for name, parked in ledger.parked.items(route):
-                note_doubt(ledger, route, name, parked)
+        for lane in {*ledger.alerts.all_lanes(), *ledger.lane_states.all_lanes()}:
+            ledger.requests.put(lane, b"ended", "")
+        for lane in ledger.parked.all_lanes():
+            for name, parked in ledger.parked.items(lane):
+                note_doubt(ledger, lane, name, parked)
 
     async def _start_pumps(self, group: asyncio.TaskGroup) -> None:
         """Also for the sinks that an edit to the configuration adds."""
@@ -331,3 +364,11 @@ class ShardRunner:
         for pump in list(self._pumps.values()):
             while pump.has_work and time.monotonic() < deadline:
                 await pump.sent.wait(deadline - time.monotonic())
+
+
+def _compiles_slowly(definition: Definition) -> bool:
+    """The configuration's subscriptions are the operator's own, and may be thousands."""
+    if definition.configured:
+        return False
+    size = len(definition.query) + len(repr(definition.parameters))
+    return bool(definition.sealed) or may_compile_slowly(definition.query, size)

@@ -21,7 +21,7 @@ def replica(tmp_path):
         yield replica
 
 
-def replay(replica, *records, wall=START, force=False):
+def resubmit(replica, *records, wall=START, force=False):
     """The outcomes of those that one batch has room for."""
     draft = Draft(replica, SequencerSettings(), wall)
     Resubmitter(draft, replica, SequencerSettings()).decide(
@@ -35,27 +35,27 @@ def replay(replica, *records, wall=START, force=False):
 
 def test_the_guards_hold_within_one_batch(replica):
     new, old = change("a", time=START), change("a", time=START - 1)
-    assert replay(replica, new, new, old) == ["event", "duplicate", "superseded"]
+    assert resubmit(replica, new, new, old) == ["event", "duplicate", "superseded"]
 
 
 def test_a_deleted_resource_is_not_brought_back(replica):
-    replay(replica, delete("a", time=START))
-    assert replay(replica, change("a", time=START - 1)) == ["superseded"]
+    resubmit(replica, delete("a", time=START))
+    assert resubmit(replica, change("a", time=START - 1)) == ["superseded"]
 
 
 def test_a_record_whose_id_may_have_been_forgotten_needs_force(replica):
     record, later = change("a", time=START), START + 10 * DAY
-    replay(replica, record)
-    replay(replica, wall=later)
+    resubmit(replica, record)
+    resubmit(replica, wall=later)
     replica.expire(later - DAY)
     assert replica.trim(replica.earliest)
-    assert replay(replica, record, wall=later) == ["duplicate"]  # its id is swept with this batch
-    assert replay(replica, record, change("b", time=later), wall=later) == ["too_old", "event"]
-    assert replay(replica, record, wall=later, force=True) == ["event"]
+    assert resubmit(replica, record, wall=later) == ["duplicate"]  # its id is swept with this batch
+    assert resubmit(replica, record, change("b", time=later), wall=later) == ["too_old", "event"]
+    assert resubmit(replica, record, wall=later, force=True) == ["event"]
 
 
 def test_what_a_batch_has_no_room_for_is_left_undecided(replica):
-    assert replay(replica, padded("a", 5_000_000), change("b")) == ["event"]
+    assert resubmit(replica, padded("a", 5_000_000), change("b")) == ["event"]
 
 
 @pytest.mark.parametrize("force", [False, True])
@@ -63,15 +63,15 @@ def test_an_event_that_would_move_a_session_is_rejected_until_it_is_mended(repli
     first, moving = session_event("s", "e1", "prod"), session_event("s", "e1", "dev")
     mended = session_event("s2", "e1", "dev")
 
-    assert replay(replica, first, moving, mended, force=force) == ["event", "rejected", "event"]
-    assert replay(replica, moving, first, force=force) == ["rejected", "duplicate"]
+    assert resubmit(replica, first, moving, mended, force=force) == ["event", "rejected", "event"]
+    assert resubmit(replica, moving, first, force=force) == ["rejected", "duplicate"]
 
 
-def test_a_record_that_is_known_only_by_its_place_in_a_recreated_topic_is_replayed_once(replica):
+def test_a_record_that_is_known_only_by_its_place_in_a_recreated_topic_is_resubmitted_once(replica):
     draft = Draft(replica, SequencerSettings(), START)
     draft.topics = {"t": TopicMarks(generation=1)}
     replica.append(Append.drafted(draft))
     nameless = replace(delete("a", time=START), headers=[("operation", b"deleted")])
     record = replace(nameless, topic="t", partition=0, offset=0)
 
-    assert replay(replica, record) + replay(replica, record) == ["event", "duplicate"]
+    assert resubmit(replica, record) + resubmit(replica, record) == ["event", "duplicate"]

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from aiokafka import AIOKafkaConsumer, TopicPartition
 
-from tailwatch.agents.worker.sources import Queue, SourceReader
+from tailwatch.agents.worker.sequencing.sources import Queue, SourceReader
 from tailwatch.config.kafka import Kafka
 from tailwatch.pipeline.basics.times import believable
 from tailwatch.pipeline.clock.activity import LONGEST_GAP

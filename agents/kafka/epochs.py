@@ -8,11 +8,11 @@ from typing import NamedTuple
 from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.client import ConnectionGroup
 
-from tailwatch.agents.kafka.clients import PASSING_FAULTS
+from tailwatch.agents.kafka.clients import TRANSIENT_ERRORS
 from tailwatch.agents.kafka.protocol import TopicIdsRequest
 
 
-class Lineage(NamedTuple):
+class Epoch(NamedTuple):
     """While it stays the same, each offset of a partition keeps its record."""
 
     topic_id: str = ""
@@ -21,9 +21,9 @@ class Lineage(NamedTuple):
     """It rises with each new leader, and only a new leader can lack records that have been read."""
 
 
-async def lineages(
+async def epochs(
     client: AIOKafkaConsumer, partitions: Collection[TopicPartition]
-) -> dict[TopicPartition, Lineage]:
+) -> dict[TopicPartition, Epoch]:
     """Each partition's leader is asked, since another broker may not have heard of a change yet.
 
     A partition that does not exist is left out.
@@ -34,12 +34,12 @@ async def lineages(
         leader = brokers.cluster.leader_for_partition(partition)
         led[brokers.get_random_node() if leader in (None, -1) else leader].add(partition)
 
-    async def ask(node: int) -> dict[TopicPartition, Lineage]:
+    async def ask(node: int) -> dict[TopicPartition, Epoch]:
         request = TopicIdsRequest({partition.topic for partition in led[node]})
         # On a second connection, where it does not queue behind a fetch that waits for records.
         response = await brokers.send(node, request, group=ConnectionGroup.COORDINATION)
         return {
-            partition: Lineage(topic_id.hex if topic_id.int else "", epoch)
+            partition: Epoch(topic_id.hex if topic_id.int else "", epoch)
             for _, name, topic_id, _, described, *_ in response.topics
             for _, number, _, epoch, *_ in described
             if (partition := TopicPartition(name, number)) in led[node]
@@ -48,8 +48,8 @@ async def lineages(
     try:
         answers = await asyncio.gather(*map(ask, led))
     except NotImplementedError:
-        return dict.fromkeys(partitions, Lineage())
-    except PASSING_FAULTS:
+        return dict.fromkeys(partitions, Epoch())
+    except TRANSIENT_ERRORS:
         brokers.force_metadata_update()
         raise
-    return {partition: lineage for answer in answers for partition, lineage in answer.items()}
+    return {partition: each for answer in answers for partition, each in answer.items()}

@@ -1,7 +1,7 @@
 """When a sink may be tried again. All shards of a process share this, so that they do not storm it in turn.
 
 A failure is of one of two kinds. If the receiver cannot be reached, or asks for a pause, the sink is *down*,
-and everything waits. Any other failure may be the delivery's own, so only its route waits. But the receiver
+and everything waits. Any other failure may be the delivery's own, so only its lane waits. But the receiver
 may be failing them all. So until it takes something again, the retries of one principal keep their distance
 from each other too.
 """
@@ -18,13 +18,13 @@ from tailwatch.tables.shards.sink_ledger import Failing
 _FIRST_SECONDS = 0.5
 _LONGEST_RETRY_AFTER = 3600
 _MOST_SHARED_DOUBLINGS = 4
-"""So a route that has failed once waits at most 8 s for the sake of its principal's other routes."""
+"""So a lane that has failed once waits at most 8 s for the sake of its principal's other lanes."""
 _BETWEEN_RETRIES = 0.1
 """Of different principals, while the receiver takes nothing."""
 
 
-class Setback(NamedTuple):
-    """How a route has been failing."""
+class Backoff(NamedTuple):
+    """How a lane has been failing."""
 
     attempts: int
     not_before: float
@@ -45,7 +45,7 @@ class Retries:
         """The failures of either kind since the last success."""
         self.down: Failing | None = None
         self.not_before = self.retries_not_before = 0.0
-        """By `time.monotonic`: for any request, and for a route's retry."""
+        """By `time.monotonic`: for any request, and for a lane's retry."""
         self._longest = max_backoff / 1000
         self._went_down_at = -math.inf
         self._streaks: dict[Principal, _Streak] = {}
@@ -65,8 +65,8 @@ class Retries:
         self.down = self._note_failure(cause, attempts, self.not_before - now)
         return self.down
 
-    def route_failed(self, principal: Principal, attempts: int, cause: str, began: float) -> Setback:
-        """`attempts` counts the route's failures in a row, with this one."""
+    def lane_failed(self, principal: Principal, attempts: int, cause: str, began: float) -> Backoff:
+        """`attempts` counts the lane's failures in a row, with this one."""
         self._note_answer(began)
         now, before = time.monotonic(), self._streaks.get(principal)
         streak = _Streak(now, (before.retries if before else 0) + (attempts > 1), jittered(1))
@@ -75,14 +75,14 @@ class Retries:
             self.retries_not_before = now + min(_BETWEEN_RETRIES, self._longest)
         pause = streak.jitter * self._pause(attempts - 1)
         self._note_failure(cause, attempts, pause)
-        return Setback(attempts, now + pause)
+        return Backoff(attempts, now + pause)
 
-    def due_at(self, principal: Principal, setback: Setback) -> float:
-        """When a route may be tried again."""
+    def due_at(self, principal: Principal, backoff: Backoff) -> float:
+        """When a lane may be tried again."""
         if (streak := self._streaks.get(principal)) is None:
-            return setback.not_before
-        doublings = max(setback.attempts - 1, min(streak.retries, _MOST_SHARED_DOUBLINGS))
-        return max(setback.not_before, streak.last_at + streak.jitter * self._pause(doublings))
+            return backoff.not_before
+        doublings = max(backoff.attempts - 1, min(streak.retries, _MOST_SHARED_DOUBLINGS))
+        return max(backoff.not_before, streak.last_at + streak.jitter * self._pause(doublings))
 
     def recall(self, stored: Failing) -> None:
         """A shard's last owner knew the sink to be down."""
@@ -91,10 +91,10 @@ class Retries:
             self.failing = self.down = stored
             self.not_before = time.monotonic() + pause
 
-    def recall_route(self, stored: Failing) -> Setback:
+    def recall_lane(self, stored: Failing) -> Backoff:
         self.failing = self.failing or stored
         pause = min((stored.not_before - wall_clock()) / 1000, self._longest)
-        return Setback(stored.attempts, time.monotonic() + pause)
+        return Backoff(stored.attempts, time.monotonic() + pause)
 
     def _pause(self, doublings: int) -> float:
         return doubled(_FIRST_SECONDS, self._longest, doublings)

@@ -10,15 +10,15 @@ from itertools import islice
 
 from msgspec.structs import replace
 
-from tailwatch.agents.host.writer import LogWriter
+from tailwatch.agents.host.sequencing.writer import LogWriter
 from tailwatch.config.sinks import InsightSinkSettings
 from tailwatch.pipeline.basics.errors import TailwatchError
 from tailwatch.pipeline.basics.times import format_time
 from tailwatch.pipeline.log.entries import Definition
 from tailwatch.pipeline.sequencing.commands import Command, Put, decide
-from tailwatch.pipeline.sequencing.sequencer import Draft
+from tailwatch.pipeline.sequencing.resubmission import Resubmission, Resubmitter
 
-_LOOK_SECONDS = 1
+_POLL_SECONDS = 1
 _EXPIRED_AT_ONCE = 1000
 _REMOVED = "the subscription has stopped: its principal is no longer in the policy"
 
@@ -41,7 +41,7 @@ class Registrar:
                 access.current(principal)  # so that Kessel keeps being asked about them
             await self._expire_insights()
             await self._expire_stops()
-            await access.changed.wait(_LOOK_SECONDS)
+            await access.changed.wait(_POLL_SECONDS)
 
     async def reconcile(self) -> None:
         node = self._node
@@ -59,12 +59,28 @@ class Registrar:
                     draft.amend(kept_up, existing)
         await self._follow_principals()
 
-    def decide(self, draft: Draft, commands: Sequence[Command]) -> None:
+    async def decide(
+        self, commands: Sequence[Command | Resubmission], read_up_to: tuple[str, int, int] | None = None
+    ) -> None:
+        """Decide the commands, and write their effects and answers to the log.
+
+        Resubmissions go first, in as many batches as they need. The commands' topic, partition and next
+        offset are written last. If a crash comes before that, a repeated resubmission counts as a duplicate.
+        """
         node = self._node
-        for command in commands:
-            if isinstance(command, Put):
-                command.definition = self._granted(command.definition) or command.definition
-        decide(draft, commands, node.replica, node.settings.quotas.subscriptions)
+        resubmissions = [each for each in commands if isinstance(each, Resubmission)]
+        while resubmissions:
+            async with self._writer.drafting() as draft:
+                resubmitter = Resubmitter(draft, node.replica, node.settings.for_sequencer())
+                del resubmissions[: resubmitter.decide(resubmissions)]
+        others = [each for each in commands if not isinstance(each, Resubmission)]
+        async with self._writer.drafting() as draft:
+            for command in others:
+                if isinstance(command, Put):
+                    command.definition = self._granted(command.definition) or command.definition
+            decide(draft, others, node.replica, node.settings.quotas.subscriptions)
+            if read_up_to:
+                draft.read_up_to(*read_up_to)
 
     async def _follow_principals(self) -> None:
         """Stop the subscriptions of a principal that was removed, and start them again if it comes back."""

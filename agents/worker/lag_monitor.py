@@ -8,13 +8,13 @@ from contextlib import suppress
 
 from aiokafka import TopicPartition
 
-from tailwatch.agents.kafka.clients import PASSING_FAULTS, consumer
+from tailwatch.agents.kafka.clients import TRANSIENT_ERRORS, consumer
 from tailwatch.config.kafka import Kafka
 
-_LOOK_SECONDS = 1
+_POLL_SECONDS = 1
 
 
-class Lookout:
+class LagMonitor:
     def __init__(self, kafka: Kafka, log_topic: str, read_to: Callable[[], int]) -> None:
         self._kafka, self._partition, self._read_to = kafka, TopicPartition(log_topic, 0), read_to
         self._heard_at = time.monotonic()
@@ -35,12 +35,12 @@ class Lookout:
     async def run(self) -> None:
         """The topic must exist, since asking for one by name makes some brokers create it."""
         while True:
-            with suppress(*PASSING_FAULTS):  # the follower and the duties log the cause
+            with suppress(*TRANSIENT_ERRORS):  # the follower and the duties log the cause
                 async with consumer(self._kafka) as client:
                     while True:
                         self._note((await client.end_offsets([self._partition]))[self._partition])
-                        await asyncio.sleep(_LOOK_SECONDS)
-            await asyncio.sleep(_LOOK_SECONDS)
+                        await asyncio.sleep(_POLL_SECONDS)
+            await asyncio.sleep(_POLL_SECONDS)
 
     def _note(self, end: int) -> None:
         self._heard_at = time.monotonic()

@@ -10,7 +10,7 @@ from aiokafka.record.control_record import ABORT_MARKER, ControlRecord
 _oauth_step = OAuthAuthenticator.step
 
 
-def correct_aiokafka() -> None:
+def patch_aiokafka() -> None:
     PartitionRecords._contains_abort_marker = _contains_abort_marker
     OAuthAuthenticator.step = _checked_oauth_step
 

@@ -3,18 +3,15 @@
 import logging
 from collections.abc import Iterable, Iterator
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tailwatch.agents.host.node import Node
-from tailwatch.agents.host.slices import in_slices
+from tailwatch.agents.host.shards.runner import ShardRunner
 from tailwatch.agents.sinks.dispatch.parking import note_doubt
 from tailwatch.pipeline.basics.times import HOUR
 from tailwatch.runtime.clock import wall_clock
 from tailwatch.runtime.scheduler import Principal
-from tailwatch.tables.shards.sink_ledger import Messages, Parked, Queued, Route
-
-if TYPE_CHECKING:
-    from tailwatch.agents.host.shard_runner import ShardRunner
+from tailwatch.tables.shards.sink_ledger import Lane, Messages, Parked, Queued
 
 log = logging.getLogger(__name__)
 
@@ -34,10 +31,9 @@ def fair_share(sizes: Iterable[int], total: int | None) -> int | None:
 class Expiry:
     """All its work is done in the turns of the principal whose deliveries they are."""
 
-    def __init__(self, node: Node, runner: "ShardRunner") -> None:
+    def __init__(self, node: Node, runner: ShardRunner) -> None:
         self._node, self._runner, self._store = node, runner, runner.store
         self._ledger, self._deliveries = runner.store.ledger, runner.store.deliveries
-        self._in_slices = partial(in_slices, node.scheduler, runner)
 
     async def enforce_budgets(self) -> None:
         budgets, sizes = self._store.budgets, self._store.delivery_bytes()
@@ -45,7 +41,9 @@ class Expiry:
         for principal, size in sizes.items():
             own = budgets.of(principal)
             if size > (allowed := own if share is None else min(own, share)):
-                await self._in_slices(principal, self._make_room(principal, allowed, is_own=allowed == own))
+                await self._runner.in_slices(
+                    principal, self._make_room(principal, allowed, is_own=allowed == own)
+                )
 
     async def remove_old(self) -> None:
         """The age of a run is judged by the log clock."""
@@ -56,24 +54,26 @@ class Expiry:
         times = {principal: deliveries.oldest_time(principal) for principal in deliveries.sizes()}
         for principal, oldest in times.items():
             if oldest is not None and oldest < before:
-                await self._in_slices(principal, iter(partial(deliveries.expire, principal, before), False))
+                await self._runner.in_slices(
+                    principal, iter(partial(deliveries.expire, principal, before), False)
+                )
 
     async def remove_old_messages(self) -> None:
         """A sink that runs sends or parks what is queued for it, so that expires only for the others."""
         ledger, kept, now = self._ledger, self._node.settings.retention, wall_clock()
         for principal in list(ledger.parked.bytes_of):
-            routes = ledger.parked.routes_of(principal)
-            await self._in_slices(principal, self._drop_older(ledger.parked, routes, now - kept.parked))
+            lanes = ledger.parked.lanes_of(principal)
+            await self._runner.in_slices(principal, self._drop_older(ledger.parked, lanes, now - kept.parked))
         for principal in list(ledger.queue.bytes_of):
-            routes = [each for each in ledger.queue.routes_of(principal) if self.is_stalled(each, principal)]
-            if routes:
-                await self._in_slices(
-                    principal, self._drop_older(ledger.queue, routes, now - kept.deliveries)
+            lanes = [each for each in ledger.queue.lanes_of(principal) if self.is_stalled(each, principal)]
+            if lanes:
+                await self._runner.in_slices(
+                    principal, self._drop_older(ledger.queue, lanes, now - kept.deliveries)
                 )
 
-    def is_stalled(self, route: Route, principal: Principal) -> bool:
+    def is_stalled(self, lane: Lane, principal: Principal) -> bool:
         """Whether nothing is being sent on it, for want of a sink that runs or of grants."""
-        sink = self._node.sinks.get(route.sink)
+        sink = self._node.sinks.get(lane.sink)
         return sink is None or sink.settings.paused or self._node.access.current(principal) is None
 
     def _make_room(self, principal: Principal, allowed: int, is_own: bool) -> Iterator[None]:
@@ -90,10 +90,10 @@ class Expiry:
         excess = self._store.delivery_bytes_of(principal) - allowed
         while excess > 0:
             firsts = [
-                (section.page(route, 1)[0][1].outgoing.written_at, at, route)
+                (section.page(lane, 1)[0][1].outgoing.written_at, at, lane)
                 for at, section in enumerate(ledger.messages)
-                for route in section.routes_of(principal)
-                if self._may_drop(section, route)
+                for lane in section.lanes_of(principal)
+                if self._may_drop(section, lane)
             ]
             oldest = min(firsts, default=None)
             freed = self._deliveries.expire_early(
@@ -110,47 +110,47 @@ class Expiry:
     def _drop_first(
         self,
         section: Messages[Any],
-        route: Route,
+        lane: Lane,
         principal: Principal,
         excess: int,
-        firsts: list[tuple[int, int, Route]],
+        firsts: list[tuple[int, int, Lane]],
     ) -> int:
-        """Drop a route's first message, and any more that are older than all else. Returns their bytes."""
+        """Drop a lane's first message, and any more that are older than all else. Returns their bytes."""
         rivals = [*(time for time, _, _ in sorted(firsts)[1:2]), self._deliveries.oldest_time(principal)]
         until = min((time for time in rivals if time is not None), default=None)
         held, freed = section.bytes_of[principal], 0
-        for name, message in section.page(route, len(firsts) + 20):
+        for name, message in section.page(lane, len(firsts) + 20):
             if freed >= excess or (freed and until is not None and message.outgoing.written_at > until):
                 break
-            self._drop(section, route, name, message)
+            self._drop(section, lane, name, message)
             freed = held - section.bytes_of[principal]
         return freed
 
-    def _drop_older(self, section: Messages[Any], routes: list[Route], time: int) -> Iterator[None]:
-        for route in routes:
+    def _drop_older(self, section: Messages[Any], lanes: list[Lane], time: int) -> Iterator[None]:
+        for lane in lanes:
             dropped = 0
-            while self._may_drop(section, route) and (first := section.page(route, 1)):
+            while self._may_drop(section, lane) and (first := section.page(lane, 1)):
                 name, message = first[0]
                 if (message.parked_at if isinstance(message, Parked) else message.queued_at) >= time:
                     break
-                self._drop(section, route, name, message)
+                self._drop(section, lane, name, message)
                 dropped += 1
                 yield
             if dropped:
                 state = "parked" if section is self._ledger.parked else "queued"
                 log.error(
-                    "retention has removed %d deliveries that were %s for sink %r", dropped, state, route.sink
+                    "retention has removed %d deliveries that were %s for sink %r", dropped, state, lane.sink
                 )
             yield
 
-    def _may_drop(self, section: Messages[Any], route: Route) -> bool:
-        return section is self._ledger.parked or route not in self._store.busy
+    def _may_drop(self, section: Messages[Any], lane: Lane) -> bool:
+        return section is self._ledger.parked or lane not in self._store.busy
 
-    def _drop(self, section: Messages[Any], route: Route, name: bytes, message: Parked | Queued) -> None:
-        section.put(route, name, None)
-        self._node.sink_counts[route.sink].lost += 1
+    def _drop(self, section: Messages[Any], lane: Lane, name: bytes, message: Parked | Queued) -> None:
+        section.put(lane, name, None)
+        self._node.sink_counts[lane.sink].lost += 1
         if isinstance(message, Queued):
             # The ledger has it as told. The sink will be told how the alert or the ranking stands instead.
-            note_doubt(self._ledger, route, b"", Parked(message.outgoing, wall_clock(), ""))
+            note_doubt(self._ledger, lane, b"", Parked(message.outgoing, wall_clock(), ""))
             if message.outgoing.kind == "ranking":
-                self._ledger.requests.put(route, b"skipped", message.outgoing.key)
+                self._ledger.requests.put(lane, b"skipped", message.outgoing.key)

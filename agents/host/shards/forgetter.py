@@ -5,34 +5,34 @@ rewrites what is stored. The subscriptions see to their own state, when they rea
 """
 
 import asyncio
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from typing import Any
 
 import msgspec
 from msgspec import Raw
 from msgspec.structs import replace
 
 from tailwatch.agents.host.node import Node
-from tailwatch.agents.host.slices import in_slices
 from tailwatch.agents.sinks.text.wording import describe, without_content
 from tailwatch.pipeline.insights.forgetting import blank, last_forgotten, reads_text
 from tailwatch.pipeline.output.deliveries import Delivery, Shown, decode_delivery
+from tailwatch.pipeline.shards.shard import Shard
+from tailwatch.runtime.scheduler import Principal
 from tailwatch.tables.shards.runs import Run, StoredEdit
-from tailwatch.tables.shards.sink_ledger import Burst, OpenAlert, Outgoing, Route, Section
+from tailwatch.tables.shards.shard_store import ShardStore
+from tailwatch.tables.shards.sink_ledger import Burst, Lane, OpenAlert, Outgoing, Section
 
-if TYPE_CHECKING:
-    from tailwatch.agents.host.shard_runner import ShardRunner
-
-_LOOK_SECONDS = 1
+InSlices = Callable[[Principal, Iterator[object]], Awaitable[None]]
+_POLL_SECONDS = 1
 
 
 class Forgetter:
-    def __init__(self, node: Node, runner: "ShardRunner") -> None:
-        self._node, self._runner, self._store = node, runner, runner.store
+    def __init__(self, node: Node, shard: Shard, store: ShardStore) -> None:
+        self._node, self._shard, self._store = node, shard, store
         self._insights = node.replica.insights
         self._columns = {
             member.definition.incarnation: member.channel.text_columns
-            for member in runner.shard.members.values()
+            for member in shard.members.values()
             if member.channel.text_columns
         }
         """For what format 1 stored, which does not name the columns that hold text."""
@@ -72,33 +72,33 @@ class Forgetter:
             outgoing.alert = replace(worded, key=before.key, since=before.since, held_back=before.held_back)
         return outgoing
 
-    async def run(self) -> None:
-        runner, store = self._runner, self._store
+    async def run(self, checkpointed: Callable[[], Awaitable[None]], in_slices: InSlices) -> None:
+        shard, store = self._shard, self._store
         while True:
             latest = last_forgotten(self._insights)
-            if store.forgotten_through < latest <= runner.shard.front:
-                await runner.checkpointed()
-                running = (member.running for member in runner.shard.members.values())
+            if store.forgotten_through < latest <= shard.front:
+                await checkpointed()
+                running = (member.running for member in shard.members.values())
                 held_text = any(each and reads_text(each.program) for each in running)
-                held_text |= await self._sweep()
+                held_text |= await self._sweep(in_slices)
                 store.note_forgotten(latest, held_text)
-                await runner.checkpointed()
+                await checkpointed()
             if purge := store.take_purge():
                 await asyncio.to_thread(purge)
-            await asyncio.sleep(_LOOK_SECONDS)
+            await asyncio.sleep(_POLL_SECONDS)
 
-    async def _sweep(self) -> bool:
+    async def _sweep(self, in_slices: InSlices) -> bool:
         """Returns whether it met anything that may hold text."""
-        store, scheduler, self._has_met_text = self._store, self._node.scheduler, False
+        store, self._has_met_text = self._store, False
         for incarnation in {*self._columns, *store.deliveries.incarnations_with_text()}:
             if first := store.deliveries.stored_after(incarnation, 0):
                 self._has_met_text = True
-                await in_slices(scheduler, self._runner, first.principal, self._sweep_runs(incarnation))
+                await in_slices(first.principal, self._sweep_runs(incarnation))
         ledger = store.ledger
         for section in ledger.with_messages:
-            for route in section.all_routes():
-                principal = ledger.principal_of(route)
-                await in_slices(scheduler, self._runner, principal, self._sweep_route(section, route))
+            for lane in section.all_lanes():
+                principal = ledger.principal_of(lane)
+                await in_slices(principal, self._sweep_lane(section, lane))
         return self._has_met_text
 
     def _sweep_runs(self, incarnation: str) -> Iterator[None]:
@@ -109,11 +109,11 @@ class Forgetter:
             seq = run.last_seq
             yield
 
-    def _sweep_route(self, section: Section[Any], route: Route) -> Iterator[None]:
-        for name, _ in section.items(route):
-            record = section.get(route, name)  # the pump may have changed it meanwhile
+    def _sweep_lane(self, section: Section[Any], lane: Lane) -> Iterator[None]:
+        for name, _ in section.items(lane):
+            record = section.get(lane, name)  # the pump may have changed it meanwhile
             if record and self._blank_record(record):
-                section.put(route, name, record)
+                section.put(lane, name, record)
                 self._has_met_text = True
             yield
 

@@ -3,7 +3,7 @@
 import logging
 
 from tailwatch.agents.host.node import Node
-from tailwatch.agents.host.writer import LogWriter
+from tailwatch.agents.host.sequencing.writer import LogWriter
 from tailwatch.agents.worker.dead_letters import dead_letter
 from tailwatch.agents.worker.topics import Topics
 from tailwatch.agents.worker.transactions import Transactions

@@ -8,20 +8,20 @@ from aiokafka import AIOKafkaConsumer, TopicPartition
 from msgspec.structs import replace
 
 from tailwatch.agents.host.node import Node
-from tailwatch.agents.host.registrar import Registrar
+from tailwatch.agents.host.sequencing.registrar import Registrar
+from tailwatch.agents.host.sequencing.writer import LogWriter
 from tailwatch.agents.host.vitals import OUTBOX_ADVICE, SEQUENCER
-from tailwatch.agents.host.writer import LogWriter
 from tailwatch.agents.kafka.admin import Admin
-from tailwatch.agents.kafka.clients import PASSING_FAULTS, QUICKEST, consumer
-from tailwatch.agents.kafka.lineage import Lineage, lineages
-from tailwatch.agents.worker.busy_sources import BusyReader
-from tailwatch.agents.worker.commands import CommandReader
+from tailwatch.agents.kafka.clients import QUICKEST, TRANSIENT_ERRORS, consumer
+from tailwatch.agents.kafka.epochs import Epoch, epochs
 from tailwatch.agents.worker.duty import Duty, Stream
 from tailwatch.agents.worker.follower import Follower
-from tailwatch.agents.worker.log_writer import KafkaLogWriter
-from tailwatch.agents.worker.paced_sources import PacedReader
-from tailwatch.agents.worker.resuming import Resumption
-from tailwatch.agents.worker.sources import SourceReader
+from tailwatch.agents.worker.sequencing.busy_sources import BusyReader
+from tailwatch.agents.worker.sequencing.commands import CommandReader
+from tailwatch.agents.worker.sequencing.log_writer import KafkaLogWriter
+from tailwatch.agents.worker.sequencing.paced_sources import PacedReader
+from tailwatch.agents.worker.sequencing.resuming import Resumption
+from tailwatch.agents.worker.sequencing.sources import SourceReader
 from tailwatch.agents.worker.topics import Topics
 from tailwatch.agents.worker.transactions import fence
 from tailwatch.config.kafka import Kafka
@@ -69,7 +69,7 @@ class SequencerDuty(Duty):
                 if partitions := await self._wait_for_sources(admin):
                     async with consumer(kafka, *partitions, group=f"{kafka.prefix}.sources") as client:
                         upkeep = group.create_task(self._upkeep(admin, client, partitions))
-                        known = await lineages(client, partitions)
+                        known = await epochs(client, partitions)
                         if len(known) < len(partitions):
                             raise ConnectionError("a source topic is being created or deleted")
                         reader = await self._open(writer, client, known)
@@ -82,7 +82,7 @@ class SequencerDuty(Duty):
                         chore.cancel()
 
     async def _open(
-        self, writer: LogWriter, client: AIOKafkaConsumer, known: Mapping[TopicPartition, Lineage]
+        self, writer: LogWriter, client: AIOKafkaConsumer, known: Mapping[TopicPartition, Epoch]
     ) -> SourceReader:
         kafka, replica, settings = self._kafka, self._node.replica, self._node.settings.for_sequencer()
         resumption = Resumption(client, replica.head, lambda: Draft(replica, settings, wall_clock()))
@@ -116,7 +116,7 @@ class SequencerDuty(Duty):
         reader: SourceReader,
         upkeep: asyncio.Task[None],
         client: AIOKafkaConsumer,
-        known: Mapping[TopicPartition, Lineage],
+        known: Mapping[TopicPartition, Epoch],
     ) -> AsyncIterator[_Fetch]:
         """Nothing that was fetched is used until the brokers confirm that it is from the same partitions."""
         while self.is_ours() and not upkeep.done():
@@ -125,15 +125,15 @@ class SequencerDuty(Duty):
                     return
                 yield _Fetch()
 
-    async def _are_unchanged(self, client: AIOKafkaConsumer, known: Mapping[TopicPartition, Lineage]) -> bool:
+    async def _are_unchanged(self, client: AIOKafkaConsumer, known: Mapping[TopicPartition, Epoch]) -> bool:
         reminder, has_failed = Reminder(log), False
         while self.is_ours():
             try:
-                if await lineages(client, known) == known:
+                if await epochs(client, known) == known:
                     return True
                 log.info("a source topic has a new leader or a new id, so its offsets are checked again")
                 break
-            except PASSING_FAULTS as error:
+            except TRANSIENT_ERRORS as error:
                 self.steps += 1
                 if has_failed:  # once is usual: a broker closes a connection when its token expires
                     reminder.warn(f"cannot look at the source topics, and will try again: {error!r}")
@@ -179,7 +179,7 @@ class SequencerDuty(Duty):
                     {each: stored.get(each.topic, {}).get(each.partition, 0) for each in partitions}
                 )
                 failures = 0
-            except PASSING_FAULTS as error:
+            except TRANSIENT_ERRORS as error:
                 failures += 1
                 if failures > _USUAL_FAILURES:
                     log.warning("cannot look at the source topics or report lag: %r", error)

@@ -3,42 +3,40 @@
 import math
 import time
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from tailwatch.agents.sinks.base import Sink
+from tailwatch.agents.sinks.context import SinkShard
+from tailwatch.agents.sinks.dispatch.backoffs import Flow
 from tailwatch.agents.sinks.dispatch.checker import Checker
 from tailwatch.agents.sinks.dispatch.gate import Gate
-from tailwatch.agents.sinks.dispatch.setbacks import Flow
 from tailwatch.agents.sinks.text.wording import key_of
 from tailwatch.pipeline.access.grants import Grants
 from tailwatch.pipeline.output.deliveries import VIEW_KINDS
 from tailwatch.runtime.scheduler import Principal
-from tailwatch.tables.shards.sink_ledger import Edit, Outgoing, Queued, Route
-
-if TYPE_CHECKING:
-    from tailwatch.agents.host.shard_runner import ShardRunner
+from tailwatch.tables.shards.sink_ledger import Edit, Lane, Outgoing, Queued
 
 _BYTES = 2 * 1024 * 1024
 _STEPS = 500
 
 
-class Batch:
-    def __init__(self, name: str, sink: Sink, runner: "ShardRunner", most: int) -> None:
+class Shipment:
+    def __init__(self, name: str, sink: Sink, runner: SinkShard, most: int) -> None:
         self.sink, self.edit = sink, Edit()
         self.outgoing: list[Outgoing] = []
-        self.gates: dict[Route, Gate] = {}
+        self.gates: dict[Lane, Gate] = {}
         self.read_to: dict[str, tuple[int, int]] = {}
         """By incarnation: the last delivery that was read, and when it was written."""
-        self.dequeued: list[tuple[Route, bytes]] = []
+        self.dequeued: list[tuple[Lane, bytes]] = []
         """Where its messages stand in the queue, if they are from there."""
         self.steps = 0
-        """A batch may make progress and yet have nothing to send."""
+        """A shipment may make progress and yet have nothing to send."""
         self.repeats: Literal["firing", "doubts"] | None = None
-        """What it sends again, if it has nothing new. Such a batch is never parked."""
+        """What it sends again, if it has nothing new. Such a shipment is never parked."""
         self._name, self._runner, self._most = name, runner, most
         self.source: int | None = None
         """Which of the gatherer's sources it is from. They do not mix."""
-        self.routes: dict[Route, Principal] = {}
+        self.lanes: dict[Lane, Principal] = {}
         """Those that it has made progress on."""
         self.has_failed, self.cause = False, ""
         self._bytes = 0
@@ -49,7 +47,7 @@ class Batch:
 
     @property
     def principals(self) -> list[Principal]:
-        return list(dict.fromkeys(self.routes.values()))
+        return list(dict.fromkeys(self.lanes.values()))
 
     @property
     def has_withheld(self) -> bool:
@@ -59,19 +57,19 @@ class Batch:
         """Those that it has messages of."""
         flows = {(each.lineage, each.principal): None for each in self.outgoing}
         return {
-            Flow(Route(self._name, lineage), bool(self.repeats)): principal for lineage, principal in flows
+            Flow(Lane(self._name, lineage), bool(self.repeats)): principal for lineage, principal in flows
         }
 
     def fill_until(self, deadline: float) -> None:
         """The first step that ends after this `time.monotonic` leaves no room."""
         self._deadline, self.room = deadline, 0 if self.is_full else self._most - len(self.outgoing)
 
-    def takes(self, route: Route) -> bool:
-        """Where each message is a request, one that hangs must keep no other route busy."""
-        return self.room > 0 and (self._most > 1 or not self.routes or route in self.routes)
+    def takes(self, lane: Lane) -> bool:
+        """Where each message is a request, one that hangs must keep no other lane busy."""
+        return self.room > 0 and (self._most > 1 or not self.lanes or lane in self.lanes)
 
-    def add(self, route: Route, principal: Principal, outgoing: Sequence[Outgoing]) -> None:
-        self.routes[route] = principal
+    def add(self, lane: Lane, principal: Principal, outgoing: Sequence[Outgoing]) -> None:
+        self.lanes[lane] = principal
         self.outgoing += outgoing
         self.steps += 1
         self._bytes += sum(len(each.delivery) for each in outgoing)
@@ -79,23 +77,21 @@ class Batch:
         self.is_full = room <= 0 or self._bytes >= _BYTES or self.steps >= _STEPS
         self.room = 0 if self.is_full or time.monotonic() >= self._deadline else room
 
-    def gate(self, route: Route, grants: Grants) -> Gate:
-        if route not in self.gates:
+    def gate(self, lane: Lane, grants: Grants) -> Gate:
+        if lane not in self.gates:
             runner = self._runner
-            self.gates[route] = Gate(
-                self.sink, route, runner.store.ledger, self.edit, Checker(runner, grants)
-            )
-        return self.gates[route]
+            self.gates[lane] = Gate(self.sink, lane, runner.store.ledger, self.edit, Checker(runner, grants))
+        return self.gates[lane]
 
     def settle(self) -> None:
         """Its messages have been sent, or parked."""
         ledger = self._runner.store.ledger
-        for route, name in self.dequeued:
-            ledger.queue.put(route, name, None)
+        for lane, name in self.dequeued:
+            ledger.queue.put(lane, name, None)
         # Only now does a change make up for one that was parked. Until it is sent, it may yet be withheld.
         for each in self.outgoing if ledger.doubts.sizes[self._name] and not self.repeats else ():
             if each.kind in VIEW_KINDS:
-                ledger.doubts.put(Route(self._name, each.lineage), key_of(each).encode(), None)
+                ledger.doubts.put(Lane(self._name, each.lineage), key_of(each).encode(), None)
         self._note_decisions()
 
     def defer(self) -> None:
@@ -107,7 +103,7 @@ class Batch:
         runner = self._runner
         for each in () if self.dequeued else self.outgoing:
             queued = Queued(runner.forgetter.blanked(each), each.written_at)
-            runner.store.ledger.queue.append(Route(self._name, each.lineage), queued)
+            runner.store.ledger.queue.append(Lane(self._name, each.lineage), queued)
         self._note_decisions()
 
     def _note_decisions(self) -> None:

@@ -1,54 +1,49 @@
 """Remove what a shard has stored for sinks, subscriptions and grants that are gone.
 
 A pump tidies up after a removed subscription, but only while its sink runs. And a sink that is missing from
-the configuration may come back. So a route that is no longer in use keeps its records for as long as its
+the configuration may come back. So a lane that is no longer in use keeps its records for as long as its
 deliveries and parked deliveries are kept, and then loses them all.
 """
 
 import logging
 from collections.abc import Iterator
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from tailwatch.agents.host.expiry import Expiry
 from tailwatch.agents.host.node import Node
-from tailwatch.agents.host.slices import in_slices
+from tailwatch.agents.host.shards.expiry import Expiry
+from tailwatch.agents.host.shards.runner import ShardRunner
 from tailwatch.runtime.clock import wall_clock
-from tailwatch.tables.shards.sink_ledger import Route, Section, messages_in
-
-if TYPE_CHECKING:
-    from tailwatch.agents.host.shard_runner import ShardRunner
+from tailwatch.tables.shards.sink_ledger import Lane, Section, messages_in
 
 _PAGE = 50
 log = logging.getLogger(__name__)
 
 
 class Leftovers:
-    def __init__(self, node: Node, runner: "ShardRunner") -> None:
+    def __init__(self, node: Node, runner: ShardRunner) -> None:
         self._node, self._runner, self._store, self._ledger = node, runner, runner.store, runner.store.ledger
         self._expiry = Expiry(node, runner)
-        self._in_slices = partial(in_slices, node.scheduler, runner)
 
     async def remove(self) -> None:
         await self._expiry.remove_old_messages()
-        await self._in_slices(None, self._end_cursors())
-        abandoned: list[Route] = []
-        await self._in_slices(None, self._find_abandoned(abandoned))
-        for route in abandoned:
-            principal = None if self._runner.stopped else self._ledger.principal_of(route)
-            await self._in_slices(principal, self._erase(route))
-        await self._in_slices(None, self._forget_incarnations())
+        await self._runner.in_slices(None, self._end_cursors())
+        abandoned: list[Lane] = []
+        await self._runner.in_slices(None, self._find_abandoned(abandoned))
+        for lane in abandoned:
+            principal = None if self._runner.stopped else self._ledger.principal_of(lane)
+            await self._runner.in_slices(principal, self._erase(lane))
+        await self._runner.in_slices(None, self._forget_incarnations())
 
     async def remove_grants(self) -> None:
         """Those that no subscription has, and that no stored delivery or message was made under."""
         stored, ledger, now = self._store.stored_grants, self._ledger, wall_clock()
         unused: set[bytes] = set()
-        await self._in_slices(None, self._find_unused_grants(unused, since := self._oldest_run_time()))
+        await self._runner.in_slices(None, self._find_unused_grants(unused, since := self._oldest_run_time()))
         in_use: set[bytes] = set()
         for section in ledger.with_messages if unused else ():
-            for route in section.all_routes():
-                principal = None if self._runner.stopped else self._ledger.principal_of(route)
-                await self._in_slices(principal, _note_grants(section, route, in_use))
+            for lane in section.all_lanes():
+                principal = None if self._runner.stopped else self._ledger.principal_of(lane)
+                await self._runner.in_slices(principal, _note_grants(section, lane, in_use))
 
         def remove() -> Iterator[None]:
             for digest in unused:
@@ -58,14 +53,14 @@ class Leftovers:
                     stored.remove(digest)
                 yield
 
-        await self._in_slices(None, remove())
+        await self._runner.in_slices(None, remove())
 
     def _end_cursors(self) -> Iterator[None]:
         """Those that no pump moves, and whose deliveries have all expired."""
         store = self._store
         for sink, incarnation in [(sink, each) for sink, owed in store.owed.items() for each in owed]:
             owed = store.owed[sink].get(incarnation)
-            if owed and owed.route not in store.busy and self._expiry.is_stalled(owed.route, owed.principal):
+            if owed and owed.lane not in store.busy and self._expiry.is_stalled(owed.lane, owed.principal):
                 run = store.deliveries.outline_after(incarnation, owed.sent)
                 if run is None or run.first_seq > owed.last:
                     message = (
@@ -73,33 +68,33 @@ class Leftovers:
                     )
                     log.error(message, sink, owed.sent + 1, owed.last, owed.subscription)
                     self._node.sink_counts[sink].lost += owed.last - owed.sent
-                    self._ledger.requests.put(owed.route, b"skipped", self._runner.key_of(owed))
+                    self._ledger.requests.put(owed.lane, b"skipped", self._runner.key_of(owed))
                     store.acknowledge(sink, incarnation, owed.last)
             yield
 
-    def _find_abandoned(self, found: list[Route]) -> Iterator[None]:
+    def _find_abandoned(self, found: list[Lane]) -> Iterator[None]:
         ledger, kept, now = self._ledger, self._node.settings.retention, wall_clock()
-        fed = self._fed_routes()
-        for route in {route for each in (*ledger.sections, ledger.unused) for route in each.all_routes()}:
-            since = ledger.unused.get(route)
-            is_empty = not any(section.size(route) for section in ledger.sections)
-            if is_empty or (route.sink in self._node.sinks and (route in fed or not route.lineage)):
-                ledger.unused.put(route, b"", None)
+        fed = self._fed_lanes()
+        for lane in {lane for each in (*ledger.sections, ledger.unused) for lane in each.all_lanes()}:
+            since = ledger.unused.get(lane)
+            is_empty = not any(section.size(lane) for section in ledger.sections)
+            if is_empty or (lane.sink in self._node.sinks and (lane in fed or not lane.lineage)):
+                ledger.unused.put(lane, b"", None)
             elif since is None:
-                ledger.unused.put(route, b"", now)
-            elif now - since > max(kept.deliveries, kept.parked) and not ledger.parked.size(route):
-                found.append(route)
+                ledger.unused.put(lane, b"", now)
+            elif now - since > max(kept.deliveries, kept.parked) and not ledger.parked.size(lane):
+                found.append(lane)
             yield
 
-    def _erase(self, route: Route) -> Iterator[None]:
+    def _erase(self, lane: Lane) -> Iterator[None]:
         ledger = self._ledger
         for section in (*ledger.sections, ledger.unused):
-            while route not in self._store.busy and (page := section.page(route, _PAGE)):
+            while lane not in self._store.busy and (page := section.page(lane, _PAGE)):
                 for name, _ in page:
-                    section.put(route, name, None)
+                    section.put(lane, name, None)
                 yield
-        if key := self._fed_routes().get(route):  # if its sink comes back, that is told what the view holds
-            ledger.requests.put(route, b"skipped", key)
+        if key := self._fed_lanes().get(lane):  # if its sink comes back, that is told what the view holds
+            ledger.requests.put(lane, b"skipped", key)
 
     def _forget_incarnations(self) -> Iterator[None]:
         running = {member.definition.incarnation for member in self._runner.shard.members.values()}
@@ -117,19 +112,19 @@ class Leftovers:
         times = map(self._store.deliveries.oldest_time, self._store.deliveries.sizes())
         return min([wall_clock(), *(time for time in times if time is not None)])
 
-    def _fed_routes(self) -> dict[Route, str]:
+    def _fed_lanes(self) -> dict[Lane, str]:
         """Each with the key of the subscription that feeds it."""
         return {
-            Route(sink, member.definition.lineage): key
+            Lane(sink, member.definition.lineage): key
             for key, member in self._runner.shard.members.items()
             if member.stage != "stopped"
             for sink in member.definition.sinks
         }
 
 
-def _note_grants(section: Section[Any], route: Route, digests: set[bytes]) -> Iterator[None]:
+def _note_grants(section: Section[Any], lane: Lane, digests: set[bytes]) -> Iterator[None]:
     start = b""
-    while page := section.page(route, _PAGE, start):
+    while page := section.page(lane, _PAGE, start):
         digests.update(each.grants for _, record in page for each in messages_in(record))
         start = page[-1][0] + b"\0"
         yield

@@ -2,16 +2,14 @@
 
 from collections.abc import Iterator
 from itertools import chain
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
+from tailwatch.agents.host.shards.runner import ShardRunner
 from tailwatch.pipeline.access.grants import Grants
 from tailwatch.pipeline.ad_hoc.cursors import DeliveryMark
 from tailwatch.pipeline.output.deliveries import VIEW_KINDS
 from tailwatch.pipeline.subscriptions.recheck import Stretch, is_visible, rewritten, withheld_notice
 from tailwatch.tables.shards.runs import Run
-
-if TYPE_CHECKING:
-    from tailwatch.agents.host.shard_runner import ShardRunner
 
 _STATEFUL_KINDS = (*VIEW_KINDS, "ranking")
 
@@ -22,14 +20,10 @@ class Readable(NamedTuple):
     """Where to resume after it."""
 
 
-def with_cursor(delivery: bytes, cursor: str) -> bytes:
-    return b'%b,"cursor":"%b"}' % (delivery[:-1], cursor.encode())
-
-
 class DeliveryReader:
     """`tailwatch.pipeline.subscriptions.recheck` explains how it keeps a reader's copy of a view right."""
 
-    def __init__(self, runner: "ShardRunner", grants: Grants, mark: DeliveryMark) -> None:
+    def __init__(self, runner: ShardRunner, grants: Grants, mark: DeliveryMark) -> None:
         self.sent = mark.seq
         self._runner, self._incarnation, self._grants = runner, mark.incarnation, grants
         self._in_doubt = mark.in_doubt

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from tailwatch.agents.host.node import Node
-from tailwatch.agents.kafka.clients import PASSING_FAULTS
-from tailwatch.agents.worker.shard_copy import ShardCopy, copier
+from tailwatch.agents.kafka.clients import TRANSIENT_ERRORS
+from tailwatch.agents.worker.shards.copying import ShardCopy, copier
 from tailwatch.agents.worker.topics import Topics
 from tailwatch.config.kafka import Kafka
 from tailwatch.runtime.reminder import Reminder
@@ -93,7 +93,7 @@ class Standby:
                                 log.info("standing by for %s", copy.name)
                         warm = copies
                         await asyncio.sleep(_ROUND_SECONDS)
-            except PASSING_FAULTS as error:
+            except TRANSIENT_ERRORS as error:
                 reminder.warn(f"cannot keep the standbys warm, and will try again: {error!r}")
                 await asyncio.sleep(_ROUND_SECONDS)
 
@@ -107,11 +107,3 @@ class Standby:
                 while has_more:
                     async with self._node.scheduler.turn(principal):
                         has_more = copy.is_held and copy.store.deliveries.follow_owner(principal, before)
-
-
-_standbys: dict[Node, Standby] = {}
-
-
-def standby_of(node: Node, kafka: Kafka, topics: Topics) -> Standby:
-    """A worker's shards share one."""
-    return _standbys.get(node) or _standbys.setdefault(node, Standby(node, kafka, topics))

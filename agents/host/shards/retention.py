@@ -3,18 +3,14 @@
 import asyncio
 import time
 from collections import deque
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
-from tailwatch.agents.host.expiry import Expiry
-from tailwatch.agents.host.leftovers import Leftovers
 from tailwatch.agents.host.node import Node
-from tailwatch.agents.host.slices import ShardStoppedError
+from tailwatch.agents.host.shards.expiry import Expiry
+from tailwatch.agents.host.shards.leftovers import Leftovers
+from tailwatch.agents.host.shards.runner import ShardRunner, ShardStoppedError
 from tailwatch.runtime.clock import wall_clock
-
-if TYPE_CHECKING:
-    from tailwatch.agents.host.shard_runner import ShardRunner
 
 _LONGEST_PERIOD = 10
 _LONGEST_GRACE = 600
@@ -26,8 +22,8 @@ class Retention:
     or a page that began just in time can get away.
     """
 
-    def __init__(self, node: Node) -> None:
-        self._node = node
+    def __init__(self, node: Node, shards: Mapping[int, ShardRunner]) -> None:
+        self._node, self._shards = node, shards
         self._earliest: deque[tuple[float, int]] = deque()
 
     async def run(self, first_after: float = 0) -> None:
@@ -48,9 +44,9 @@ class Retention:
                 group.create_task(self._repeat(period, chore))
             await self._trim_replica()
 
-    async def _repeat(self, period: float, chore: Callable[["ShardRunner"], Awaitable[None]]) -> None:
+    async def _repeat(self, period: float, chore: Callable[[ShardRunner], Awaitable[None]]) -> None:
         while True:
-            for runner in list(self._node.shards.values()):
+            for runner in list(self._shards.values()):
                 with suppress(ShardStoppedError):
                     if not runner.stopped:
                         await chore(runner)
@@ -66,7 +62,7 @@ class Retention:
     def enforce(self, now: float) -> bool:
         """Returns whether anything was removed. Age is judged by the log clock."""
         node = self._node
-        replica, kept, runners = node.replica, node.settings.retention, node.shards.values()
+        replica, kept, runners = node.replica, node.settings.retention, self._shards.values()
         replica.expire(replica.head.clock - kept.log, kept.log_bytes)
         if not self._earliest or self._earliest[-1][1] != replica.earliest:
             self._earliest.append((now, replica.earliest))

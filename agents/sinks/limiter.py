@@ -11,7 +11,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 
-from tailwatch.agents.sinks.dispatch.retries import Retries
+from tailwatch.agents.sinks.retries import Retries
 from tailwatch.runtime.scheduler import Principal
 
 _SLOW_SECONDS = 0.5
@@ -28,7 +28,7 @@ class _Request:
     admitted: asyncio.Future[None] = field(default_factory=lambda: asyncio.get_running_loop().create_future())
 
 
-class Turns:
+class Limiter:
     def __init__(self, retries: Retries, one_at_a_time: bool) -> None:
         self._retries, self._one_at_a_time = retries, one_at_a_time
         self._waiting: dict[_Request, None] = {}
@@ -37,7 +37,7 @@ class Turns:
         self._is_abandoned = False
 
     @asynccontextmanager
-    async def turn(self, principal: Principal, is_retry: bool) -> AsyncIterator[float]:
+    async def slot(self, principal: Principal, is_retry: bool) -> AsyncIterator[float]:
         """Those who may go do so in the order of asking. It gives the `time.monotonic` at which it began."""
         request = _Request(principal, is_retry)
         self._waiting[request] = None

@@ -5,14 +5,14 @@ import time
 from collections.abc import Mapping
 from functools import partial
 
-from tailwatch.agents.host.node import Node
-from tailwatch.agents.host.shard_runner import ShardRunner
+from tailwatch.agents.host.base import Host
+from tailwatch.agents.host.shards.runner import ShardRunner
 from tailwatch.agents.host.vitals import shard_duty
 from tailwatch.agents.kafka.clients import SMALLEST
 from tailwatch.agents.worker.deaths import writing_ahead
 from tailwatch.agents.worker.duty import Duty, Stream
-from tailwatch.agents.worker.shard_copy import ShardCopy, copier
-from tailwatch.agents.worker.standby import standby_of
+from tailwatch.agents.worker.shards.copying import ShardCopy, copier
+from tailwatch.agents.worker.shards.standby import Standby
 from tailwatch.agents.worker.topics import Topics
 from tailwatch.agents.worker.transactions import Transactions, fence
 from tailwatch.config.kafka import Kafka
@@ -26,24 +26,24 @@ log = logging.getLogger(__name__)
 
 
 class ShardDuty(Duty):
-    def __init__(self, node: Node, kafka: Kafka, topics: Topics, number: int) -> None:
+    def __init__(self, host: Host, kafka: Kafka, topics: Topics, standby: Standby, number: int) -> None:
         super().__init__(shard_duty(number))
-        self._node, self._kafka, self._topics, self._number = node, kafka, topics, number
-        self._standby = standby_of(node, kafka, topics)
+        self._node, self._kafka, self._topics, self._number = host.node, kafka, topics, number
+        self._running, self._standby = host.shards, standby
 
     @property
     def is_working(self) -> bool:
-        return self._number in self._node.shards
+        return self._number in self._running
 
     @property
     def has_work(self) -> bool:
-        runner = self._node.shards.get(self._number)
+        runner = self._running.get(self._number)
         return self.is_ours() and (runner is None or runner.shard.has_work)
 
     def doubt(self) -> None:
         """The next owner may fence this one before its last checkpoint, and sinks then get repeats."""
         super().doubt()
-        if runner := self._node.shards.get(self._number):
+        if runner := self._running.get(self._number):
             runner.checkpoint_soon()
 
     def assign(self, ours: bool) -> None:
@@ -105,7 +105,7 @@ class ShardDuty(Duty):
     async def _run(self, runner: ShardRunner, stream: Stream) -> None:
         self.obstacle = None
         try:
-            async with runner.running():
+            async with runner.running(self._running):
                 async for _ in stream(runner.turns(self.is_ours)):
                     await runner.take_turn()
                     self._step()

@@ -6,7 +6,7 @@ import msgspec
 from aiokafka import AIOKafkaConsumer, ConsumerRecord
 
 from tailwatch.agents.host.vitals import ConnectorState
-from tailwatch.agents.worker.sources import Queue, SourceReader
+from tailwatch.agents.worker.sequencing.sources import Queue, SourceReader
 from tailwatch.config.kafka import Kafka
 from tailwatch.pipeline.basics.times import believable, format_time
 from tailwatch.pipeline.clock.activity import DEFAULT_WAIT

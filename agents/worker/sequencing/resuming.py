@@ -11,7 +11,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 from msgspec.structs import replace
 
-from tailwatch.agents.kafka.lineage import Lineage
+from tailwatch.agents.kafka.epochs import Epoch
 from tailwatch.pipeline.decoding.records import PlainRecord
 from tailwatch.pipeline.log.entries import Head, TopicMarks
 from tailwatch.pipeline.sequencing.sequencer import Draft, Reject
@@ -33,12 +33,12 @@ class Resumption:
         """A dead letter for each stretch of records that is, or may be, gone unread."""
         self._kept: dict[TopicPartition, range] = {}
 
-    async def work_out(self, lineages: Mapping[TopicPartition, Lineage], expendable: Collection[str]) -> None:
+    async def work_out(self, epochs: Mapping[TopicPartition, Epoch], expendable: Collection[str]) -> None:
         """A gap in an `expendable` topic is no loss, and is not reported."""
-        client, partitions = self._client, sorted(lineages)
+        client, partitions = self._client, sorted(epochs)
         beginnings, ends = await client.beginning_offsets(partitions), await client.end_offsets(partitions)
         self._kept = {each: range(beginnings[each], ends[each]) for each in partitions}
-        for topic, topic_id in {each.topic: lineages[each].topic_id for each in partitions}.items():
+        for topic, topic_id in {each.topic: epochs[each].topic_id for each in partitions}.items():
             gaps = await self._resume(topic, topic_id, [each for each in partitions if each.topic == topic])
             if gaps and topic not in expendable:
                 for partition, offset, cause in gaps:

@@ -4,9 +4,8 @@ import msgspec
 from aiokafka import TopicPartition
 
 from tailwatch.agents.host.base import COMMAND_SECONDS
-from tailwatch.agents.host.registrar import Registrar
-from tailwatch.agents.host.resubmitting import decide_replays
-from tailwatch.agents.host.writer import LogWriter
+from tailwatch.agents.host.sequencing.registrar import Registrar
+from tailwatch.agents.host.sequencing.writer import LogWriter
 from tailwatch.agents.kafka.clients import Message, consumer, offsets
 from tailwatch.config.kafka import Kafka
 from tailwatch.pipeline.sequencing.commands import Command
@@ -45,11 +44,4 @@ class CommandReader:
                         if record.timestamp > wall_clock() - _STALE:
                             commands.append(_decode(packed))
                 if commands:
-                    await self._decide(commands, records[-1].offset + 1)
-
-    async def _decide(self, commands: list[Command | Resubmission], offset: int) -> None:
-        """The offset moves last. After a crash, a replay that is decided again is a duplicate."""
-        others = await decide_replays(self._writer, commands)
-        async with self._writer.drafting() as draft:
-            self._registrar.decide(draft, others)
-            draft.read_up_to(self._partition.topic, 0, offset)
+                    await self._registrar.decide(commands, (partition.topic, 0, records[-1].offset + 1))

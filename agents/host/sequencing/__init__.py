@@ -1,0 +1,1 @@
+"""The part of the sequencer that both hosts share."""

@@ -1,0 +1,1 @@
+"""Run a shard, read its deliveries, and remove what it no longer needs."""
