@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from tailwatch.agents.host import scheduler as module
+from tailwatch.runtime import scheduler as module
 from tailwatch.runtime.scheduler import Scheduler
 
 

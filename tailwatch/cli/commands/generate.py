@@ -112,13 +112,13 @@ async def _to_file(file: IO[bytes] | gzip.GzipFile, traffic: Traffic, events: in
 async def _to_topic(kafka: "Kafka", traffic: Traffic, events: int | None) -> None:
     import logging
 
-    from tailwatch.agents.kafka.clients import PASSING_FAULTS
+    from tailwatch.agents.kafka.clients import TRANSIENT_ERRORS
     from tailwatch.tools.traffic.producer import produce
 
     logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
     try:
         await produce(kafka, traffic, events)
-    except PASSING_FAULTS as error:
+    except TRANSIENT_ERRORS as error:
         message = f"cannot write to {traffic.topic} at {', '.join(kafka.brokers)}: {error}"
         raise TailwatchError("invalid_parameter", message) from None
     print(printable(f"wrote {counted(events or 0, 'record')} to {traffic.topic}"), file=sys.stderr)
