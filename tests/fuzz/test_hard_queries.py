@@ -1,4 +1,4 @@
-"""Queries made to hurt. One that took too long would run into the suite's timeout."""
+"""Very large or malformed queries. One that took too long would run into the suite's timeout."""
 
 import pytest
 

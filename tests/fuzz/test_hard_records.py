@@ -1,4 +1,4 @@
-"""Records made to hurt."""
+"""Malformed and extreme records."""
 
 import json
 

@@ -1,4 +1,5 @@
 import copy
+import hashlib
 import json
 import subprocess
 import sys
@@ -7,12 +8,13 @@ import pytest
 from jsonschema import Draft202012Validator
 
 from tailwatch.pipeline.basics.errors import TailwatchError
-from tailwatch.pipeline.language.json_plan.query_ir import parameter_uses, plan_to_json
+from tailwatch.pipeline.language.json_plan.query_ir import plan_schema, plan_to_json
 from tailwatch.pipeline.language.json_plan.reader import plan_from_json
-from tailwatch.pipeline.language.json_plan.schema import plan_schema
 from tailwatch.pipeline.language.programs.declared_types import compile_plan
+from tailwatch.pipeline.language.syntax import plan
 from tailwatch.pipeline.language.syntax.limits import Limits
 from tailwatch.pipeline.language.syntax.parser import parse
+from tailwatch.pipeline.language.syntax.plan import parameter_uses
 from tailwatch.pipeline.language.syntax.printer import print_plan
 from tests.docs.test_queries import EXAMPLES
 from tests.language.running import ROOT, SAMPLE
@@ -20,7 +22,7 @@ from tests.language.test_cases import LANGUAGE
 
 PUBLISHED = json.loads((ROOT / "docs/plan.schema.json").read_text())
 VALIDATOR = Draft202012Validator(PUBLISHED)
-EVERY_FORM = [
+FIRST_RELEASE = [
     "from events",
     "from events | where not (a.b[0].`c``d` in [1, $x, -y]) or z is not null and w not in $list",
     'from events | where x between -1.5 and 1e300 and y matches "\\\\d\\n" and z matches $re',
@@ -33,6 +35,8 @@ EVERY_FORM = [
     " then not u until v then not w within $d grace 1s",
     "from resources | for 010m",
 ]
+EVERY_FORM = [*FIRST_RELEASE]
+"""Add a query here for each new piece of syntax."""
 
 
 def document_of(text, **types):
@@ -73,6 +77,20 @@ def refusal_of(document, *limits):
 def test_the_published_schema_is_current():
     Draft202012Validator.check_schema(PUBLISHED)
     assert plan_schema() == PUBLISHED, "write json.dumps(plan_schema(), indent=2) to docs/plan.schema.json"
+
+
+def test_every_node_is_in_a_query_of_these_tests():
+    used = {type(node) for text in EVERY_FORM for node in plan.nodes(parse(text))}
+    assert used >= {*plan.Expression.__subclasses__(), *plan.Stage.__subclasses__()}
+
+
+def test_the_first_releases_queries_keep_their_json():
+    """Query hashes are computed from this JSON, and stored cursors depend on them."""
+    documents = json.dumps(list(map(document_of, FIRST_RELEASE)), sort_keys=True)
+    assert (
+        hashlib.sha256(documents.encode()).hexdigest()
+        == "8fd6ebba640fbc17b63a5462a99a463e1f05e82dabc06f67cd345576ae704117"
+    )
 
 
 def test_a_plain_query_has_the_form_of_query_ir():
@@ -217,6 +235,7 @@ AT = "$.stages[0].expression"
         (with_stages({"op": "limit", "count": True}), "parse_error", "$.stages[0].count"),
         (with_stages({"op": "limit", "count": -1}), "parse_error", "$.stages[0].count"),
         (with_stages({"op": "for", "duration": "5m | limit 1"}), "parse_error", "$.stages[0].duration"),
+        (with_stages({"op": "for", "duration": literal(-1)}), "parse_error", "$.stages[0].duration.value"),
         (with_stages({"op": "sort", "keys": [{"direction": "asc"}]}), "parse_error", "$.stages[0].keys[0]"),
         (where({"kind": "like"}), "parse_error", f"{AT}.kind"),
         (where({"kind": "and", "items": []}), "parse_error", f"{AT}.items"),
@@ -232,16 +251,16 @@ AT = "$.stages[0].expression"
         (where(literal("\ud800")), "parse_error", f"{AT}.value"),
         (where({"\ud800": 1}), "parse_error", AT),
         (where({"kind": "in", "left": field("a"), "right": field("b")}), "parse_error", f"{AT}.right.kind"),
-        (where({"kind": "in", "left": field("a"), "right": literal(1)}), "parse_error", AT),
+        (where({"kind": "in", "left": field("a"), "right": literal(1)}), "parse_error", f"{AT}.right.value"),
         (
             where({"kind": "arithmetic", "operators": ["+", "*"], "items": [field("a")] * 3}),
             "parse_error",
             AT,
         ),
         (where({"kind": "arithmetic", "operators": ["+"], "items": [field("a")]}), "parse_error", AT),
-        (match(SILENCE), "parse_error", "$.stages[0].pattern"),
-        (match(FIRST, FIRST), "parse_error", "$.stages[0].pattern"),
-        (match(FIRST, SILENCE, SILENCE), "parse_error", "$.stages[0].pattern"),
+        (match(SILENCE), "parse_error", "$.stages[0]"),
+        (match(FIRST, FIRST), "parse_error", "$.stages[0]"),
+        (match(FIRST, SILENCE, SILENCE), "parse_error", "$.stages[0]"),
     ],
 )
 def test_a_bad_plan_is_refused_at_its_json_path(document, code, path):
@@ -253,6 +272,11 @@ def test_a_bad_plan_is_refused_at_its_json_path(document, code, path):
 
 def test_a_string_of_the_wrong_form_is_told_the_right_one():
     assert refusal_of(with_stages({"op": "for", "duration": "5"})).message.endswith('a duration such as "5m"')
+
+
+def test_a_misspelled_key_is_told_the_right_one():
+    document = where({"kind": "null", "value": field("a"), "negate": True})
+    assert refusal_of(document).message.endswith("unexpected key `negate`; did you mean negated?")
 
 
 @pytest.mark.parametrize("text", ['" or true or "', "` | limit 1 #", "a\n| limit 1", "not", "", "\\", "\0"])
@@ -381,7 +405,7 @@ def test_a_parameter_of_another_type_is_refused(text, declared, value):
 def test_a_backtest_does_not_load_the_json_modules():
     script = (
         "import atexit, sys; from tailwatch.cli.main import main;"
-        "atexit.register(lambda: print([name for name in sys.modules if 'plan_json' in name])); main()"
+        "atexit.register(lambda: print([name for name in sys.modules if 'json_plan' in name])); main()"
     )
     command = [sys.executable, "-c", script, "query", str(SAMPLE), "--query", "from events | where false"]
 

@@ -1,4 +1,4 @@
-"""Arithmetic on numbers and on times. Whatever has no answer is null."""
+"""Arithmetic on numbers and on times. An operation that has no answer gives null."""
 
 import operator
 from collections.abc import Callable, Sequence
@@ -59,7 +59,7 @@ def calculate(symbols: Sequence[str], operands: Sequence[Typed], place: Place | 
 
     result = derived(evaluate, so_far.kinds, *operands)
     if so_far.kinds != NUMBER and symbols[-1] == "-":
-        result.parameter = operands[-1].parameter  # its type chose between a timestamp and a duration
+        result.parameter = operands[-1].parameter  # its type decided the result's type
     return result
 
 

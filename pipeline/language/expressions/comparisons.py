@@ -65,7 +65,7 @@ def compare(symbol: str, left: Typed, right: Typed, place: Place | None) -> Type
 
 
 def among(value: Typed, options: Sequence[Typed], place: Place | None) -> Typed:
-    """`x in [a, b]`, which is `x = a or x = b`."""
+    """Compile `x in [a, b]`, which means `x = a or x = b`."""
     pairs = [comparable("=", value, option, place) for option in options]
     get = (pairs[0][0] if pairs else value).evaluate
     options = [option for _, option in pairs]
@@ -90,7 +90,7 @@ def among(value: Typed, options: Sequence[Typed], place: Place | None) -> Typed:
 
 
 def between(value: Typed, start: Typed, end: Typed, place: Place | None) -> Typed:
-    """The value is worked out once. Twice would double the work at each level of nesting."""
+    """The value is evaluated once. Evaluating it twice would double the work at each level of nesting."""
     value, start = comparable(">=", value, start, place)
     value, end = comparable("<", value, end, place)
     get, get_start, get_end = value.evaluate, start.evaluate, end.evaluate
@@ -142,6 +142,7 @@ def _in_set(get: Evaluate, types: tuple[type, ...], options: set[Value]) -> Eval
 
 
 def comparable(symbol: str, left: Typed, right: Typed, place: Place | None) -> tuple[Typed, Typed]:
+    """Return both operands, fitted to each other's types, or raise an error if they can never be compared."""
     left, right = left.fitted(right.kinds), right.fitted(left.kinds)
     shared = left.kinds & right.kinds
     if shared and (symbol in ("=", "!=") or shared & ORDERED):

@@ -1,6 +1,7 @@
-"""Check an expression and turn it into a function of one row.
+"""Check an expression's types, and compile it to a function of one row.
 
-The functions are closures over names and values, so no text of a query ever becomes Python source.
+Each node becomes a `Typed`: a closure over those of its operands, with the types that it can return. No query
+text ever becomes Python source. The `Scope` decides which fields exist, and how they are read from a row.
 """
 
 from collections.abc import Sequence
@@ -32,7 +33,7 @@ from tailwatch.pipeline.language.syntax.plan import Expression
 
 
 class Scope(Protocol):
-    """The fields that exist at one point of a query."""
+    """The fields that exist at one point of a query. Both methods raise TailwatchError for any other."""
 
     def field(self, node: plan.Field) -> Typed: ...
 
@@ -40,6 +41,8 @@ class Scope(Protocol):
 
 
 class ExpressionCompiler:
+    """Compiles expressions in one scope, and records in `uses` what they assume about the data."""
+
     def __init__(
         self, scope: Scope, parameters: Parameters, regexes: Regexes | None = None, uses: Uses | None = None
     ) -> None:
@@ -132,6 +135,7 @@ class ExpressionCompiler:
         return self._regexes.compile(pattern, node.place)
 
     def options(self, node: Expression) -> list[Typed]:
+        """Compile the right side of `in`, which is a written list or a parameter, to its elements."""
         if isinstance(node, plan.ListOf):
             return list(map(self.compile, node.items))
         options = require(self.compile(node), LIST, "in takes a list", node.place, '; give it as ["a", "b"]')
@@ -161,7 +165,7 @@ def _not(operand: Typed) -> Typed:
 
 
 def _connect(operands: Sequence[Typed], decisive: bool) -> Typed:
-    """`or`, which one true decides, or `and`, which one false decides."""
+    """Join operands by `or` if `decisive` is true, else by `and`. One operand of that value decides."""
     getters: list[Evaluate] = [operand.evaluate for operand in operands]
     otherwise = not decisive
 

@@ -1,4 +1,4 @@
-"""The fields of an event and of a resource, and the rows that they make without a `project`."""
+"""The fields of an event and of a resource, and the rows that are delivered for them without `project`."""
 
 from operator import attrgetter
 from typing import Any
@@ -30,6 +30,7 @@ OPEN_PATHS: tuple[Path, ...] = (
     ("insight", "evidenceEventIds"),
     ("insight", "dependsOn"),
 )
+"""Every path below one of these is legal. It is called an open path, and only the data can tell its type."""
 
 
 PLAIN_COLUMNS = {
@@ -79,7 +80,7 @@ def event_row(event: Event) -> JsonObject:
 
 
 def below(get: Evaluate, path: Path) -> Evaluate:
-    """Follow a path down from a value. What is missing is null."""
+    """Return a function that follows `path` down from `get`'s value. A missing part gives null."""
     if len(path) == 1 and isinstance(path[0], str):
         name = path[0]
 
@@ -112,7 +113,7 @@ def _as_timestamp(get: Evaluate) -> Typed:
 
 
 def _attribute(holder: str | None, name: str) -> Evaluate:
-    """An attribute of the row itself, or of one of an event's parts, which may be absent."""
+    """Return a getter for an attribute of the row, or of its part `holder`, which may be None."""
     if holder is None or holder == "resource":
         return attrgetter(f"{holder}.{name}" if holder else name)
     return _within(attrgetter(holder), attrgetter(name))

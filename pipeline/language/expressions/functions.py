@@ -56,6 +56,8 @@ def _number(value: Value) -> Value:
 
 
 class _Unary(NamedTuple):
+    """A function of one argument. `advice` ends the error for an argument of the wrong type."""
+
     apply: Callable[[Value], Value]
     takes: Kinds
     gives: Kinds

@@ -1,11 +1,11 @@
-"""Guess which field was meant by a path that names none."""
+"""Guess which field was meant by an unknown path."""
 
 from collections.abc import Collection
 
 from tailwatch.pipeline.language.expressions.fields import OPEN_PATHS
 from tailwatch.pipeline.language.syntax.plan import Path
 
-# What people write who have the record in front of them. None is a level that fields do not have.
+# Names from Kessel's records, and the fields that they become. None marks a level that is dropped.
 _WIRE_NAMES: dict[str | int, str | None] = {
     "metadata": None,
     "resource_data": "data",
@@ -17,11 +17,11 @@ _WIRE_NAMES: dict[str | int, str | None] = {
     "timestamp": "time",
 }
 _RECORD_PARTS = (("metadata",), ("resource_data",), ("reporter_data",))
-_SLIP_OF_THE_HAND = 0.75
+_TYPO_SIMILARITY = 0.75
 
 
 def nearest_field(path: Path, known: Collection[Path]) -> Path:
-    """`known` holds the fields of an event or of a resource."""
+    """Return the likeliest path. `known` holds the fields of an event or of a resource."""
     for field in known:
         if _letters(*field) == _letters(*path):
             return field
@@ -52,7 +52,7 @@ def _descend(found: Path, rest: Path, known: Collection[Path]) -> tuple[Path, Pa
     while rest and found not in OPEN_PATHS:
         written = _WIRE_NAMES.get(rest[0], rest[0])
         if written is not None:
-            name = _closest(written, _names_below(found, known), _SLIP_OF_THE_HAND)
+            name = _closest(written, _names_below(found, known), _TYPO_SIMILARITY)
             if name is None:
                 break
             found = (*found, name)

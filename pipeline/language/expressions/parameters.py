@@ -1,4 +1,4 @@
-"""The values that `$name` stands for."""
+"""Check the values of a query's parameters, and find their types."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -15,7 +15,7 @@ _TAGS = {"timestamp": Timestamp, "duration": Duration, "string": str}
 
 
 def from_command_line(text: str) -> Any:
-    """A `--param` value as a parameter. A shell can quote, so nothing is left to the context."""
+    """Convert a `--param` value to a parameter. Its spelling alone decides its type."""
     try:
         value = msgspec.json.decode(text)
     except msgspec.ValidationError:
@@ -27,26 +27,27 @@ def from_command_line(text: str) -> Any:
 
 
 class Parameters:
-    """Given as JSON. A string is read as a timestamp or duration where the query needs one there.
+    """Binds each `$name` to its given JSON value.
 
-    `{"timestamp": "..."}`, `{"duration": "5m"}` and `{"string": "5m"}` say which outright.
+    A plain string is read as a timestamp or duration where the query needs one. The tagged forms
+    `{"timestamp": "..."}`, `{"duration": "5m"}` and `{"string": "5m"}` have one type everywhere.
     """
 
     def __init__(self, given: Mapping[str, Any]) -> None:
         self._given = given
-        self.used: dict[str, Typed] = {}
+        self._used: dict[str, Typed] = {}
 
     def bind(self, node: Parameter) -> Typed:
         name = node.name
-        if name not in self.used:
+        if name not in self._used:
             if name not in self._given:
                 message = f"the parameter ${name} has no value{did_you_mean(name, self._given, 0.75)}"
                 raise TailwatchError("invalid_parameter", message, node.place)
-            self.used[name] = _bind(name, self._given[name], node)
-        return self.used[name]
+            self._used[name] = _bind(name, self._given[name], node)
+        return self._used[name]
 
     def types(self) -> dict[str, str]:
-        return {name: _type_name(typed.chosen or typed) for name, typed in self.used.items()}
+        return {name: _type_name(typed.chosen or typed) for name, typed in self._used.items()}
 
 
 def _bind(name: str, given: Any, node: Parameter) -> Typed:

@@ -1,4 +1,4 @@
-"""The regular expressions of one query. RE2 bounds the cost of each; this bounds them together."""
+"""Compile regular expressions with RE2, which is imported only when a query has one."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -9,16 +9,18 @@ from tailwatch.pipeline.language.expressions.typed import Typed
 Search = Callable[[bytes], object]
 
 _MAX_INSTRUCTIONS = 250_000
-# Each expression also grows a cache as it runs, however small its program.
+# Every expression counts as at least this, because even a small one grows a cache as it runs.
 _LEAST_INSTRUCTIONS = 1000
-# RE2 spells out a class such as \pL before it can refuse anything, so those are counted beforehand.
+# RE2 expands a class such as \pL before it checks any limit, so classes are counted before compiling.
 _INSTRUCTIONS_PER_CLASS = 1000
-# What RE2 may use for an expression and its cache. When that is full, it searches more slowly.
+# These set the memory for an expression and its cache. When the cache is full, RE2 searches more slowly.
 _LEAST_BYTES = 64 << 10
 _BYTES_PER_INSTRUCTION = 256
 
 
 class Regexes:
+    """The regular expressions of one query. RE2 limits the size of each, and this limits their total."""
+
     def __init__(self) -> None:
         self._compiled: dict[str, Search] = {}
         self._instructions = 0
@@ -29,7 +31,7 @@ class Regexes:
 
     @property
     def most_bytes(self) -> int:
-        """The memory that they can take, however much text they search."""
+        """The most memory that the expressions can take, however much text they search."""
         return sum(map(_room_for, self._sizes.values()))
 
     def compile(self, pattern: Typed, place: Place | None) -> Search:
@@ -52,7 +54,10 @@ class Regexes:
 
 
 def search_all(patterns: Sequence[str], are_literal: bool) -> Callable[[str], Sequence[int] | None]:
-    """In one pass, the numbers of those that are found in a text. None if they are too many for RE2."""
+    """Return a function that finds, in one pass, the indexes of the patterns that occur in a text.
+
+    That function returns None if RE2 runs out of memory. The caller must then try each pattern alone.
+    """
     import re2
 
     options = _options()
@@ -66,7 +71,7 @@ def search_all(patterns: Sequence[str], are_literal: bool) -> Callable[[str], Se
         return lambda _: None
 
     def search(text: str) -> Sequence[int] | None:
-        """RE2 reports running out of memory as finding nothing, but the empty pattern is always found."""
+        """RE2 reports a lack of memory as no match, which the empty pattern, always found, reveals."""
         found = together.Match(text.encode()) or ()
         return [number for number in found if number < len(patterns)] if len(patterns) in found else None
 

@@ -1,4 +1,4 @@
-"""Which fields exist at each point of a query, and how a row there holds them."""
+"""The scopes say which fields exist at each point of a query, and how a row at that point holds them."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from operator import itemgetter
@@ -25,7 +25,7 @@ from tailwatch.pipeline.log.entries import Event, JsonObject
 
 
 class EventScope:
-    """A row is an Event or, from insights, an InsightEvent."""
+    """The fields of `from events` or `from insights`. A row is an Event or an InsightEvent."""
 
     def __init__(self, sees_everything: bool, source: str = "events") -> None:
         self._sees_everything = sees_everything
@@ -61,7 +61,7 @@ class EventScope:
 
 
 class ResourceScope:
-    """A row is a Resource."""
+    """The fields of `from resources`, whose row is a Resource."""
 
     def field(self, node: Field) -> Typed:
         found = find(RESOURCE_FIELDS, node.path)
@@ -76,10 +76,10 @@ class ResourceScope:
 
 
 class SummaryScope:
-    """A row is a list of the window's bounds, the group keys and the aggregates."""
+    """The fields after `summarize`. A row lists the window's bounds, the group keys and the aggregates."""
 
     def __init__(self, columns: Sequence[tuple[Path, Kinds]], grouped_by: Mapping[Path, Path | None]) -> None:
-        """`grouped_by` gives the field that a group key is, if it is one."""
+        """`grouped_by` maps each group key to the field that it reads, or to None if it is computed."""
         self._fields = {
             path: Typed(itemgetter(slot), kinds, path=grouped_by.get(path))
             for slot, (path, kinds) in enumerate(columns)
@@ -98,7 +98,7 @@ class SummaryScope:
 
 
 class AliasScope:
-    """For a `sort by` after a `project`: the fields before it, and its aliases, which win."""
+    """The fields of a `sort by` after `project`: the aliases, and then the fields that existed before."""
 
     def __init__(self, outer: Scope, aliases: Mapping[str, Typed]) -> None:
         self._outer = outer
@@ -126,7 +126,7 @@ class AliasScope:
 
 
 class Captures:
-    """What a pattern keeps of each step's event: only the fields that the rest of the query reads."""
+    """The values that a pattern stores from each step's event: only the fields that are read later."""
 
     def __init__(self, steps: int) -> None:
         self.by_step: list[list[Evaluate]] = [[] for _ in range(steps)]
@@ -140,9 +140,10 @@ class Captures:
 
 
 class PatternScope:
-    """A row is a pair: what each step taken so far has kept, and the event that is being tried.
+    """The fields in and after `match`. A row is a pair: the captures of the steps so far, and the current
+    event.
 
-    Once the pattern is over there is no such event, and a bare field is that of the step `last`.
+    After the pattern there is no current event, and a field without a step's name reads the step `last`.
     """
 
     def __init__(
@@ -198,7 +199,7 @@ def _unknown(node: Field, advice: str) -> TailwatchError:
 
 
 def _suggest(path: Path, known: Collection[Path], step: Path = ()) -> str:
-    """`step` is the name of the pattern's step under which `path` stood."""
+    """Return advice for an unknown field. `step` is the step's name, if one came before `path`."""
     word = str(path[0]).lower() if len(path) == 1 and not step else None
     if word in ("true", "false", "null"):
         return f"; keywords are lower case: write {word}"

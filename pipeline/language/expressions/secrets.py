@@ -1,4 +1,4 @@
-"""A secret parameter may be compared. It may not reach a row, a bound or an error."""
+"""A secret parameter may be compared, but its value must not appear in a row, a state bound or an error."""
 
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -15,7 +15,9 @@ def keeping_secret(query: Plan, secrets: Collection[str]) -> Iterator[None]:
     """Refuse a plan that would show a secret, and reword any error in compiling it that might quote one."""
     for use in _exposed(query) if secrets else ():
         if use.name in secrets:
-            message = f"${use.name} is secret: it may be compared, but not delivered or used as an amount"
+            message = (
+                f"${use.name} is secret: it may be compared, but not delivered or used as a duration or limit"
+            )
             raise TailwatchError("invalid_parameter", message, use.place)
     try:
         yield
@@ -28,7 +30,7 @@ def keeping_secret(query: Plan, secrets: Collection[str]) -> Iterator[None]:
 
 
 def _exposed(root: Node) -> Iterator[Parameter]:
-    """Parameters whose own value, not just the outcome of a test, can leave the query."""
+    """Yield the parameters whose own value can leave the query, as opposed to the result of a comparison."""
     pending = [root]
     while pending:
         node = pending.pop()

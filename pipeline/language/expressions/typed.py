@@ -1,4 +1,4 @@
-"""A compiled expression, and what is known of it before any event is seen."""
+"""A compiled expression, and what is known about its value before any event is seen."""
 
 from collections.abc import Callable
 from typing import Any
@@ -41,25 +41,28 @@ _KINDS: dict[type, Kinds] = {
 
 
 class Typed(Struct):
+    """A function of one row, with the types that it can return."""
+
     evaluate: Evaluate
     kinds: Kinds
     is_constant: bool = False
     parameter: str | None = None
-    """The parameter whose value decided `kinds`, and so is at fault if they do not fit."""
+    """The parameter that decided `kinds`. If they do not fit, the error is `invalid_parameter`."""
     reading: "Typed | None" = None
-    """What a string from TOML or JSON, which have no durations, stands for where a string cannot."""
+    """For a string parameter such as "5m": the duration or timestamp that it spells."""
     chosen: "Typed | None" = None
-    """`reading`, once the query has needed it."""
+    """This is set to `reading` once the query has used the parameter as that type."""
     is_json: bool = False
     """Whether the value is taken straight from an event, and so can be delivered as it is."""
     path: Path | None = None
-    """The field of an event or resource that it is, under whatever name the query has given it."""
+    """The field of an event or resource that this reads, even if the query uses an alias for it."""
 
     @property
     def value(self) -> Value:
         return self.evaluate(None)
 
     def fitted(self, wanted: Kinds) -> "Typed":
+        """Return `reading` if it has a wanted type and the string does not. Otherwise return self."""
         if self.reading and not self.kinds & wanted and self.reading.kinds & wanted:
             self.chosen = self.reading
             return self.reading
@@ -88,7 +91,7 @@ def constant(value: Value, parameter: str | None = None) -> Typed:
 
 
 def derived(evaluate: Evaluate, kinds: Kinds, *operands: Typed) -> Typed:
-    """The result of an operation, which is worked out now if its operands are all constants."""
+    """Return the result of an operation. It is computed now if all its operands are constants."""
     if all(operand.is_constant for operand in operands):
         value = evaluate(None)
         return Typed(lambda _: value, kinds, True)
@@ -96,12 +99,13 @@ def derived(evaluate: Evaluate, kinds: Kinds, *operands: Typed) -> Typed:
 
 
 def misfit(message: str, place: Place | None, *operands: Typed) -> TailwatchError:
-    """The refusal of an operation that can never work on these operands."""
+    """Return the error for an operation that can never work on these operands."""
     code: Code = "invalid_parameter" if any(operand.parameter for operand in operands) else "type_error"
     return TailwatchError(code, message, place)
 
 
 def require(operand: Typed, wanted: Kinds, needs: str, place: Place | None, advice: str = "") -> Typed:
+    """Return the operand if it can have a wanted type. Otherwise raise an error that begins with `needs`."""
     operand = operand.fitted(wanted)
     if operand.kinds & wanted:
         return operand

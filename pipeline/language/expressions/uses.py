@@ -1,4 +1,8 @@
-"""What a query takes for granted about the data, which no type check can tell. The compiler notes it here."""
+"""A use is an assumption about the data that no type check can confirm. The `warnings` folder checks them.
+
+In each use, `path` is the field as `evidence_path` gives it, and `written` is the path as the query spells
+it.
+"""
 
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
@@ -14,34 +18,33 @@ _MOST_USES = 256
 
 
 class Read(NamedTuple):
-    """Something has this open path."""
+    """The assumption that some row has this open path."""
 
     path: Path
-    """As in `evidence_path`. The same goes for the other uses."""
     written: Path
     place: Place | None
 
 
 class Operand(NamedTuple):
-    """This open path has values of a type that the operation can use."""
+    """The assumption that this open path has values of one of the `wanted` types."""
 
     path: Path
     written: Path
     place: Place | None
     wanted: Kinds
     other: Path | None = None
-    """The open path that it is compared with."""
+    """The open path on the other side of the comparison, if there is one."""
 
 
 class Equality(NamedTuple):
-    """This field can be this string."""
+    """The assumption that this field can equal the string `text`."""
 
     path: Path
     written: Path
     place: Place | None
     text: str
     alternatives: frozenset[str]
-    """All the strings of its `in` list."""
+    """All the strings in the same `in` list."""
     is_secret: bool
 
 
@@ -49,7 +52,7 @@ Use = Read | Operand | Equality
 
 
 def evidence_path(path: Path) -> Path:
-    """A previous state is a state of a resource, so the two are judged on the same data."""
+    """Map `previous.*` to `resource.*`. Both are states of resources, so the same data judges them."""
     return ("resource", *path[1:]) if path[0] == "previous" else path
 
 
@@ -58,6 +61,8 @@ def open_root(path: Path) -> Path | None:
 
 
 class Uses:
+    """Collects the uses of one query while it is compiled."""
+
     def __init__(self, secrets: Collection[str] = ()) -> None:
         self._secrets = secrets
         self._noted: dict[object, Use] = {}
@@ -66,7 +71,7 @@ class Uses:
         return sorted(self._noted.values(), key=lambda use: use.place or (0, 0))
 
     def read(self, node: plan.Field, path: Path | None) -> None:
-        """`path` is the field that the node stands for. An alias of it is not another reading."""
+        """Record that `node` reads the field `path`. Reading it through an alias is not recorded again."""
         if path and open_root(path) not in (None, path) and node.path[-len(path) :] == path:
             self._note(Read(evidence_path(path), node.path, node.place))
 
@@ -77,7 +82,9 @@ class Uses:
     def compared(
         self, symbol: str, node: Expression, operand: Typed, other_side: Expression, others: Sequence[Typed]
     ) -> None:
-        """`others` are what the other side compiled to: one value, or those of an `in` list."""
+        """Record a comparison. `others` is the compiled other side: one value, or the elements of an `in`
+        list.
+        """
         if not (isinstance(node, plan.Field) and operand.path and others):
             return
         wanted: Kinds = frozenset().union(*(other.kinds for other in others))
@@ -105,12 +112,12 @@ class Uses:
         return any(isinstance(node, plan.Parameter) and node.name in self._secrets for node in nodes)
 
     def _note(self, use: Use) -> None:
-        """The same slip in several places is told once, at the first."""
+        """A use that occurs in several places is recorded only at the first, so that it gives one warning."""
         if len(self._noted) < _MOST_USES and use.path[0] != "insight":
             self._noted.setdefault(use._replace(place=None), use)
 
 
 def _open_path(operand: Typed) -> Path | None:
-    """Of a field whose type only the data can tell."""
+    """Return the operand's path if only the data can tell its type."""
     path = operand.path
     return evidence_path(path) if path and open_root(path) and len(operand.kinds) > 1 else None

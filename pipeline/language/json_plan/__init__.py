@@ -1,1 +1,1 @@
-"""A plan as JSON."""
+"""Read and write a plan as JSON."""

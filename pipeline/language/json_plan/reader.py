@@ -1,59 +1,67 @@
-"""From JSON that anyone may have sent to a plan, or to a coded error."""
+"""Read an untrusted JSON plan, or refuse it with a coded error that names the JSON path.
+
+The document's size, versions and capabilities are checked before its shape. The plan is then printed and
+parsed again, because hosts store and run it as text, and so the limits on text apply to it too.
+"""
 
 import re
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-import msgspec
-
-from tailwatch.pipeline.basics.errors import Code, TailwatchError
-from tailwatch.pipeline.language.json_plan import schema
-from tailwatch.pipeline.language.json_plan.builder import build_plan
-from tailwatch.pipeline.language.json_plan.query_ir import ASP_VERSIONS, IR_VERSION, Mode, parameter_uses
+from tailwatch.pipeline.basics.errors import TailwatchError
+from tailwatch.pipeline.language.json_plan.forms import fault
+from tailwatch.pipeline.language.json_plan.query_ir import (
+    ASP_VERSIONS,
+    IR_VERSION,
+    QUERY_PLAN,
+    Declaration,
+    Mode,
+    QueryPlan,
+)
 from tailwatch.pipeline.language.syntax.limits import DEFAULT_LIMITS, Limits
 from tailwatch.pipeline.language.syntax.parser import OTHER_SOURCES, parse, unknown_source
-from tailwatch.pipeline.language.syntax.plan import Plan
+from tailwatch.pipeline.language.syntax.plan import Plan, Stage, parameter_uses
 from tailwatch.pipeline.language.syntax.printer import print_plan
 
-# Loose bounds from the limits on text. They only keep the work small: the parser then applies the limits.
+# These loose bounds are multiples of the limits on text. They cap the work before the parser applies those.
 _VALUES_PER_BYTE = 3
 _CHARACTERS_PER_BYTE = 16
 _LEVELS_PER_NESTING = 6
 _LEVELS_ABOVE_AN_EXPRESSION = 16
 
+_OPS = [stage.op for stage in Stage.__subclasses__()]
 _is_version = re.compile(r"[0-9]{1,9}(\.[0-9]{1,9})*").fullmatch
 _has_surrogate = re.compile("[\ud800-\udfff]").search
 _Trail = tuple["_Trail", str | int] | None
-"""A JSON path, from its end back to the root."""
+"""A JSON path, as a linked list from its last part back to the root."""
 
 
 class ReadPlan(NamedTuple):
+    """A plan that was read from JSON, with what the JSON says besides."""
+
     plan: Plan
-    """Its places point into `print_plan(plan)`."""
+    """The places of its nodes point into `print_plan(plan)`."""
     parameter_types: dict[str, str]
-    """As declared, for the parameters that the plan uses."""
+    """The declared type of each parameter that the plan uses."""
     mode: Mode
 
 
 def plan_from_json(document: Any, limits: Limits = DEFAULT_LIMITS) -> ReadPlan:
-    """`document` is decoded JSON."""
+    """Read a plan from JSON that has already been decoded."""
     _check_bulk(document, limits)
     if isinstance(document, dict):
         _check_versions(document)
         _check_capabilities(document)
     try:
-        checked = msgspec.convert(document, schema.QueryPlan)
-        query = _through_text(build_plan(checked), limits)
-    except msgspec.ValidationError as error:
-        cause, at, path = str(error).rpartition(" - at `")
-        cause, path = (cause, path.removesuffix("`")) if at else (path, "$")
-        raise _fault("parse_error", path, _plain(cause)) from None
+        checked: QueryPlan = QUERY_PLAN.read(document, "$")
+        query = _through_text(Plan(checked.source, checked.stages), limits)
     except RecursionError:
         raise _too_deep() from None
     return ReadPlan(query, _declared_types(checked.parameters, query), checked.mode)
 
 
 def _check_bulk(document: Any, limits: Limits) -> None:
+    """Refuse a document that is too large, too deep or not valid Unicode, without using recursion."""
     values, characters = _VALUES_PER_BYTE * limits.query_bytes, _CHARACTERS_PER_BYTE * limits.query_bytes
     level: list[tuple[Any, _Trail]] = [(document, None)]
     for _ in range(_LEVELS_PER_NESTING * limits.nesting + _LEVELS_ABOVE_AN_EXPRESSION):
@@ -71,7 +79,7 @@ def _check_bulk(document: Any, limits: Limits) -> None:
             elif isinstance(value, dict):
                 below += [(item, (trail, name)) for name, item in value.items()]
             if isinstance(value, str | dict) and any(map(_has_surrogate, _strings(value))):
-                raise _fault("parse_error", _json_path(trail), "this is not valid Unicode")
+                raise fault("parse_error", _json_path(trail), "this is not valid Unicode")
         if not (level := below):
             return
     raise _too_deep()
@@ -82,62 +90,54 @@ def _strings(value: str | dict[str, Any]) -> Iterable[str]:
 
 
 def _check_versions(document: dict[str, Any]) -> None:
-    """These come first, since another major version may have any shape."""
+    """Versions are checked before the shape, since another major version may have any shape."""
     asp = document.get("asp")
     versions = [("$.irVersion", document.get("irVersion"), IR_VERSION)]
     if isinstance(asp, dict):
         versions += [(f"$.asp.{name}", asp.get(name), ours) for name, ours in ASP_VERSIONS.items()]
     for path, theirs, ours in versions:
         if isinstance(theirs, str) and _is_version(theirs) and theirs.split(".")[0] != ours.split(".")[0]:
-            raise _fault("unsupported_version", path, f"this release reads {ours}, not {theirs[:40]}")
+            raise fault("unsupported_version", path, f"this release reads {ours}, not {theirs[:40]}")
 
 
 def _check_capabilities(document: dict[str, Any]) -> None:
     source, stages = document.get("source"), document.get("stages")
     if isinstance(source, str) and source in OTHER_SOURCES:
-        raise _fault("unsupported_capability", "$.source", unknown_source(source).message)
+        raise fault("unsupported_capability", "$.source", unknown_source(source).message)
     for at, stage in enumerate(stages if isinstance(stages, list) else ()):
         op = stage.get("op") if isinstance(stage, dict) else None
-        if isinstance(op, str) and op not in schema.OPS:
-            message = f"the stage {op[:40]!r} is not supported; the stages are {', '.join(schema.OPS)}"
-            raise _fault("unsupported_capability", f"$.stages[{at}].op", message)
+        if isinstance(op, str) and op not in _OPS:
+            message = f"the stage {op[:40]!r} is not supported; the stages are {', '.join(_OPS)}"
+            raise fault("unsupported_capability", f"$.stages[{at}].op", message)
 
 
 def _through_text(built: Plan, limits: Limits) -> Plan:
-    """Hosts run a plan as its text, so that text must say just what the plan does."""
+    """Parse the plan's text, and check that the text says exactly what the plan does."""
     try:
         parsed = parse(print_plan(built), limits)
     except TailwatchError as error:
-        raise _fault(error.code, "$.stages", f"as text, {error.message}") from None
+        raise fault(error.code, "$.stages", f"as text, {error.message}") from None
     for at, (stage, again) in enumerate(zip(built.stages, parsed.stages, strict=False)):
         if stage != again:
-            raise _fault("parse_error", f"$.stages[{at}]", "no query text says this")
+            raise fault("parse_error", f"$.stages[{at}]", "no query text says this")
     assert len(built.stages) == len(parsed.stages)
     return parsed
 
 
-def _declared_types(declarations: list[schema.Declaration], query: Plan) -> dict[str, str]:
+def _declared_types(declarations: Iterable[Declaration], query: Plan) -> dict[str, str]:
     types: dict[str, str] = {}
     for at, declaration in enumerate(declarations):
         if declaration.name in types:
-            raise _fault("parse_error", f"$.parameters[{at}]", f"${declaration.name[:200]} is declared twice")
+            raise fault("parse_error", f"$.parameters[{at}]", f"${declaration.name[:200]} is declared twice")
         if not declaration.required:
             message = "parameters have no defaults, so each is required"
-            raise _fault("unsupported_capability", f"$.parameters[{at}].required", message)
+            raise fault("unsupported_capability", f"$.parameters[{at}].required", message)
         types[declaration.name] = declaration.type
     used = sorted(set(parameter_uses(query)))
     for name in used:
         if name not in types:
-            raise _fault("parse_error", "$.parameters", f"${name[:200]} is used but not declared")
+            raise fault("parse_error", "$.parameters", f"${name[:200]} is used but not declared")
     return {name: types[name] for name in used}
-
-
-def _plain(cause: str) -> str:
-    """Say what a regular expression stands for, instead of showing it."""
-    for pattern, words in schema.PATTERN_WORDS.items():
-        if cause.endswith(repr(pattern)):
-            return f"expected {words}"
-    return cause[0].lower() + cause[1:200]
 
 
 def _json_path(trail: _Trail) -> str:
@@ -146,10 +146,6 @@ def _json_path(trail: _Trail) -> str:
         trail, part = trail
         parts.append(f"[{part}]" if isinstance(part, int) else f".{part[:40]}")
     return "$" + "".join(reversed(parts))
-
-
-def _fault(code: Code, path: str, message: str) -> TailwatchError:
-    return TailwatchError(code, f"in the plan at {path}: {message}")
 
 
 def _too_deep() -> TailwatchError:

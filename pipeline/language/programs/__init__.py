@@ -1,1 +1,1 @@
-"""Compile a whole plan to a program, and say what it costs."""
+"""Compile a whole plan to a program, and work out what the program costs."""

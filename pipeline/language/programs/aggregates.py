@@ -1,4 +1,4 @@
-"""Check an aggregate's argument, and narrow it to the values that the aggregate takes."""
+"""Check an aggregate's argument, and compile it to give null for each value that the aggregate skips."""
 
 from tailwatch.pipeline.basics.errors import TailwatchError, did_you_mean
 from tailwatch.pipeline.basics.values import Duration
@@ -12,7 +12,7 @@ from tailwatch.pipeline.language.syntax.plan import Call
 def compile_aggregate(node: Call, compiler: ExpressionCompiler) -> tuple[Aggregate, Kinds]:
     name = node.function
     if name in FUNCTIONS:
-        message = f"{name} is no aggregate; each entry of summarize is one of {', '.join(AGGREGATES)}"
+        message = f"{name} is not an aggregate; each entry of summarize is one of {', '.join(AGGREGATES)}"
         raise TailwatchError("type_error", message, node.place)
     if name not in AGGREGATES:
         hint = did_you_mean(name, AGGREGATES) or f"; the aggregates are {', '.join(AGGREGATES)}"
@@ -39,7 +39,7 @@ def compile_aggregate(node: Call, compiler: ExpressionCompiler) -> tuple[Aggrega
 
 
 def scalars(get: Evaluate) -> Evaluate:
-    """A list or object counts as null."""
+    """Wrap a getter so that it gives null for a list or an object."""
     return lambda row: None if type(value := get(row)) in (list, dict) else value
 
 

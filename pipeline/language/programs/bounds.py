@@ -1,4 +1,4 @@
-"""The most state that a program can ever hold, known before it runs."""
+"""Work out the most state that a program can ever hold, before it runs."""
 
 from typing import NamedTuple
 
@@ -10,8 +10,9 @@ _FIXED_IN_VIEWS = ("count", "sum", "avg")
 
 
 class Bound(NamedTuple):
+    """The most state entries that a program can hold, and `words` that say what an entry is."""
+
     entries: int
-    """Never passed."""
     decided_by_data: bool
     """Whether `entries` is just the state limit, at which the subscription would stop."""
     words: str
@@ -26,7 +27,7 @@ def state_bound(program: Program) -> Bound:
 
 
 def tallied_functions(program: Program) -> list[str]:
-    """Those of its aggregates that keep each distinct value."""
+    """Return the program's aggregate functions that store each distinct value."""
     assert program.summary
     fixed = _FIXED_IN_WINDOWS if program.windowing else _FIXED_IN_VIEWS
     functions = dict.fromkeys(aggregate.function for aggregate in program.summary.aggregates)
@@ -34,6 +35,7 @@ def tallied_functions(program: Program) -> list[str]:
 
 
 def _needs(program: Program) -> tuple[int | None, str]:
+    """Return how many entries the program needs, or None if the data decides, and words for what they are."""
     if program.windowing:
         return _window(program)
     if program.summary:

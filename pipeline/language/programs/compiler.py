@@ -1,4 +1,11 @@
-"""Check a plan against its parameters, limits and principal, and compile it stage by stage."""
+"""Compile query text to a `Program`, or refuse it with a coded error.
+
+1. The text is parsed to a plan.
+2. The plan is refused if it would reveal a secret parameter, or if its constants would cost too much.
+3. The order of its stages must be one of the shapes in `shapes.py`.
+4. The stages are compiled in order. `summarize`, `match` and `project` each change the scope of later stages.
+5. The program gets its index term, its time range and its cost.
+"""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
@@ -68,7 +75,7 @@ def compile_query(
     one_off: bool = False,
     secrets: Collection[str] = (),
 ) -> Program:
-    """`secrets` names those of the parameters that must never be shown."""
+    """`secrets` names the parameters whose values must never be shown. `one_off` allows more shapes."""
     try:
         query = parse(text, limits)
         with keeping_secret(query, secrets):
@@ -85,7 +92,7 @@ def compile_query(
 def shared_program(
     text: str, parameters: Mapping[str, Any], sees_everything: bool, limits: Limits
 ) -> Program:
-    """Many principals ask the same. A program holds no state and no grants, so one serves them all."""
+    """Compile a query once for all who ask it. This is safe because a program has no state or grants."""
     key = text, repr(parameters), sees_everything, limits
     program = _SHARED.get(key)
     if program is None:
@@ -193,13 +200,13 @@ class _Compiler:
         for column in self._groups:
             key = self._expressions.compile(column.expression)
             summary.keys.append(key.evaluate if key.kinds <= ORDERED else scalars(key.evaluate))
-            fields[_output_name(column, fields)] = (_path(column), key.kinds & ORDERED)
-            grouped_by[_path(column)] = key.path
+            fields[_output_name(column, fields)] = (column.path, key.kinds & ORDERED)
+            grouped_by[column.path] = key.path
         for column in columns:
             assert isinstance(column.expression, plan.Call)
             aggregate, kinds = compile_aggregate(column.expression, self._expressions)
             summary.aggregates.append(aggregate)
-            fields[_output_name(column, fields)] = (_path(column), kinds)
+            fields[_output_name(column, fields)] = (column.path, kinds)
         self._expressions = self._within(SummaryScope(list(fields.values()), grouped_by))
         self._output = {
             name: self._expressions.compile(plan.Field(path)) for name, (path, _) in fields.items()
@@ -241,9 +248,8 @@ class _Compiler:
         return Pattern(partition, steps, silence, within, grace, joins)
 
     def _joins(self, step: plan.Step, earlier: Collection[str], scope: Scope) -> list[Join]:
-        if (
-            step.relation != "then"
-        ):  # no attempt waits for the first step, and any event ends a wait for `next`
+        # No attempt waits for the first step, and any event ends the wait for a `next` step.
+        if step.relation != "then":
             return [Join()] * (step.relation == "next")
         compiler = ExpressionCompiler(scope, self._parameters, self._regexes)
         return [join_of(each, earlier, compiler) for each in (step.condition, step.unless) if each]
@@ -301,7 +307,7 @@ class _Compiler:
 
 
 def _check_alias_uses(keys: Sequence[plan.SortKey], columns: Sequence[Column]) -> None:
-    """An alias is worked out at each use, so the size of the text alone does not bound the work."""
+    """An alias is evaluated again at each use, so the limit on the text's size does not bound this work."""
     sizes: dict[object, int] = {column.alias: len(list(plan.nodes(column))) for column in columns}
     fields = (node for key in keys for node in plan.nodes(key) if isinstance(node, plan.Field))
     if sum(sizes.get(field.path[0], 0) for field in fields) > _MAX_ALIAS_NODES:
@@ -309,15 +315,8 @@ def _check_alias_uses(keys: Sequence[plan.SortKey], columns: Sequence[Column]) -
         raise TailwatchError("resource_limit", message, keys[0].place)
 
 
-def _path(column: Column) -> Path:
-    if column.alias is not None:
-        return (column.alias,)
-    assert isinstance(column.expression, plan.Field)
-    return column.expression.path
-
-
 def _output_name(column: Column, taken: Mapping[str, object]) -> str:
-    name = print_path(_path(column)) if column.alias is None else column.alias
+    name = print_path(column.path) if column.alias is None else column.alias
     if name in taken:
         raise TailwatchError(
             "type_error", f"the key {name} is repeated; give one of them another name", column.place

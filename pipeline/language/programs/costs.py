@@ -1,8 +1,8 @@
-"""What one event can cost a query, judged from its plan.
+"""Estimate from a query's plan what one event can cost it.
 
 Work is counted in units of about a nanosecond. Each operation has a price for each byte that it is given, and
 a field's *weight* is the sum of the prices of all that the query does with it. Most queries are light: even
-the largest record costs them little. A heavy one weighs each event before it touches it, and stops at the
+the largest record costs them little. A heavy query measures each event before it handles it, and stops at the
 limit. The count depends only on the query and the event, so a replay stops at the same place.
 """
 
@@ -21,29 +21,32 @@ from tailwatch.pipeline.language.syntax import plan
 from tailwatch.pipeline.language.syntax.limits import Limits
 
 _COPY, _SCAN, _WALK = 1, 4, 32
-"""The prices of writing a value out, of one pass over a string, and of going through a structure in Python.
-"""
+"""The prices per byte of copying a value, scanning a string, and walking a list or object in Python."""
 _PRICES = {"length": 0, "coalesce": 0, "count": 0, "lower": _SCAN, "number": _SCAN, "timestamp": _SCAN}
+_Constant = plan.Literal | plan.Parameter
 _OPERATION = 100
 _LIGHT_WEIGHT, _LIGHT_OPERATIONS = 1024, 1000
 _ANY_EXPRESSION = 10_000
 """The price of a regular expression that has not been compiled yet."""
+_WHOLE_EVENT: list[plan.Path] = [("resource",), ("previous",), ("payload",), ("insight",)]
 _WILDCARDS = re.compile(r"[.\[(\\?*+]")
 
 
 class Cost(NamedTuple):
+    """The units of work that a query spends on one event."""
+
     fixed: int
-    """For each event, whatever it holds."""
+    """The work for any event, whatever its size."""
     per_byte: int
-    """At most, for each byte of the fields that it reads."""
+    """The most work for each byte of the fields that the query reads."""
     check: Callable[[Any], None] | None = None
-    """For a heavy query: raises LimitError if an event or a resource would cost too much."""
+    """Only a heavy query has this. It raises LimitError if an event or a resource would cost too much."""
 
 
 def refuse_costly_plan(query: plan.Plan, parameters: Mapping[str, Any], limits: Limits) -> None:
-    """Before it is compiled, since that already works on its constants."""
+    """This runs before the plan is compiled, because compiling already evaluates the constants."""
     work = 0
-    sizes = {name: _rough_size(value) for name, value in parameters.items()}  # they have not been checked yet
+    sizes = {name: _rough_size(value) for name, value in parameters.items()}  # values of any JSON type
     for leaf, weight in _weights(query, lambda _: _ANY_EXPRESSION):
         if isinstance(leaf, plan.Parameter):
             work += weight * sizes.get(leaf.name, 0)
@@ -76,9 +79,7 @@ def cost_of(
     for leaf, weight in _weights(query, price_of_regex):
         if isinstance(leaf, plan.Field) and weight:
             path = leaf.path[1:] if leaf.path[0] in steps else leaf.path
-            for each in (
-                [path] if path else [(name,) for name in ("resource", "previous", "payload", "insight")]
-            ):
+            for each in [path] if path else _WHOLE_EVENT:
                 by_path[each] += weight
     reads = [(typed.evaluate, weight) for path, weight in by_path.items() if (typed := find(fields, path))]
     operations, per_byte = sum(1 for _ in plan.nodes(query)), sum(weight for _, weight in reads)
@@ -101,7 +102,7 @@ def _checker(reads: list[tuple[Evaluate, int]], limit: int) -> Callable[[Any], N
 
 
 def _price_of_regex(pattern: str, instructions: int) -> int:
-    """RE2 keeps a thread for each way in which a match may be under way. Counted repeats make for many."""
+    """RE2 keeps a thread for each partial match, and counted repeats such as {900} make many of those."""
     if "{" in pattern:
         return 2 * instructions
     longest_word = max(map(len, pattern.split("|")))
@@ -111,9 +112,9 @@ def _price_of_regex(pattern: str, instructions: int) -> int:
 def _weights(
     query: plan.Plan, price_of_regex: Callable[[plan.Expression], int]
 ) -> Iterator[tuple[plan.Node, int]]:
-    """Each field, parameter and literal, with the price of what is done to it.
+    """Yield each field, parameter and literal, with the price of what the query does with it.
 
-    It goes from the last stage to the first, so that a column is charged with all that is done to its name.
+    The stages are visited from last to first, so that a column is charged for every later use of its name.
     """
     of_names: Counter[plan.Path] = Counter()
     for stage in reversed(query.stages):
@@ -136,18 +137,15 @@ def _weights(
 def _operands(
     node: plan.Node, weight: int, price_of_regex: Callable[[plan.Expression], int]
 ) -> list[tuple[plan.Node, int]]:
-    """What is done to a result falls on its operands only if the result can be as large as they are."""
+    """Return the operands and their weights. They inherit `weight` only if the result can be as large."""
     match node:
         case plan.Matches(value, pattern):
             return [(value, price_of_regex(pattern)), (pattern, _COPY)]
         case plan.Compare(_, left, right):
-            is_plain = isinstance(left, plan.Literal | plan.Parameter) or isinstance(
-                right, plan.Literal | plan.Parameter
-            )
-            price = _COPY if is_plain else _WALK
+            price = _COPY if isinstance(left, _Constant) or isinstance(right, _Constant) else _WALK
         case plan.In(value, options):
             listed = options.items if isinstance(options, plan.ListOf) else ()
-            fields = sum(not isinstance(each, plan.Literal | plan.Parameter) for each in listed)
+            fields = sum(not isinstance(each, _Constant) for each in listed)
             return [(value, _COPY + _WALK * fields), (options, _WALK)]
         case plan.Call(function):
             passes_it_on = function in ("coalesce", "lower", "version", "min", "max")

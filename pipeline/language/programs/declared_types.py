@@ -1,4 +1,4 @@
-"""Hold parameters to the types that a plan's JSON declares for them."""
+"""Compile a plan that came as JSON, and check its parameters against the types that the JSON declares."""
 
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
@@ -28,8 +28,8 @@ def compile_plan(
     one_off: bool = False,
     secrets: Collection[str] = (),
 ) -> tuple[Program, dict[str, Any]]:
-    """Also gives the parameters with which the plan's text means the same, to store and to hash."""
-    tagged = tag_as_declared(parameters, declared)
+    """Return the program, and the parameters tagged with their types, for storing and hashing."""
+    tagged = _tag_as_declared(parameters, declared)
     program = compile_query(
         print_plan(query),
         tagged,
@@ -38,12 +38,15 @@ def compile_plan(
         one_off=one_off,
         secrets=secrets,
     )
-    check_declared_types(program, declared, tagged)
+    for name, found in program.parameter_types.items():
+        fits_any_list = tagged[name] == [] and declared[name].endswith("[]")
+        if found != declared[name] and not fits_any_list:
+            raise _mismatch(name, declared[name], f"a {found}")
     return program, tagged
 
 
-def tag_as_declared(parameters: Mapping[str, Any], declared: Mapping[str, str]) -> dict[str, Any]:
-    """The declaration decides what a JSON string is, where in text its place in the query would."""
+def _tag_as_declared(parameters: Mapping[str, Any], declared: Mapping[str, str]) -> dict[str, Any]:
+    """Tag each string with its declared type. In query text, the place where it is used would decide."""
     tagged = {name: parameters[name] for name in declared if name in parameters}
     for name, value in tagged.items():
         if isinstance(value, str) and (read := _STRING_READERS.get(declared[name])):
@@ -51,16 +54,6 @@ def tag_as_declared(parameters: Mapping[str, Any], declared: Mapping[str, str]) 
                 raise _mismatch(name, declared[name], "a string of another form")
             tagged[name] = {declared[name]: value}
     return tagged
-
-
-def check_declared_types(
-    program: Program, declared: Mapping[str, str], parameters: Mapping[str, Any]
-) -> None:
-    """`parameters` are those from `tag_as_declared`, with which the program was compiled."""
-    for name, found in program.parameter_types.items():
-        fits_any_list = parameters[name] == [] and declared[name].endswith("[]")
-        if found != declared[name] and not fits_any_list:
-            raise _mismatch(name, declared[name], f"a {found}")
 
 
 def _mismatch(name: str, declared: str, found: str) -> TailwatchError:

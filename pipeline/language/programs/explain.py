@@ -1,4 +1,4 @@
-"""What a query does and what it costs, as JSON. It names parameters, but shows no string of theirs."""
+"""Describe as JSON what a query does and what it costs. The description shows no parameter's string value."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -20,8 +20,8 @@ from tailwatch.pipeline.log.entries import JsonObject
 _ROW_TYPES = {"events": "event", "resources": "resource", "insights": "insight"}
 
 
-class _Work(NamedTuple):
-    """How the engine carries out one stage."""
+class _Method(NamedTuple):
+    """The indexes that the engine uses for one stage, and notes on how it runs the stage."""
 
     indexes: Sequence[str] = ()
     notes: Sequence[str] = ()
@@ -36,7 +36,7 @@ def explain(
 ) -> JsonObject:
     query, bound = program.plan, state_bound(program)
     filters = _filters(program, parameters, grants)
-    works = [*filters, *(_work(stage, program) for stage in query.stages[len(filters) :])]
+    methods = [*filters, *(_method(stage, program) for stage in query.stages[len(filters) :])]
     types = _row_types(query)
     return {
         "plan": plan_to_json(query, program.parameter_types, mode),
@@ -53,9 +53,9 @@ def explain(
                 "text": print_stage(stage),
                 "inputType": types[ordinal - 1],
                 "outputType": types[ordinal],
-                **_json(work),
+                **_json(method),
             }
-            for ordinal, (stage, work) in enumerate(zip(query.stages, works, strict=True), 1)
+            for ordinal, (stage, method) in enumerate(zip(query.stages, methods, strict=True), 1)
         ],
     }
 
@@ -78,12 +78,12 @@ def _cost(program: Program, bound: Bound) -> JsonObject:
     }
 
 
-def _json(work: _Work) -> JsonObject:
-    return {"indexes": list(work.indexes), "notes": list(work.notes)}
+def _json(method: _Method) -> JsonObject:
+    return {"indexes": list(method.indexes), "notes": list(method.notes)}
 
 
 def _row_types(query: plan.Plan) -> list[str]:
-    """Of the source, then of each stage's output."""
+    """Return the type of the source's rows, followed by that of each stage's output."""
     types = [_ROW_TYPES[query.source]]
     keys: list[str] = []
     for stage in query.stages:
@@ -111,83 +111,85 @@ def _names(columns: Sequence[plan.Column]) -> list[str]:
     ]
 
 
-def _source(program: Program, grants: Grants) -> _Work:
+def _source(program: Program, grants: Grants) -> _Method:
     notes = []
     if program.plan.source == "insights":
-        return _Work(["insights"], ["only revisions that the principal may read reach the query"])
+        return _Method(["insights"], ["only revisions that the principal may read reach the query"])
     if program.plan.source == "resources":
         notes.append("reads a snapshot of the live resources when it starts, then follows their events")
     if grants.everything:
-        return _Work([], [*notes, "the principal sees every workspace"])
+        return _Method([], [*notes, "the principal sees every workspace"])
     granted = _count(len(grants.workspaces), "granted workspace")
-    return _Work(["workspace"], [*notes, f"only events in the principal's {granted} reach the query"])
+    return _Method(["workspace"], [*notes, f"only events in the principal's {granted} reach the query"])
 
 
-def _filters(program: Program, parameters: Mapping[str, Any], grants: Grants) -> list[_Work]:
+def _filters(program: Program, parameters: Mapping[str, Any], grants: Grants) -> list[_Method]:
     conditions = plan.first_conditions(program.plan)
     if program.plan.source == "insights":
-        return [_Work([], ["tried on every visible revision"]) for _ in conditions]
+        return [_Method([], ["tried on every visible revision"]) for _ in conditions]
     scope = EventScope(grants.everything) if program.plan.source == "events" else ResourceScope()
     compiler = ExpressionCompiler(scope, Parameters(parameters))
     sides = ", before or after the event" * (program.plan.source == "resources")
-    works = []
+    methods = []
     for condition in conditions:
         tests = (test for alternative in alternatives_of(condition, compiler) for test in alternative)
         if indexes := list(dict.fromkeys(f"{test.kind}({test.text})" for test in tests)):
-            works.append(_Work(indexes, [f"tried only on the events that the index finds{sides}"]))
+            methods.append(_Method(indexes, [f"tried only on the events that the index finds{sides}"]))
         else:
-            works.append(_Work([], ["the index cannot narrow this; compare a field with a value, or a few"]))
-    return works
+            methods.append(
+                _Method([], ["the index cannot narrow this; compare a field with a value, or a few"])
+            )
+    return methods
 
 
-def _work(stage: plan.Stage, program: Program) -> _Work:
+def _method(stage: plan.Stage, program: Program) -> _Method:
     match stage:
         case plan.Where():
-            return _Work([], ["filters the results, so it saves no state"])
+            return _Method([], ["filters the results, so it saves no state"])
         case plan.Window():
             return _window(program)
         case plan.Group():
-            return _Work(["groups"])
+            return _Method(["groups"])
         case plan.Summarize():
             return _summarize(program)
         case plan.Match():
             return _match(stage, program)
         case plan.Hold() if program.hold:
             wait = format_duration(program.hold)
-            return _Work(["timers"], [f"a resource enters once it has passed for {wait} on the log clock"])
+            return _Method(["timers"], [f"a resource enters once it has passed for {wait} on the log clock"])
         case plan.Sort() if program.windowing:
-            return _Work([], ["sorts each window's rows when it closes"])
+            return _Method([], ["sorts each window's rows when it closes"])
         case plan.Sort():
-            return _Work(["ordered rows"])
+            return _Method(["ordered rows"])
         case plan.Limit() if program.windowing:
-            return _Work([], ["counts for each window"])
+            return _Method([], ["counts for each window"])
         case plan.Limit():
             kept = "dropped" if program.shape == "top-n" else "kept in the store, ready to move up"
-            return _Work([], [f"rows past the limit are {kept}"])
-    return _Work()
+            return _Method([], [f"rows past the limit are {kept}"])
+    return _Method()
 
 
-def _window(program: Program) -> _Work:
+def _window(program: Program) -> _Method:
     assert program.windowing
     size, step, grace = program.windowing.size, program.windowing.step, program.windowing.grace
     notes = [f"a window closes {format_duration(grace)} after its end; events for it after that are late"]
     if step < size:
         windows = f"{'up to ' * bool(size % step)}{-(-size // step):,} windows"
         notes.append(f"an event counts in {windows} but is added to one pane; a window merges its panes")
-    return _Work(["panes", "timers"], notes)
+    return _Method(["panes", "timers"], notes)
 
 
-def _summarize(program: Program) -> _Work:
+def _summarize(program: Program) -> _Method:
     if tallied := tallied_functions(program):
-        return _Work(["ordered values"], [f"keeps each distinct value for {', '.join(tallied)}"])
-    return _Work([], ["keeps running results only"])
+        return _Method(["ordered values"], [f"keeps each distinct value for {', '.join(tallied)}"])
+    return _Method([], ["keeps running results only"])
 
 
-def _match(stage: plan.Match, program: Program) -> _Work:
+def _match(stage: plan.Match, program: Program) -> _Method:
     pattern = program.pattern
     assert pattern
     if len(pattern.steps) == 1 and pattern.silence is None:
-        return _Work([], ["each attempt matches at once"])
+        return _Method([], ["each attempt matches at once"])
     life = f"{format_duration(pattern.within)} and a grace of {format_duration(pattern.grace)}"
     keys = ", ".join(map(print_expression, plan.partition_of(stage, program.plan.source)))
     is_joined = any(join.of_event for joins in pattern.joins for join in joins)
@@ -196,7 +198,7 @@ def _match(stage: plan.Match, program: Program) -> _Work:
         + ", and that its = terms pick" * is_joined,
         f"an attempt lives for at most {life}" + ", and matches when that is over" * bool(pattern.silence),
     ]
-    return _Work(["partitions", "timers"], notes)
+    return _Method(["partitions", "timers"], notes)
 
 
 def _count(number: int, noun: str) -> str:

@@ -1,4 +1,7 @@
-"""The query hash: one name for a plan, its parameters and the grants under which it runs."""
+"""The query hash identifies a plan together with its parameters and the grants under which it runs.
+
+Stored cursors and insights depend on it, so the hash of an existing query must never change.
+"""
 
 import hmac
 import json
@@ -10,9 +13,9 @@ from typing import Any
 from tailwatch.pipeline.access.grants import Grants
 from tailwatch.pipeline.basics.values import to_json
 from tailwatch.pipeline.language.expressions.parameters import Parameters
-from tailwatch.pipeline.language.json_plan.query_ir import Mode, parameter_uses, plan_to_json
+from tailwatch.pipeline.language.json_plan.query_ir import Mode, plan_to_json
 from tailwatch.pipeline.language.programs.program import Program
-from tailwatch.pipeline.language.syntax.plan import Parameter
+from tailwatch.pipeline.language.syntax.plan import Parameter, parameter_uses
 
 
 def query_hash(
@@ -22,7 +25,9 @@ def query_hash(
     key: bytes = b"",
     mode: Mode = "subscription",
 ) -> str:
-    """Without a key, whoever sees the hash can test guesses at a parameter's value."""
+    """Give a `key` if a parameter is secret. Without one, whoever sees the hash can test guesses at its
+    value.
+    """
     content = {
         "plan": plan_to_json(program.plan, program.parameter_types, mode),
         "parameters": _typed_values(program, parameters),

@@ -1,7 +1,8 @@
-"""How a pattern finds the attempts that an event could affect, without trying them all.
+"""Split a step's condition, so that a pattern finds the attempts that an event affects without trying them
+all.
 
-A step's condition is terms joined by `and`. Those that read only the event are tried once for all attempts.
-Those of the form `event's value = an earlier step's value` become the key under which an attempt is listed.
+A condition is terms joined by `and`. Terms that read only the event are tried once for all attempts. Terms of
+the form `the event's value = an earlier step's value` make the key under which an attempt is listed.
 """
 
 from collections.abc import Collection, Iterator
@@ -13,7 +14,7 @@ from tailwatch.pipeline.language.syntax import plan
 
 
 def join_of(condition: plan.Expression, steps: Collection[str], compiler: ExpressionCompiler) -> Join:
-    """The condition has been checked. `steps` are the names of those that come before it."""
+    """`condition` must have passed the type check. `steps` are the names of the earlier steps."""
     join, of_the_event = Join(), []
     is_conjunction = isinstance(condition, plan.Logic) and condition.operator == "and"
     for term in condition.children() if is_conjunction else [condition]:
@@ -33,5 +34,5 @@ def join_of(condition: plan.Expression, steps: Collection[str], compiler: Expres
 
 
 def _sides(expression: plan.Expression, steps: Collection[str]) -> Iterator[bool]:
-    """For each field that it reads, whether that is an earlier step's."""
+    """Yield, for each field in the expression, whether it belongs to an earlier step."""
     return (node.path[0] in steps for node in plan.nodes(expression) if isinstance(node, plan.Field))

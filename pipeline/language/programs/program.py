@@ -1,4 +1,4 @@
-"""A query that has been checked and compiled: all that an operator needs to run it."""
+"""A query that has been checked and compiled. Times and durations here are in milliseconds."""
 
 from collections.abc import Callable
 from typing import Any
@@ -18,24 +18,32 @@ Key = Callable[[Any], bytes]
 
 
 class Windowing(Struct):
+    """The durations of a `window` stage."""
+
     size: int
     step: int
     grace: int
 
 
 class Aggregate(Struct):
+    """One column of `summarize`."""
+
     function: str
     argument: Evaluate
-    """Gives None for whatever the function skips."""
+    """This gives None for each row that the function skips."""
     of_durations: bool = False
 
 
 class Summary(Struct):
+    """The compiled `group by` and `summarize` stages."""
+
     keys: list[Evaluate]
     aggregates: list[Aggregate]
 
 
 class PatternStep(Struct):
+    """One step of a pattern. `captures` read the values that an attempt stores from the step's event."""
+
     condition: Evaluate
     unless: Evaluate | None
     must_be_next: bool
@@ -43,17 +51,17 @@ class PatternStep(Struct):
 
 
 class Join(Struct):
-    """What an event must have to fit one condition of an attempt.
-    `tailwatch.pipeline.language.programs.joins` makes it.
-    """
+    """How to find the attempts for which an event could satisfy one condition. `joins.py` explains it."""
 
     may_fit: Evaluate | None = None
     of_event: list[Evaluate] = []
     of_attempt: list[Evaluate] = []
-    """Each must equal its counterpart in `of_event`."""
+    """Each value must equal the one at the same index of `of_event`."""
 
 
 class Pattern(Struct):
+    """A compiled `match` stage."""
+
     partition: list[Evaluate]
     steps: list[PatternStep]
     silence: Evaluate | None
@@ -61,21 +69,25 @@ class Pattern(Struct):
     within: int
     grace: int
     joins: list[list[Join]]
-    """By how many events an attempt has taken: one for each condition that can then move it on or end it."""
+    """At index n are the joins for an attempt that has taken n events: one for each condition that can
+    advance or end it.
+    """
 
 
 class Program(Struct, weakref=True):
+    """All that an operator needs to run a query. It holds no state, so subscriptions can share it."""
+
     plan: Plan
     shape: Shape
     limits: Limits
     project: Callable[[Any], JsonObject]
     cost: Cost = Cost(0, 0)
     regex_bytes: int = 0
-    """The most memory that its regular expressions can take."""
+    """The most memory that the query's regular expressions can take."""
     parameter_types: dict[str, str] = {}
     where: Evaluate | None = None
     term: Term | None = None
-    """What it is indexed by. Without one, it is tried on every event of its workspaces."""
+    """What the index tests. Without it, the query is tried on every event of its workspaces."""
     windowing: Windowing | None = None
     summary: Summary | None = None
     pattern: Pattern | None = None
@@ -85,12 +97,12 @@ class Program(Struct, weakref=True):
     limit: int | None = None
     hold: int | None = None
     columns: list[str] = []
-    """The keys that its rows may have."""
+    """The keys that the query's rows may have."""
     text: str = ""
-    """What the places in its plan point into."""
+    """The query text, which the places in `plan` point into."""
     uses: list[Use] = []
     since: int | None = None
-    """The earliest event time that its conditions let through, if they speak of time."""
+    """The earliest event time that the conditions accept, or None if they do not mention time."""
 
     @property
     def has_timers(self) -> bool:

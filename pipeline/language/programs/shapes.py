@@ -1,4 +1,7 @@
-"""The orders of stages that a subscription may have. Each has a bound on its state."""
+"""A shape is an order of stages that a query may have. Each has a bound on its state.
+
+A shape is written as a regular expression over the stages' names, without `project` and the leading `where`s.
+"""
 
 import re
 import typing
@@ -61,9 +64,10 @@ def _check_project(stages: Sequence[Stage], may_follow: tuple[type[Stage], ...])
 
 
 def _advise(source: str, stages: Sequence[Stage], one_off: bool) -> tuple[Stage, str]:
+    """Return the stage at fault in a query that has no shape, and advice on what to change."""
     by_op = {stage.op: stage for stage in reversed(stages)}
     events = source != "resources"
-    # The stage at fault, whether it is, and what would make the query legal.
+    # Each entry has a stage, the condition under which that stage is at fault, and the advice.
     faults = (
         ("for", events, "for holds resources back: write from resources"),
         ("window", not events, "a window counts events: write from events"),

@@ -1,6 +1,7 @@
-"""The part of a query's conditions that an index can test for many subscriptions at once.
+"""Extract a query's *term*: the part of its conditions that an index can test for many subscriptions at once.
 
-It may let through a row that the conditions refuse, but never the other way round.
+A term is an `or` of `and`s of simple tests. Whatever does not fit that form is left out. So a term may accept
+a row that the conditions refuse, but it never refuses one that they accept.
 """
 
 from collections.abc import Collection, Iterable, Sequence
@@ -26,11 +27,13 @@ _MIRRORED = {"=": "=", "!=": "!=", "<": ">", "<=": ">=", ">": "<", ">=": "<="}
 FAMILIES: dict[type, type] = {int: float} | {
     each: each for each in (float, str, bool, Timestamp, Duration, Version)
 }
-"""Values compare only within a family."""
+"""The family of each type. Two values can be compared only if they are of one family."""
 
 
 class Span(NamedTuple):
-    """None stands for no end."""
+    """An interval of values. None stands for no bound, and `has_low` and `has_high` say if a bound is
+    included.
+    """
 
     low: Value
     has_low: bool
@@ -39,29 +42,33 @@ class Span(NamedTuple):
 
 
 class Test(Struct):
-    """What one expression of the row must be."""
+    """A test that an expression's value is in one of `spans`, or matches or contains `sought`."""
 
     kind: Literal["equality", "range", "condition", "regex", "contains"]
     text: str
-    """Of the expression, which has no parameter. So the same text means the same value."""
+    """The expression's text. It has no parameter, so tests with the same text read the same value."""
     get: Evaluate
     family: type = str
     spans: Sequence[Span] = ()
-    """They do not overlap."""
+    """These do not overlap."""
     sought: str = ""
 
 
 Alternatives = list[list[Test]]
-"""A row that matters passes all tests of at least one."""
+"""A row can matter to the query only if it passes all the tests of at least one alternative."""
 _ANYTHING: Alternatives = [[]]
 
 
 class Term(Struct):
+    """What the index needs to know to decide which events reach a query."""
+
     alternatives: Alternatives
     reads: dict[str, Evaluate] = {}
-    """Of a view: a change to nothing but other fields leaves it as it is."""
+    """For a view: the fields that it reads. An event that changes none of them cannot change the view."""
 
     def may_equal(self, text: str, value: str) -> bool:
+        """Whether a row can pass the term if the expression `text` has this value."""
+
         def excludes(test: Test) -> bool:
             is_about_it = test.kind == "equality" and test.text == text
             return is_about_it and all(span.low != value for span in test.spans)
@@ -72,7 +79,7 @@ class Term(Struct):
 def term_of(query: plan.Plan, conditions: Sequence[Expression], compiler: ExpressionCompiler) -> Term:
     parts = [alternatives_of(condition, compiler) for condition in conditions]
     for stage in query.stages:
-        # With `next`, any event of the partition ends an attempt.
+        # With `next`, any event of the partition can end an attempt, so none may be filtered out.
         if isinstance(stage, plan.Match) and all(step.relation != "next" for step in stage.steps):
             names = {step.name for step in stage.steps}
             tried = (each for step in stage.steps for each in (step.condition, step.unless) if each)
@@ -96,7 +103,7 @@ def alternatives_of(
 
 
 def _all(parts: Iterable[Alternatives]) -> Alternatives:
-    """What would make too many is left out, which only lets more through."""
+    """Join parts by `and`. A part that would make too many alternatives is left out."""
     product = _ANYTHING
     for part in parts:
         if len(product) * len(part) <= _MOST_ALTERNATIVES:
@@ -110,6 +117,8 @@ def _either(parts: Iterable[Alternatives]) -> Alternatives:
 
 
 def _against_constants(condition: Expression, compiler: ExpressionCompiler) -> Test | None:
+    """Return the test for a condition that compares an expression with constants, or else None."""
+    symbol: str
     others: Sequence[Expression]
     match condition:
         case plan.Compare(symbol, subject, other):
@@ -164,6 +173,7 @@ def _point(value: Value) -> Span:
 
 
 def _is_of_the_row(expression: Expression) -> bool:
+    """Whether the expression reads a field and no parameter, so that all queries can share its value."""
     kinds = set(map(type, plan.nodes(expression)))
     return plan.Field in kinds and plan.Parameter not in kinds
 
@@ -172,5 +182,5 @@ def _reads(query: plan.Plan) -> dict[str, Evaluate]:
     paths = {node.path for node in plan.nodes(query) if isinstance(node, plan.Field)}
     if not any(isinstance(stage, plan.Project | plan.Summarize) for stage in query.stages):
         paths = {("resource",)}
-    # What is no field of a resource is an alias, and the fields behind that are among these too.
+    # A path that is not a field is an alias, and the fields that the alias reads are in `paths` too.
     return {print_path(path): typed.evaluate for path in paths if (typed := find(RESOURCE_FIELDS, path))}

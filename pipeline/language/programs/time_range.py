@@ -1,4 +1,4 @@
-"""How far back in time a query asks, as far as its conditions say."""
+"""Work out from a query's conditions how far back in time it asks."""
 
 from collections.abc import Iterable
 
@@ -8,9 +8,9 @@ from tailwatch.pipeline.language.programs.terms import Alternatives, Test
 
 
 def asked_since(conditions: Iterable[Alternatives], window_size: int) -> int | None:
-    """The earliest time of an event that can matter under all the conditions.
+    """Return the earliest time of an event that can pass all the conditions.
 
-    None if they say nothing of time, and EARLIEST if they give only an end.
+    The result is None if they do not mention time, and EARLIEST if they give only an end.
     """
     offsets = {"event.time": 0, "window.start": 0, "window.end": window_size}
 

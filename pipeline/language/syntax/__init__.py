@@ -1,1 +1,1 @@
-"""From query text to a plan, and back."""
+"""The plan, and how it is parsed from query text and printed as text."""

@@ -12,7 +12,7 @@ Children = list[Any]
 
 
 def _place(*children: Any) -> Place:
-    """From the first token or node among the children to the last."""
+    """Return the place that reaches from the first token or node among the children to the last."""
     present = [child for child in children if child is not None]
     first, last = present[0], present[-1]
     start, _ = _place_of(first[0] if type(first) is tuple else first)
@@ -34,6 +34,8 @@ def _require_aliases(columns: tuple[Column, ...]) -> tuple[Column, ...]:
 
 
 class PlanBuilder(Transformer[Token, plan.Plan]):
+    """Lark calls the method that is named after each rule, with the rule's children."""
+
     def query(self, children: Children) -> plan.Plan:
         return plan.Plan(children[1].value, tuple(children[3::2]), place=_place(children[1]))
 
@@ -112,17 +114,17 @@ class PlanBuilder(Transformer[Token, plan.Plan]):
         return Step("then", name, condition, unless, place=_place(*children))
 
     def expression(self, children: Children) -> Expression:
-        return plan.logic("or", children, _place(*children))
+        return plan.Logic("or", tuple(children), place=_place(*children)).canonical()
 
     def conjunction(self, children: Children) -> Expression:
-        return plan.logic("and", children, _place(*children))
+        return plan.Logic("and", tuple(children), place=_place(*children)).canonical()
 
     def not_(self, children: Children) -> Expression:
         return plan.Not(children[1], place=_place(*children))
 
     def compare(self, children: Children) -> Expression:
         left, operator, right = children
-        return plan.Compare(str(operator), left, right, place=_place(*children))
+        return plan.Compare(operator.value, left, right, place=_place(*children))
 
     def in_(self, children: Children) -> Expression:
         value, negation, _, options = children
@@ -144,12 +146,13 @@ class PlanBuilder(Transformer[Token, plan.Plan]):
         return plan.Matches(value, pattern, place=_place(*children))
 
     def sum(self, children: Children) -> Expression:
-        return plan.arithmetic(tuple(map(str, children[1::2])), tuple(children[::2]), _place(*children))
+        operators = tuple(token.value for token in children[1::2])
+        return plan.Arithmetic(operators, tuple(children[::2]), place=_place(*children)).canonical()
 
     product = sum
 
     def negate(self, children: Children) -> Expression:
-        return plan.negation(children[1], _place(*children))
+        return plan.Negate(children[1], place=_place(*children)).canonical()
 
     def field(self, children: Children) -> Expression:
         return plan.Field(tuple(child.value for child in children), place=_place(*children))

@@ -1,4 +1,4 @@
-"""The grammar. Words and literals are sorted into these terminals by tokens.py."""
+"""The grammar of query text. `tokens.py` and `parser.py` supply its terminals."""
 
 GRAMMAR = r"""
 query: FROM name (PIPE stage)*

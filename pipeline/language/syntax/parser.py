@@ -1,4 +1,9 @@
-"""From query text to a plan."""
+"""Parse query text to a plan.
+
+Tokens are fed to Lark's LALR parser one at a time. That way a word can be a keyword only where the grammar
+accepts one, nesting is limited before the tree grows, and an error can give advice based on what was
+expected.
+"""
 
 from collections.abc import Collection, Iterator
 from functools import cache
@@ -44,6 +49,7 @@ _ADVICE_AT = {
     "by": "to group, put a stage such as group by resource.type before summarize",
     **dict.fromkeys(UNITS, "a duration has no space before its unit, as in 5m"),
 }
+_OPERAND_ENDS = ("NAME", "SEGMENT", "LITERAL", "NULL", "PARAMETER", "CLOSE", "CLOSE_LIST")
 _COMPARISONS = ("COMPARE", "IN", "IS", "BETWEEN", "MATCHES")
 _DESCRIPTIONS = {terminal: repr(text) for text, terminal in PUNCTUATION.items()} | {
     "$END": "the end of the query",
@@ -51,11 +57,14 @@ _DESCRIPTIONS = {terminal: repr(text) for text, terminal in PUNCTUATION.items()}
     "LITERAL": "a value",
     "PARAMETER": "a $parameter",
 }
-# A level of brackets holds at most this many levels of the tree in any query that is not contrived.
+# One level of brackets can hold an `or`, an `and` and a comparison, so the tree may be this many times as
+# deep.
 _NODES_PER_LEVEL = 3
 
 
 class _NoLexer(Lexer):
+    """Lark requires a lexer, but `_feed` supplies the tokens."""
+
     def __init__(self, _: object) -> None: ...
 
     def lex(self, *_: object) -> Iterator[Token]:
@@ -124,7 +133,7 @@ def _feed(text: str, limits: Limits) -> Plan:
 
 
 def _classify(token: Token, previous: Token, following: Token, acceptable: Collection[str]) -> None:
-    """Most keywords are names too, except where the grammar has a use for them."""
+    """Set a word's terminal. A soft keyword is an ordinary name wherever the grammar does not expect it."""
     word = str(token)
     if previous.type == "AS":
         token.type = "NAME"
@@ -143,7 +152,7 @@ def _classify(token: Token, previous: Token, following: Token, acceptable: Colle
 
 
 class _Nesting:
-    """Counts open brackets, and the runs of `not` and `-` that lead up to them."""
+    """Enforces the nesting limit. Each open bracket is a level, and so is each leading `not` or `-`."""
 
     def __init__(self, limit: int) -> None:
         self._limit = limit
@@ -151,19 +160,10 @@ class _Nesting:
         self._level = 0
 
     def count(self, token: Token, previous: Token) -> None:
-        after_operand = previous.type in (
-            "NAME",
-            "SEGMENT",
-            "LITERAL",
-            "NULL",
-            "PARAMETER",
-            "CLOSE",
-            "CLOSE_LIST",
-        )
         if token.type in ("OPEN", "OPEN_LIST"):
             self._level += 1
             self._outer.append(self._level)
-        elif token.type in ("NOT", "MINUS") and not after_operand:
+        elif token.type in ("NOT", "MINUS") and previous.type not in _OPERAND_ENDS:
             self._level += 1
         elif token.type != "NAME":
             if token.type in ("CLOSE", "CLOSE_LIST") and len(self._outer) > 1:
@@ -175,6 +175,7 @@ class _Nesting:
 
 
 def _explain(token: Token, previous: Token, parser: InteractiveParser) -> TailwatchError:
+    """Return the most helpful error for a token that the grammar does not accept."""
     word = str(token)
     expected = {terminal for terminal in parser.choices() if not terminal.islower()}
     found = "the end of the query" if token.type == "$END" else repr(word[:40])
@@ -208,7 +209,7 @@ def _explain(token: Token, previous: Token, parser: InteractiveParser) -> Tailwa
 
 def _describe(terminals: set[str]) -> str:
     if "PLUS" in terminals and "PIPE" in terminals:
-        # After an operand, the table lists what may follow one anywhere in the grammar.
+        # After an operand, the LALR table lists all that may follow one anywhere, which would mislead.
         return "an operator or the next part of the query"
     names = {_DESCRIPTIONS.get(name, name.lower().replace("_", " ").strip()) for name in terminals - {"NULL"}}
     return " or ".join(sorted(names or {"null"}))

@@ -1,19 +1,35 @@
-"""A query as a tree: one node for each thing that its text says, and nothing else."""
+"""The plan: a query as a tree. Query text and JSON plans are both read into these nodes and written from
+them.
+
+A node's class also declares its JSON form, which `json_plan/query_ir.py` derives from it:
+
+- `kind` tags an expression, and `op` tags a stage. The docstring becomes the description in the JSON Schema.
+- Each attribute is a JSON key, under its own name or the one in `field(name=...)`. A dot in that name nests
+it.
+- An attribute with a default is optional, and is left out while it has that value.
+
+Query hashes are computed from the JSON and are stored, so an existing key must never change, and an attribute
+that is added to an existing node needs a default.
+"""
 
 import typing
-from collections.abc import Iterator, Sequence
-from typing import ClassVar
+from collections.abc import Iterator
+from typing import Annotated, ClassVar, TypeVar
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import astuple
 
 from tailwatch.pipeline.basics.errors import Place
+from tailwatch.pipeline.basics.times import parse_duration, parse_time
+from tailwatch.pipeline.basics.values import within_float_range
 
 Path = tuple[str | int, ...]
-Relation = typing.Literal["first", "then", "next"]
+T = TypeVar("T")
 
 
 class Node(Struct, kw_only=True, eq=False):
+    """Any part of a plan. `place` says where it stands in the query's text."""
+
     place: Place | None = None
 
     def parts(self) -> tuple[object, ...]:
@@ -25,8 +41,15 @@ class Node(Struct, kw_only=True, eq=False):
                 if isinstance(item, Node):
                     yield item
 
+    def canonical(self) -> "Node":
+        """Return the one node that stands for all the ways to write this one.
+
+        This raises ValueError if the node breaks a rule that the types of its attributes cannot state.
+        """
+        return self
+
     def __eq__(self, other: object) -> bool:
-        """Nodes are equal wherever they stood in the text. The types tell `true` from `1`."""
+        """Places are ignored. The types of values are compared too, since Python takes True for 1."""
         if type(other) is not type(self):
             return False
         assert isinstance(other, Node)
@@ -37,155 +60,277 @@ class Node(Struct, kw_only=True, eq=False):
 
 
 class Expression(Node):
-    pass
+    """A node that has a value."""
+
+    kind: ClassVar[str]
+
+
+# Each of these annotations names a JSON form in `json_plan/query_ir.py`.
+Some = Annotated[tuple[T, ...], "at least one"]
+Word = Annotated[str, "word"]
+Amount = Annotated[Expression, "amount"]
+Count = Annotated[Expression, "count"]
+PartitionKey = Annotated[Expression, "partition key"]
 
 
 class Literal(Expression):
-    """A timestamp or a duration is kept as it was written."""
+    """A value. A timestamp or a duration is a string, spelled as in a query."""
 
+    kind = "literal"
     value: str | float | bool | None
-    value_type: typing.Literal["timestamp", "duration"] | None = None
+    value_type: typing.Literal["timestamp", "duration"] | None = field(default=None, name="valueType")
+
+    def canonical(self) -> "Literal":
+        read = parse_time if self.value_type == "timestamp" else parse_duration
+        if self.value_type and (not isinstance(self.value, str) or read(self.value) is None):
+            example = "2026-05-14T15:30:00Z" if self.value_type == "timestamp" else "90s"
+            raise ValueError(f'expected a {self.value_type} such as "{example}"')
+        if isinstance(self.value, int | float) and not within_float_range(self.value):
+            raise ValueError("expected a number within a 64-bit float")
+        return self
 
 
 class Parameter(Expression):
-    name: str
+    """`$name`."""
+
+    kind = "parameter"
+    name: Word
 
 
 class Field(Expression):
+    """A path such as `resource.data.nodes[0]`."""
+
+    kind = "field"
     path: Path
 
 
 class ListOf(Expression):
+    """`[a, b]`. This is an extension; a list of literals of one valueType is written as a literal."""
+
+    kind = "list"
     items: tuple[Expression, ...]
 
 
 class Compare(Expression):
-    operator: str
+    """`left = right`, or another comparison."""
+
+    kind = "compare"
+    operator: typing.Literal["=", "!=", "<", "<=", ">", ">="]
     left: Expression
     right: Expression
 
 
 class In(Expression):
-    value: Expression
-    options: Expression
-    negated: bool
+    """`x in [a, b]` or `x not in [a, b]`."""
+
+    kind = "in"
+    value: Expression = field(name="left")
+    options: ListOf | Parameter = field(name="right")
+    negated: bool = False
 
 
 class IsNull(Expression):
+    """`value is null` or `value is not null`."""
+
+    kind = "null"
     value: Expression
-    negated: bool
+    negated: bool = False
 
 
 class Matches(Expression):
+    """`value matches pattern`."""
+
+    kind = "matches"
     value: Expression
-    pattern: Expression
+    pattern: Literal | Parameter
 
 
 class Between(Expression):
+    """`value between start and end`."""
+
+    kind = "between"
     value: Expression
     start: Expression
     end: Expression
 
 
 class Not(Expression):
+    """`not item`."""
+
+    kind = "not"
     item: Expression
 
 
 class Logic(Expression):
-    operator: typing.Literal["and", "or"]
-    items: tuple[Expression, ...]
+    """Conditions joined by `and`, or by `or`. In JSON the operator is the `kind`."""
+
+    operator: typing.Literal["and", "or"] = field(name="kind")
+    items: Some[Expression]
+
+    def canonical(self) -> Expression:
+        items: list[Expression] = []
+        for item in self.items:
+            items += item.items if isinstance(item, Logic) and item.operator == self.operator else [item]
+        return Logic(self.operator, tuple(items), place=self.place) if len(items) > 1 else items[0]
 
 
 class Arithmetic(Expression):
-    """A chain of `+ -`, or of `* /`, from left to right. It is flat, so that length is not depth."""
+    """A chain of `+ -`, or of `* /`, applied from left to right. This is an extension.
 
-    operators: tuple[str, ...]
-    items: tuple[Expression, ...]
+    The chain is one node, so that a long sum does not make the tree deep.
+    """
+
+    kind = "arithmetic"
+    operators: Some[typing.Literal["+", "-", "*", "/"]]
+    items: Some[Expression]
+
+    def canonical(self) -> Expression:
+        operators, first = self.operators, self.items[0]
+        if len(self.items) != len(operators) + 1:
+            raise ValueError("expected one more of `items` than of `operators`")
+        if len({operator in "+-" for operator in operators}) > 1:
+            raise ValueError("expected only + and -, or only * and /, in one chain; nest the others")
+        if isinstance(first, Arithmetic) and (first.operators[0] in "+-") == (operators[0] in "+-"):
+            return Arithmetic(first.operators + operators, first.items + self.items[1:], place=self.place)
+        return self
 
 
 class Negate(Expression):
+    """`-item`. This is an extension."""
+
+    kind = "negate"
     item: Expression
+
+    def canonical(self) -> Expression:
+        if isinstance(self.item, Literal) and type(self.item.value) in (int, float):
+            return Literal(-typing.cast(float, self.item.value), place=self.place)
+        return self
 
 
 class Call(Expression):
+    """`function(a, b)`. This is an extension."""
+
+    kind = "call"
     function: str
     arguments: tuple[Expression, ...]
 
 
 class Column(Node):
+    """`expression as alias`, in `project`, `group by` or `summarize`. Only a field may lack the alias."""
+
     expression: Expression
     alias: str | None
 
+    @property
+    def path(self) -> Path:
+        """The path by which later stages read the column."""
+        if self.alias is not None:
+            return (self.alias,)
+        assert isinstance(self.expression, Field)
+        return self.expression.path
+
 
 class SortKey(Node):
+    """One key of `sort by`, with its direction."""
+
     expression: Expression
     descending: bool
 
 
 class Step(Node):
-    """`unless` is the X of `then not X`. A step with no condition is the silence that ends a pattern."""
+    """One step of a pattern. `unless` is the X of `then not X`. A last `then not X` has no condition."""
 
-    relation: Relation
+    relation: typing.Literal["first", "then", "next"]
     name: str | None
     condition: Expression | None
     unless: Expression | None = None
 
 
 class Stage(Node):
+    """The part of a query between one `|` and the next."""
+
     op: ClassVar[str]
 
 
 class Where(Stage):
+    """`where CONDITION`."""
+
     op = "where"
-    condition: Expression
+    condition: Expression = field(name="expression")
 
 
 class Project(Stage):
+    """`project COLUMN, ...`."""
+
     op = "project"
-    columns: tuple[Column, ...]
+    columns: Some[Annotated[Column, "projection"]] = field(name="fields")
 
 
 class Window(Stage):
+    """`window SIZE every STEP grace GRACE`. This is an extension."""
+
     op = "window"
-    size: Expression
-    step: Expression | None
-    grace: Expression | None
+    size: Amount
+    step: Amount | None = field(default=None, name="every")
+    grace: Amount | None = None
 
 
 class Group(Stage):
+    """`group by KEY, ...`. A key with a name is an extension."""
+
     op = "group"
-    columns: tuple[Column, ...]
+    columns: Some[Annotated[Column, "group key"]] = field(name="keys")
 
 
 class Summarize(Stage):
+    """`summarize AGGREGATE as NAME, ...`."""
+
     op = "summarize"
-    columns: tuple[Column, ...]
+    columns: Some[Annotated[Column, "aggregate"]] = field(name="values")
 
 
 class Sort(Stage):
+    """`sort by KEY, ...`."""
+
     op = "sort"
-    keys: tuple[SortKey, ...]
+    keys: Some[SortKey]
 
 
 class Limit(Stage):
+    """`limit COUNT`. A parameter as the count is an extension."""
+
     op = "limit"
-    count: Expression
+    count: Count
 
 
 class Hold(Stage):
+    """`for DURATION`. This is an extension."""
+
     op = "for"
-    duration: Expression
+    duration: Amount
 
 
 class Match(Stage):
+    """`match ... within DURATION`. `grace`, a computed key and a parameter as `within` are extensions."""
+
     op = "match"
-    partition: tuple[Expression, ...]
-    steps: tuple[Step, ...]
-    within: Expression | None
-    grace: Expression | None
+    partition: Some[PartitionKey] = field(name="pattern.partitionBy")
+    steps: Some[Step] = field(name="pattern.terms")
+    within: Amount | None = field(default=None, name="pattern.within")
+    grace: Amount | None = field(default=None, name="pattern.grace")
+
+    def canonical(self) -> Stage:
+        for at, step in enumerate(self.steps):
+            if (step.relation == "first") != (at == 0):
+                raise ValueError(f'expected the relation "first" in terms[0] and no other; see terms[{at}]')
+            if step.condition is None and at + 1 < len(self.steps):
+                raise ValueError(f"expected an absence only as the last term; give terms[{at}] an `until`")
+        return self
 
 
 class Plan(Node):
+    """A whole query: its source, and its stages in order."""
+
     source: str
     stages: tuple[Stage, ...]
 
@@ -194,7 +339,7 @@ DEFAULT_PARTITION: tuple[Expression, ...] = (Field(("resource", "id")),)
 
 
 def first_conditions(query: Plan) -> list[Expression]:
-    """Of the `where` stages that come before any other."""
+    """Return the conditions of the `where` stages that come before any other stage."""
     conditions = []
     for stage in query.stages:
         if not isinstance(stage, Where):
@@ -204,37 +349,15 @@ def first_conditions(query: Plan) -> list[Expression]:
 
 
 def partition_of(stage: Match, source: str) -> tuple[Expression, ...]:
-    """An insight has no resource, so there the default stands for its id."""
+    """Return a pattern's partition keys. An insight has no resource, so there the default is its own id."""
     if source == "insights" and stage.partition == DEFAULT_PARTITION:
         return (Field(("insight", "insightId")),)
     return stage.partition
 
 
-# These give the one form of what can be written in several ways, so that text and JSON make equal plans.
-
-
-def logic(
-    operator: typing.Literal["and", "or"], operands: Sequence[Expression], place: Place | None = None
-) -> Expression:
-    items: list[Expression] = []
-    for item in operands:
-        items += item.items if isinstance(item, Logic) and item.operator == operator else [item]
-    return Logic(operator, tuple(items), place=place) if len(items) > 1 else items[0]
-
-
-def arithmetic(
-    operators: tuple[str, ...], items: tuple[Expression, ...], place: Place | None = None
-) -> Expression:
-    first = items[0]
-    if isinstance(first, Arithmetic) and (first.operators[0] in "+-") == (operators[0] in "+-"):
-        operators, items = first.operators + operators, first.items + items[1:]
-    return Arithmetic(operators, items, place=place)
-
-
-def negation(item: Expression, place: Place | None = None) -> Expression:
-    if isinstance(item, Literal) and type(item.value) in (int, float):
-        return Literal(-typing.cast(float, item.value), place=place)
-    return Negate(item, place=place)
+def parameter_uses(query: Plan) -> Iterator[str]:
+    """Yield the name of each parameter, once for each place where it stands."""
+    return (node.name for node in nodes(query) if isinstance(node, Parameter))
 
 
 def nodes(root: Node) -> Iterator[Node]:

@@ -1,4 +1,4 @@
-"""From a plan to its canonical text, which parses to the same plan."""
+"""Print a plan as its canonical text, which parses to the same plan."""
 
 import json
 import re
@@ -9,7 +9,7 @@ from tailwatch.pipeline.language.syntax.plan import Expression, Path, Plan, Stag
 from tailwatch.pipeline.language.syntax.tokens import RESERVED, WORD
 
 _is_word = re.compile(WORD).fullmatch
-# After an operand the parser takes these words for keywords, in whichever stage they stand.
+# A first step that begins like this would be parsed as more of the last partition key, so both get brackets.
 _could_continue_a_key = re.compile(r"[-(\[]|(?:not|asc|desc|every|grace)\b").match
 _OR, _AND, _NOT, _COMPARISON, _SUM, _PRODUCT, _NEGATION, _ATOM = range(8)
 
@@ -40,17 +40,19 @@ def print_stage(stage: Stage) -> str:
 
 
 def print_path(path: Path) -> str:
-    """With back quotes only where they are needed."""
+    """Print a path, with back quotes only where they are needed."""
     rest = (f"[{part}]" if isinstance(part, int) else f".{_word(part)}" for part in path[1:])
     return _name(str(path[0])) + "".join(rest)
 
 
 def print_expression(expression: Expression, loosest: int = _OR) -> str:
+    """Print an expression, in brackets if it binds more loosely than `loosest`."""
     text, binding = _print(expression)
     return f"({text})" if binding < loosest else text
 
 
 def _print(expression: Expression) -> tuple[str, int]:
+    """Return the text, and how tightly its outermost operator binds."""
     match expression:
         case plan.Literal(value, value_type):
             return (str(value) if value_type else json.dumps(value, ensure_ascii=False)), _ATOM

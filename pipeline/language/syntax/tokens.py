@@ -1,4 +1,4 @@
-"""Cut a query into tokens, and say what to write instead of the ones that people get wrong."""
+"""Split query text into tokens. The error for a common mistake says what to write instead."""
 
 import re
 from collections.abc import Iterator
@@ -62,7 +62,7 @@ _SCAN = re.compile(
 
 
 def scan(text: str) -> Iterator[Token]:
-    """Words come as WORD: only the parser knows where one is a keyword."""
+    """Yield the tokens. Every word has the type WORD, since only the parser knows which are keywords."""
     for match in _SCAN(text):
         kind, written, place = match.lastgroup, match[0], match.span()
         value: object = written

@@ -1,4 +1,4 @@
-"""The words of the warnings about rules that cannot fire: what is wrong, and the likely fix."""
+"""The messages of the warnings about rules that cannot fire. Each says what is wrong, and the likely fix."""
 
 import json
 from collections.abc import Collection
@@ -19,7 +19,7 @@ _TYPES_LISTED = 8
 
 def on_unknown_field(use: Read, evidence: Evidence) -> str:
     def as_written(path: Path) -> str:
-        """Under the same step's name, or under `previous`, as in the query."""
+        """Print a path under the step's name, or under `previous`, if the query does so."""
         return _name((*use.written[: len(use.written) - len(use.path) + 1], *path[1:]))
 
     noun = "resource" if evidence.is_of_resources else "event"
@@ -65,7 +65,7 @@ def on_unknown_value(use: Equality, evidence: Evidence) -> str:
 
 
 def unmapped_types(program: Program, mapped: Collection[str]) -> list[QueryWarning]:
-    """With Kessel as the authorizer, a restricted principal sees only types that have a permission."""
+    """Warn of types that have no permission in Kessel, since a restricted principal never sees those."""
     return [
         QueryWarning(
             "unmapped_type",
@@ -90,7 +90,7 @@ def _advise_type(use: Equality, types: Collection[str], lead: str) -> str:
 
 
 def _nearest(path: Path, known: Collection[Path]) -> Path:
-    """By the likeness of the path below its root, and of its last name, which finds a misplaced field."""
+    """Return the most similar known path. The last name is also compared alone, to find a misplaced field."""
     from difflib import SequenceMatcher
 
     def texts(each: Path) -> tuple[str, str]:

@@ -1,4 +1,4 @@
-"""What the data has shown of one path so far. It takes bounded memory, however much data there is."""
+"""Gather what the data shows about one path, in a bounded amount of memory."""
 
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -18,22 +18,24 @@ _RESOURCE_ROOTS: tuple[Path, ...] = (("resource", "data"), ("resource", "labels"
 
 
 class Evidence:
+    """What is known of one path so far: whether it exists, its types, and which sought strings it has had."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.is_of_resources = path[0] == "resource"
-        """Then its rows are resources. Else they are events."""
+        """Whether `take` is given resources. Otherwise it is given events."""
         self.has_rows = False
         self.kinds: Kinds = frozenset()
         self.found: set[str] = set()
-        """Those of the strings that are sought that have occurred."""
+        """The sought strings that have occurred."""
         self.spellings: dict[str, str] = {}
-        """For a string that is sought, in folded case: the least value that folds to the same."""
+        """For each case-folded sought string, the smallest value that folds to the same."""
         self.types: set[str] = set()
-        """If the path is resource.type: some of its values."""
+        """Some of the values, if the path is resource.type."""
         self.list_on_the_way: Path | None = None
-        """Where a row had a list, though the path goes on with a name."""
+        """A prefix of the path at which a row had a list, where the path expects an object."""
         self.neighbours: set[Path] = set()
-        """Paths that do exist, gathered while this one has not been seen."""
+        """Paths that do exist, to suggest. They are gathered only until this path is seen."""
         self._root = open_root(path)
         self.exists = self._root in (None, path)
         self._get = self._getter(path)
@@ -64,7 +66,7 @@ class Evidence:
             self.types = set(sorted(self.types | texts)[:_MOST_TYPES])
 
     def _is_in_any(self, rows: Sequence[Any]) -> bool:
-        """A key whose value is null is there all the same."""
+        """Whether any row has the path. A key whose value is null counts."""
         assert self._root
         get_root, steps = self._getter(self._root), list(enumerate(self.path))[len(self._root) :]
         for row in rows:
@@ -84,7 +86,9 @@ class Evidence:
         return False
 
     def _note_miss(self, row: Any, depth: int, last: Any) -> None:
-        """`last` is the value at the first `depth` parts of the path, which is as far as the row has it."""
+        """Gather neighbours from a row that has only the first `depth` parts of the path, with the value
+        `last`.
+        """
         is_news = self._mapped < _ROWS_TO_MAP
         if type(last) is dict:
             if len(self._names) < _MOST_NAMES and not self._names.issuperset(last):
@@ -106,7 +110,7 @@ class Evidence:
 
 
 def _paths_below(root: Path, top: Any) -> Iterator[Path]:
-    """The shortest first. The first element of a list stands for all."""
+    """Yield the paths in a value, shortest first. Only the first element of a list is visited."""
     pending = deque([(root, top)])
     while pending:
         path, value = pending.popleft()

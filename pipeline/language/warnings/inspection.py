@@ -1,8 +1,8 @@
-"""Find the rules that cannot fire, by holding what queries take for granted against the data.
+"""Find rules that cannot fire, by checking what queries assume (their uses) against the data.
 
-Each use of a field begins in doubt, and one row can clear it for good. So a query that is right is soon
-cleared and costs nothing more, and a warning is true of every row that was shown. The caller shows only what
-the principal may see.
+Each use starts unconfirmed, and one row that fits confirms it for good. So a correct query soon costs nothing
+more, and a warning is true of every row that was seen. The caller must pass only rows that the principal may
+see.
 """
 
 from collections.abc import Iterable, Sequence
@@ -20,39 +20,40 @@ _MOST_WARNINGS = 20
 
 
 class Inspection:
-    """Queries that run under the same grants share one, so that each path is looked at once."""
+    """The unconfirmed uses. Queries with the same grants share an inspection, to read each path once."""
 
     def __init__(self, programs: Iterable[Program]) -> None:
-        self._doubts = list(dict.fromkeys(use for program in programs for use in program.uses))
+        self._unconfirmed = list(dict.fromkeys(use for program in programs for use in program.uses))
         self._evidence = {path: Evidence(path) for path in self.open_paths}
-        for use in self._doubts:
+        for use in self._unconfirmed:
             if isinstance(use, Equality):
                 self._evidence[use.path].seek(use.text)
 
     @property
     def is_over(self) -> bool:
         """Whether no further data could lead to a warning."""
-        return not self._doubts
+        return not self._unconfirmed
 
     @property
     def open_paths(self) -> set[Path]:
-        others = {use.other for use in self._doubts if isinstance(use, Operand) and use.other}
-        return others | {use.path for use in self._doubts}
+        """The paths that still have to be read from each row."""
+        others = {use.other for use in self._unconfirmed if isinstance(use, Operand) and use.other}
+        return others | {use.path for use in self._unconfirmed}
 
     @property
     def has_findings(self) -> bool:
-        return any(map(self._fails, self._doubts))
+        return any(map(self._fails, self._unconfirmed))
 
     def take(self, resources: Sequence[Resource], events: Sequence[Event]) -> None:
-        """The states that the events hold belong among the resources."""
+        """Inspect more rows. `resources` must include the states that the events hold."""
         for path in self.open_paths:
             evidence = self._evidence[path]
             evidence.take(resources if evidence.is_of_resources else events)
-        self._doubts = [use for use in self._doubts if not self._is_cleared(use)]
+        self._unconfirmed = [use for use in self._unconfirmed if not self._is_confirmed(use)]
 
     def warnings(self, program: Program) -> list[QueryWarning]:
         failed = [use for use in program.uses if self._fails(use)]
-        # When two open paths cannot be compared, each side has failed. It is told once.
+        # When two open paths cannot be compared, both sides fail, but one warning is enough.
         told: set[frozenset[Path]] = set()
         warnings = []
         for use in failed[:_MOST_WARNINGS]:
@@ -63,7 +64,7 @@ class Inspection:
             warnings.append(QueryWarning(*self._describe(use), use.place, program.text))
         return warnings
 
-    def _is_cleared(self, use: Use) -> bool:
+    def _is_confirmed(self, use: Use) -> bool:
         evidence = self._evidence[use.path]
         if isinstance(use, Read):
             return evidence.exists
@@ -73,7 +74,7 @@ class Inspection:
 
     def _fails(self, use: Use) -> bool:
         evidence = self._evidence[use.path]
-        if not evidence.has_rows or self._is_cleared(use):
+        if not evidence.has_rows or self._is_confirmed(use):
             return False
         if isinstance(use, Read):
             return True
