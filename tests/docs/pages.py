@@ -42,6 +42,7 @@ class Block(NamedTuple):
     language: str
     flags: str
     body: str
+    directly_after_block: bool
 
 
 @dataclass
@@ -78,13 +79,14 @@ def _blocks(text: str, name: str) -> Iterator[Block]:
     for block in _BLOCK.finditer(text):
         place = f"{name}:{text.count(chr(10), 0, block.start()) + 1}"
         language, _, flags = block["info"].strip().partition(" ")
-        yield Block(place, language, flags, re.sub(f"(?m)^{block['indent']}", "", block["body"]))
+        body = re.sub(f"(?m)^{block['indent']}", "", block["body"])
+        yield Block(place, language, flags, body, text.endswith("```\n\n", 0, block.start()))
 
 
 def examples_in(text: str, name: str) -> list[Example]:
     examples: list[Example] = []
     unanswered: list[Example] = []
-    for place, language, flags, body in _blocks(text, name):
+    for place, language, flags, body, _ in _blocks(text, name):
         if language == "answer":
             assert unanswered, f"{place}: this answer has no query"
             example = unanswered.pop(0)

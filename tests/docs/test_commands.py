@@ -1,4 +1,7 @@
-"""The shell commands of the manual. All are parsed, and those that need only `serve` are run against one."""
+"""The shell commands of the manual. All are parsed, and those that need only `serve` are run against one.
+
+A ```text block directly after a ```sh block is what the last command in that block prints.
+"""
 
 import gzip
 import re
@@ -6,6 +9,7 @@ import shlex
 import shutil
 import subprocess
 from contextlib import chdir
+from itertools import zip_longest
 from pathlib import Path
 
 import pytest
@@ -20,7 +24,8 @@ from tests.support.api import Api
 from tests.support.processes import TAILWATCH, Service, environment
 from tests.support.programs import program
 
-RUN = re.compile(r"(uv run )?tailwatch |api[ (]|token=|printf |\$EDITOR |openssl ")
+UV_RUN = re.compile(r"(?m)^uv run (--no-dev )?")
+RUN = re.compile(r"tailwatch |api[ (]|token=|printf |\$EDITOR |openssl ")
 # These need Kafka or Kubernetes, or never end. The tutorial and the tests of each command run them.
 NOT_RUN = re.compile(r"tailwatch (demo|serve|worker|mcp|generate --config)|kubectl")
 STREAM = re.compile(r"tailwatch subscribe(?!.*--no-follow)|/v1/subscribe |/deliveries")
@@ -36,11 +41,14 @@ path = "pages.jsonl"
 
 
 def scripts_in(page):
-    for block in blocks_in(page):
+    """Each with its place, and the output that the page shows for it."""
+    blocks = blocks_in(page)
+    for block, after in zip_longest(blocks, blocks[1:]):
         if block.language == "console":
-            yield block.place, "".join(re.findall(r"(?m)^\$ (.*\n)", block.body))
+            yield block.place, "".join(re.findall(r"(?m)^\$ (.*\n)", block.body)), ""
         elif block.language in ("sh", "bash"):
-            yield block.place, block.body
+            output = after.body if after and after.language == "text" and after.directly_after_block else ""
+            yield block.place, UV_RUN.sub("", block.body), output
 
 
 def commands_in(script):
@@ -56,12 +64,18 @@ def commands_in(script):
 
 
 def runnable(page):
-    commands = (command for _, script in scripts_in(page) for command in commands_in(script))
-    return [each.removeprefix("uv run ") for each in commands if RUN.match(each) and not NOT_RUN.search(each)]
+    """The commands that can be run here, each with the lines that it must print."""
+    for place, script, output in scripts_in(page):
+        *earlier, last = commands_in(script)
+        for command, expected in [*((each, "") for each in earlier), (last, output)]:
+            if RUN.match(command) and not NOT_RUN.search(command):
+                yield command, expected
+            else:
+                assert not expected, f"{place}: this output cannot be checked"
 
 
-SCRIPTS = dict(each for page in pages() for each in scripts_in(page))
-TO_RUN = {page.name: runnable(page) for page in pages() if page.name != "tutorial.md" and runnable(page)}
+SCRIPTS = {place: script for page in pages() for place, script, _ in scripts_in(page)}
+TO_RUN = {page.name: run for page in pages() if page.name != "tutorial.md" and (run := list(runnable(page)))}
 
 
 @pytest.mark.parametrize("place", SCRIPTS)
@@ -115,11 +129,12 @@ def shell(tmp_path_factory):
 
 @pytest.mark.parametrize("name", TO_RUN)
 def test_the_commands_of_a_page_run(shell, name):
-    for command in TO_RUN[name]:
+    for command, expected in TO_RUN[name]:
         assert set(re.findall(r"https?://([\w.:-]+)", command)) <= {USUAL_ADDRESS}, "it would ask a stranger"
         if STREAM.search(command):
             terminal = shell.start(command)
             terminal.until(lambda screen: re.search("caught[ _]up", screen))
             interrupt(terminal)
         else:
-            assert '{"error":' not in shell.run(command), command
+            screen = shell.run(command)
+            assert '{"error":' not in screen and shell.shows(screen, expected), f"{command}\n{screen}"
