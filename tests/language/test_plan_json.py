@@ -249,7 +249,7 @@ AT = "$.stages[0].expression"
         (where(literal(10**400)), "parse_error", AT),
         (where(literal({"a": 1})), "parse_error", f"{AT}.value"),
         (where(literal("\ud800")), "parse_error", f"{AT}.value"),
-        (where({"\ud800": 1}), "parse_error", AT),
+        (where(field("a") | {"\ud800": 1}), "parse_error", AT),
         (where({"kind": "in", "left": field("a"), "right": field("b")}), "parse_error", f"{AT}.right.kind"),
         (where({"kind": "in", "left": field("a"), "right": literal(1)}), "parse_error", f"{AT}.right.value"),
         (
@@ -276,7 +276,7 @@ def test_a_string_of_the_wrong_form_is_told_the_right_one():
 
 def test_a_misspelled_key_is_told_the_right_one():
     document = where({"kind": "null", "value": field("a"), "negate": True})
-    assert refusal_of(document).message.endswith("unexpected key `negate`; did you mean negated?")
+    assert refusal_of(document).message.endswith("unexpected key 'negate'; did you mean negated?")
 
 
 @pytest.mark.parametrize("text", ['" or true or "', "` | limit 1 #", "a\n| limit 1", "not", "", "\\", "\0"])

@@ -31,6 +31,8 @@ from tailwatch.pipeline.language.expressions.uses import Uses
 from tailwatch.pipeline.language.syntax import plan
 from tailwatch.pipeline.language.syntax.plan import Expression
 
+_COMPARE_IT = "; compare it with something"
+
 
 class Scope(Protocol):
     """The fields that exist at one point of a query. Both methods raise TailwatchError for any other."""
@@ -52,10 +54,8 @@ class ExpressionCompiler:
         self._regexes = regexes or Regexes()
 
     def condition(self, node: Expression) -> Typed:
-        advice = "; compare it with something"
-        return require(
-            self._operand(node, BOOLEAN), BOOLEAN, "a condition is true or false", node.place, advice
-        )
+        operand = self._operand(node, BOOLEAN)
+        return require(operand, BOOLEAN, "a condition is true or false", node.place, _COMPARE_IT)
 
     def compile(self, node: Expression) -> Typed:
         match node:
@@ -124,15 +124,11 @@ class ExpressionCompiler:
         operand = self._operand(node, BOOLEAN)
         if operand.kinds == ONLY_NULL:
             return operand
-        return require(
-            operand, BOOLEAN, "and, or and not take conditions", node.place, "; compare it with something"
-        )
+        return require(operand, BOOLEAN, "and, or and not take conditions", node.place, _COMPARE_IT)
 
     def _regex(self, node: Expression) -> Search:
-        pattern = require(
-            self.compile(node), STRING, "matches takes a regular expression in a string", node.place
-        )
-        return self._regexes.compile(pattern, node.place)
+        needs = "matches takes a regular expression in a string"
+        return self._regexes.compile(require(self.compile(node), STRING, needs, node.place), node.place)
 
     def options(self, node: Expression) -> list[Typed]:
         """Compile the right side of `in`, which is a written list or a parameter, to its elements."""

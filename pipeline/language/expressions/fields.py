@@ -172,5 +172,5 @@ def find(fields: Fields, path: Path) -> Typed | None:
         return fields[path]
     for prefix in OPEN_PATHS:
         if path[: len(prefix)] == prefix and prefix in fields:
-            return Typed(below(fields[prefix].evaluate, path[len(prefix) :]), JSON, is_json=True, path=path)
+            return Typed(below(fields[prefix].evaluate, path[len(prefix) :]), JSON, path=path)
     return None

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tailwatch.pipeline.basics.errors import Place, TailwatchError
+from tailwatch.pipeline.basics.errors import Code, Place, TailwatchError
 from tailwatch.pipeline.language.expressions.typed import Typed
 
 Search = Callable[[bytes], object]
@@ -23,7 +23,6 @@ class Regexes:
 
     def __init__(self) -> None:
         self._compiled: dict[str, Search] = {}
-        self._instructions = 0
         self._sizes: dict[str, int] = {}
 
     def instructions_of(self, pattern: str) -> int:
@@ -41,11 +40,11 @@ class Regexes:
             self._compiled[text], instructions = _compile(pattern, place)
             self._check_room(instructions, place)
             self._sizes[text] = instructions
-            self._instructions += max(instructions, _LEAST_INSTRUCTIONS)
         return self._compiled[text]
 
     def _check_room(self, instructions: int, place: Place | None) -> None:
-        if self._instructions + instructions > _MAX_INSTRUCTIONS:
+        used = sum(max(size, _LEAST_INSTRUCTIONS) for size in self._sizes.values())
+        if used + instructions > _MAX_INSTRUCTIONS:
             message = (
                 "the query's regular expressions are too many or too large; "
                 "join them with |, or use smaller counts in {...} and fewer Unicode classes"
@@ -102,7 +101,6 @@ def _compile(pattern: Typed, place: Place | None) -> tuple[Search, int]:
     except re2.error as error:
         cause = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else error
         message = f"not an RE2 regular expression: {str(cause)[:200]}"
-        raise TailwatchError(
-            "invalid_parameter" if pattern.parameter else "parse_error", message, place
-        ) from None
+        code: Code = "invalid_parameter" if pattern.parameter else "parse_error"
+        raise TailwatchError(code, message, place) from None
     return compiled.search, instructions

@@ -185,11 +185,7 @@ class PatternScope:
         if step is not None:
             return self._captures.keep(step, identity, typed)
         get = typed.evaluate
-
-        def of_the_event(row: Any) -> Any:
-            return get(row[1])
-
-        return Typed(of_the_event, typed.kinds, path=typed.path)
+        return Typed(lambda row: get(row[1]), typed.kinds, path=typed.path)
 
 
 def _unknown(node: Field, advice: str) -> TailwatchError:

@@ -52,8 +52,6 @@ class Typed(Struct):
     """For a string parameter such as "5m": the duration or timestamp that it spells."""
     chosen: "Typed | None" = None
     """This is set to `reading` once the query has used the parameter as that type."""
-    is_json: bool = False
-    """Whether the value is taken straight from an event, and so can be delivered as it is."""
     path: Path | None = None
     """The field of an event or resource that this reads, even if the query uses an alias for it."""
 
@@ -70,7 +68,8 @@ class Typed(Struct):
 
     def as_json(self) -> Evaluate:
         evaluate = self.evaluate
-        if self.is_json or self.kinds <= JSON - LIST:  # a list written in a query can hold a timestamp
+        # A field's list is JSON already, but a list that is written in a query can hold a timestamp.
+        if self.kinds <= (JSON if self.path else JSON - LIST):
             return evaluate
         return lambda row: to_json(evaluate(row))
 

@@ -14,6 +14,7 @@ stack frame, and the deepest legal plan must fit in Python's stack.
 
 import inspect
 import json
+import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -25,6 +26,7 @@ from tailwatch.pipeline.language.syntax.plan import Node
 from tailwatch.pipeline.log.entries import JsonObject
 
 _TAGS = ("kind", "op")
+_has_surrogate = re.compile("[\ud800-\udfff]").search
 
 
 def fault(code: Code, at: str, message: str) -> TailwatchError:
@@ -59,6 +61,8 @@ class Scalar:
     def read(self, data: Any, at: str) -> Any:
         if not self.takes(data):
             raise fault("parse_error", at, f"expected {self.words}")
+        if type(data) is str and _has_surrogate(data):
+            raise fault("parse_error", at, "this is not valid Unicode")
         return self.parse(data)
 
     def schema(self, definitions: JsonObject) -> JsonObject:
@@ -172,8 +176,9 @@ class Template:
         return values if _match(self._pattern, node, values) else None
 
     def write(self, value: Any) -> Any:
-        values = self.match(value)
-        assert values is not None, value
+        """Return the node's JSON, or None if it does not match."""
+        if (values := self.match(value)) is None:
+            return None
         data: JsonObject = {}
         for each, part in values.items():
             if part is not each.default:
@@ -206,12 +211,9 @@ class Shorthand:
     def read(self, data: Any, at: str) -> Any:
         return _fill(self._pattern, {self._key: self._key.form.read(data, at)})
 
-    def match(self, node: Any) -> dict[Key, Any] | None:
-        values: dict[Key, Any] = {}
-        return values if _match(self._pattern, node, values) else None
-
     def write(self, value: Any) -> Any:
-        return self._key.form.write((self.match(value) or {})[self._key])
+        values: dict[Key, Any] = {}
+        return self._key.form.write(values[self._key]) if _match(self._pattern, value, values) else None
 
 
 class Choice:
@@ -226,21 +228,23 @@ class Choice:
     def read(self, data: Any, at: str) -> Any:
         fitting: list[Any] = [option for option in self.options if option.takes(data)]
         if not fitting:
-            raise self._unknown_tag(data, at)
+            raise (
+                self._unknown_tag(at)
+                if type(data) is dict
+                else fault("parse_error", at, "expected an object")
+            )
         closest = fitting[0] if len(fitting) == 1 else min(fitting, key=lambda each: each.misfits(data))
         return closest.read(data, at)
 
-    def _unknown_tag(self, data: Any, at: str) -> TailwatchError:
-        if type(data) is not dict:
-            return fault("parse_error", at, "expected an object")
+    def _unknown_tag(self, at: str) -> TailwatchError:
         tags = [tag for each in self.options if isinstance(each, Template) for tag in each.tags.items()]
         words = {word: word for _, form in tags for word in form.schema({})["enum"]}
         return fault("parse_error", f"{at}.{tags[0][0]}", f"expected {one_of(words).words}")
 
     def write(self, value: Any) -> Any:
         for option in self.options:
-            if option.node_type is type(value) and option.match(value) is not None:
-                return option.write(value)
+            if option.node_type is type(value) and (data := option.write(value)) is not None:
+                return data
         raise AssertionError(value)
 
     def schema(self, definitions: JsonObject) -> JsonObject:
@@ -275,11 +279,7 @@ def _match(pattern: Any, value: Any, values: dict[Key, Any]) -> bool:
     """Whether `value` fits the pattern. What stands at each key is added to `values`."""
     if type(pattern) is Key:
         values[pattern] = value
-        return (
-            value is not None
-            or pattern.default is None
-            or (isinstance(pattern.form, Scalar) and bool(pattern.form.takes(None)))
-        )
+        return value is not None or pattern.default is None or pattern.form.takes(None)
     expected, found = _parts(pattern), _parts(value)
     if type(value) is not type(pattern) or len(expected) != len(found):
         return False
@@ -297,11 +297,11 @@ def _members(layout: Layout, data: Any, at: str) -> Iterator[tuple[Key, Any, str
     for name in data:
         if name not in layout:
             hint = did_you_mean(name, layout) or f"; the keys here are {', '.join(layout)}"
-            raise fault("parse_error", at, f"unexpected key `{name[:40]}`{hint}")
+            raise fault("parse_error", at, f"unexpected key {name[:40]!r}{hint}")
     for name, member in layout.items():
         if name not in data:
             if _is_required(member):
-                raise fault("parse_error", at, f"the key `{name}` is missing")
+                raise fault("parse_error", at, f"the key {name!r} is missing")
         elif isinstance(member, Key):
             yield member, data[name], f"{at}.{name}"
         else:

@@ -31,9 +31,6 @@ _LEVELS_ABOVE_AN_EXPRESSION = 16
 
 _OPS = [stage.op for stage in Stage.__subclasses__()]
 _is_version = re.compile(r"[0-9]{1,9}(\.[0-9]{1,9})*").fullmatch
-_has_surrogate = re.compile("[\ud800-\udfff]").search
-_Trail = tuple["_Trail", str | int] | None
-"""A JSON path, as a linked list from its last part back to the root."""
 
 
 class ReadPlan(NamedTuple):
@@ -61,32 +58,21 @@ def plan_from_json(document: Any, limits: Limits = DEFAULT_LIMITS) -> ReadPlan:
 
 
 def _check_bulk(document: Any, limits: Limits) -> None:
-    """Refuse a document that is too large, too deep or not valid Unicode, without using recursion."""
+    """Refuse a document that is too large or too deep, without using recursion."""
     values, characters = _VALUES_PER_BYTE * limits.query_bytes, _CHARACTERS_PER_BYTE * limits.query_bytes
-    level: list[tuple[Any, _Trail]] = [(document, None)]
+    level = [document]
     for _ in range(_LEVELS_PER_NESTING * limits.nesting + _LEVELS_ABOVE_AN_EXPRESSION):
-        below: list[tuple[Any, _Trail]] = []
-        for value, trail in level:
-            if isinstance(value, str):
-                characters -= len(value)
-            elif isinstance(value, dict | list):
-                values -= len(value)
-            if values < 0 or characters < 0:
-                message = f"the plan is larger than a query of {limits.query_bytes:,} bytes"
-                raise TailwatchError("resource_limit", message)
-            if isinstance(value, list):
-                below += [(item, (trail, at)) for at, item in enumerate(value)]
-            elif isinstance(value, dict):
-                below += [(item, (trail, name)) for name, item in value.items()]
-            if isinstance(value, str | dict) and any(map(_has_surrogate, _strings(value))):
-                raise fault("parse_error", _json_path(trail), "this is not valid Unicode")
-        if not (level := below):
+        holders = [
+            each.values() if type(each) is dict else each for each in level if type(each) in (dict, list)
+        ]
+        values -= sum(map(len, holders))
+        characters -= sum(len(each) for each in level if type(each) is str)
+        if values < 0 or characters < 0:
+            message = f"the plan is larger than a query of {limits.query_bytes:,} bytes"
+            raise TailwatchError("resource_limit", message)
+        if not (level := [each for holder in holders for each in holder]):
             return
     raise _too_deep()
-
-
-def _strings(value: str | dict[str, Any]) -> Iterable[str]:
-    return [value] if isinstance(value, str) else value
 
 
 def _check_versions(document: dict[str, Any]) -> None:
@@ -138,14 +124,6 @@ def _declared_types(declarations: Iterable[Declaration], query: Plan) -> dict[st
         if name not in types:
             raise fault("parse_error", "$.parameters", f"${name[:200]} is used but not declared")
     return {name: types[name] for name in used}
-
-
-def _json_path(trail: _Trail) -> str:
-    parts = []
-    while trail:
-        trail, part = trail
-        parts.append(f"[{part}]" if isinstance(part, int) else f".{part[:40]}")
-    return "$" + "".join(reversed(parts))
 
 
 def _too_deep() -> TailwatchError:

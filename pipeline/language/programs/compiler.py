@@ -57,7 +57,7 @@ from tailwatch.pipeline.language.programs.time_range import asked_since
 from tailwatch.pipeline.language.syntax import plan
 from tailwatch.pipeline.language.syntax.limits import DEFAULT_LIMITS, Limits
 from tailwatch.pipeline.language.syntax.parser import parse
-from tailwatch.pipeline.language.syntax.plan import Column, Expression, Path, Plan
+from tailwatch.pipeline.language.syntax.plan import Column, Expression, Path
 from tailwatch.pipeline.language.syntax.printer import print_path
 from tailwatch.pipeline.log.entries import JsonObject
 
@@ -80,10 +80,8 @@ def compile_query(
         query = parse(text, limits)
         with keeping_secret(query, secrets):
             refuse_costly_plan(query, parameters or {}, limits)
-            bound, uses = Parameters(parameters or {}), Uses(secrets)
-            program = _Compiler(query, bound, uses, sees_everything, limits, one_off).compile()
-        program.text, program.uses = text, uses.all()
-        return program
+            program = Program(query, shape_of(query, one_off), limits, view_row, text=text)
+            return _Compiler(program, Parameters(parameters or {}), Uses(secrets), sees_everything).compile()
     except TailwatchError as error:
         error.query = text
         raise
@@ -103,24 +101,15 @@ def shared_program(
 
 
 class _Compiler:
-    def __init__(
-        self,
-        query: Plan,
-        parameters: Parameters,
-        uses: Uses,
-        sees_everything: bool,
-        limits: Limits,
-        one_off: bool,
-    ) -> None:
-        self._parameters = parameters
-        self._uses = uses
-        self._limits = limits
-        self._regexes = Regexes()
-        self._events = EventScope(sees_everything, query.source)
-        on_events = query.source != "resources"
-        self._program = Program(
-            query, shape_of(query, one_off), limits, self._events.row if on_events else view_row
-        )
+    """Fills in a program, stage by stage."""
+
+    def __init__(self, program: Program, parameters: Parameters, uses: Uses, sees_everything: bool) -> None:
+        self._program, self._limits = program, program.limits
+        self._parameters, self._uses, self._regexes = parameters, uses, Regexes()
+        self._events = EventScope(sees_everything, program.plan.source)
+        on_events = program.plan.source != "resources"
+        if on_events:
+            program.project = self._events.row
         self._expressions = self._within(self._events if on_events else ResourceScope())
         self._groups: Sequence[Column] = ()
         self._projected: Sequence[Column] = ()
@@ -152,7 +141,7 @@ class _Compiler:
         program.parameter_types = self._parameters.types()
         fields = RESOURCE_FIELDS if program.plan.source == "resources" else self._events.fields
         program.cost = cost_of(program.plan, self._parameters, fields, self._regexes, self._limits)
-        program.regex_bytes = self._regexes.most_bytes
+        program.regex_bytes, program.uses = self._regexes.most_bytes, self._uses.all()
         return program
 
     def _stage(self, stage: plan.Stage) -> None:
@@ -266,12 +255,10 @@ class _Compiler:
 
     def _sort(self, keys: Sequence[plan.SortKey]) -> Key:
         _check_alias_uses(keys, self._projected)
+        getters = [self._expressions.compile(key.expression).evaluate for key in keys]
         parts = [
-            (
-                descending_key if key.descending else order_key,
-                self._expressions.compile(key.expression).evaluate,
-            )
-            for key in keys
+            (descending_key if key.descending else order_key, get)
+            for key, get in zip(keys, getters, strict=True)
         ]
         if len(parts) == 1:
             ((encode, get),) = parts

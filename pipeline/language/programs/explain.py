@@ -26,6 +26,9 @@ class _Method(NamedTuple):
     indexes: Sequence[str] = ()
     notes: Sequence[str] = ()
 
+    def to_json(self) -> JsonObject:
+        return {"indexes": list(self.indexes), "notes": list(self.notes)}
+
 
 def explain(
     program: Program,
@@ -45,7 +48,11 @@ def explain(
         "cost": _cost(program, bound),
         "shape": program.shape,
         "queryHash": query_hash(program, parameters, grants, key, mode),
-        "source": {"text": f"from {query.source}", "outputType": types[0], **_json(_source(program, grants))},
+        "source": {
+            "text": f"from {query.source}",
+            "outputType": types[0],
+            **_source(program, grants).to_json(),
+        },
         "stages": [
             {
                 "ordinal": ordinal,
@@ -53,7 +60,7 @@ def explain(
                 "text": print_stage(stage),
                 "inputType": types[ordinal - 1],
                 "outputType": types[ordinal],
-                **_json(method),
+                **method.to_json(),
             }
             for ordinal, (stage, method) in enumerate(zip(query.stages, methods, strict=True), 1)
         ],
@@ -76,10 +83,6 @@ def _cost(program: Program, bound: Bound) -> JsonObject:
         "rowBytes": limits.row_bytes,
         "words": words,
     }
-
-
-def _json(method: _Method) -> JsonObject:
-    return {"indexes": list(method.indexes), "notes": list(method.notes)}
 
 
 def _row_types(query: plan.Plan) -> list[str]:

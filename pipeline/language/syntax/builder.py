@@ -1,186 +1,180 @@
 """Make a plan's nodes as the parser recognises each rule of the grammar."""
 
+from collections.abc import Callable
 from typing import Any
 
-from lark import Token, Transformer
+from lark import Token, Transformer, v_args
 
 from tailwatch.pipeline.basics.errors import Place, TailwatchError
 from tailwatch.pipeline.language.syntax import plan
 from tailwatch.pipeline.language.syntax.plan import Column, Expression, Node, Step
 
-Children = list[Any]
+Columns = tuple[Column, ...]
 
 
-def _place(*children: Any) -> Place:
-    """Return the place that reaches from the first token or node among the children to the last."""
-    present = [child for child in children if child is not None]
-    first, last = present[0], present[-1]
-    start, _ = _place_of(first[0] if type(first) is tuple else first)
-    _, end = _place_of(last[-1] if type(last) is tuple else last)
-    return start, end
-
-
-def _place_of(child: Token | Node) -> Place:
+def place_of(child: Any) -> Place:
+    """Return the place of a token, of a node, or of a sequence of these from its first to its last."""
+    if isinstance(child, Token):
+        return child.start_pos or 0, child.end_pos or 0
     if isinstance(child, Node):
         return child.place or (0, 0)
-    return child.start_pos or 0, child.end_pos or 0
+    present = [each for each in child if each is not None]
+    return place_of(present[0])[0], place_of(present[-1])[1]
 
 
-def _require_aliases(columns: tuple[Column, ...]) -> tuple[Column, ...]:
+def _build(method: Callable[..., Any], _rule: str, children: list[Any], _meta: object) -> Any:
+    built = method(*children)
+    if isinstance(built, Node) and built.place is None:
+        built.place = place_of(children)
+        return built.canonical()
+    return built
+
+
+def _require(is_legal: bool, message: str, at_fault: Any) -> None:
+    if not is_legal:
+        raise TailwatchError("parse_error", message, place_of(at_fault))
+
+
+def _named(columns: Columns) -> Columns:
     for column in columns:
-        if column.alias is None and not isinstance(column.expression, plan.Field):
-            raise TailwatchError("parse_error", "this needs a name: add `as NAME`", column.place)
+        has_name = column.alias is not None or isinstance(column.expression, plan.Field)
+        _require(has_name, "this needs a name: add `as NAME`", column)
     return columns
 
 
+@v_args(wrapper=_build)
 class PlanBuilder(Transformer[Token, plan.Plan]):
-    """Lark calls the method that is named after each rule, with the rule's children."""
+    """Lark calls the method that is named after each rule, with the rule's children. A part that is absent is
+    None.
 
-    def query(self, children: Children) -> plan.Plan:
-        return plan.Plan(children[1].value, tuple(children[3::2]), place=_place(children[1]))
+    `_build` then gives the new node the place of those children, and makes it canonical.
+    """
 
-    def where(self, children: Children) -> plan.Stage:
-        return plan.Where(children[1], place=_place(*children))
+    def query(self, _: Token, source: Token, *piped: Any) -> Node:
+        return plan.Plan(source.value, piped[1::2], place=place_of(source))
 
-    def project(self, children: Children) -> plan.Stage:
-        return plan.Project(_require_aliases(children[1]), place=_place(*children))
+    def where(self, _: Token, condition: Expression) -> Node:
+        return plan.Where(condition)
 
-    def window(self, children: Children) -> plan.Stage:
-        return plan.Window(children[1], children[3], children[5], place=_place(*children))
+    def project(self, _: Token, columns: Columns) -> Node:
+        return plan.Project(_named(columns))
 
-    def group(self, children: Children) -> plan.Stage:
-        return plan.Group(_require_aliases(children[2]), place=_place(*children))
+    def window(self, *words_and_amounts: Any) -> Node:
+        return plan.Window(*words_and_amounts[1::2])
 
-    def summarize(self, children: Children) -> plan.Stage:
-        for column in children[1]:
-            if not isinstance(column.expression, plan.Call):
-                message = (
-                    "each entry of summarize is one aggregate, such as count() as n; combine them in project"
-                )
-                raise TailwatchError("parse_error", message, column.place)
-        return plan.Summarize(_require_aliases(children[1]), place=_place(*children))
+    def group(self, _: Token, _by: Token, columns: Columns) -> Node:
+        return plan.Group(_named(columns))
 
-    def sort(self, children: Children) -> plan.Stage:
-        return plan.Sort(tuple(children[2:]), place=_place(*children))
+    def summarize(self, _: Token, columns: Columns) -> Node:
+        message = "each entry of summarize is one aggregate, such as count() as n; combine them in project"
+        for column in columns:
+            _require(isinstance(column.expression, plan.Call), message, column)
+        return plan.Summarize(_named(columns))
 
-    def limit(self, children: Children) -> plan.Stage:
-        count = children[1]
-        if isinstance(count, plan.Literal) and type(count.value) is not int:
-            raise TailwatchError("parse_error", "limit takes a whole number", count.place)
-        return plan.Limit(count, place=_place(*children))
+    def sort(self, _: Token, _by: Token, *keys: plan.SortKey) -> Node:
+        return plan.Sort(keys)
 
-    def hold(self, children: Children) -> plan.Stage:
-        return plan.Hold(children[1], place=_place(*children))
+    def limit(self, _: Token, count: plan.Literal | plan.Parameter) -> Node:
+        _require(
+            isinstance(count, plan.Parameter) or type(count.value) is int, "limit takes a whole number", count
+        )
+        return plan.Limit(count)
 
-    def match(self, children: Children) -> plan.Stage:
-        _, partition, steps, _, within, _, grace = children
-        return plan.Match(partition or plan.DEFAULT_PARTITION, steps, within, grace, place=_place(*children))
+    def hold(self, _: Token, duration: Expression) -> Node:
+        return plan.Hold(duration)
 
-    def columns(self, children: Children) -> tuple[Any, ...]:
-        return tuple(children)
+    def match(self, _: Token, partition: Any, steps: tuple[Step, ...], *words_and_amounts: Any) -> Node:
+        return plan.Match(partition or plan.DEFAULT_PARTITION, steps, *words_and_amounts[1::2])
+
+    def columns(self, *items: Node) -> tuple[Node, ...]:
+        return items
 
     arguments = columns
 
-    def column(self, children: Children) -> Column:
-        expression, _, alias = children
-        return Column(expression, None if alias is None else alias.value, place=_place(*children))
+    def column(self, expression: Expression, _: Token | None, alias: Token | None) -> Node:
+        return Column(expression, None if alias is None else alias.value)
 
-    def sort_key(self, children: Children) -> plan.SortKey:
-        return plan.SortKey(children[0], children[1] == "desc", place=_place(*children))
+    def sort_key(self, expression: Expression, direction: Token | None) -> Node:
+        return plan.SortKey(expression, direction == "desc")
 
-    def partition(self, children: Children) -> tuple[Expression, ...]:
-        return tuple(children[2:])
+    def partition(self, _: Token, _by: Token, *keys: Expression) -> tuple[Node, ...]:
+        return keys
 
-    def steps(self, children: Children) -> tuple[Step, ...]:
-        for step in children[:-1]:
-            if step.condition is None:
-                message = "`then not X` can only end a pattern; before that, write `then not X until STEP`"
-                raise TailwatchError("parse_error", message, step.place)
-        return tuple(children)
+    def steps(self, *steps: Step) -> tuple[Node, ...]:
+        message = "`then not X` can only end a pattern; before that, write `then not X until STEP`"
+        for step in steps[:-1]:
+            _require(step.condition is not None, message, step)
+        return steps
 
-    def step(self, children: Children) -> Step:
-        return Step("first", children[0].value, children[2], place=_place(*children))
+    def step(self, name: Token, _: Token, condition: Expression) -> Node:
+        return Step("first", name.value, condition)
 
-    def unnamed_step(self, children: Children) -> Step:
-        return Step("first", None, children[0], place=_place(*children))
+    def unnamed_step(self, condition: Expression) -> Node:
+        return Step("first", None, condition)
 
-    def later_step(self, children: Children) -> Step:
-        word, step = children
-        return Step("then" if word == "then" else "next", step.name, step.condition, place=_place(*children))
+    def later_step(self, relation: Token, step: Step) -> Node:
+        return Step(relation.value, step.name, step.condition)
 
-    def absence(self, children: Children) -> Step:
-        _, unless, _, step = children
-        name, condition = (step.name, step.condition) if step else (None, None)
-        return Step("then", name, condition, unless, place=_place(*children))
+    def absence(self, _: Token, unless: Expression, _until: Token | None, step: Step | None) -> Node:
+        return Step("then", step.name, step.condition, unless) if step else Step("then", None, None, unless)
 
-    def expression(self, children: Children) -> Expression:
-        return plan.Logic("or", tuple(children), place=_place(*children)).canonical()
+    def expression(self, *items: Expression) -> Node:
+        return plan.Logic("or", items)
 
-    def conjunction(self, children: Children) -> Expression:
-        return plan.Logic("and", tuple(children), place=_place(*children)).canonical()
+    def conjunction(self, *items: Expression) -> Node:
+        return plan.Logic("and", items)
 
-    def not_(self, children: Children) -> Expression:
-        return plan.Not(children[1], place=_place(*children))
+    def not_(self, _: Token, item: Expression) -> Node:
+        return plan.Not(item)
 
-    def compare(self, children: Children) -> Expression:
-        left, operator, right = children
-        return plan.Compare(operator.value, left, right, place=_place(*children))
+    def compare(self, left: Expression, operator: Token, right: Expression) -> Node:
+        return plan.Compare(operator.value, left, right)
 
-    def in_(self, children: Children) -> Expression:
-        value, negation, _, options = children
-        if not isinstance(options, plan.ListOf | plan.Parameter):
-            message = 'in takes a list like ["a", "b"] or a parameter; for a field, use contains(LIST, X)'
-            raise TailwatchError("parse_error", message, options.place)
-        return plan.In(value, options, negation is not None, place=_place(*children))
+    def in_(self, value: Expression, negation: Token | None, _: Token, options: Any) -> Node:
+        message = 'in takes a list like ["a", "b"] or a parameter; for a field, use contains(LIST, X)'
+        _require(isinstance(options, plan.ListOf | plan.Parameter), message, options)
+        return plan.In(value, options, negation is not None)
 
-    def is_null(self, children: Children) -> Expression:
-        return plan.IsNull(children[0], children[2] is not None, place=_place(*children))
+    def is_null(self, value: Expression, _: Token, negation: Token | None, _null: Token) -> Node:
+        return plan.IsNull(value, negation is not None)
 
-    def between(self, children: Children) -> Expression:
-        return plan.Between(children[0], children[2], children[3], place=_place(*children))
+    def between(self, value: Expression, _: Token, start: Expression, end: Expression) -> Node:
+        return plan.Between(value, start, end)
 
-    def matches(self, children: Children) -> Expression:
-        value, _, pattern = children
-        if not isinstance(pattern, plan.Literal | plan.Parameter):
-            raise TailwatchError("parse_error", "matches takes a string or a parameter", pattern.place)
-        return plan.Matches(value, pattern, place=_place(*children))
+    def matches(self, value: Expression, _: Token, pattern: Any) -> Node:
+        message = "matches takes a string or a parameter"
+        _require(isinstance(pattern, plan.Literal | plan.Parameter), message, pattern)
+        return plan.Matches(value, pattern)
 
-    def sum(self, children: Children) -> Expression:
-        operators = tuple(token.value for token in children[1::2])
-        return plan.Arithmetic(operators, tuple(children[::2]), place=_place(*children)).canonical()
+    def sum(self, *chain: Any) -> Node:
+        return plan.Arithmetic(tuple(operator.value for operator in chain[1::2]), chain[::2])
 
     product = sum
 
-    def negate(self, children: Children) -> Expression:
-        return plan.Negate(children[1], place=_place(*children)).canonical()
+    def negate(self, _: Token, item: Expression) -> Node:
+        return plan.Negate(item)
 
-    def field(self, children: Children) -> Expression:
-        return plan.Field(tuple(child.value for child in children), place=_place(*children))
+    def field(self, *parts: Any) -> Node:
+        return plan.Field(tuple(part.value for part in parts))
 
-    def index(self, children: Children) -> plan.Literal:
-        position = children[1].value.value
-        if type(position) is not int:
-            message = "[n] takes a whole number; put an odd name in back quotes, as in labels.`a b`"
-            raise TailwatchError("parse_error", message, _place(*children))
-        return plan.Literal(position, place=_place(*children))
+    def index(self, *tokens: Token) -> Node:
+        message = "[n] takes a whole number; put an odd name in back quotes, as in labels.`a b`"
+        _require(type(tokens[1].value.value) is int, message, tokens)
+        return plan.Literal(tokens[1].value.value)
 
-    def call(self, children: Children) -> Expression:
-        name, _, arguments, _ = children
-        if arguments == "*" and name.value != "count":
-            raise TailwatchError("parse_error", "only count takes *", _place(arguments))
-        return plan.Call(name.value, arguments if type(arguments) is tuple else (), place=_place(*children))
+    def call(self, name: Token, _: Token, arguments: Any, _close: Token) -> Node:
+        _require(arguments != "*" or name.value == "count", "only count takes *", arguments)
+        return plan.Call(name.value, arguments if type(arguments) is tuple else ())
 
-    def list_of(self, children: Children) -> Expression:
-        return plan.ListOf(children[1] or (), place=_place(*children))
+    def list_of(self, _: Token, items: tuple[Expression, ...] | None, _close: Token) -> Node:
+        return plan.ListOf(items or ())
 
-    def bracketed(self, children: Children) -> Expression:
-        inner: Expression = children[1]
-        inner.place = _place(*children)
+    def bracketed(self, opening: Token, inner: Expression, closing: Token) -> Node:
+        inner.place = place_of((opening, closing))
         return inner
 
-    def literal(self, children: Children) -> Expression:
-        token = children[0]
-        return plan.Literal(None, place=_place(token)) if token.type == "NULL" else token.value
+    def literal(self, token: Token) -> Node:
+        return plan.Literal(None) if token.type == "NULL" else token.value
 
-    def parameter(self, children: Children) -> Expression:
-        return plan.Parameter(children[0].value, place=_place(*children))
+    def parameter(self, name: Token) -> Node:
+        return plan.Parameter(name.value)

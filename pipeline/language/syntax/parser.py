@@ -15,7 +15,7 @@ from lark.parsers.lalr_interactive_parser import InteractiveParser
 
 from tailwatch.pipeline.basics.errors import Place, TailwatchError, did_you_mean
 from tailwatch.pipeline.basics.times import UNITS
-from tailwatch.pipeline.language.syntax.builder import PlanBuilder
+from tailwatch.pipeline.language.syntax.builder import PlanBuilder, place_of
 from tailwatch.pipeline.language.syntax.grammar import GRAMMAR
 from tailwatch.pipeline.language.syntax.limits import DEFAULT_LIMITS, Limits
 from tailwatch.pipeline.language.syntax.plan import Literal, Plan, depth
@@ -101,9 +101,8 @@ def _check_text(text: str, limits: Limits) -> None:
     try:
         size = len(text) if len(text) > limits.query_bytes else len(text.encode())
     except UnicodeEncodeError as error:
-        raise TailwatchError(
-            "parse_error", "the query is not valid Unicode", (error.start, error.end)
-        ) from None
+        place = error.start, error.end
+        raise TailwatchError("parse_error", "the query is not valid Unicode", place) from None
     if size > limits.query_bytes:
         raise TailwatchError("resource_limit", f"the query is longer than {limits.query_bytes:,} bytes")
 
@@ -121,7 +120,7 @@ def _feed(text: str, limits: Limits) -> Plan:
                 previous = Token("THEN_NOT", "then not")
                 continue
         if previous.type == "FROM" and token.type == "NAME" and token.value not in SOURCES:
-            raise unknown_source(token.value, _place(token))
+            raise unknown_source(token.value, place_of(token))
         nesting.count(token, previous)
         try:
             result = parser.feed_token(token)
@@ -138,7 +137,7 @@ def _classify(token: Token, previous: Token, following: Token, acceptable: Colle
     if previous.type == "AS":
         token.type = "NAME"
     elif word in ("true", "false"):
-        token.type, token.value = "LITERAL", Literal(word == "true", place=_place(token))
+        token.type, token.value = "LITERAL", Literal(word == "true", place=place_of(token))
     elif word == "then" and following == "not":
         token.type = "THEN_NOT"
     elif word in RESERVED:
@@ -146,7 +145,7 @@ def _classify(token: Token, previous: Token, following: Token, acceptable: Colle
     elif word in _SOFT_KEYWORDS and word.upper() in acceptable and following.type != "COLON":
         token.type = "NAME" if word == "partition" and following != "by" else word.upper()
     elif previous.type == "PIPE" and word in _UNSUPPORTED_STAGES:
-        raise TailwatchError("unsupported_capability", _UNSUPPORTED_STAGES[word], _place(token))
+        raise TailwatchError("unsupported_capability", _UNSUPPORTED_STAGES[word], place_of(token))
     else:
         token.type = "NAME"
 
@@ -171,7 +170,7 @@ class _Nesting:
             self._level = self._outer[-1]
         if self._level > self._limit:
             message = f"the query nests deeper than {self._limit} levels"
-            raise TailwatchError("resource_limit", message, _place(token))
+            raise TailwatchError("resource_limit", message, place_of(token))
 
 
 def _explain(token: Token, previous: Token, parser: InteractiveParser) -> TailwatchError:
@@ -204,7 +203,7 @@ def _explain(token: Token, previous: Token, parser: InteractiveParser) -> Tailwa
         message = f"expected a field or a value, found {found}{hint}"
     else:
         message = f"expected {_describe(expected)}, found {found}"
-    return TailwatchError("parse_error", message, _place(token))
+    return TailwatchError("parse_error", message, place_of(token))
 
 
 def _describe(terminals: set[str]) -> str:
@@ -213,7 +212,3 @@ def _describe(terminals: set[str]) -> str:
         return "an operator or the next part of the query"
     names = {_DESCRIPTIONS.get(name, name.lower().replace("_", " ").strip()) for name in terminals - {"NULL"}}
     return " or ".join(sorted(names or {"null"}))
-
-
-def _place(token: Token) -> Place:
-    return token.start_pos or 0, token.end_pos or 0
