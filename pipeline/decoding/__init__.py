@@ -1,1 +1,1 @@
-"""From the bytes of a record to a report of one change."""
+"""Decode the bytes of a source record into a report of one change. Start at `decoder.py`."""

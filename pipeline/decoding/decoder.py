@@ -1,4 +1,10 @@
-"""Decide what a record is, and hand it to the decoder for that kind."""
+"""Decide what a record is, and hand it to the decoder for that kind.
+
+1. A record in the form that Debezium usually writes takes a fast path, in `kessel.py`.
+2. Any other is first unwrapped (`wrapping.py`). If it has a `schemaVersion`, it is an agent-session event.
+3. What still does not describe a resource is skipped or accepted only if it is recognised (`recognition.py`).
+   Everything else is rejected with a cause, and becomes a dead letter.
+"""
 
 from typing import Literal
 
@@ -13,12 +19,13 @@ from tailwatch.pipeline.decoding.kessel import (
 )
 from tailwatch.pipeline.decoding.recognition import is_heartbeat, is_tuple, refuse_foreign, refuse_row
 from tailwatch.pipeline.decoding.records import (
-    MAX_NESTING,
+    JSON_ERRORS,
     MAX_RECORD_BYTES,
     PlainRecord,
     Record,
     Report,
     UnreadableError,
+    unreadable,
 )
 from tailwatch.pipeline.decoding.sessions import decode_session
 from tailwatch.pipeline.decoding.wrapping import refuse_other_wrappers, unwrap_value
@@ -27,7 +34,7 @@ SourceKind = Literal["kessel", "sessions", "either"]
 
 
 def decode(record: Record, kind: SourceKind = "either") -> Report | None:
-    """None for a record to skip. Raises UnreadableError for one to reject.
+    """Return the record's report, or None to skip it. Raise UnreadableError to reject it.
 
     A topic holds one kind, so that whoever may write agent sessions cannot forge inventory.
     """
@@ -52,16 +59,12 @@ def decode(record: Record, kind: SourceKind = "either") -> Report | None:
                 "an agent-session event on a Kessel topic; list its topic in session_topics"
             )
         return decode_session(record, json) if is_session else _decode_unusual(record, value, json)
-    except msgspec.ValidationError as error:
-        raise UnreadableError(f"a field cannot be read: {str(error)[:300]}") from None
-    except (msgspec.DecodeError, UnicodeError) as error:
-        raise UnreadableError(f"broken JSON: {error}") from None
-    except RecursionError:
-        raise UnreadableError(f"the value nests deeper than {MAX_NESTING} levels") from None
+    except JSON_ERRORS as error:
+        raise unreadable(error) from None
 
 
 def _decode_unusual(record: Record, value: bytes, json: bytes) -> Report | None:
-    """`json` is the innermost object of `value`, and no agent-session event."""
+    """Decode a record that missed the fast path. `json` is the innermost object of `value`."""
     envelope = read_envelope(json)
     if describes_resource(envelope):
         return decode_kessel(record, envelope)

@@ -1,11 +1,18 @@
-"""A resource as an export has it: as a view's row, or as a Kessel event tells it."""
+"""Decode the resources of an export, which are either rows of a view or Kessel events."""
 
 from typing import Any
 
 import msgspec
 
 from tailwatch.pipeline.decoding.kessel import Described, described_resource
-from tailwatch.pipeline.decoding.records import MAX_RECORD_BYTES, PlainRecord, UnreadableError, excerpt
+from tailwatch.pipeline.decoding.records import (
+    JSON_ERRORS,
+    MAX_RECORD_BYTES,
+    PlainRecord,
+    UnreadableError,
+    excerpt,
+    unreadable,
+)
 from tailwatch.pipeline.decoding.wrapping import unwrap_value
 from tailwatch.pipeline.log.entries import Resource
 
@@ -19,7 +26,7 @@ _REPORTER_NAMES = {
 
 
 def decode_export(record: PlainRecord) -> Resource | None:
-    """None for one that the export marks as deleted. Raises UnreadableError."""
+    """Return the resource, or None if the export marks it as deleted. Raise UnreadableError."""
     if record.fault:
         raise UnreadableError(record.fault)
     value = record.value or b""
@@ -31,10 +38,8 @@ def decode_export(record: PlainRecord) -> Resource | None:
         if described is None:
             return None
         resource = described_resource(msgspec.convert(described, Described))
-    except msgspec.ValidationError as error:
-        raise UnreadableError(f"a field cannot be read: {str(error)[:300]}") from None
-    except (msgspec.DecodeError, UnicodeError) as error:
-        raise UnreadableError(f"broken JSON: {error}") from None
+    except JSON_ERRORS as error:
+        raise unreadable(error) from None
     if not (resource.id and resource.type):
         raise UnreadableError("a resource needs an id and a type")
     return resource

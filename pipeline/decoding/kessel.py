@@ -1,4 +1,4 @@
-"""Kessel's outbox records, in the documented form and in those that Debezium really writes."""
+"""Decode Kessel's outbox records, both in the documented form and in those that Debezium really writes."""
 
 import re
 from typing import Any, Literal
@@ -18,7 +18,7 @@ _RELATIONSHIP_PREFIXES = (
     "redhat.inventory.resources_relationship.",
 )
 _OPERATIONS: dict[str | None, Operation] = {"created": "created", "updated": "updated", "deleted": "deleted"}
-# As databases, spreadsheets and `date` write a time. Without a zone it could mean any of 26 hours.
+# Matches times as databases, spreadsheets and `date` write them. One without a zone is rejected.
 _LOOSE_TIME = re.compile(
     r" *(?P<day>[\d-]{10})[T ](?P<clock>[\d:]{8}(?:\.\d+)?)"
     r" ?(?P<zone>Z|UTC|(?P<hours>[+-]\d\d)(?::?(?P<minutes>\d\d))?)? *",
@@ -45,7 +45,7 @@ class _Metadata(Struct, gc=False):
 
 
 class _Reporter(Struct, gc=False):
-    """In the order of `Reporter`."""
+    """The fields must be in the same order as those of `Reporter`."""
 
     type: _Id = msgspec.field(default=None, name="reporter_type")
     instance_id: _Id = msgspec.field(default=None, name="reporter_instance_id")
@@ -56,7 +56,7 @@ class _Reporter(Struct, gc=False):
 
 
 class Described(Struct, gc=False):
-    """An envelope's `data`."""
+    """The `data` of an envelope, which describes the resource."""
 
     metadata: _Metadata | _Blank = None
     reporter_data: _Reporter | _Blank = None
@@ -64,12 +64,15 @@ class Described(Struct, gc=False):
 
 
 class Envelope(Struct, gc=False):
+    """The CloudEvents envelope of a Kessel event."""
+
     id: _Id = None
     type: str | None = None
     time: str | None = None
     subject: str | None = None
     data: Described | _Blank = None
-    schemaVersion: Any = UNSET  # an agent-session event's
+    # Only an agent-session event has this.
+    schemaVersion: Any = UNSET
 
 
 class _Usual(Struct, gc=False, forbid_unknown_fields=True):
@@ -82,14 +85,17 @@ _read_usual = msgspec.json.Decoder(_Usual).decode
 _CLASSIFIED: dict[tuple[str | None, bytes | None], tuple[str | None, Operation]] = {}
 _PAYLOAD = b',"payload":{'
 _SCHEMAS: dict[int, tuple[bytes, ...]] = {}
-"""By length."""
+"""The beginnings of records, up to the payload, that are known to be valid, by their length."""
 _NO_DATA = Described()
 _TEXT_OR_NULL = {str, type(None)}
 _NO_METADATA = _Metadata()
 
 
 def usual_envelope(value: bytes) -> Envelope | None:
-    """In one pass, from the form that Debezium writes. None for anything that needs a closer look."""
+    """The fast path: decode `{"schema": ..., "payload": {...}}` without parsing the schema again.
+
+    Return None for anything that needs a closer look.
+    """
     start = value.rfind(_PAYLOAD) + len(_PAYLOAD) - 1
     if not (value.startswith(_SCHEMAS.get(start, ())) or _is_schema(value[:start])):
         return None
@@ -106,7 +112,10 @@ def usual_envelope(value: bytes) -> Envelope | None:
 
 
 def _is_schema(beginning: bytes) -> bool:
-    """Whether it is all of a wrapper but the payload. That is most of a record, and a stream has few."""
+    """Whether this is a valid wrapper up to its payload. If so, it is added to `_SCHEMAS`.
+
+    The schema is most of a record's bytes, and a stream has only a few different ones.
+    """
     if not beginning.endswith(_PAYLOAD[:-1]):
         return False
     try:
@@ -121,7 +130,7 @@ def _is_schema(beginning: bytes) -> bool:
 
 
 def describes_resource(envelope: Envelope) -> bool:
-    """Whether its `data` has something that only Kessel's has."""
+    """Whether the envelope's `data` has a field that only Kessel's events have."""
     data = envelope.data or _NO_DATA
     metadata = data.metadata or _NO_METADATA
     return (
@@ -133,7 +142,7 @@ def describes_resource(envelope: Envelope) -> bool:
 
 
 def decode_kessel(record: Record, envelope: Envelope) -> Report | None:
-    """None for a relationship."""
+    """Return the report, or None for an event about a relationship."""
     event_type = envelope.type or None
     if event_type and event_type.startswith(_RELATIONSHIP_PREFIXES):
         return None
@@ -154,7 +163,7 @@ def decode_kessel(record: Record, envelope: Envelope) -> Report | None:
     if operation != "deleted":
         _fill_state(resource, metadata, data)
     event_id = unwrap_text(headers.get("id"), "id header") or _text(envelope.id) or _position(record)
-    # The envelope's time is often that of the change itself, which has just been read.
+    # The envelope's time often equals `updated_at`, which has just been parsed.
     time = resource.updated_at if envelope.time == metadata.updated_at else None
     time = time or event_time(envelope.time, "time", record)
     return Report(event_id, event_type, operation, time, resource, None, metadata.workspace_id == "")
@@ -177,13 +186,13 @@ def event_time(text: str | None, field: str, record: Record) -> int:
 
 
 def record_timestamp(record: Record) -> int | None:
-    """Kafka writes -1 for a record that has none."""
+    """Return the record's timestamp, or None. Kafka writes -1 for a record that has none."""
     timestamp = record.timestamp
     return timestamp if timestamp is not None and 0 <= timestamp <= LATEST else None
 
 
 def _classify_and_note(event_type: str | None, header: bytes | None) -> tuple[str | None, Operation]:
-    """A stream has few pairs of type and header, so each is worked out once."""
+    """Classify and cache the result. A stream has only a few pairs of type and header."""
     found = _classify(event_type, unwrap_text(header, "operation header"))
     if len(_CLASSIFIED) < 1000 and len(event_type or "") + len(header or b"") < 500:
         _CLASSIFIED[event_type, header] = found

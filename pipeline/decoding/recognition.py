@@ -1,7 +1,7 @@
-"""Tell what a JSON object is, when it does not plainly describe a Kessel resource.
+"""Recognise a JSON object that does not plainly describe a Kessel resource.
 
-Only what is recognised is skipped, or taken as a change that reports nothing. All else is rejected, since it
-would be lost without a word.
+Only a recognised object is skipped, or accepted as a change without state. All others are rejected, because
+their content would otherwise be lost silently.
 """
 
 from collections.abc import Collection, Mapping
@@ -26,12 +26,15 @@ _OF_METADATA = {
 
 
 def is_heartbeat(content: JsonObject) -> bool:
-    """A Debezium heartbeat has its time and nothing else. A row has a `ts_ms` too."""
+    """Whether it is a Debezium heartbeat, which has only a time. A table's row has a `ts_ms` too."""
     return type(content.get("ts_ms")) is int and content.keys() <= _OF_A_HEARTBEAT
 
 
 def is_tuple(content: JsonObject, topic: str | None) -> bool:
-    """The delete of a tuple may be empty, like that of a resource. Then only its topic tells them apart."""
+    """Whether it is one of Kessel's relation tuples.
+
+    The delete of a tuple may be empty, like that of a resource. Then only the topic tells them apart.
+    """
     if not content:
         return (topic or "").endswith(".tuples")
     key = content.get("reporter_resource_key")
@@ -47,10 +50,11 @@ def refuse_row(content: JsonObject) -> None:
 
 
 def refuse_foreign(content: JsonObject, operation: Operation) -> None:
-    """For a value that would be taken as a change, though it tells nothing of the resource's state."""
+    """Reject a value that reports no state, unless it has only fields that Kessel writes."""
     if not content and operation != "deleted":
         raise UnreadableError(f"the value is empty, which only a delete may be, but it is '{operation}'")
-    if content.get("type"):  # Kessel's type vouches for extra attributes, but not for content in other places
+    # With a Kessel `type`, extra scalar attributes are CloudEvents extensions, and are allowed.
+    if content.get("type"):
         content = {name: value for name, value in content.items() if not _is_extension(name, value)}
     _refuse_unknown(content, _OF_AN_ENVELOPE, "the value")
     data = content.get("data") or {}

@@ -1,9 +1,9 @@
-"""What goes into decoding, and what comes out."""
+"""The input and output of decoding: a record, and a report or an error."""
 
 from collections.abc import Sequence
 from typing import Protocol
 
-from msgspec import Struct
+from msgspec import DecodeError, Struct, ValidationError
 
 from tailwatch.pipeline.log.entries import Operation, Resource, Session
 
@@ -14,7 +14,7 @@ Headers = Sequence[tuple[str, bytes | None]]
 
 
 class Record(Protocol):
-    """The names are aiokafka's, so that its records are read without a copy."""
+    """A record of a source. The names are aiokafka's, so its records can be used without a copy."""
 
     @property
     def value(self) -> bytes | None: ...
@@ -45,11 +45,11 @@ class PlainRecord(Struct, gc=False):
     place: str = ""
     """Where a person would look for it, such as `events.jsonl:12`."""
     fault: str | None = None
-    """Set by a reader that could not make a record of the text; decoding rejects it with this cause."""
+    """Why a file's reader could not parse this record. Decoding rejects it with this cause."""
 
 
 class Report(Struct, gc=False):
-    """One change as its record tells it. In `resource`, None means "not reported"."""
+    """One change, as its record describes it. In `resource`, None means "not reported"."""
 
     event_id: str
     type: str | None
@@ -65,6 +65,18 @@ class UnreadableError(Exception):
     """The record cannot be read safely. The message is its cause."""
 
 
+JSON_ERRORS = (DecodeError, UnicodeError, RecursionError)
+
+
+def unreadable(error: Exception) -> UnreadableError:
+    """Turn one of `JSON_ERRORS` into the cause of a rejection."""
+    if isinstance(error, ValidationError):
+        return UnreadableError(f"a field cannot be read: {str(error)[:300]}")
+    if isinstance(error, RecursionError):
+        return UnreadableError(f"the value nests deeper than {MAX_NESTING} levels")
+    return UnreadableError(f"broken JSON: {error}")
+
+
 def excerpt(text: str) -> str:
-    """A record's own text, made short and inert enough to quote in a cause."""
+    """Shorten and escape a record's text, so that an error message can quote it."""
     return repr(text if len(text) <= 80 else text[:80] + "...")

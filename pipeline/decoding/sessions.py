@@ -41,7 +41,7 @@ _read_event = msgspec.json.Decoder(_SessionEvent).decode
 
 
 def decode_session(record: Record, json: bytes) -> Report:
-    """The sequencer turns the operation into `created` for a session that it has not seen."""
+    """The operation is always `updated`. The sequencer makes it `created` for a new session."""
     version = str(_read_version(json).schema_version)
     if version.partition(".")[0] != "1":
         raise UnreadableError(f"schemaVersion {excerpt(version)} is not supported; this release reads 1.x")

@@ -30,7 +30,7 @@ _read_any = msgspec.json.Decoder().decode
 
 
 def unwrap_value(value: bytes) -> tuple[bytes | None, bool]:
-    """The innermost JSON object of a value (None for a null), and whether it is an agent-session event."""
+    """Return a value's innermost JSON object (None for null), and whether it is an agent-session event."""
     value = value.removeprefix(_BYTE_ORDER_MARK)
     for _ in range(_MAX_LAYERS):
         try:
@@ -52,7 +52,7 @@ def unwrap_value(value: bytes) -> tuple[bytes | None, bool]:
 
 
 def refuse_other_wrappers(value: bytes) -> None:
-    """Before a value is passed over for its `payload`, make sure that it holds nothing beside that."""
+    """Reject a value that has other fields beside an empty `payload`, since skipping it would lose them."""
     layer = _read_any(value.removeprefix(_BYTE_ORDER_MARK))
     while isinstance(layer, str) or (isinstance(layer, dict) and "payload" in layer):
         if isinstance(layer, str):

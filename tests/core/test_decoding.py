@@ -187,6 +187,13 @@ def test_an_exported_resource_may_have_no_workspace(workspace):
         assert decode_export(PlainRecord(json.dumps(exported).encode())).workspace_id is None
 
 
+@pytest.mark.parametrize("depth", [101, 100_000])
+def test_an_export_that_nests_too_deeply_is_rejected(depth):
+    nested = b'{"id": "a", "type": "t", "data": {"x": ' + b"[" * depth + b"]" * depth + b"}}"
+    with pytest.raises(UnreadableError, match="nests deeper than 100 levels"):
+        decode_export(PlainRecord(nested))
+
+
 def test_a_topic_holds_one_kind_of_record():
     assert "session_topics" in cause(PlainRecord(json.dumps(SESSION).encode(), timestamp=5), "kessel")
     assert "no schemaVersion" in cause(PlainRecord(value()), "sessions")
