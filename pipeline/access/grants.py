@@ -1,4 +1,4 @@
-"""Who may see which resources."""
+"""A principal's grants, and the workspace tree through which they are inherited."""
 
 from collections.abc import Iterable, Mapping
 from functools import cached_property
@@ -16,9 +16,9 @@ class Grants(Struct, frozen=True, dict=True, omit_defaults=True):
 
     everything: bool = False
     workspaces: dict[str, frozenset[str] | None] = {}
-    """The visible types in each workspace; None for every type."""
+    """The visible resource types in each workspace. None means every type."""
     namespaces: frozenset[str] = frozenset()
-    """Of the insights that it may read, where "*" is all."""
+    """The namespaces whose insights it may read. "*" means all."""
 
     def allow(self, workspace: str | None, resource_type: str | None) -> bool:
         if self.everything:
@@ -29,6 +29,7 @@ class Grants(Struct, frozen=True, dict=True, omit_defaults=True):
         return types is None or resource_type in types
 
     def covers(self, other: "Grants") -> bool:
+        """Whether these grants allow everything that the others allow."""
         if self.everything or other.everything:
             return self.everything
         if not (other.namespaces <= self.namespaces or "*" in self.namespaces):
@@ -41,7 +42,7 @@ class Grants(Struct, frozen=True, dict=True, omit_defaults=True):
 
     @cached_property
     def places(self) -> frozenset[bytes]:
-        """What the keys of the places that it allows begin with."""
+        """The prefixes of the place keys that these grants allow. The empty prefix matches every place."""
         if self.everything:
             return frozenset({b""})
         listed = self.workspaces.items()
@@ -80,6 +81,8 @@ def _widen(visible: dict[str, frozenset[str] | None], workspace: str, types: fro
 
 
 class WorkspaceTree:
+    """The hierarchy of workspaces. A grant on a workspace also applies to all below it."""
+
     def __init__(self, parents: Mapping[str, str]) -> None:
         _refuse_cycles(parents)
         self._children: dict[str, list[str]] = {}

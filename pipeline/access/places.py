@@ -1,6 +1,6 @@
-"""A place is a workspace and a resource type: all that decides who sees an event.
+"""A place is a workspace together with a resource type. It alone decides who may see an event.
 
-Indexes hold it as a short code, so that a search can go straight to what some grants allow.
+Indexes store a place as a short hash, so that a search can go straight to what a principal's grants allow.
 """
 
 from collections.abc import Collection
@@ -12,7 +12,7 @@ WORKSPACE_BYTES, PLACE_BYTES = 8, 12
 
 @lru_cache(16_384)
 def place_key(workspace: str | None, resource_type: str | None) -> bytes:
-    """It begins with the code of the workspace. Codes can clash, so a reader still checks what it finds."""
+    """Hash the workspace, then the type. Hashes can collide, so a reader still checks what it finds."""
     return _code(workspace, WORKSPACE_BYTES) + _code(resource_type, PLACE_BYTES - WORKSPACE_BYTES)
 
 

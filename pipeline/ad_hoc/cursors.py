@@ -1,4 +1,14 @@
-"""Places in a stream or a result, sealed so that they tell nothing and cannot be altered or moved."""
+"""Cursors let a reader resume a stream, or fetch the next page of a result, on any worker.
+
+A *mark* says where the reader is. A cursor is a mark that has been padded to a fixed length and encrypted, so
+it reveals nothing about hidden entries and cannot be altered. Its plain text is:
+
+    the start of the grants' digest, a salt, the length of the mark, the mark as MessagePack, padding
+
+The kind of mark, the request and the latest restore are the encryption's context. So a cursor opens only for
+the same principal and the same request. After a restore, positions are used again. An older cursor is then
+accepted only if the backup contained its mark.
+"""
 
 from collections.abc import Callable
 from itertools import pairwise
@@ -18,16 +28,18 @@ _GRANTS_BYTES = 8
 
 
 class Mark(Struct, array_like=True, frozen=True):
+    """Where a reader is. Its fields are stored in cursors by position."""
+
     padded_to: ClassVar[int] = 90
-    """So that every cursor of a kind has one length."""
+    """The length of the plain text, which is the same for every cursor of a kind."""
 
     def is_lost_in(self, restore: Restore) -> bool:
-        """Whether the place, which was given out before the restore, lies beyond the backup."""
+        """Whether this mark, which was made before the restore, lies beyond the end of the backup."""
         raise NotImplementedError
 
 
 class FeedMark(Mark, frozen=True):
-    """A place in an ad-hoc subscription."""
+    """Where a reader is in an ad-hoc subscription."""
 
     padded_to = 99
     incarnation: bytes
@@ -40,7 +52,7 @@ class FeedMark(Mark, frozen=True):
     seq_at_position: int
     """How many deliveries the entries up to `position` made."""
     seq: int
-    """The last one that was sent. One entry can make many."""
+    """The seq of the last delivery that was sent. One entry can make many."""
     since: int | None = None
     """When the subscription began. By default, at `began_clock`."""
 
@@ -50,14 +62,14 @@ class FeedMark(Mark, frozen=True):
 
 
 class DeliveryMark(Mark, frozen=True):
-    """A place in a durable subscription's deliveries."""
+    """Where a reader is in a durable subscription's deliveries."""
 
     incarnation: str
     seq: int
     stretch_start: int | None = None
-    """The first delivery of the stretch that the reader is in, if it is reading under narrower grants."""
+    """The first seq of the stretch that the reader is in, if any; see `subscriptions/recheck.py`."""
     in_doubt: bool = False
-    """Whether the reader may have missed rows that came before this place."""
+    """Whether the reader may have missed rows before this mark."""
     stretch_end: int = 0
 
     def is_lost_in(self, restore: Restore) -> bool:
@@ -68,23 +80,23 @@ class DeliveryMark(Mark, frozen=True):
         return replace(self.under_other_grants(), seq=last)
 
     def under_other_grants(self) -> "DeliveryMark":
-        """What was withheld under the old grants cannot be worked out under the new."""
+        """Leave the stretch, because what the old grants withheld cannot be worked out under new ones."""
         return DeliveryMark(
             self.incarnation, self.seq, in_doubt=self.in_doubt or self.stretch_start is not None
         )
 
 
 class PageMark(Mark, frozen=True):
-    """A place in the result of a one-off query."""
+    """Where a reader is in the result of a one-off query."""
 
     padded_to = 150
     began: int
     as_of: int
     served: int = 0
     after: bytes = b""
-    """The beginning of the last served row's key."""
+    """The key of the last row that was served, cut to `KEY_PREFIX_BYTES`."""
     ties: int = 0
-    """How many rows that were served have a key that begins so."""
+    """How many of the served rows have a key with that prefix."""
 
     def is_lost_in(self, restore: Restore) -> bool:
         return self.as_of > restore.global_seq
@@ -94,10 +106,10 @@ M = TypeVar("M", bound=Mark)
 
 
 class Cursors:
-    """Seals places for one principal's one question, under its present grants."""
+    """Seals and opens the cursors of one request of one principal, under its present grants."""
 
     def __init__(self, keyring: Callable[[], Keyring], asked: bytes, grants_digest: bytes) -> None:
-        """The keyring is asked for each time, since a stream may outlive a key."""
+        """`asked` identifies the request. `keyring` is a function, because a stream may outlive a key."""
         self._keyring, self._asked = keyring, asked
         self._grants = grants_digest[:_GRANTS_BYTES]
 
@@ -112,10 +124,7 @@ class Cursors:
         return keyring.seal(plain.ljust(mark.padded_to, b"\0"), context)
 
     def open(self, cursor: str, kind: type[M]) -> tuple[M, bool]:
-        """The place, and whether the grants are still those that it was sealed under.
-
-        A cursor from before a restore opens only if the backup held its place.
-        """
+        """Return the mark, and whether the grants are still those that it was sealed under."""
         plain, next_restore = self._decrypt(cursor, kind)
         grants, body = plain[:_GRANTS_BYTES], plain[_GRANTS_BYTES + SALT_BYTES :]
         mark = msgspec.msgpack.decode(body[1 : 1 + body[0]], type=kind)
@@ -124,7 +133,7 @@ class Cursors:
         return mark, grants == self._grants
 
     def _decrypt(self, cursor: str, kind: type[Mark]) -> tuple[bytes, Restore | None]:
-        """Also gives the first restore since the cursor was sealed."""
+        """Return the plain text, and the first restore since the cursor was sealed, if any."""
         keyring = self._keyring()
         for last_restore, next_restore in pairwise([None, *keyring.restores, None]):
             if plain := keyring.open(cursor, self._context(kind, last_restore)):

@@ -1,6 +1,16 @@
-"""An ad-hoc subscription: one reader's own walk along the log.
+"""A feed runs an ad-hoc subscription for one reader, directly on the log.
 
-Nothing of it is stored. To resume, it rebuilds its state from the log up to the cursor, on any worker.
+Nothing of it is stored. Each delivery comes with a `FeedMark`, from which any worker can rebuild the feed.
+Starting and resuming take the same steps:
+
+1. A window, pattern, top-N or view with `for` reads its history up to the mark quietly, to rebuild its state.
+2. A view loads a snapshot at the mark, if it needs one. It delivers the rows only if the reader has not had
+   them all.
+3. The feed replays the log up to the watermark, which is where the head was when the feed was made.
+4. It tails the log.
+
+Deliveries are deterministic, so a resumed feed makes the same ones again, and drops those up to the mark's
+seq.
 """
 
 from collections.abc import Iterator
@@ -26,7 +36,7 @@ Marked = list[tuple[Delivery, FeedMark]]
 def starting_at(
     log: Log, program: Program, position: int, incarnation: bytes, time: int | None = None
 ) -> FeedMark:
-    """`time` is the start that was asked for. The first entry after the position is stamped no earlier."""
+    """The mark of a new feed. `time` is the requested start; no entry after `position` is earlier."""
     clock = clock_at(log, position) if time is None else time - 1
     began = min(position, log.earliest) if program.has_timers else position
     since = clock if time is None else time
@@ -38,6 +48,8 @@ def expired() -> TailwatchError:
 
 
 class Feed:
+    """One reader's ad-hoc subscription. The caller calls `step` while `has_work` is true."""
+
     def __init__(
         self,
         log: Log,
@@ -48,10 +60,10 @@ class Feed:
         mark: FeedMark,
         stopwatch: Stopwatch = float,
     ) -> None:
-        """Raises cursor_expired if the history that it needs is gone."""
+        """Raise `cursor_expired` if retention has removed history that the mark needs."""
         self.watermark = log.head.global_seq
         self.mark = mark
-        """Where to resume after all that `step` has returned."""
+        """Where to resume after everything that `step` has returned."""
         self._log, self._buffer = log, DeliveryBuffer(stopwatch)
         definition = Definition("", None, "", {}, "now", (), grants, mark.incarnation.hex())
         self._channel = Channel(definition, self._buffer, self.watermark)
@@ -66,7 +78,10 @@ class Feed:
 
     @property
     def caught_up(self) -> bool:
-        """Never once it has stopped, which would tell whether hidden entries follow the last visible."""
+        """Whether the replay is over.
+
+        A stopped feed never catches up, because that would reveal whether hidden entries follow.
+        """
         at_the_end = self._preparing is None and self._engine.position >= self.watermark
         return at_the_end and not self.subscription.stopped
 
@@ -83,7 +98,7 @@ class Feed:
         return self._preparing is not None or self.unread > 0 or self.subscription.stopped
 
     def step(self) -> Marked:
-        """A bounded share of the work. It stops at the watermark, so that the seam can be announced."""
+        """Do a bounded amount of work. A step ends at the watermark, so the caller can announce it."""
         if self.subscription.stopped:
             raise self._failure
         if self._engine.position < self._log.floor:
@@ -100,16 +115,16 @@ class Feed:
         return marked or []
 
     def take_over(self, watermark: int) -> None:
-        """Go on for a feed that was closed, so that the replay ends where that one's would have."""
+        """Use the watermark of a closed feed that this one replaces, so the replay ends at the same entry."""
         self.watermark = self._channel.watermark = watermark
 
     def close(self) -> None:
-        """Free its memory now. Its parts refer to each other, so Python's collector would come too late."""
+        """Free the memory now. The parts refer to each other, so the garbage collector would be too late."""
         for part in (self.subscription.operator, self.subscription, self._buffer, self):
             vars(part).clear()
 
     def _history_needed(self) -> History:
-        """From the latest position at which the state at the mark can be made again."""
+        """Find the latest position from which the state at the mark can be rebuilt."""
         log, mark, horizon = self._log, self.mark, self.subscription.operator.horizon
         if horizon is None:
             is_top_n = self.subscription.program.shape == "top-n"
@@ -124,7 +139,10 @@ class Feed:
         return history
 
     def _set_bounds(self) -> None:
-        """A feed does not read hidden entries, so it cannot see for itself when the log's clock starts."""
+        """Tell a window when the subscription began.
+
+        This is repeated until the log's clock has started, which a hidden entry may cause.
+        """
         since = self.mark.began_clock if self.mark.since is None else self.mark.since
         self._has_bounds = self._log.head.clock > 0
         if self.subscription.program.windowing:
@@ -135,7 +153,8 @@ class Feed:
         program, reach = subscription.program, self._history.reach
         if program.has_timers or program.shape == "top-n":
             yield from self._read_quietly()
-        # A plain view keeps nothing, and one with `for` only those who began to pass within its horizon.
+        # A resumed view needs a snapshot only if it keeps state about all its members. A view with `for`
+        # keeps only the waiting ones, and its history has those unless retention has cut it short.
         keeps_members = program.summary or program.sort_key
         if subscription.is_view and (mark.in_snapshot or keeps_members or reach is not None):
             yield from self._load(mark.clock - (program.hold or 0) if reach is None else reach)
@@ -175,9 +194,10 @@ class Feed:
             yield self._mark_each(deliveries) if mark.in_snapshot else []
 
     def _advance(self, goal: int) -> Marked:
-        """A mark is the place before an entry, and how many deliveries have been made since.
+        """Apply the next entries, up to `goal`, and mark their deliveries.
 
-        So it stays where it is while one entry takes several steps.
+        A mark is the position before an entry, with the seq of a delivery that the entry made. So the
+        position stays the same while one entry takes several steps.
         """
         marked: Marked = []
         engine, buffer, room = self._engine, self._buffer, self._buffer.room
@@ -194,7 +214,8 @@ class Feed:
             if buffer.pending or self._is_in_mid_entry:
                 if not was_in_mid_entry:
                     if due is None or due > entry.stamp:
-                        # What the read left out changed nothing, so the cursor need not expire with it.
+                        # The entries that the read skipped changed nothing. Move the mark past them, so that
+                        # the cursor does not expire with them.
                         position, clock = entry.global_seq - 1, entry.stamp
                     self._move(position, clock, seq)
                 marked += self._mark_each(self._take())
@@ -210,7 +231,7 @@ class Feed:
         self.mark = replace(self.mark, position=position, clock=clock, seq_at_position=seq)
 
     def _mark_each(self, deliveries: list[Delivery]) -> Marked:
-        """Leaves out those that the reader had before it resumed."""
+        """Give each delivery its mark, and drop those that the reader had before it resumed."""
         marked = [(each, replace(self.mark, seq=each.seq)) for each in deliveries if each.seq > self.mark.seq]
         if marked:
             self.mark = marked[-1][1]

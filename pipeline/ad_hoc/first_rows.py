@@ -1,4 +1,4 @@
-"""The rows with the lowest keys that a one-off query has found so far: no more than its page can use."""
+"""Keep only the rows that the next page of a one-off query can use."""
 
 from collections.abc import Callable, Iterable, Iterator
 from operator import attrgetter
@@ -15,23 +15,29 @@ PAGE_BYTES = 4 * 1024 * 1024
 
 
 class Found(Struct):
+    """A row, with the key that gives its order."""
+
     key: bytes
     row: Any
-    """As it was found. Once it has a size: the projected row, or the LimitError that projecting raised."""
+    """The event or resource until `size` is set. Then it is the projected row, or a LimitError."""
     size: int | None = None
 
 
 class FirstRows:
-    """The first `skipped` were on earlier pages. One is kept past the page, to show that another follows."""
+    """The `wanted` rows with the lowest keys so far.
+
+    The first `skipped` were on earlier pages. One row past the page is kept, to show that another page
+    follows.
+    """
 
     def __init__(self, skipped: int, wanted: int, project: Callable[[Any], JsonObject]) -> None:
         self.found: list[Found] = []
         self.bytes = 0
-        """Of their keys, and their rows as JSON."""
+        """The size of their keys, and of their rows as JSON."""
         self._skipped, self._wanted, self._project = skipped, wanted, project
         self._is_trimmed = True
         self._last_key: bytes | None = None
-        """Once it has enough, no row after this one is needed."""
+        """The key of the last row that is needed, once there are enough."""
 
     @property
     def has_enough(self) -> bool:
@@ -44,9 +50,9 @@ class FirstRows:
             self._is_trimmed = False
 
     def trim(self) -> Iterator[None]:
-        """Sort them, keep only those that may be needed, and project those. It yields after each projection.
+        """Sort the rows, drop those that are not needed, and project the rest, yielding after each.
 
-        A row is often far smaller than the event that it is made from.
+        Projecting saves memory: a row is often far smaller than the event that it is made from.
         """
         if self._is_trimmed:
             return
@@ -66,7 +72,7 @@ class FirstRows:
         self.bytes, self._is_trimmed = held, True
 
     def _make_row(self, found: Found) -> None:
-        """An error counts only if its row turns out to be on the page."""
+        """Project a row. An error is kept, and is raised only if the row ends up on the page."""
         try:
             found.row = self._project(found.row)
             found.size = size_of(found.row)

@@ -1,4 +1,4 @@
-"""The warnings that a live host finds in its log: rules that cannot fire, and times that it no longer has."""
+"""Warnings that come from the log: a rule that cannot fire, or a start that retention has removed."""
 
 from collections.abc import Iterator, Sequence
 
@@ -11,17 +11,21 @@ from tailwatch.pipeline.log.entries import Event, Resource
 from tailwatch.pipeline.log.reading import Log, clock_after, places_to_read
 from tailwatch.pipeline.subscriptions.subscription import as_seen_by
 
-# An alert on a value that has not occurred is never cleared, so a search that has found nothing stops early.
+# A rule on a value that has not occurred yet stays in doubt for ever. So a search stops early, unless it has
+# found a likely mistake to confirm.
 _ROWS_TO_SUSPECT = 20_000
 _HOURS_TO_SUSPECT = 6
 _ROWS_TO_CONFIRM = 250_000
 _ROWS_AT_ONCE = 200
 _PATHS_AT_ONCE = 16
-"""With more paths in doubt than this, a row counts several times towards the limits above."""
+"""With more field paths in doubt than this, a row counts several times towards the limits above."""
 
 
 def beyond_retention(log: Log, program: Program, start: int | None) -> list[QueryWarning]:
-    """`start` is the time from which the request reads, if it asks for one. Only the clock is told."""
+    """Warn if `start` or the query's time range begins before the retained log.
+
+    The warning reveals only the log's clock, which is public.
+    """
     asked = [time for time in (start, program.since) if time is not None]
     if not (asked and log.earliest) or program.plan.source == "insights":
         return []
@@ -35,26 +39,26 @@ def beyond_retention(log: Log, program: Program, start: int | None) -> list[Quer
 
 
 class LogInspection:
-    """Shows an inspection all that one principal can see: the live resources, then the retained events.
+    """Checks queries against what one principal can see: the live resources, then the retained events.
 
-    The limits count only visible rows and hours of the clock, which is public. So neither the warnings nor
-    the place where a run stops depend on what is hidden. Another run goes on from that place.
+    Its limits count only visible rows and hours of the clock, which is public. So neither the warnings nor
+    the point where a run stops depend on hidden data. The next run continues from that point.
     """
 
     def __init__(self, log: Log, grants: Grants, programs: Sequence[Program]) -> None:
         self._log, self._grants = log, grants
         self._inspection = Inspection(programs)
         self._next_key: bytes | None = b""
-        """None once all the resources have been shown."""
+        """The key of the next resource to check, or None once all have been checked."""
         self._position = 0
         self._hour_ends = 1
         """When the hour of the log that is being read ends."""
         self._shown = self._rows = self._hours = 0
-        """`_rows` and `_hours` are what the present run has spent."""
+        """`_shown` counts the rows of all runs. `_rows` and `_hours` count those of the present run."""
         self._is_complete = False
 
     def run(self) -> Iterator[None]:
-        """Yields between shares of the work."""
+        """Check more data, up to the limits. The generator yields wherever the caller may pause."""
         self._rows = self._hours = 0
         self._is_complete = False
         if self._next_key is not None and self._goes_on():
@@ -76,7 +80,7 @@ class LogInspection:
             self._hours += 1
 
     def warnings(self, program: Program) -> list[QueryWarning]:
-        """What has not been held against all the data is not claimed of it."""
+        """Return a query's warnings. If some data has not been checked, each warning says so."""
         warnings = self._inspection.warnings(program)
         if self._is_complete:
             return warnings
@@ -93,9 +97,10 @@ class LogInspection:
         )
 
     def _show(self, reads: Iterator[Sequence[Resource | Event]]) -> Iterator[None]:
-        """In shares of a size of its own, since the size of a read depends on what is hidden.
+        """Pass rows to the inspection in chunks.
 
-        The first shares are small, because the first few rows clear most queries.
+        The chunks ignore the size of each read, which depends on hidden data. The first are small, because a
+        few rows settle most queries.
         """
         weight = max(1, -(-len(self._inspection.open_paths) // _PATHS_AT_ONCE))
         waiting: list[Resource | Event] = []
@@ -112,7 +117,7 @@ class LogInspection:
         self._take(waiting, weight)
 
     def _take(self, share: Sequence[Resource | Event], weight: int) -> None:
-        """The place moves only past what has been shown, so a run that is abandoned skips nothing."""
+        """Check one chunk, and move past only that, so that an abandoned run skips nothing."""
         resources = [row for row in share if isinstance(row, Resource)]
         events = [row for row in share if isinstance(row, Event)]
         if resources:
@@ -125,7 +130,7 @@ class LogInspection:
         self._rows += len(share) * weight
 
     def _resources(self, key: bytes | None) -> Iterator[Sequence[Resource]]:
-        """As they are when the run begins. One that changes meanwhile is met again among the events."""
+        """Yield the resources as of the run's start. Later changes are checked among the events."""
         log, position = self._log, self._log.head.global_seq
         while key is not None:
             page, key = log.snapshot(min(max(position, log.floor), log.head.global_seq), key, self._grants)

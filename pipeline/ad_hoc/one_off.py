@@ -1,7 +1,8 @@
-"""One page of a one-off query, at a fixed position of the log.
+"""Compute one page of a one-off query, at a fixed position of the log.
 
-Each row has a key that gives its place, and a page is the first rows after the last page's. Nothing is kept
-between pages, so any worker can serve the next.
+Each row has a key that gives its order, and a page is the first rows after the previous page's last key.
+Nothing is kept between pages, so any worker can serve the next. Most queries read events, resources or
+insights directly. Windows and patterns run their operator over the log, and its deliveries are the rows.
 """
 
 from collections.abc import Generator, Iterator
@@ -30,16 +31,20 @@ from tailwatch.pipeline.subscriptions.warm_up import begins_at, clock_at
 
 _ROWS_AT_ONCE = 50
 Rows = Iterator[list[tuple[bytes, Any]]]
-"""Keyed rows, a bounded amount of work at a time."""
+"""Lists of rows with their keys. Each list takes a bounded amount of work, and may be empty."""
 
 
 class Page(NamedTuple):
+    """The rows of one page, and the mark of the next page if there is one."""
+
     rows: list[JsonObject]
     following: PageMark | None
     warnings: list[dict[str, str]]
 
 
 class OneOff:
+    """The computation of one page."""
+
     def __init__(
         self,
         log: Log,
@@ -60,11 +65,11 @@ class OneOff:
 
     @property
     def held(self) -> tuple[int, int]:
-        """The rows that it holds for the page, and their bytes as JSON."""
+        """How many rows it holds in memory, and their size as JSON."""
         return (len(self._first.found), self._first.bytes) if self._first else (0, 0)
 
     def page(self, size: int) -> Generator[None, None, Page]:
-        """Yields between shares of the work."""
+        """Compute the page. The generator yields wherever the caller may pause."""
         program, mark = self._program, self._mark
         delivered = program.shape in ("window", "pattern")  # their own operators sort, limit and project
         left = size + 1 if delivered or program.limit is None else program.limit - mark.served
@@ -101,7 +106,7 @@ class OneOff:
             yield from self._pause_if_due()
 
     def _is_pause_due(self) -> bool:
-        """Without a stopwatch it pauses wherever it can."""
+        """`float` is the default stopwatch, which always reads 0. With it, pause wherever possible."""
         return self._buffer.stopwatch is float or self._buffer.must_pause()
 
     def _pause_if_due(self) -> Iterator[None]:
@@ -119,7 +124,7 @@ class OneOff:
         return replace(self._mark, served=self._mark.served + size, after=after, ties=ties)
 
     def _rows(self, seek: bool) -> Rows:
-        """In the order of their keys. With `seek`, those before this page may be passed over."""
+        """Yield the rows in key order. With `seek`, those of earlier pages may be skipped."""
         if self._program.summary:
             return self._summaries()
         return self._held() if self._program.hold else self._source(self._mark.after if seek else b"")
@@ -146,7 +151,7 @@ class OneOff:
             yield [(int_key(event.global_seq), event) for event in seen if event]
 
     def _insights(self, after: bytes) -> Rows:
-        """From their own stream, which keeps them for longer than the log does."""
+        """Read the insight stream, which keeps revisions for longer than the log keeps entries."""
         position = int_from_key(after) - 1 if after else 0
         for some in self._log.insights.visible_after(position, self._grants):
             if some and some[0].global_seq > self._mark.as_of:
@@ -181,10 +186,11 @@ class OneOff:
             count += passes
 
     def _held(self) -> Rows:
-        """Those that pass, less those that a subscription would still be holding back."""
+        """Yield the rows of a view with `for`: the resources that match, and are no longer waiting."""
         log, as_of = self._log, self._mark.as_of
         self._check_retained(as_of)
-        # Waiting counts from where the first page began. If that is gone, the feed knows whether it matters.
+        # Waiting counts from where the first page began. If retention has removed that position, the feed
+        # decides whether it is needed.
         began, oldest = self._mark.began, max(self._mark.began, log.floor)
         if began < as_of == oldest:
             raise expired()
@@ -216,7 +222,10 @@ class OneOff:
         yield self._take(buffer)
 
     def _take(self, buffer: DeliveryBuffer) -> list[tuple[bytes, Any]]:
-        """No further than the page needs: where a share of the work ends depends on hidden events."""
+        """Turn deliveries into rows, but only as many as the page needs.
+
+        Hidden events decide where a step ends, so a warning or error from past the page would reveal them.
+        """
         rows = []
         for _, delivery in buffer.take():
             if not self._room:
@@ -238,7 +247,8 @@ class OneOff:
             if rows[-1][0] > self._mark.after and self._bytes < PAGE_BYTES:
                 self._bytes += size_of(delivery.row)
                 if self._bytes >= PAGE_BYTES:
-                    self._room = min(self._room, 1)  # which shows whether another page follows
+                    # One more row shows whether another page follows.
+                    self._room = min(self._room, 1)
         return rows
 
     def _check_retained(self, position: int) -> None:

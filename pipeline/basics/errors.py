@@ -1,4 +1,4 @@
-"""The one error that users see: a stable code, a message, and the place in the query where that applies."""
+"""The errors that users see."""
 
 from collections.abc import Iterable
 from typing import Any, Literal, NamedTuple
@@ -25,11 +25,11 @@ _RETRYABLE = ("index_unavailable", "freshness_timeout", "unavailable")
 
 
 Place = tuple[int, int]
-"""Where something begins and ends in a query's text, as string indexes."""
+"""The start and end of a piece of a query's text, as string indexes."""
 
 
 class Span(NamedTuple):
-    """A stretch of query text, counted from 1 in code points."""
+    """A piece of a query's text as users see it: lines and columns count code points, from 1."""
 
     line: int
     column: int
@@ -45,6 +45,8 @@ def span_in(query: str | None, place: Place | None) -> Span | None:
 
 
 class TailwatchError(Exception):
+    """An error with a stable code, a message and, if a query caused it, the place in that query."""
+
     def __init__(
         self, code: Code, message: str, place: Place | None = None, *, cursor: str | None = None
     ) -> None:
@@ -55,7 +57,7 @@ class TailwatchError(Exception):
         self.query: str | None = None
         """The text that `place` points into."""
         self.cursor = cursor
-        """Where a reader whose own cursor was refused can go on from."""
+        """A cursor from which the reader can continue, if its own was refused."""
         self.retryable = code in _RETRYABLE
 
     @property
@@ -77,7 +79,7 @@ class TailwatchError(Exception):
 
 
 def did_you_mean(word: str, known: Iterable[str], cutoff: float = 0.6) -> str:
-    """A clause to end a message with, or nothing if no known word is close."""
+    """Return a suggestion to append to a message, or "" if no known word is close."""
     from difflib import get_close_matches
 
     by_lower_case = {name.lower(): name for name in known}

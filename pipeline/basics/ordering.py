@@ -1,6 +1,6 @@
-"""Values as bytes that sort as the language sorts them, so that an ordered store does the sorting.
+"""Encode values as keys that sort the way the language sorts the values, so the store does the sorting.
 
-No key is the beginning of another, so keys can be joined. Equal values, such as 1 and 1.0, give equal keys.
+No key is a prefix of another, so keys can be concatenated. Equal values, such as 1 and 1.0, have equal keys.
 """
 
 import math
@@ -21,7 +21,10 @@ _pieces_of_build = re.compile(r"[0-9]+|[A-Za-z]+").findall
 
 
 def order_key(value: Value) -> bytes:
-    """Boolean, number, timestamp, string, duration, version, then null. A list or object counts as null."""
+    """The order is boolean, number, timestamp, string, duration, version, null.
+
+    A list or an object sorts as null.
+    """
     kind = type(value)
     if kind is str:
         return b"\x05" + text_key(value)
@@ -41,7 +44,7 @@ def order_key(value: Value) -> bytes:
 
 
 def descending_key(value: Value) -> bytes:
-    """The reverse order, with null still last."""
+    """A key for the reverse order, in which null is still last."""
     key = order_key(value)
     return key if key is NULL_KEY else key.translate(_INVERTED)
 
@@ -51,7 +54,7 @@ def text_key(text: str) -> bytes:
 
 
 def int_key(number: int) -> bytes:
-    """Eight bytes, for times and sequence numbers."""
+    """Encode a signed integer, such as a time or a global_seq, in eight bytes."""
     return (number + _SIGN_BIT).to_bytes(8)
 
 
@@ -60,13 +63,13 @@ def int_from_key(key: bytes) -> int:
 
 
 def prefix_end(prefix: bytes) -> bytes:
-    """The least key above all that begin with `prefix`."""
+    """The least key that is greater than every key with this prefix."""
     stem = prefix.rstrip(b"\xff")
     return stem[:-1] + bytes([stem[-1] + 1])
 
 
 def _number_key(number: float) -> bytes:
-    """The nearest float, then what an integer has beyond it."""
+    """Encode the nearest float, then the remainder, so that large integers sort exactly."""
     try:
         nearest = number + 0.0  # also turns -0.0 into 0.0
         excess = int(number) - int(nearest)
@@ -81,7 +84,7 @@ def _number_key(number: float) -> bytes:
 
 
 def version_key(version: Version) -> bytes:
-    """What comparisons go by: the pre-releases of a release, then the release, then vendors' builds of it."""
+    """The key by which versions compare: pre-releases, then the release, then vendors' builds of it."""
     return (_remembered_key if len(version) < 64 else _version_key)(version)
 
 
@@ -115,5 +118,5 @@ _remembered_key = lru_cache(1024)(_version_key)
 
 
 def _sized(digits: bytes) -> bytes:
-    """Of two numbers without leading zeros, the longer is the greater."""
+    """Prefix the digits with their length, so that a longer number sorts after a shorter one."""
     return len(digits).to_bytes(4) + digits

@@ -1,4 +1,4 @@
-"""The ordered key-value store that a host lends to the core, and one subscription's part of it."""
+"""The ordered key-value store in which the core keeps its state. The host supplies it."""
 
 import sys
 from collections.abc import Callable, Iterator
@@ -12,7 +12,10 @@ _LONG_KEY = 512
 
 
 class State(Protocol):
-    """Values are lists, JSON, bytes and the language's values. One that is changed must be put again."""
+    """An ordered key-value store.
+
+    Values are lists, JSON, bytes and the language's values. A caller that changes a value must put it again.
+    """
 
     def get(self, key: bytes) -> Any: ...
 
@@ -21,13 +24,13 @@ class State(Protocol):
     def delete(self, key: bytes) -> None: ...
 
     def scan(self, start: bytes, stop: bytes, limit: int, reverse: bool = False) -> list[tuple[bytes, Any]]:
-        """The first (or last) `limit` items with start <= key < stop."""
+        """Return the first `limit` items with start <= key < stop, or the last if `reverse` is set."""
 
 
 def walk(
     state: State, start: bytes, stop: bytes, first_page: int = PAGE, largest_page: int = PAGE
 ) -> Iterator[tuple[bytes, Any]]:
-    """All items in a range, a page at a time. The item in hand may be changed or deleted."""
+    """Yield all items in a range, a page at a time. The caller may change or delete the current item."""
     size = first_page
     while True:
         page = state.scan(start, stop, size)
@@ -38,9 +41,9 @@ def walk(
 
 
 class Space:
-    """The keys under one prefix, with the counts that the limits on state apply to.
+    """One subscription's part of the state: the keys under one prefix.
 
-    Those count only what is added with `add`, as its key and the size that the operator states.
+    It also enforces the subscription's limits. Only keys that are stored with `add` count towards them.
     """
 
     def __init__(self, state: State, prefix: bytes, limit: int) -> None:
@@ -49,7 +52,7 @@ class Space:
         self.limit = limit
         self.entries = 0
         self.weight, self.weight_limit = 0, sys.maxsize
-        """In bytes."""
+        """The size of the counted keys and values, in bytes."""
 
     def get(self, key: bytes) -> Any:
         return self._state.get(self.prefix + key)
@@ -61,7 +64,7 @@ class Space:
         self._state.delete(self.prefix + key)
 
     def add(self, key: bytes, value: Any, size: int = 0) -> None:
-        """Put a new key, and count it."""
+        """Put a new key, and count it towards the limits. `size` is the size of its value."""
         if self.entries >= self.limit:
             raise _past_limit(f"{self.limit:,} state entries", "state_entries")
         self.entries += 1
@@ -69,13 +72,13 @@ class Space:
         self.put(key, value)
 
     def remove(self, key: bytes, size: int = 0) -> None:
-        """Delete a key that was counted with this size. Stored format 1 counted no sizes."""
+        """Delete a key that `add` counted. The weight stops at 0, because format 1 counted no sizes."""
         self.entries -= 1
         self.weight = max(0, self.weight - _key_weight(key) - size)
         self.delete(key)
 
     def grow(self, size: int) -> None:
-        """A counted value has grown by this much, or shrunk."""
+        """Record that a counted value has grown by `size` bytes, which may be negative."""
         self.weight += size
         if self.weight > self.weight_limit:
             raise _past_limit(f"{self.weight_limit:,} bytes of state", "state_bytes")
@@ -97,18 +100,21 @@ class Space:
         self.entries = self.weight = 0
 
     def clear_some(self, start: bytes) -> bytes | None:
-        """Delete a page of keys, and return where to go on."""
-        page = self.scan(start, PAST_EVERY_KEY, PAGE)
-        for key, _ in page:
+        """Delete one page of keys. Return the start of the next page, or None after the last."""
+        keys = self._keys_to_clear(start)
+        for key in keys:
             self.delete(key)
-        return page[-1][0] if len(page) == PAGE else None
+        return keys[-1] + b"\0" if len(keys) == PAGE else None
+
+    def _keys_to_clear(self, start: bytes) -> list[bytes]:
+        return [key for key, _ in self.scan(start, PAST_EVERY_KEY, PAGE)]
 
 
 def _key_weight(key: bytes) -> int:
-    """A key counts twice, since a value usually repeats it.
+    """A key counts twice, because its value usually repeats it.
 
-    A long key counts once more for each 512 bytes of it: RocksDB's indexes, which stay in memory, grow with
-    the length of keys and not only with their number.
+    A long key counts once more for each 512 bytes, because RocksDB's indexes stay in memory, and grow with
+    the length of keys.
     """
     return len(key) * (2 + len(key) // _LONG_KEY)
 
@@ -121,6 +127,6 @@ def _past_limit(amount: str, setting: str) -> LimitError:
 
 
 def space_in(state: State, prefix: bytes, limit: int) -> Space:
-    """A store that caches each space by itself has a method to hand them out."""
+    """Return the space under a prefix. A state with a `space` method supplies its own, cached one."""
     own: Callable[[bytes, int], Space] | None = getattr(state, "space", None)
     return own(prefix, limit) if own else Space(state, prefix, limit)

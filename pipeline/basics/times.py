@@ -1,4 +1,4 @@
-"""Times and durations as whole milliseconds, and how they are written."""
+"""Parse and format times and durations. Both are whole milliseconds."""
 
 import re
 from datetime import UTC, datetime, timedelta
@@ -19,12 +19,12 @@ _RFC_3339 = re.compile(
 ).fullmatch
 _FINE_FRACTION = re.compile(r"[0-9]{3,}Z").fullmatch
 _SECONDS: dict[str, int] = {}
-"""Neighbouring records have times in the same few seconds."""
+"""A cache of parsed times, to the second. Neighbouring records usually share a second."""
 _DURATION = re.compile(r"(\d{1,30})(ms|s|m|h|d)", re.ASCII).fullmatch
 
 
 def parse_time(text: str) -> int | None:
-    """The time in an RFC 3339 string, cut to milliseconds, else None."""
+    """Parse an RFC 3339 time, truncated to milliseconds. Return None if it is invalid."""
     second = _SECONDS.get(text[:20])
     if second is not None and _FINE_FRACTION(text, 20):
         return second + int(text[20:23])
@@ -63,7 +63,7 @@ def parse_duration(text: str) -> int | None:
 
 
 def format_duration(duration: int) -> str:
-    """In the largest unit that divides it."""
+    """Write a duration in the largest unit that divides it."""
     if duration == 0:
         return "0s"
     return next(f"{duration // size}{unit}" for unit, size in UNITS.items() if duration % size == 0)

@@ -1,4 +1,4 @@
-"""The values that queries compute with: JSON's, and three more."""
+"""The values that queries compute with: those of JSON, and timestamps, durations and versions."""
 
 import re
 import sys
@@ -27,7 +27,7 @@ class Duration(float):
 
 
 class Version(str):
-    """A version in its written form. `version_key` in pipeline/basics/ordering.py says how two compare."""
+    """A version as normalised text. Versions compare by `ordering.version_key`."""
 
     __slots__ = ()
 
@@ -39,7 +39,7 @@ _VERSION = re.compile(
 
 
 def parse_version(text: str) -> Version | None:
-    """A fleet runs few versions, so they are remembered."""
+    """Return None if the text is no version. Results are cached, because a fleet runs few versions."""
     return (_remembered_version if len(text) < 64 else _parse_version)(text)
 
 
@@ -64,7 +64,7 @@ def _trim_zeros(part: str) -> str:
 
 
 def to_json(value: Value) -> Any:
-    """A value as it is delivered. Objects are taken to be JSON already."""
+    """Convert a value to its delivered form. Objects already hold only JSON."""
     kind = type(value)
     if kind is Timestamp:
         return format_time(value)
@@ -81,12 +81,12 @@ _encode = msgspec.json.Encoder(enc_hook=str).encode
 
 
 def size_of(value: Value) -> int:
-    """Its bytes as JSON, or nearly. It is the same before and after the value is stored."""
+    """Estimate a value's size as JSON. Storing and loading the value does not change the result."""
     return len(value) if type(value) is str else len(_encode(value))
 
 
 def same_json(a: Any, b: Any) -> bool:
-    """Equality in which 1 is 1.0 but not true. Python's own takes True for 1, at any depth."""
+    """Compare as JSON does: 1 equals 1.0, but not true. Python's `==` takes True for 1."""
     return a is b or (a == b and _booleans_agree(a, b))
 
 

@@ -1,4 +1,4 @@
-"""A warning about a query that is accepted, but may not do what its author meant."""
+"""Warnings about queries."""
 
 from typing import Any, NamedTuple
 
@@ -6,7 +6,7 @@ from tailwatch.pipeline.basics.errors import Place, Span, span_in
 
 
 class QueryWarning(NamedTuple):
-    """The API calls it a warning, which in Python is the name of a built-in."""
+    """Says that a query is valid, but may not do what its author meant."""
 
     code: str
     message: str

@@ -1,7 +1,13 @@
-"""How far the connector has got, judged by its records and heartbeats in the order it sent them.
+"""Work out how far the clock may advance from the connector's records and heartbeats.
 
-A heartbeat proves only that the connector runs. One that has restarted gives the present time to its
-heartbeats, and to the records of its backlog, and sends them mixed.
+A heartbeat proves only that the connector is running, not that it has caught up. After a restart, it sends
+heartbeats with the present time in between the records of its backlog. So records move the clock's limit to
+their own times, and a heartbeat moves it only in two cases:
+
+- The heartbeat's time follows closely on the limit, so that no stall can lie between them.
+- There have been heartbeats and no records for a whole timeout, so the backlog must be empty.
+
+`sent` is always a record's Kafka timestamp, and `time` is the time that the record itself states.
 """
 
 from typing import NamedTuple
@@ -13,23 +19,23 @@ PROMPT = 2 * SECOND
 
 
 class ConnectorProgress(NamedTuple):
-    """`sent` is always a Kafka timestamp. A new sequencer begins from the log's clock, and stores nothing."""
+    """How far the connector has got. It is not stored: a new sequencer starts from the log's clock."""
 
     timeout: int
     clock_limit: int
-    """What happened before this has been sent, so the clock may come this far."""
+    """The connector has sent all that happened before this time, so the clock may advance to it."""
     behind: bool = True
     beat: int = 0
     """The time of the last heartbeat."""
     quiet_since: int = 0
-    """Since when there have been heartbeats without a break, and no records."""
+    """The time since which heartbeats have come without a break, and no records."""
 
     def is_prompt(self, sent: int) -> bool:
         """Whether a record follows so closely on what came before that no stall can lie between."""
         return not self.behind and sent - self.clock_limit <= PROMPT
 
     def after_record(self, sent: int, time: int | None) -> "ConnectorProgress":
-        """A real delete has no time of its own. In a backlog it stays with the event before it."""
+        """Take in a record. Kessel's deletes have no `time`, so one after a gap does not move the limit."""
         if time is None:
             gap = sent - self.clock_limit
             if self.clock_limit and gap > PROMPT:

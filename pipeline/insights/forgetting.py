@@ -43,13 +43,13 @@ def text_columns(program: Program) -> list[str]:
 
 
 def reads_text(program: Program) -> bool:
-    """Whether an insight's text can reach the query's state, be it only as a key."""
+    """Whether an insight's text can reach the query's state, even if only as a key."""
     is_of_insights = program.plan.source == "insights"
     return is_of_insights and (bool(text_columns(program)) or _reads(program.plan, _text_paths(program)))
 
 
 def last_forgotten(insights: Insights) -> int:
-    """The place in the log of the latest request to forget, or 0."""
+    """The global_seq of the latest revision that forgot an insight, or 0."""
     return next((each.global_seq for each in insights.before(_PAST_THE_END, "status", FORGOTTEN)), 0)
 
 
@@ -61,7 +61,10 @@ def find_revision(insights: Insights, global_seq: int) -> Revision | None:
 def revisions_before(
     insights: Insights, entry: InsightEvent, began: int, horizon: int | None
 ) -> Iterable[Revision]:
-    """Those that make an operator's state at this entry: within its horizon, or else since it began."""
+    """Yield the revisions that make up an operator's state at this entry.
+
+    Those are the ones within its horizon or, if it has none, all since the position `began`.
+    """
     if horizon is not None:
         older = (
             each for each in insights.before(entry.global_seq, "log") if each.stamp < entry.stamp - horizon
@@ -71,7 +74,10 @@ def revisions_before(
 
 
 def blank(delivery: Delivery, shown: Shown | None, columns: Sequence[str], insights: Insights) -> bool:
-    """Returns whether that changed it. A row whose sources are unknown may rest on any insight."""
+    """Erase forgotten text from a delivery, and return whether that changed it.
+
+    A row whose sources are unknown is always blanked, because it may rest on any insight.
+    """
 
     def blanked(row: JsonObject, sources: Shown | None) -> JsonObject:
         if sources is not None and not any(_is_forgotten(insights, each) for each in sources):
@@ -92,7 +98,7 @@ def _is_forgotten(insights: Insights, source: tuple[str | None, str | None]) -> 
 
 
 def _blanked(value: Any, insights: Insights) -> Any:
-    """A whole insight keeps all but its text, and all of it if it is not the one that was forgotten."""
+    """Return null for a scalar. A whole insight loses only its text, and only if it was forgotten."""
     if isinstance(value, dict) and "insightId" in value:
         first = insights.revision(value["insightId"], 1)
         return without_text(value) if first and first.insight["statement"] is None else value

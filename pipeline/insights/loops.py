@@ -10,7 +10,7 @@ _NAMESPACE = "insight.namespace"
 
 
 def refuse_loops(subscriptions: Mapping[str, tuple[Program, Collection[str]]]) -> None:
-    """Each is given by name, with the namespaces that its sinks write to."""
+    """`subscriptions` has, by name, each program and the namespaces that its sinks write to."""
     readers = {
         name: pair for name, pair in subscriptions.items() if pair[0].plan.source == "insights" and pair[1]
     }

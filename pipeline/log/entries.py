@@ -1,6 +1,9 @@
 """The entries of the log. Everything after the sequencer is a pure function of these.
 
-Their fields are stored by position: add new ones at the end, with a default.
+Each entry has a `global_seq`, which is its number in the log, and a `stamp`, which is the time of the log's
+clock when it was made. Neither ever decreases.
+
+Fields are stored by position or by name, so rename none in storage, and add new ones last, with a default.
 """
 
 from typing import Any, Literal
@@ -22,6 +25,8 @@ JsonObject = dict[str, Any]
 
 
 class Reporter(Struct, array_like=True, gc=False):
+    """The system that reported a resource to Kessel."""
+
     type: str | None
     instance_id: str | None
     local_resource_id: str | None
@@ -31,6 +36,8 @@ class Reporter(Struct, array_like=True, gc=False):
 
 
 class Resource(Struct, array_like=True, gc=False):
+    """The state of a Kessel resource or an agent session."""
+
     id: str
     type: str | None = None
     workspace_id: str | None = None
@@ -42,15 +49,20 @@ class Resource(Struct, array_like=True, gc=False):
     data: JsonObject | None = None
     is_session: bool = False
     workspace_is_default: bool = False
-    """For an agent session that got its workspace from the settings, since no event has named one yet."""
+    """Whether this agent session took its workspace from the settings, because no event named one."""
 
     def key(self) -> bytes:
-        """Orders by id, and keeps an agent session apart from a Kessel resource of the same id."""
+        """A key that sorts by id, and tells an agent session from a Kessel resource with the same id."""
         return text_key(self.id) + (b"s" if self.is_session else b"k")
 
 
+def resource_keys(resource_id: str) -> list[bytes]:
+    """The two keys that an id may stand for: a Kessel resource's, and an agent session's."""
+    return [Resource(resource_id, is_session=is_session).key() for is_session in (False, True)]
+
+
 class Session(Struct, array_like=True, gc=False):
-    """What an agent-session event has beyond a Kessel event."""
+    """The fields that only an agent-session event has."""
 
     session_id: str
     run_id: str | None
@@ -62,6 +74,8 @@ class Session(Struct, array_like=True, gc=False):
 
 
 class Event(Struct, array_like=True, tag="event", tag_field="entry", gc=False):
+    """An accepted change of a resource, with the resource's state after and before it."""
+
     global_seq: int
     stamp: int
     id: str
@@ -72,36 +86,47 @@ class Event(Struct, array_like=True, tag="event", tag_field="entry", gc=False):
     previous: Resource | None
     session: Session | None = None
     seeded: bool = False
-    """It only adds a resource from an export. Views see that, but to `from events` nothing has happened."""
+    """Whether it only adds a resource from an export. Views see such an event; `from events` does not."""
 
     def after(self) -> Resource | None:
-        """What the resource table holds once this event is applied."""
+        """The resource's state once this event is applied, or None if it was deleted."""
         return None if self.operation == "deleted" else self.resource
 
     @property
     def cause(self) -> str:
-        """How a delivery names this event."""
+        """The name by which a delivery refers to this event.
+
+        Agent sessions may share an event id, so their events are named by their global_seq too.
+        """
         return self.id if self.session is None and "\0" not in self.id else f"{self.id}\0{self.global_seq}"
 
 
 def read_cause(cause: str) -> tuple[str, int | None]:
-    """The event's id, and its global_seq if the cause has one. Never show that: it counts hidden entries."""
+    """Split a cause into the event id and the global_seq, if it has one.
+
+    Never show that global_seq to a reader: it would reveal how many hidden entries there are.
+    """
     event_id, separator, global_seq = cause.rpartition("\0")
     return (event_id, int(global_seq)) if separator and global_seq.isdecimal() else (cause, None)
 
 
 class Tick(Struct, array_like=True, tag="tick", tag_field="entry", gc=False):
+    """An entry that only advances the clock."""
+
     global_seq: int
     stamp: int
 
 
 def owned_key(principal: str, name: str) -> str:
-    """Each principal names its own subscriptions, since a clash of names would tell of someone else's."""
+    """The key of a subscription made through the API.
+
+    Each principal has its own names, because a clash would reveal another principal's subscription.
+    """
     return f"{name}\n{principal}"
 
 
 class Definition(Struct, frozen=True):
-    """A durable subscription. While its incarnation stays, what it asks does not change."""
+    """A durable subscription as the log records it. To change what it asks makes a new incarnation."""
 
     name: str
     principal: str | None
@@ -113,20 +138,20 @@ class Definition(Struct, frozen=True):
     incarnation: str = ""
     created_at: int = 0
     configured: bool = True
-    """Else it was made through the API."""
+    """True if it comes from the configuration, and False if it was made through the API."""
     sealed: str | None = None
     """Its secret parameters, encrypted."""
     alert: Alerting | None = None
     paused: bool = False
-    """By the configuration."""
+    """Whether the configuration pauses it."""
     paused_until: int = 0
-    """By a command. It outlasts edits."""
+    """The time until which a command has paused it. Edits keep this."""
     first_incarnation: str = ""
-    """Stays the same through edits. Read it as `lineage`."""
+    """Stays the same through edits. Format 1 lacks it, so read `lineage` instead."""
     made_at: int = 0
-    """The place in the log where this incarnation was made. Stored format 1 did not note it."""
+    """The global_seq of the entry that made this incarnation, or 0 if that was in format 1."""
     repeats_past: bool = False
-    """Whether it is an edit, whose history from an earlier `start` has been gone through before."""
+    """Whether it is an edit that will replay history which an earlier incarnation has delivered."""
 
     @property
     def lineage(self) -> str:
@@ -135,7 +160,7 @@ class Definition(Struct, frozen=True):
 
     @property
     def is_outdated(self) -> bool:
-        """Whether its state is from stored format 1, and rests on how that read versions."""
+        """Whether its state must be rebuilt, because format 1 read versions differently."""
         return self.made_at == 0 and "version(" in self.query
 
     def is_paused(self, wall: int) -> bool:
@@ -153,12 +178,16 @@ class Definition(Struct, frozen=True):
 
 
 class Subscribe(Struct, array_like=True, tag="subscribe", tag_field="entry"):
+    """An entry that makes or changes a durable subscription."""
+
     global_seq: int
     stamp: int
     definition: Definition
 
 
 class Unsubscribe(Struct, array_like=True, tag="unsubscribe", tag_field="entry"):
+    """An entry that deletes a durable subscription."""
+
     global_seq: int
     stamp: int
     key: str
@@ -174,7 +203,7 @@ class Stop(Struct, array_like=True, tag="stop", tag_field="entry"):
     stamp: int
     key: str
     cause: Literal["operator", "principal_removed"] | None
-    """None only removes the record of an earlier stop, which no shard needs any more."""
+    """None marks an entry that only removes an earlier stop, which no shard needs any more."""
     message: str = ""
 
     def covers(self, definition: Definition) -> bool:
@@ -182,7 +211,10 @@ class Stop(Struct, array_like=True, tag="stop", tag_field="entry"):
 
 
 class Revised(Struct, array_like=True, tag="revised", tag_field="entry"):
-    """An insight's text must be forgettable, so it stays out of the log."""
+    """An entry for a new revision of an insight.
+
+    The revision itself is stored outside the log, because its text may have to be erased.
+    """
 
     global_seq: int
     stamp: int
@@ -195,7 +227,7 @@ Entry = Event | Tick | Subscribe | Unsubscribe | Stop | Revised
 
 
 class TopicMarks(Struct, frozen=True):
-    """What tells whether the stored offsets of a source topic still mean the same records."""
+    """What is needed to check that a source topic's stored offsets still refer to the same records."""
 
     id: str = ""
     """Kafka's id of the topic, which changes when the topic is recreated. Empty if it is not known."""
@@ -204,15 +236,15 @@ class TopicMarks(Struct, frozen=True):
     generation: int = 0
     """How often the topic was recreated or truncated, so that its offsets were used again."""
     gap: str = ""
-    """How the reading of the topic was last interrupted, for `tailwatch status`."""
+    """What last interrupted the reading of the topic, for `tailwatch status`."""
     gap_at: int = 0
 
 
 class Head(Struct, frozen=True):
-    """Where the log ends."""
+    """The end of the log, with all that the sequencer needs to continue from there."""
 
     log: int = 0
-    """When the log was begun, which tells it from any other."""
+    """The time at which the log was created, which identifies it."""
     batch: int = 0
     global_seq: int = field(default=0, name="seq")
     clock: int = 0
@@ -220,23 +252,23 @@ class Head(Struct, frozen=True):
     offsets: dict[str, dict[int, int]] = {}
     """The next offset to read, by source topic and partition."""
     key: bytes = b""
-    """Made at the first start, for all workers to share if no keyring is configured."""
+    """A secret that is made at the first start. All workers share it if no keyring is configured."""
     insights: int = 0
-    """The last batch that changed the insight stream."""
+    """The number of the last batch that changed the insight stream."""
     format: int = 1
     """The stored format in which this batch was written."""
     topics: dict[str, TopicMarks] = {}
     """By source topic."""
     swept: int = 0
-    """The global_seq up to which the events' ids have expired, and have been removed."""
+    """The global_seq up to which expired event ids have been deleted."""
     activity: dict[str, SourceActivity] = field(default_factory=dict, name="pulses")
-    """By source, how busy it has been. Empty if there is a heartbeat topic."""
+    """The state of each source. It is empty if there is a heartbeat topic."""
     waits_until: int = 0
-    """Until this time of the wall clock, the log's clock counts as waiting for a stalled source."""
+    """The wall-clock time until which the log's clock is waiting for a stalled source."""
 
 
 class Answer(Struct, array_like=True):
-    """How the sequencer dealt with a command. It is no entry, and takes no global_seq."""
+    """The sequencer's reply to a command. It is stored in the batch, but is not an entry."""
 
     command: str
     code: Code | None = None
@@ -247,7 +279,7 @@ class Answer(Struct, array_like=True):
 
 
 class Batch(Struct):
-    """Entries that become durable together, with the position that they lead to."""
+    """Entries that become durable together, with the head that they lead to."""
 
     head: Head
     written_at: int

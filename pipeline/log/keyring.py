@@ -1,4 +1,4 @@
-"""The keys behind cursors, keyed hashes and stored secrets. The first seals; any of them opens."""
+"""The secret keys for cursors, keyed hashes and stored secret parameters."""
 
 import base64
 import hmac
@@ -19,11 +19,14 @@ _PADDING = 64
 
 
 class Keyring:
-    """AES-SIV needs no nonce, so sealing the same thing gives the same token on every worker."""
+    """Encrypts with its first key and decrypts with any, so that keys can be rotated.
+
+    AES-SIV needs no nonce, so every worker makes the same token from the same input.
+    """
 
     def __init__(self, keys: Sequence[tuple[str, bytes]], restores: Sequence[Restore] = ()) -> None:
         self.restores = restores
-        """Oldest first. Cursors are sealed with the salt of the latest."""
+        """The store's restores, oldest first. Cursors are sealed with the salt of the latest."""
         self._ciphers = {
             _header(name): AESSIV(hmac.digest(secret, b"seal", sha512)) for name, secret in reversed(keys)
         }
@@ -32,7 +35,7 @@ class Keyring:
         self.hash_key = hmac.digest(secret, b"hash", sha256)
 
     def seal(self, plain: bytes, context: bytes) -> str:
-        """The token opens only with the same context, which it does not hold."""
+        """Encrypt to a token. The token does not contain the context, but opens only with the same one."""
         sealed = self._ciphers[self._current].encrypt(plain, [self._current, context])
         return base64.urlsafe_b64encode(self._current + sealed).decode()
 
@@ -67,7 +70,7 @@ def _header(name: str) -> bytes:
 
 
 def _decode(token: str) -> bytes:
-    """Empty unless the token is just what sealing writes: base64 alone passes over stray characters."""
+    """Return b"" unless the token is canonical base64. Python's decoder ignores stray characters."""
     try:
         raw = base64.urlsafe_b64decode(token)
     except ValueError:

@@ -8,11 +8,11 @@ from tailwatch.pipeline.log.entries import Definition, Entry, Event, Head, Resou
 from tailwatch.pipeline.log.revisions import Insights
 
 INSIGHTS = "\0insights"
-"""Stands for the insight stream among the workspaces that `read_in` is asked for."""
+"""A pseudo-workspace, with which a caller of `read_in` asks for the revisions of insights."""
 
 
 class Log(Protocol):
-    """A position is the global_seq of the last entry that was read."""
+    """Read access to the retained log. A position is the global_seq of the last entry that was read."""
 
     @property
     def head(self) -> Head: ...
@@ -23,7 +23,10 @@ class Log(Protocol):
 
     @property
     def earliest(self) -> int:
-        """Where "earliest" begins. The floor follows it later, so that a reader who starts here gets away."""
+        """The position at which a start from "earliest" begins.
+
+        The floor follows it after a delay, so that retention does not overtake a reader who starts here.
+        """
 
     @property
     def definitions(self) -> Mapping[str, Definition]:
@@ -36,22 +39,22 @@ class Log(Protocol):
         """The retained events with this id that the grants allow: Kessel's, then sessions', newest first."""
 
     def events_at(self, global_seqs: Iterable[int]) -> Iterator[Event]:
-        """Those of these entries that are events, and are still retained."""
+        """Yield the entries with these numbers that are events and are still retained."""
 
     def knows(self, key: bytes) -> bool:
-        """Whether a resource is live, or a retained event tells of it."""
+        """Whether the resource is live, or has a retained event."""
 
     def entry(self, global_seq: int) -> Entry:
-        """One that is retained."""
+        """Return one entry, which must still be retained."""
 
     def read(self, position: int) -> Sequence[Entry]:
-        """Some of the entries that follow. There are none only at the head."""
+        """Return some of the entries after a position. The result is empty only at the head."""
 
     def read_in(self, position: int, goal: int, workspaces: Collection[str] | None) -> Sequence[Entry]:
         """Like `read`, up to `goal`, but it may leave out entries that concern none of these workspaces.
 
-        It is bounded in work and bytes. The last entry says how far it read, and is a tick if it stands for
-        one that was left out.
+        One call does a bounded amount of work. The last entry says how far it read. If that entry was left
+        out, a tick with the same number and stamp takes its place.
         """
 
     def position_at(self, time: int) -> int:
@@ -73,4 +76,5 @@ def clock_after(log: Log, position: int) -> int:
 
 
 def places_to_read(source: str, grants: Grants) -> Collection[str] | None:
+    """The workspaces to give `Log.read_in` for a query's source, or None for all."""
     return (INSIGHTS,) if source == "insights" else None if grants.everything else grants.workspaces

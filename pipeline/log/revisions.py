@@ -15,22 +15,25 @@ TRANSITIONS: dict[str, tuple[str, ...]] = {
     "superseded": (),
 }
 FORGOTTEN = "forgotten"
-"""The status of a tombstone. Forgetting is no transition: it can follow any status."""
+"""The status of a forgotten insight. It is not in `TRANSITIONS`, because it can follow any status."""
 
 
 class Revision(Struct):
+    """One version of an insight. Each change of status adds another."""
+
     insight: JsonObject
-    """As a principal who sees everything gets it."""
+    """The insight as a principal who may see everything gets it."""
     stamp: int
     needs: Grants
-    """What a reader's grants must cover. It is fixed when proposed, so retention cannot widen it."""
+    """The grants that a reader must have. They are fixed at proposal, so retention cannot relax them."""
     evidence: list[int]
     """The global_seq of each event in `evidenceEventIds`."""
     ancestors: list[str]
-    """All that it depends on, at any depth."""
+    """The ids of all the insights that it depends on, at any depth."""
     request: str
     """A hash of what was proposed, to tell a retry from another use of its idempotency key."""
     superseded_needs: Grants | None = None
+    """The grants that a reader must have to learn which insight this one supersedes."""
     corrected_by: str | None = None
     """The correction that superseded it, if one did."""
 
@@ -54,7 +57,7 @@ class Revision(Struct):
         return self.masked(grants) if grants.covers(self.needs) else None
 
     def masked(self, grants: Grants) -> JsonObject:
-        """Without what would count hidden entries, or name a hidden insight."""
+        """The insight without the fields that would count hidden entries or name a hidden insight."""
         if grants.everything:
             return self.insight
         sees_the_old = self.superseded_needs is None or grants.covers(self.superseded_needs)
@@ -62,13 +65,13 @@ class Revision(Struct):
 
 
 def without_text(insight: JsonObject) -> JsonObject:
-    """What is left of it once it is forgotten."""
+    """Return what remains of an insight once it is forgotten."""
     source = {"queryHash": insight["sourceQuery"]["queryHash"]}
     return insight | {"statement": None, "subject": None, "reason": None, "sourceQuery": source}
 
 
 class InsightEvent(Struct):
-    """A revision as one principal's query gets it. It has what operators read of an event."""
+    """A revision as one principal's query sees it, with the fields of `Event` that operators read."""
 
     global_seq: int
     stamp: int
@@ -100,14 +103,14 @@ class Insights(Protocol):
     def history(self, insight_id: str, as_of: int) -> Sequence[Revision]: ...
 
     def after(self, global_seq: int) -> Iterator[Revision]:
-        """In the order of the log."""
+        """Yield the revisions after this global_seq, oldest first."""
 
     def visible_after(self, global_seq: int, grants: Grants) -> Iterator[list[Revision]]:
-        """In the order of the log, in bounded shares, some of them empty.
+        """Yield the revisions that the grants may allow, oldest first, in short and possibly empty lists.
 
-        Those of other workspaces, types and namespaces cost nothing. But one that the grants cover only in
-        part may be among them, so the caller still checks each.
+        Revisions of other workspaces, types and namespaces cost nothing. The result may include one that the
+        grants cover only in part, so the caller still checks each.
         """
 
     def before(self, global_seq: int, index: Literal["log", "status"], *term: str) -> Iterator[Revision]:
-        """Newest first."""
+        """Yield the revisions before this global_seq that an index lists under the term, newest first."""

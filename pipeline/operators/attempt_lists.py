@@ -1,7 +1,7 @@
-"""Lists of a pattern's attempts, oldest first, to which one can be added or from which one can be taken
-cheaply.
+"""Stored lists of a pattern's attempts, oldest first.
 
-A short list is one value. A long one has a key for each attempt, and its own key holds how many there are.
+A short list is stored as one value. A long one has a key for each attempt, so that adding and removing stay
+cheap, and its own key holds the count.
 """
 
 from bisect import insort
@@ -19,7 +19,7 @@ def age_of(attempt: bytes) -> bytes:
 
 
 def listed(space: Space, name: bytes) -> Iterable[bytes] | None:
-    """Attempts may be added and taken away while the list is being read."""
+    """Return a list's attempts, or None. The caller may add and remove attempts while it iterates."""
     held = space.get(name)
     if type(held) is int:
         return (attempt for _, attempt in walk(space, name + b"\0", prefix_end(name), first_page=8))

@@ -1,11 +1,11 @@
 """What all operators have in common.
 
-An operator is normally live: it is given entries and delivers what follows from them. It can also be *quiet*.
-It is then given history, from which it builds its state, and delivers nothing. That is how a subscription
-that starts in the middle of the log comes to give what one that had always run would give.
+An operator is normally live: it is given entries, and delivers what follows from them. It can also be
+*quiet*: it is given history, builds its state from that, and delivers nothing. That is how a subscription
+that starts in the middle of the log delivers the same as one that has always been running.
 
-Wherever an operator's work can be long, it asks `must_pause` after each piece, and returns if so. It is then
-called again with the same entry. What it keeps outside its space only saves it from repeating work.
+Wherever its work can be long, an operator calls `must_pause` after each piece, and returns if told to. It is
+then called again with the same entry. Whatever it keeps outside its space is only a cache.
 """
 
 from abc import ABC, abstractmethod
@@ -20,6 +20,8 @@ from tailwatch.pipeline.output.deliveries import Delivery, Kind, Shown, made_fro
 
 
 class Emit(Protocol):
+    """The function through which an operator makes a delivery."""
+
     def __call__(
         self,
         kind: Kind,
@@ -28,40 +30,44 @@ class Emit(Protocol):
         shows: Shown | None = None,
         rows: list[JsonObject] | None = None,
     ) -> Delivery:
-        """Without `shows`, a delivery cannot be checked again by itself if its principal's grants shrink."""
+        """`shows` names the row's sources. Without them, the row is withheld if the grants shrink."""
 
 
 class Operator(ABC):  # noqa: B024  its two kinds are abstract
-    """All that it remembers is in `space` and `due`, so it can be made again after any entry."""
+    """The stateful part of a subscription.
+
+    All its state is in `space` and `due`, so it can be rebuilt from a checkpoint after any entry.
+    """
 
     def __init__(self, program: Program, space: Space, emit: Emit) -> None:
         self.program = program
         self.space = space
         self.emit = emit
         self.due: int | None = None
-        """No earlier clock than this gives it anything to do."""
+        """The earliest clock at which `on_clock` may have work, or None if there is no timer."""
         self.causes: Sequence[str] = ()
-        """The ids of the events behind what it delivers next: the one in hand, unless it says otherwise."""
+        """The events behind the next delivery. This is the current event, unless the operator sets it."""
         self.must_pause: Callable[[], bool] = bool
+        """Its subscription replaces this. The default, `bool`, always returns False."""
         self.is_busy = False
         """Whether it has paused in the middle of an event."""
         self.next_timer: bytes | None = None
-        """The key at which it has paused in the middle of its timers."""
+        """The key of the next timer to fire, if it has paused while firing timers."""
         self.quiet = False
         self.notes_sources = True
-        """Whether an aggregate notes what it is made from. That is of no use if nothing is hidden."""
+        """Whether aggregates record their sources. That is skipped if the principal sees everything."""
 
     @property
     def horizon(self) -> int | None:
-        """How far back on the clock the events that make its state can lie. None if it needs no history."""
+        """How many milliseconds of history make up its state, or None if that is not a span of time."""
         return None
 
     def on_clock(self, clock: int) -> None:
-        """Fire what is due. If it pauses, it leaves `due` behind the clock."""
+        """Fire the timers that are due. If it pauses, `due` stays at or before the clock."""
         self.due = None
 
     def on_end(self) -> bool:
-        """A backtest has run out of input. Returns False if it has paused."""
+        """Flush what is still open at the end of a finite input. Return False if it has paused."""
         return True
 
     def set_bounds(self, since: int | None, reach: int | None) -> None:  # noqa: B027  only windows care
@@ -77,7 +83,7 @@ class Operator(ABC):  # noqa: B024  its two kinds are abstract
         self.due = None
 
     def end_quiet(self, clock: int) -> None:
-        """What was due up to this clock is history too."""
+        """Go live. Timers that were due up to this clock are fired quietly first."""
         self.pass_time(clock)
         self.quiet = False
 
@@ -91,12 +97,14 @@ class Operator(ABC):  # noqa: B024  its two kinds are abstract
 
 
 class EventOperator(Operator):
+    """An operator over `from events` or `from insights`."""
+
     @abstractmethod
     def on_event(self, event: Event) -> None:
-        """The event is visible, and has passed the first `where`."""
+        """Take in an event that is visible and has passed the first `where`."""
 
     def may_hold(self, global_seqs: Collection[int]) -> bool:
-        """Whether its state may hold anything of the entries at these places in the log."""
+        """Whether its state may hold anything from these entries."""
         return self.space.entries > 0
 
     def emit_late(self, event: Event) -> None:
@@ -106,21 +114,29 @@ class EventOperator(Operator):
 
 
 class ViewOperator(Operator):
+    """An operator over `from resources`."""
+
     rebuilding = False
-    """While set, it is being shown a snapshot. An aggregate or a ranking delivers only once that is whole."""
+    """Whether it is loading a snapshot. Aggregates and rankings deliver only once that is complete."""
 
     @abstractmethod
     def on_change(self, old: Resource | None, new: Resource | None, stamp: int) -> None:
-        """Each side is None unless it is live, visible and passes the first `where`. One of them is not."""
+        """Take in a change of one resource.
+
+        Each side is None unless it is live, is visible and passes the first `where`. At most one is None.
+        """
 
     def on_snapshot(self, resource: Resource, since: int, clock: int) -> None:
-        """It is in the view's first snapshot. Unless the history said otherwise, it has passed `since`."""
+        """Take in a resource of the first snapshot.
+
+        It has matched since the time `since`, unless the history showed a later time.
+        """
         self.on_change(None, resource, since)
 
     def begin_rebuild(self) -> None:
         self.rebuilding = True
 
     def end_rebuild(self) -> bool:
-        """Returns False if it has paused."""
+        """Finish loading a snapshot. Return False if it has paused, and must be called again."""
         self.rebuilding = False
         return True

@@ -1,4 +1,10 @@
-"""Aggregates over the live resources, delivered group by group or as a ranking."""
+"""Aggregates over the live resources, delivered group by group or as a ranking.
+
+A group stores its running aggregates (`running.py`) and the row that it last delivered, but not its members.
+For each change, the view subtracts the resource's previous state from one group and adds its new state to
+one. It then *settles* those groups: it computes their rows, and delivers any difference. While a snapshot
+loads, nothing is settled until the end.
+"""
 
 from typing import Any, NamedTuple
 
@@ -16,15 +22,17 @@ from tailwatch.pipeline.output.deliveries import Shown
 _GROUPS, _GROUPS_END = b"g", b"h"
 _TALLIES = b"v"
 _AGGREGATE_BYTES = 16
-# A stored group is a list of these.
+# A stored group is a list with these indexes. _SHOWN is the row that was last delivered.
 _MEMBERS, _KEYS, _STATES, _SHOWN = range(4)
 _UNDER_FORMER_GRANTS: Shown = [(None, None)]
-"""The sources of a `leave` after a change of grants. Its row was made under the old, so it is not shown to a
-reader who did not get it then."""
+"""The sources of a `leave` that a change of grants caused.
+
+Its row was made under the old grants, so it is hidden from a reader who did not get it then.
+"""
 
 
-class _Share(NamedTuple):
-    """What one resource gives to its group."""
+class _Contribution(NamedTuple):
+    """What one state of a resource adds to its group."""
 
     group: bytes
     keys: list[Value]
@@ -32,7 +40,7 @@ class _Share(NamedTuple):
 
 
 class GroupedView(ViewOperator):
-    """It keeps no members: an event's previous state says what to take away."""
+    """The operator of `from resources` with `summarize`."""
 
     def __init__(self, program: Program, space: Space, emit: Emit) -> None:
         super().__init__(program, space, emit)
@@ -44,10 +52,10 @@ class GroupedView(ViewOperator):
         self.ranking = None if program.limit is None else Ranking(space, program, emit)
 
     def on_change(self, old: Resource | None, new: Resource | None, stamp: int) -> None:
-        before, after = self._share(old) if old else None, self._share(new) if new else None
+        before, after = self._contribution(old) if old else None, self._contribution(new) if new else None
         if before and after and before.group == after.group and _same(before.values, after.values):
             return
-        touched = {share.group: self._apply(share, by) for share, by in ((before, -1), (after, 1)) if share}
+        touched = {side.group: self._apply(side, by) for side, by in ((before, -1), (after, 1)) if side}
         if not self.rebuilding:
             for key in sorted(touched):
                 self._settle(key, touched[key])
@@ -78,10 +86,10 @@ class GroupedView(ViewOperator):
         rows = [(to_json(group[_KEYS]), group[_SHOWN][1]) for _, group in groups if group[_SHOWN]]
         return rows, groups[-1][0][1:] + b"\0" if len(groups) == limit else None
 
-    def _share(self, resource: Resource) -> _Share:
+    def _contribution(self, resource: Resource) -> _Contribution:
         keys = [get(resource) for get in self._keys]
         values = [running.aggregate.argument(resource) for running in self._aggregates]
-        return _Share(b"".join(map(order_key, keys)), keys, values)
+        return _Contribution(b"".join(map(order_key, keys)), keys, values)
 
     def _group(self, key: bytes, keys: list[Value]) -> list[Any]:
         group: list[Any] | None = self.space.get(_GROUPS + key)
@@ -90,13 +98,13 @@ class GroupedView(ViewOperator):
             self.space.add(_GROUPS + key, group, self._group_size)
         return group
 
-    def _apply(self, share: _Share, by: int) -> list[Any]:
-        group = self._group(share.group, share.keys)
+    def _apply(self, side: _Contribution, by: int) -> list[Any]:
+        group = self._group(side.group, side.keys)
         group[_MEMBERS] += by
-        for slot, value in enumerate(share.values):
+        for slot, value in enumerate(side.values):
             if value is not None:
-                self._aggregates[slot].change(group[_STATES][slot], _tallies(share.group, slot), value, by)
-        self.space.put(_GROUPS + share.group, group)
+                self._aggregates[slot].change(group[_STATES][slot], _tallies(side.group, slot), value, by)
+        self.space.put(_GROUPS + side.group, group)
         return group
 
     def _settle(self, key: bytes, group: list[Any], leave_shows: Shown | None = None) -> None:
@@ -131,5 +139,5 @@ def _tallies(group: bytes, slot: int) -> bytes:
 
 
 def _same(a: list[Value], b: list[Value]) -> bool:
-    """By type too, since a total counts its integers and floats apart."""
+    """Compare the types too, because a total counts its integers and floats apart."""
     return a == b and all(type(x) is type(y) for x, y in zip(a, b, strict=True))

@@ -1,7 +1,12 @@
-"""Grouped aggregates of rows that only arrive, kept in numbered panes that can be merged. The keys are:
+"""Grouped aggregates over rows that are only ever added, kept in numbered panes that can be merged.
 
-pane, group                      -> its key values, each aggregate's partial result, a sample, its sources
-pane, group, aggregate, value    -> the value, and how often it came (distinct counts and percentiles)
+A pane holds a partial result for each group. Distinct counts and percentiles cannot be merged from partial
+results, so they keep a tally of each value. The keys are:
+
+    pane, group                    -> the group's key values, partial results, sample of events and sources
+    pane, group, aggregate, value  -> the value, and how often it occurred
+
+A group's tallies sort directly after the group, so one ordered merge of the panes gives each group in turn.
 """
 
 from collections.abc import Callable, Generator, Iterable, Iterator
@@ -25,12 +30,14 @@ _MOST_SOURCES = 1000
 _AGGREGATE_BYTES = 16
 _READ_AT_ONCE, _HELD_AT_ONCE = 256, 4096
 Items = Iterable[tuple[bytes, Any]]
-"""Stored items of several panes, by their keys without the pane."""
+"""The stored items of several panes, in the order of their keys, from which the pane has been cut."""
 Sources = dict[str | None, dict[str | None, bool]]
-"""What a group was made from, as a set in which the hot path finds an entry without making a pair."""
+"""A group's sources, as types by workspace. The nesting spares the hot path from building a tuple."""
 
 
 class _Partial(NamedTuple):
+    """How one aggregate function starts, adds to and merges its partial results."""
+
     start: Callable[[], Any]
     add: Callable[[Any, Value], Any] | None
     """None if the values themselves must be kept."""
@@ -60,12 +67,12 @@ _PARTIALS = {
 
 
 class _Tally:
-    """The distinct values of one aggregate of a group, as they come by in order."""
+    """Counts the values of one aggregate of a group, which it is given in order."""
 
     def __init__(self) -> None:
         self.distinct = self.count = 0
         self.values: list[tuple[Value, int]] | None = []
-        """With how often each came, unless they are too many to hold."""
+        """Each value with its count, or None once there are too many to hold in memory."""
         self._last = b""
 
     def add(self, key: bytes, value: Value, times: int) -> None:
@@ -79,16 +86,20 @@ class _Tally:
 
 
 class _Group(NamedTuple):
+    """A group while its panes are being merged."""
+
     key: bytes
     keys: list[Value]
     partials: list[Any]
     tallies: dict[int, _Tally]
     sample: list[str]
     sources: list[Sources | None]
-    """Of each of its panes. None where they were not noted, or were too many."""
+    """The sources from each pane, or None where they were not recorded or were too many."""
 
 
 class Panes:
+    """The panes of one query. A one-off query without a window uses a single pane."""
+
     def __init__(self, summary: Summary, space: Space, sample_size: int = SAMPLE) -> None:
         """Only events can be sampled, so `sample_size` must be 0 for resources."""
         self._sample_size = sample_size
@@ -132,7 +143,8 @@ class Panes:
                 self._tally(key + slot.to_bytes(2) + order_key(value), value)
             else:
                 before, partials[slot] = partials[slot], add(partials[slot], value)
-                if type(value) is str or type(before) is str:  # the least or the greatest
+                # A min or max of strings counts towards the state's size.
+                if type(value) is str or type(before) is str:
                     space.grow(_text_size([partials[slot]]) - _text_size([before]))
 
     def _tally(self, key: bytes, value: Value) -> None:
@@ -143,7 +155,10 @@ class Panes:
             self.space.put(key, [tally[0], tally[1] + 1])
 
     def summaries(self, start: int, end: int) -> Rows:
-        """For each group in these panes, by key: its key values, aggregates, sources, and a sample of ids."""
+        """Merge the panes from `start` up to `end`, and yield a row for each group, in key order.
+
+        A row has the group's key values, its aggregates, its sources and its sample of events.
+        """
         panes: list[bytes] = []
         first = self.space.scan(int_key(start), int_key(end), _READ_AT_ONCE)
         items: Items
@@ -173,6 +188,7 @@ class Panes:
             yield from self._summary(group, panes)
 
     def of_nothing(self) -> list[Value]:
+        """The summary row of a group without events."""
         nothing = _Group(b"", [], [partial.start() for partial in self._partials], {}, [], [])
         return next(filter(None, self._summary(nothing, [])))
 
@@ -187,7 +203,7 @@ class Panes:
         return int_from_key(found[0][0][:8]) if found else None
 
     def _merged(self, panes: list[bytes], prefix: bytes) -> Generator[None, None, Items]:
-        """Each pane is read a few items at a time, so that all together hold little."""
+        """Merge the panes' items under a prefix. The more panes, the smaller each one's pages."""
         page, readers = max(2, min(_READ_AT_ONCE, _HELD_AT_ONCE // max(len(panes), 1))), []
         for pane in panes:
             items = walk(self.space, pane + prefix, prefix_end(pane + prefix), page, page)
@@ -229,7 +245,7 @@ def _text_size(partials: list[Any]) -> int:
 
 
 def _note_sources(sources: Sources, event: Any) -> bool:
-    """Returns whether there is room for them."""
+    """Add the event's sources, and return False if there are now too many to keep."""
     resource, previous = event.resource, event.previous
     is_known = resource is not None and resource.type in sources.get(resource.workspace_id, ())
     if is_known and (
@@ -237,8 +253,8 @@ def _note_sources(sources: Sources, event: Any) -> bool:
         or (previous.workspace_id == resource.workspace_id and previous.type == resource.type)
     ):
         return True
-    for place, name in made_from(event):
-        names = sources.setdefault(place, {})
+    for workspace, name in made_from(event):
+        names = sources.setdefault(workspace, {})
         names[name] = True
     return max(len(sources), len(names)) <= _MOST_SOURCES
 
@@ -248,5 +264,5 @@ def _shown(of_panes: list[Sources | None]) -> Shown | None:
     for sources in of_panes:
         if sources is None or len(shown) > _MOST_SOURCES:
             return None
-        shown.update(((place, name), None) for place, names in sources.items() for name in names)
+        shown.update(((workspace, name), None) for workspace, names in sources.items() for name in names)
     return list(shown)

@@ -1,8 +1,15 @@
-"""Sequences of events, and silences.
+"""Patterns match a sequence of events within one partition, which may end in a silence.
 
-An attempt is stored under its own timer. It is also in a list for each condition that it is waiting on, named
-by its partition and by the values that the condition's equality terms ask for. So an event is tried only on
-the attempts that it could affect. If those are many, the work is spread over several calls.
+1. Each event that fits the first step begins an *attempt*. The attempt is stored under the key of its timer,
+   which is due when `within` and the grace have passed.
+2. A later event that fits the attempt's next step is taken. One that fits an `unless` or breaks the silence
+   ends the attempt.
+3. An attempt matches when its last step is filled. If the pattern ends in a silence, it matches only when its
+   timer fires. Any other attempt is dropped then.
+
+To avoid trying each event on every attempt, an attempt is also in a list for each condition that it waits on
+(`attempt_lists.py`). A list's name is made from the partition and from the values that the condition's
+equality terms ask for, so an event looks up only the attempts that it could affect.
 """
 
 from collections.abc import Iterable, Iterator
@@ -25,12 +32,14 @@ _LISTS = b"l"
 _PARTITIONS_OF_FORMAT_1 = b"p", b"q"
 _LONGEST_NAME = 100
 Taken = list[list[Value]]
-"""What each step so far has kept of its event, and then the event's id."""
-# A stored attempt is a list of these. _LAST is the global_seq of the last event that it took.
+"""For each filled step, the values that were captured from its event, followed by the event's cause."""
+# A stored attempt is a list with these indexes. _LAST is the global_seq of the last event that it took.
 _PARTITION, _DEADLINE, _TAKEN, _LAST, _SOURCES, _SIZE = range(6)
 
 
 class Pattern(EventOperator):
+    """The operator of a query that matches a sequence of events."""
+
     def __init__(self, program: Program, space: Space, emit: Emit) -> None:
         super().__init__(program, space, emit)
         assert program.pattern is not None
@@ -41,7 +50,7 @@ class Pattern(EventOperator):
             for count, joins in enumerate(program.pattern.joins)
             for number, join in enumerate(joins)
         ]
-        """Each with the start of its lists' names, and how many events its attempts have taken."""
+        """Each condition, with the prefix of its lists' names and the number of steps before it."""
         self._candidates: Iterator[bytes] | None = None
         self._list_attempts_of_format_1()
 
@@ -123,7 +132,7 @@ class Pattern(EventOperator):
             self._end(key, attempt)
 
     def _take(self, key: bytes, attempt: list[Any], event: Event) -> bool:
-        """Fill the next step of an attempt that is not stored. Returns whether it goes on."""
+        """Fill the next step of an attempt that is not in the store. Return False if it has matched."""
         partition, deadline, before, _, sources, size = attempt
         kept = [get(event) for get in self._steps[len(before)].captures]
         taken = [*before, [*kept, event.cause]]
@@ -153,7 +162,7 @@ class Pattern(EventOperator):
             self.causes = causes
 
     def _list_attempts_of_format_1(self) -> None:
-        """That kept one list for each partition."""
+        """Migrate from format 1, which kept one list of attempts for each partition."""
         space = self.space
         for name, keys in walk(space, *_PARTITIONS_OF_FORMAT_1, first_page=1):
             space.delete(name)
@@ -165,7 +174,7 @@ class Pattern(EventOperator):
 
 
 def _list_name(start: bytes, values: list[Evaluate], row: Any) -> bytes | None:
-    """None if one of the values is null, which equals nothing. All lists and objects share one name."""
+    """Return None if a value is null, which equals nothing. All JSON lists and objects share one name."""
     key = b""
     for get in values:
         if (value := get(row)) is None:
@@ -175,5 +184,5 @@ def _list_name(start: bytes, values: list[Evaluate], row: Any) -> bytes | None:
 
 
 def _shortened(key: bytes) -> bytes:
-    """No order key begins with this first byte."""
+    """Replace a long key by its hash, behind a byte with which no order key begins."""
     return key if len(key) <= _LONGEST_NAME else b"\x01" + blake2b(key, digest_size=24).digest()

@@ -1,7 +1,9 @@
-"""The first rows of an ordered set, delivered whole when they change.
+"""A ranking is the first rows of an ordered set. It is delivered whole whenever it changes.
 
-Each delivery also notes how it differs from the one before, so that a shard can store only that. Once such
-edits outweigh the list, a delivery goes without, and is stored whole.
+Top-N queries and ranked views share this. An operator inserts and moves rows, and then calls `publish`.
+
+Each delivery also lists its edits since the one before, so that a shard can store only those. Once the edits
+add up to more than the list itself, a delivery has none, and is stored whole.
 """
 
 from bisect import bisect_left
@@ -23,11 +25,11 @@ _DELIVERY_BYTES = 250
 _LEAST_EDITED_BYTES = 16 * 1024
 
 Placed = tuple[bytes, JsonObject]
-"""A row, and the key that gives its place."""
+"""A sort key and its row."""
 
 
 class Edit(NamedTuple):
-    """Insert a row at an index, or without a row, remove the one that is there."""
+    """Inserts a row at an index or, if `row` is None, removes the row at that index."""
 
     at: int
     row: JsonObject | None = None
@@ -41,13 +43,13 @@ class RankedRows(list[JsonObject]):
     bytes: int
     """The size of all the rows, as JSON."""
     edits: list[Edit] | None
-    """What makes these from the rows of the ranking's last delivery. None if they are to be stored whole."""
+    """The edits that turn the previous delivery's rows into these, or None to store these whole."""
     new_bytes: int
-    """The size of the rows that the edits insert, or without edits, of all."""
+    """The size of the rows that the edits insert, or of all the rows if there are no edits."""
 
 
 class Ranking:
-    """The store holds every row in order. Memory holds only the first `limit` of them."""
+    """An ordered set of rows. The store holds them all, and memory holds only the first `limit`."""
 
     def __init__(
         self, space: Space, program: Program, emit: Emit, source_of: Callable[[bytes], Source] | None = None
@@ -74,21 +76,21 @@ class Ranking:
         self._sizes: list[int] = []
         self._sources: list[Source] = []
         self._edits: list[Edit] | None = None
-        """Since the last delivery. None if there was none, or if the whole list says it more briefly."""
+        """The edits since the last delivery, or None if there was none or the list itself is shorter."""
         self._new_bytes = 0
         self._edited_bytes = 0
-        """Of the deliveries since the last that had no edits."""
+        """The stored size of the deliveries since the last one that was stored whole."""
         self._changed_from = 0
 
     def sources(self) -> Shown | None:
-        """One for each row."""
+        """The source of each row, if they are known."""
         return list(self._sources) if self._source_of else None
 
     def admits(self, key: bytes) -> bool:
         return len(self.keys) < self._limit or (self._limit > 0 and key < self.keys[-1])
 
     def insert(self, key: bytes, row: JsonObject, keep_the_rest: bool = True) -> None:
-        """Rows past the limit are needed only if a row above them can be removed."""
+        """Add a row. `keep_the_rest` keeps the rows past the limit, in case rows above them leave."""
         if self.admits(key):
             self._insert_at(bisect_left(self.keys, key), key, row)
             if len(self.keys) > self._limit:
@@ -119,10 +121,11 @@ class Ranking:
         self._limits.check_row(self.bytes, "ranking")
 
     def publish(self) -> None:
+        """Deliver the list, if it differs from the last one that was delivered."""
         shown, start, self._changed_from = self._shown, self._changed_from, None
         if start is None:
             return
-        # The first row that was touched nearly always settles it.
+        # Compare the first touched row first, because it nearly always differs.
         if same_json(shown[start : start + 1], self.rows[start : start + 1]) and same_json(shown, self.rows):
             return
         rows = self._shown = RankedRows(self.rows)
@@ -136,7 +139,7 @@ class Ranking:
         self._emit("ranking", None, None, self.sources(), rows)
 
     def hold(self, start_again: bool = False) -> None:
-        """Remember what was last delivered for the length of a rebuild, which may span checkpoints."""
+        """Begin a rebuild. The last delivered list is stored, because a rebuild may span checkpoints."""
         if (shown := self._space.get(_SHOWN)) is None:
             shown = list(self.rows)
         if start_again:
@@ -145,6 +148,7 @@ class Ranking:
         self._space.put(_SHOWN, shown)
 
     def release(self) -> None:
+        """End a rebuild, and deliver the list if the rebuild has changed it."""
         shown = self._space.get(_SHOWN)
         self._space.delete(_SHOWN)
         self._shown, self._changed_from = list(self.rows) if shown is None else shown, 0

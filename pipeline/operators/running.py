@@ -17,6 +17,8 @@ _PAST_EVERY_VALUE = b"\xff"
 
 
 class Running(ABC):
+    """Maintains one aggregate. The caller stores each group's `state`, and gives its tallies a `prefix`."""
+
     def __init__(self, aggregate: Aggregate, space: Space) -> None:
         self.aggregate = aggregate
         self._space = space
@@ -32,7 +34,7 @@ class Running(ABC):
         return state[0]
 
     def _tally(self, key: bytes, value: Value, by: int) -> int:
-        """Returns the change in the number of distinct values."""
+        """Change a value's count, and return the change in the number of distinct values."""
         tally = self._space.get(key)
         if tally is None:
             self._space.add(key, [value, 1])
@@ -66,9 +68,10 @@ class _Distinct(Running):
 
 
 class _Ranked(Running):
-    """min, max and percentiles. A mark stays on the answer, and one change moves it by a step at most.
+    """Maintains min, max or a percentile, with a mark on the value that was the last result.
 
-    The state is how many values there are, the mark's key, and how many values lie below it.
+    One change moves the result by one value at most, so finding it again is cheap. The state is the number of
+    values, the mark's key, and the number of values below the mark.
     """
 
     def start(self) -> list[Any]:

@@ -12,11 +12,11 @@ _SPILLED = b"\0r"
 _IN_MEMORY = 1000
 
 Rows = Iterator[list[Any] | None]
-"""None stands for a little work that has given no row, after which the caller may pause."""
+"""Rows, with None in between wherever some work gave no row, so that the caller can pause."""
 
 
 def in_order(rows: Iterable[list[Any] | None], sort_key: Key, limit: int | None, space: Space) -> Rows:
-    """Ties stay in the order in which they came. What does not fit in memory is sorted by the store."""
+    """Sort rows stably. If too many are needed to hold in memory, the store sorts them."""
     held: list[tuple[bytes, list[Any]]] = []
     count, has_spilled = 0, False
     for row in rows:

@@ -1,4 +1,4 @@
-"""Deadlines on the log clock, kept in the store in the order in which they fire."""
+"""Timers on the log's clock. Each is a key in the operator's space, and they sort in firing order."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -15,13 +15,13 @@ def timer_key(deadline: int, order: bytes) -> bytes:
 
 
 def expired(operator: Operator, clock: int) -> Iterator[tuple[bytes, Any]]:
-    """The timers that are due, for the caller to delete, until the operator must pause.
+    """Yield the timers that are due, until the operator must pause. The caller deletes each.
 
-    The operator is then set to wake for the next.
+    Afterwards, the operator's `due` is the deadline of the next timer.
     """
     assert operator.due is not None
     future, pauses = timer_key(clock + 1, b""), False
-    # Starting late passes over the deleted timers that the store has not yet compacted.
+    # Starting at `due` skips the deleted timers that the store has not yet compacted.
     start, operator.next_timer = operator.next_timer or timer_key(operator.due, b""), None
     for timer in walk(operator.space, start, _TIMERS_END, first_page=2):
         if pauses or timer[0] >= future:

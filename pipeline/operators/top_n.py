@@ -1,4 +1,8 @@
-"""The first events since the subscription began, by a sort order."""
+"""The operator of `from events` with `sort by` and `limit`, but no window.
+
+It ranks all events since the subscription began. Events never leave, so a row that falls below the limit
+cannot return, and is deleted. A row's key ends with its event's global_seq, so the earlier event wins a tie.
+"""
 
 from collections.abc import Collection
 
@@ -12,6 +16,8 @@ from tailwatch.pipeline.output.deliveries import Source, revision_at
 
 
 class TopN(EventOperator):
+    """Delivers the whole ranking whenever an event gets into it."""
+
     def __init__(self, program: Program, space: Space, emit: Emit) -> None:
         super().__init__(program, space, emit)
         assert program.sort_key is not None and program.limit is not None
@@ -27,7 +33,7 @@ class TopN(EventOperator):
                 self.ranking.publish()
 
     def may_hold(self, global_seqs: Collection[int]) -> bool:
-        return any(global_seq in global_seqs for global_seq in self._seqs())
+        return any(int_from_key(key[-8:]) in global_seqs for key in self.ranking.keys)
 
     def begin_quiet(self) -> None:
         self.quiet = True
@@ -37,9 +43,6 @@ class TopN(EventOperator):
         super().end_quiet(clock)
         self.causes = ()
         self.ranking.release()
-
-    def _seqs(self) -> list[int]:
-        return [int_from_key(key[-8:]) for key in self.ranking.keys]
 
 
 def _revision_of(key: bytes) -> Source:

@@ -4,7 +4,10 @@ from tailwatch.pipeline.basics.values import Duration, Value, within_float_range
 from tailwatch.pipeline.language.programs.program import Aggregate
 
 Total = list[int]
-"""How many values, the sum of the integers, how many floats, and their sum in units of the least float."""
+"""Four numbers: the count of values, the sum of the integers, the count of floats, and their sum.
+
+The sum of the floats is an integer, in units of the smallest float, 2 ** -1074.
+"""
 
 _SCALE = 1074
 
@@ -47,7 +50,7 @@ def total_result(total: Total, aggregate: Aggregate) -> Value:
 
 
 def rank_of(function: str, count: int) -> int:
-    """Which of `count` values in order, from 1, is the answer."""
+    """The rank, counted from 1, of the value that is the minimum, maximum or percentile of `count` values."""
     if function == "min":
         return 1
     return -(-count * {"p50": 50, "p95": 95, "max": 100}[function] // 100)

@@ -1,4 +1,9 @@
-"""Views of single resources: plain, held back by `for`, and ranked."""
+"""Views whose rows are single resources.
+
+Each event carries the resource's state before and after it. A view compares the rows of those two states, and
+delivers `enter`, `update` or `leave`. So a plain view needs no state. `HeldView` adds a timer for each
+resource that is waiting out its `for`, and `RankedView` keeps the rows in a `Ranking`.
+"""
 
 from typing import Any
 
@@ -6,7 +11,7 @@ from tailwatch.pipeline.basics.ordering import int_key
 from tailwatch.pipeline.basics.state import Space
 from tailwatch.pipeline.basics.values import same_json, size_of
 from tailwatch.pipeline.language.programs.program import Program
-from tailwatch.pipeline.log.entries import JsonObject, Resource
+from tailwatch.pipeline.log.entries import JsonObject, Resource, resource_keys
 from tailwatch.pipeline.operators.base import Emit, ViewOperator
 from tailwatch.pipeline.operators.ranking import Placed, Ranking
 from tailwatch.pipeline.operators.timers import expired, timer_key
@@ -15,12 +20,13 @@ from tailwatch.pipeline.output.deliveries import Shown, shown_by
 _WAITING = b"w"
 _TURN = b"n"
 _BEFORE_THE_LOG = int_key(-1)
-"""In place of a turn, for a resource that already passed where the log begins."""
+"""Replaces the turn in the timer of a resource that already matched where the log begins."""
 
 
 def emit_change(
     emit: Emit, key: Any, old: JsonObject | None, new: JsonObject | None, shows: Shown | None = None
 ) -> None:
+    """Deliver the difference between a key's old and new rows, if there is one."""
     if new is None:
         if old is not None:
             emit("leave", old, key, shows)
@@ -31,7 +37,7 @@ def emit_change(
 
 
 class View(ViewOperator):
-    """It keeps nothing: the row that it last delivered is the one that the event's previous state gives."""
+    """A plain view. It keeps no state: the event's previous state gives the row that was last delivered."""
 
     def on_change(self, old: Resource | None, new: Resource | None, stamp: int) -> None:
         resource, project = new or old, self.program.project
@@ -41,7 +47,10 @@ class View(ViewOperator):
 
 
 class HeldView(View):
-    """It keeps only the resources that are still waiting. Any other that passes has entered."""
+    """A view with `for`: a resource enters once it has matched for that long without a break.
+
+    It stores only the resources that are still waiting. Any other that matches has already entered.
+    """
 
     @property
     def horizon(self) -> int:
@@ -87,8 +96,8 @@ class HeldView(View):
         return self.space.get(_WAITING + resource.key()) is not None
 
     def may_have_entered(self, resource_id: str) -> bool:
-        """Whether a resource is waiting only because the log is too short to show when it began to pass."""
-        keys = (Resource(resource_id, is_session=is_session).key() for is_session in (False, True))
+        """Whether a resource is waiting only because the log is too short to show when it began to match."""
+        keys = resource_keys(resource_id)
         return any((self.space.get(_WAITING + key) or b"").endswith(_BEFORE_THE_LOG + key) for key in keys)
 
     def _wait(self, resource: Resource, since: int, order: bytes) -> None:
@@ -99,13 +108,15 @@ class HeldView(View):
         self.wake_at(deadline)
 
     def _turn(self) -> int:
-        """Resources that are due together enter in the order in which they began to pass."""
+        """Return the next number, so that resources due together enter in the order they began to match."""
         turn: int = self.space.get(_TURN) or 0
         self.space.put(_TURN, turn + 1)
         return turn
 
 
 class RankedView(ViewOperator):
+    """A view with `sort by` and `limit`. It delivers the whole list whenever that changes."""
+
     def __init__(self, program: Program, space: Space, emit: Emit) -> None:
         super().__init__(program, space, emit)
         assert program.sort_key is not None and program.limit is not None

@@ -1,8 +1,12 @@
-"""Tumbling and hopping windows on the log clock.
+"""Tumbling and hopping windows on the log's clock.
 
-Time is cut into panes at every window's start and end. An event is added to one pane, however many windows
-it falls in, and a window is the merge of its panes. Only windows with events are visited, unless the query is
-a rule about too few events, which has to fire on none.
+1. Time is cut into panes at every window's start and end. An event is added to one pane, however many windows
+   it falls in (`panes.py`).
+2. A window closes when the clock reaches its end plus the grace. Its panes are merged, and each group that
+   passes the later `where` is delivered. An event for a closed window is delivered as `late`.
+3. The panes that no later window needs are deleted, and `due` is set for the next window.
+
+Windows without events are skipped, unless the query can match an empty one, as `count() < 3` does.
 """
 
 from collections.abc import Iterator
@@ -18,14 +22,16 @@ from tailwatch.pipeline.operators.panes import Panes
 from tailwatch.pipeline.operators.sorting import Rows, in_order
 
 _BOUNDS = b"\0"
-"""The key of what `set_bounds` was told. It sorts before every pane."""
+"""The key under which `set_bounds` stores its arguments. It sorts before every pane."""
 _CLOSING = b"\0c"
-"""The key of how many rows of the window that is due have been delivered, if it has paused in the middle."""
+"""The key that holds how many rows were delivered, while a window's closing is paused."""
 _ALL = 2**62
 _FIRST_TICK = 1
 
 
 class WindowOperator(EventOperator):
+    """The operator of a query with `window`."""
+
     def __init__(self, program: Program, space: Space, emit: Emit) -> None:
         super().__init__(program, space, emit)
         assert program.windowing is not None and program.summary is not None
@@ -106,7 +112,10 @@ class WindowOperator(EventOperator):
         return self._first_window_after(clock - self._size - self._grace)
 
     def _first_empty(self) -> int | None:
-        """The start of the first window that may be delivered without events. It must be known to be so."""
+        """The start of the first window that may be delivered as empty, or None if none may.
+
+        A window that retention has cut into does not count, because it may have had events.
+        """
         if not self._fires_on_none or self.quiet or self._since is None:
             return None
         first = self._first_window_after(self._since - self._size)
@@ -136,7 +145,7 @@ class WindowOperator(EventOperator):
                 return
 
     def _close(self, end: int) -> Iterator[None]:
-        """After a restart it makes the window's rows again, and passes over those that were delivered."""
+        """Deliver one window. After a restart, this makes its rows again and skips the delivered ones."""
         start, made = end - self._size, 0
         is_whole = not self._has_ended and (self._reach is None or start > self._reach)
         for row in () if self.quiet or self._delivered == _ALL else self._rows(start, end):

@@ -1,4 +1,4 @@
-"""What a subscription gives to its readers."""
+"""Deliveries, and the note of what each was made from, by which access is checked again later."""
 
 from collections.abc import Sequence
 from typing import Any, Literal
@@ -13,15 +13,15 @@ Kind = Literal["row", "late", "enter", "update", "leave", "ranking", "notice"]
 VIEW_KINDS = ("enter", "update", "leave")
 Source = tuple[str | None, str | None]
 Shown = Sequence[Source]
-"""What a delivery was made from: the workspace and type of each state of a resource, or else `revision_at`.
+"""What a delivery was made from: the workspace and type of each resource state, or a `revision_at`.
 
-In a ranking of insights there is one for each row.
+A ranking of insights has one source for each row.
 """
 _REVISION = "\0revision"
 
 
 def has_stopped(notice_code: str | None) -> bool:
-    """A notice with any other code than these says why its subscription has stopped."""
+    """Whether a notice with this code means that its subscription has stopped."""
     return notice_code not in ("gap", "grants_changed", "restored", "withheld")
 
 
@@ -30,7 +30,7 @@ def shown_by(*resources: Resource | None) -> Shown:
 
 
 def revision_at(global_seq: int) -> tuple[str, str]:
-    """Stands for the revision of an insight at this place in the log."""
+    """The source that stands for the insight revision with this global_seq."""
     return _REVISION, str(global_seq)
 
 
@@ -39,12 +39,12 @@ def global_seq_of_revision(source: tuple[str | None, str | None]) -> int | None:
 
 
 def made_from(event: Event) -> Shown:
-    """The event may also be a revision of an insight, which has no resource."""
+    """The sources of an event, or of an `InsightEvent`, which has no resource."""
     return shown_by(event.resource, event.previous) or [revision_at(event.global_seq)]
 
 
 def sight_of(shown: Shown) -> Grants:
-    """The least grants that allow all of these."""
+    """The least grants that allow all of these sources."""
     return union(
         EVERYTHING
         if workspace is None
@@ -54,6 +54,8 @@ def sight_of(shown: Shown) -> Grants:
 
 
 class Delivery(Struct, rename="camel", omit_defaults=True, gc=False):
+    """One message of a subscription to its readers: a row, a change to a view, a ranking or a notice."""
+
     delivery_id: str
     seq: int
     global_seq: int | None

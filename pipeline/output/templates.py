@@ -14,7 +14,7 @@ from tailwatch.pipeline.language.syntax.printer import print_path
 
 OWN_FIELDS = ("subscription", "kind", "key", "row")
 LONGEST = 65_536
-"""The most characters that a template gives, however large the row and however often it is named."""
+"""The greatest length of a filled template, in characters."""
 _BRACES = re.compile(r"\{((?:`[^`]*`|[^{}`])+)\}")
 _ONLY_IN_TEXT = frozenset("\"':=,")
 _MISSING = object()
@@ -29,18 +29,21 @@ def shortened(text: str, length: int) -> str:
 
 
 def fill(template: str, fields: Mapping[str, Any]) -> str:
-    """Text for people. A null is written as `null`, and an unknown field is left as it is."""
+    """Fill a template for people. A null is written as `null`, and an unknown field stays as it is."""
     return shortened(_fill(template, fields, as_text)[0], LONGEST)
 
 
 def fill_whole(template: str, fields: Mapping[str, Any], write: Callable[[Any], str] = as_text) -> str | None:
-    """A value for programs, such as a label. None if a field has no value, or the result is empty or huge."""
+    """Fill a template for programs to read, such as a label.
+
+    Return None if a field has no value, or if the result is empty or too long.
+    """
     text, is_whole = _fill(template, fields, write)
     return text if is_whole and 0 < len(text) <= LONGEST else None
 
 
 def with_fields_as(template: str, sample: str) -> str:
-    """What a template gives if every field has this value, for checking the text around them."""
+    """Replace every field with a sample, so that the text around the fields can be validated."""
     return _BRACES.sub(lambda match: match[0] if _is_text(match[1]) else sample, template)
 
 
@@ -54,7 +57,7 @@ def check_template(template: str, columns: Collection[str], where: str) -> None:
 
 
 def _fill(template: str, fields: Mapping[str, Any], write: Callable[[Any], str]) -> tuple[str, bool]:
-    """One pass, so that a brace in a value stays text. It also says whether every field had a value."""
+    """Return the text, and whether every field had a value. Braces within a value are not filled again."""
     is_whole, room = True, LONGEST + 1
 
     def written(match: re.Match[str]) -> str:
@@ -113,5 +116,5 @@ def _path(name: str) -> plan.Path | None:
 
 
 def _is_text(name: str) -> bool:
-    """Braces around JSON or a selector, as in `up{job="db"}`, are not a mistyped field."""
+    """Whether the braces hold JSON or a selector, as in `up{job="db"}`, and not a mistyped field."""
     return _path(name) is None and not _ONLY_IN_TEXT.isdisjoint(name)

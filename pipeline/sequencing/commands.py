@@ -1,4 +1,7 @@
-"""Requests to change the subscriptions, the insights or the resources. The sequencer decides them in turn."""
+"""Commands change subscriptions, insights or resources. The sequencer decides them one at a time.
+
+Each has a random id, and gets an `Answer` with that id in the same batch as its effects.
+"""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -14,38 +17,49 @@ from tailwatch.pipeline.sequencing.sequencer import Draft
 
 
 class Put(Struct, tag="put"):
+    """Make or change a subscription."""
+
     id: str
     definition: Definition
 
 
 class Delete(Struct, tag="delete"):
+    """Delete a subscription."""
+
     id: str
     key: str
     message: str = ""
-    """If there is one, the subscription is first stopped with it, and so does not run up to its deletion."""
+    """If it is set, the subscription is first stopped with it, and does not work off its backlog."""
 
 
 class Halt(Struct, tag="halt"):
+    """Stop a subscription on an operator's order."""
+
     id: str
     key: str
     message: str
 
 
 class Restart(Struct, tag="restart"):
+    """Start a stopped subscription again."""
+
     id: str
     key: str
     incarnation: str
-    """The one that has stopped. If there is a later one, it has already been started again."""
+    """The incarnation that stopped. If there is a later one, the command does nothing."""
 
 
 class Pause(Struct, tag="pause"):
+    """Pause a subscription until a time, or resume it if `until` is 0."""
+
     id: str
     key: str
     until: int
-    """0 resumes."""
 
 
 class Seed(Struct, tag="seed"):
+    """Add the resources of an export that the log does not know yet."""
+
     id: str
     resources: list[Resource]
 
@@ -54,8 +68,8 @@ Command = Put | Delete | Halt | Restart | Pause | Seed | InsightCommand
 
 
 def decide(draft: Draft, commands: Iterable[Command], log: Log, quota: int) -> None:
-    """A command's id is random, and so also serves to make a new incarnation."""
-    definitions, ledger = dict(log.definitions), InsightEditor(log, draft)
+    """Add each command's entries and answer to the draft. A command's id seeds any new incarnation."""
+    definitions, editor = dict(log.definitions), InsightEditor(log, draft)
     made = Counter(each.principal for each in definitions.values() if not each.configured)
     for command in commands:
         answer = Answer(command.id)
@@ -63,7 +77,7 @@ def decide(draft: Draft, commands: Iterable[Command], log: Log, quota: int) -> N
             answer.count = sum(draft.seed(each) for each in command.resources if not log.knows(each.key()))
         elif not isinstance(command, Put | Delete | Halt | Restart | Pause):
             try:
-                answer.revision = ledger.decide(command)
+                answer.revision = editor.decide(command)
             except TailwatchError as error:
                 answer.code, answer.message = error.code, error.message
         elif not isinstance(command, Put) and command.key not in definitions:

@@ -1,4 +1,8 @@
-"""The sequencer's decisions on insights. It takes them one at a time, so of racing reviewers one wins."""
+"""Decide the commands that propose, review and forget insights.
+
+The sequencer takes them one at a time, so when two reviewers race, exactly one wins. Each accepted command
+appends a revision. Only forgetting changes earlier revisions: it erases their text.
+"""
 
 from collections.abc import Sequence
 from hashlib import sha256
@@ -15,35 +19,38 @@ from tailwatch.pipeline.log.reading import Log
 from tailwatch.pipeline.log.revisions import FORGOTTEN, TRANSITIONS, Revision, without_text
 from tailwatch.pipeline.output.deliveries import shown_by, sight_of
 from tailwatch.pipeline.sequencing.sequencer import Draft
-from tailwatch.pipeline.subscriptions.subscription import as_seen_by
 
 MAX_ANCESTORS = 1000
 _INHERITED_EVIDENCE = 10
 
 
 class Author(Struct):
+    """Who gives a command, and what they may see and do."""
+
     actor: JsonObject
     grants: Grants
     writes: frozenset[str]
     reviews: frozenset[str]
-    """Namespaces, where "*" is all."""
+    """`writes` and `reviews` are namespaces, where "*" means all."""
 
 
 class Propose(Struct, tag="propose"):
+    """A command that makes a new insight."""
+
     id: str
     author: Author
     insight_id: str
     proposal: JsonObject
-    """Its form is already checked."""
+    """The request's fields, which the caller has already validated."""
     also_needs: Grants | None = None
-    """For a statement that was made from more events than its evidence names."""
+    """Further grants that readers need, if the statement rests on more events than it cites."""
     causes: list[int | None] | None = None
-    """From a sink, whose evidence is never ambiguous: the global_seq of each event, where its id is not
-    enough.
-    """
+    """Set by a sink: the global_seq of each cited event, or None where its id is enough."""
 
 
 class Transition(Struct, tag="transition"):
+    """A command that changes an insight's status, if the insight is still at the expected revision."""
+
     id: str
     author: Author
     insight_id: str
@@ -53,6 +60,8 @@ class Transition(Struct, tag="transition"):
 
 
 class Forget(Struct, tag="forget"):
+    """A command that erases an insight's text."""
+
     id: str
     author: Author
     insight_id: str
@@ -77,13 +86,14 @@ def require_right(namespaces: frozenset[str], namespace: str, right: str) -> Non
 
 
 class InsightEditor:
-    """A decision raises before it writes anything, or returns the number of the revision that it made."""
+    """Applies insight commands to one draft."""
 
     def __init__(self, log: Log, draft: Draft) -> None:
         self._log, self._draft = log, draft
         self._drafted: dict[str, list[Revision]] = {}
 
     def decide(self, command: InsightCommand) -> int:
+        """Return the number of the resulting revision. A refusal raises before anything is written."""
         if isinstance(command, Propose):
             return self._propose(command)
         latest = self._visible(command.insight_id, command.author)
@@ -121,7 +131,8 @@ class InsightEditor:
                 break
             if any(each.status == "confirmed" for each in self._history(old.id)):
                 break
-            correction = old  # it replaced a proposal, and so also what that was to correct
+            # The correction replaced a proposal, so it also replaces what that proposal was to correct.
+            correction = old
         return None
 
     def _refuse_rival(self, old: Revision, reviewer: Author) -> None:
@@ -175,7 +186,8 @@ class InsightEditor:
             insight, 0, union(needs), global_seqs, ancestors, request, old.needs if old else None
         )
         self._append_after(unborn, author, "proposed", None)
-        # Only a reviewer may take a confirmed insight out of context. Else it waits for the confirmation.
+        # Only a reviewer may supersede a confirmed insight. For other authors, that happens when the
+        # correction is confirmed.
         if old and (old.status == "proposed" or _has_right(author.reviews, old.insight["namespace"])):
             self._supersede(old, command.insight_id, author)
         return 1
@@ -220,10 +232,10 @@ class InsightEditor:
 
     def _cause(self, event_id: str, global_seq: int | None, grants: Grants) -> Event | None:
         if global_seq is not None:
-            return next(
-                (each for each in self._log.events_at([global_seq]) if as_seen_by(grants, each)), None
-            )
-        # It is Kessel's, or else from format 1, which dropped all but the first session event with an id.
+            found = self._log.events_at([global_seq])
+            return next((e for e in found if grants.allow(e.resource.workspace_id, e.resource.type)), None)
+        # Without a global_seq, the event is Kessel's or the cause is from format 1. That format kept only the
+        # first session event with each id, so take the oldest.
         event = None
         for event in self._log.events_named(event_id, grants):
             if event.session is None:
@@ -263,7 +275,7 @@ def _check_transition(latest: Revision, status: str) -> None:
 
 
 def _inherited(parents: Sequence[Revision]) -> list[tuple[str, int]]:
-    """What a sink proposes from other insights rests on their evidence."""
+    """The evidence of an insight that cites no events itself: the first few events of its parents."""
     pairs = [
         pair for each in parents for pair in zip(each.insight["evidenceEventIds"], each.evidence, strict=True)
     ]

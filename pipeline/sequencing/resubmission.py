@@ -1,4 +1,4 @@
-"""Give the sequencer a record again, without making a second event or undoing a newer one."""
+"""Give a dead letter to the sequencer again, without making a second event or undoing a newer one."""
 
 from collections.abc import Sequence
 from typing import Literal, Protocol
@@ -10,19 +10,24 @@ from tailwatch.pipeline.basics.times import format_time
 from tailwatch.pipeline.decoding.decoder import decode
 from tailwatch.pipeline.decoding.kessel import record_timestamp
 from tailwatch.pipeline.decoding.records import PlainRecord, Report, UnreadableError
-from tailwatch.pipeline.log.entries import Answer, Entry, Event
+from tailwatch.pipeline.log.entries import Answer, Event
+from tailwatch.pipeline.log.reading import Log, clock_after
 from tailwatch.pipeline.sequencing.sequencer import Draft, Inventory, SequencerSettings
 
 Verdict = Literal["event", "duplicate", "skipped", "rejected", "superseded", "too_old", "gone"]
 
 
 class Resubmission(Struct, tag="replay"):
+    """A command to sequence a record again. With `force`, it is accepted even if it may be outdated."""
+
     id: str
     record: PlainRecord
     force: bool = False
 
 
 class Outcome(Struct, rename="camel", omit_defaults=True):
+    """What became of a resubmitted record. It travels as JSON in the message of an `Answer`."""
+
     outcome: Verdict
     detail: str | None = None
     event_id: str | None = None
@@ -34,16 +39,14 @@ class Outcome(Struct, rename="camel", omit_defaults=True):
         return msgspec.json.decode(answer.message, type=cls)
 
 
-class History(Inventory, Protocol):
-    earliest: int
-
-    def entry(self, global_seq: int) -> Entry: ...
+class History(Inventory, Log, Protocol):
+    """A log that can also find a resource's latest events."""
 
     def events_of(self, key: bytes, position: int, count: int) -> list[Event]: ...
 
 
 class Resubmitter:
-    """Decides for one draft. A record that is rejected again makes no second dead letter."""
+    """Decides the resubmissions of one draft. A record that is rejected again makes no new dead letter."""
 
     def __init__(self, draft: Draft, log: History, settings: SequencerSettings) -> None:
         self._draft, self._log, self._settings = draft, log, settings
@@ -51,7 +54,7 @@ class Resubmitter:
         self._drafted: dict[bytes, Event] = {}
 
     def decide(self, commands: Sequence[Resubmission]) -> int:
-        """Returns how many of them the batch had room for."""
+        """Return how many of the commands the batch had room for."""
         for taken, command in enumerate(commands):
             outcome = self._outcome(command)
             if outcome is None:
@@ -93,8 +96,5 @@ class Resubmitter:
         return None
 
     def _remembered_from(self) -> int:
-        """An event is stamped no earlier than its record, so the log has all that came after this time."""
-        log = self._log
-        if log.earliest == 0:
-            return 0
-        return log.entry(log.earliest + 1).stamp if log.earliest < log.head.global_seq else log.head.clock
+        """The time from which the log is complete. An event is stamped no earlier than its record."""
+        return clock_after(self._log, self._log.earliest) if self._log.earliest else 0

@@ -1,4 +1,19 @@
-"""Turn records into the entries of one ordered log."""
+"""The sequencer turns records and commands into the entries of one ordered log.
+
+A host makes a `Draft` on top of the log's head, adds to it, and stores `draft.batch()` atomically. For each
+record, the draft does the following:
+
+1. It decodes the record. An unreadable one is rejected, and the host stores it as a dead letter.
+2. It drops the record as a duplicate if the event's id is still remembered. Ids are remembered up to an age
+   and a count.
+3. It advances the clock to the record's timestamp, but never backwards or past the wall clock. The result is
+   the event's stamp.
+4. It looks up the resource's previous state, and keeps from it every field that the record does not report.
+5. It appends an event with both states, so that nothing downstream has to look up a resource.
+
+Ticks (`stamping.py`) and commands (`commands.py`) go into the same draft. So every reader sees events, time
+and changes to subscriptions in the same order.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 from hashlib import blake2b
@@ -33,7 +48,7 @@ from tailwatch.pipeline.log.entries import (
 from tailwatch.pipeline.log.revisions import Revision
 
 BATCH_BYTES = 4 * 1024 * 1024
-"""A batch is cut once its resources weigh this much. A small record can stand for a large resource."""
+"""A batch is full once its resources have this size. A small record can change a large resource."""
 ID_HASH_BYTES = 16
 
 _KESSEL_HASHER, _SESSION_HASHER = (
@@ -44,7 +59,7 @@ _encode = msgspec.json.Encoder().encode
 
 
 class Sighting(Struct, gc=False):
-    """When and in which place an event id was accepted, and as which event of the log, counted from 1."""
+    """Records that an event id was accepted. `ordinal` counts only the log's events, from 1."""
 
     global_seq: int
     stamp: int
@@ -53,24 +68,28 @@ class Sighting(Struct, gc=False):
 
 
 class Inventory(Protocol):
-    """What the log has led to so far."""
+    """The state that the stored log has led to: its head, the live resources and the remembered ids."""
 
     @property
     def head(self) -> Head: ...
 
     def resource(self, key: bytes) -> tuple[Resource | None, bytes]:
-        """A live resource, and its JSON."""
+        """Return a live resource and its JSON, or (None, b"")."""
 
     def sighting(self, id_hash: bytes) -> Sighting | None: ...
 
 
 class Source(Struct, frozen=True):
+    """How the records of one source topic are read."""
+
     kind: SourceKind = "either"
     workspace: str | None = None
-    """For agent sessions that name none."""
+    """The workspace of agent sessions that name none."""
 
 
 class SequencerSettings(Struct, frozen=True):
+    """How long event ids are remembered, and how each source is read."""
+
     duplicate_age: int = 7 * DAY
     duplicate_count: int = 50_000_000
     sources: Mapping[str | None, Source] = {}
@@ -81,11 +100,15 @@ class SequencerSettings(Struct, frozen=True):
 
 
 class Reject(NamedTuple):
+    """A record that could not be read, and why."""
+
     record: Record
     cause: str
 
 
 class Counts(Struct):
+    """How many records were read, and what became of them."""
+
     records: int = 0
     events: int = 0
     duplicates: int = 0
@@ -94,7 +117,7 @@ class Counts(Struct):
 
 
 def id_hash(event_id: str, session_id: str | None = None) -> bytes:
-    """Kessel's events share one scope of ids, and each agent session has its own."""
+    """Hash an event id. Kessel's events share one scope of ids, and each agent session has its own."""
     if session_id is None:
         hasher = _KESSEL_HASHER.copy()
     else:
@@ -105,7 +128,7 @@ def id_hash(event_id: str, session_id: str | None = None) -> bytes:
 
 
 class Accepted(Struct, gc=False):
-    """An event, with what storing it needs, so that each of these is worked out only once."""
+    """An event with its keys and encoded states, so that storing it does not compute them again."""
 
     event: Event
     key: bytes
@@ -113,7 +136,7 @@ class Accepted(Struct, gc=False):
     place: bytes
     resource: bytes
     previous: bytes = b""
-    """Known only to the sequencer."""
+    """The JSON of the previous state. It is empty unless the event comes straight from a draft."""
 
 
 def accepted_in(batch: Batch) -> list[Accepted]:
@@ -131,7 +154,10 @@ def accepted_in(batch: Batch) -> list[Accepted]:
 
 
 class Draft:
-    """The next batch of the log. It changes nothing, so a host that cannot store it just drops it."""
+    """The next batch of the log, while it is being built.
+
+    It changes nothing outside itself, so a host that cannot store it just drops it.
+    """
 
     def __init__(
         self, inventory: Inventory, settings: SequencerSettings, wall: int, counts: Counts | None = None
@@ -140,7 +166,7 @@ class Draft:
         self.rejects: list[Reject] = []
         self.accepted: list[Accepted] = []
         self.revisions: list[tuple[str, int, Revision | None]] = []
-        """For the insight stream, by id and number. None removes one."""
+        """The writes to the insight stream, by id and number. None deletes a revision."""
         self.answers: list[Answer] = []
         self.counts = counts or Counts()
         self.key, self.swept = head.key, head.swept
@@ -157,10 +183,10 @@ class Draft:
         self._bytes = 0
 
     def add(self, records: Sequence[Record], clock_limit: int | None = None) -> int:
-        """Returns how many of the records the batch had room for.
+        """Add records until the batch is full, and return how many were taken.
 
-        A `clock_limit` marks them as a connector's backlog, stamped when it got round to them. The clock then
-        follows their own times, and stops at the clock_limit.
+        A `clock_limit` marks them as a backlog, whose timestamps only say when the connector sent them. The
+        clock then follows the events' own times, and stops at the limit.
         """
         counts, sources, other = self.counts, self._settings.sources, self._settings.other_sources
         for taken, record in enumerate(records):
@@ -192,12 +218,13 @@ class Draft:
             and marks.generation
             and report.event_id == f"{record.topic}:{record.partition}:{record.offset}"
         ):
-            # The record is known only by its place, which another had before the topic was recreated.
+            # The record has no id but its offset, and another record had that offset before the topic was
+            # recreated.
             report.event_id += f":{marks.generation}"
         return id_hash(report.event_id, report.session.session_id if report.session else None)
 
     def check_workspace(self, report: Report) -> None:
-        """Raises UnreadableError for an event that would take an agent session to another workspace."""
+        """Raise UnreadableError if the event would move an agent session to another workspace."""
         session, named = report.session, report.resource.workspace_id
         if session is None or named is None:
             return
@@ -215,12 +242,17 @@ class Draft:
             )
 
     def seed(self, resource: Resource) -> bool:
-        """The caller knows that the log has never heard of it. Returns whether this batch has not either."""
+        """Add a resource from an export, and return True, unless this batch already has it.
+
+        The caller has checked that the stored log does not know it.
+        """
         key = resource.key()
         if key in self._resources:
             return False
         stored, time = _encode(resource), resource.updated_at or self.clock
-        event = Event(self._next_seq(), self.clock, "", None, "created", time, resource, None, seeded=True)
+        event = Event(
+            self._next_global_seq(), self.clock, "", None, "created", time, resource, None, seeded=True
+        )
         self._events += 1
         self._bytes += len(stored)
         self._resources[key] = resource, stored
@@ -234,12 +266,12 @@ class Draft:
 
     def tick(self, time: int) -> None:
         self.clock = max(self.clock, time)
-        self._entries.append(Tick(self._next_seq(), self.clock))
+        self._entries.append(Tick(self._next_global_seq(), self.clock))
 
     def configure(
         self, wanted: Iterable[Definition], current: Mapping[str, Definition], nonce: bytes
     ) -> None:
-        """Make the log's configured subscriptions these. `nonce` must be new."""
+        """Make the configured subscriptions in the log match `wanted`. `nonce` must never have been used."""
         unwanted = {key: definition for key, definition in current.items() if definition.configured}
         for definition in wanted:
             self.subscribe(definition, unwanted.pop(definition.key, None), nonce)
@@ -247,10 +279,12 @@ class Draft:
             self.unsubscribe(key)
 
     def subscribe(self, definition: Definition, existing: Definition | None, nonce: bytes) -> Definition:
+        """Make or change a subscription. It gets a new incarnation if what it asks has changed."""
         if existing and existing.paused_until:
             definition = replace(definition, paused_until=existing.paused_until)
         if existing is None or existing.principal != definition.principal:
-            # Not from the nonce, so that one that is made again after a restore has the same alert keys.
+            # The lineage does not depend on the nonce, so a subscription that is made again after a restore
+            # keeps its alert keys.
             named = msgspec.json.encode([definition.key, definition.principal])
             lineage = blake2b(named, digest_size=12, key=self.key).hexdigest()
             definition = replace(definition, first_incarnation=lineage, created_at=self._now())
@@ -269,23 +303,26 @@ class Draft:
         return definition
 
     def amend(self, definition: Definition, existing: Definition | None) -> None:
+        """Append the definition as it is, unless nothing has changed."""
         if definition != existing:
-            self._entries.append(Subscribe(self._next_seq(), self.clock, definition))
+            self._entries.append(Subscribe(self._next_global_seq(), self.clock, definition))
 
     def revise(self, revision: Revision, digest: str) -> None:
         self.revisions.append((revision.id, revision.number, revision))
-        self._entries.append(Revised(self._next_seq(), self.clock, revision.id, revision.number, digest))
+        self._entries.append(
+            Revised(self._next_global_seq(), self.clock, revision.id, revision.number, digest)
+        )
 
     def unsubscribe(self, key: str) -> None:
-        self._entries.append(Unsubscribe(self._next_seq(), self.clock, key))
+        self._entries.append(Unsubscribe(self._next_global_seq(), self.clock, key))
 
     def stop(
         self, key: str, cause: Literal["operator", "principal_removed"] | None, message: str = ""
     ) -> None:
-        self._entries.append(Stop(self._next_seq(), self.clock, key, cause, message))
+        self._entries.append(Stop(self._next_global_seq(), self.clock, key, cause, message))
 
     def start_again(self, existing: Definition, nonce: bytes) -> Definition:
-        """As an edit does, though it asks the same."""
+        """Give a subscription a new incarnation that asks the same."""
         definition = self._incarnated(existing, existing, nonce)
         self.amend(definition, existing)
         return definition
@@ -305,13 +342,20 @@ class Draft:
 
     def batch(self) -> Batch:
         last = self._inventory.head
-        number, log = last.batch + 1, last.log or self.wall
-        insights = number if self.revisions else last.insights
         head = Head(
-            log, number, self.global_seq, self.clock, self._events, self._offsets, self.key, insights, FORMAT
-        )
-        head = replace(
-            head, topics=self.topics, swept=self.swept, activity=self.activity, waits_until=self.waits_until
+            log=last.log or self.wall,
+            batch=last.batch + 1,
+            global_seq=self.global_seq,
+            clock=self.clock,
+            events=self._events,
+            offsets=self._offsets,
+            key=self.key,
+            insights=last.batch + 1 if self.revisions else last.insights,
+            format=FORMAT,
+            topics=self.topics,
+            swept=self.swept,
+            activity=self.activity,
+            waits_until=self.waits_until,
         )
         return Batch(head, self.wall, self._entries, self.answers)
 
@@ -327,14 +371,15 @@ class Draft:
         )
 
     def _now(self) -> int:
-        """When a subscription that starts now begins: at once, unless a backlog is still to be read.
+        """The time at which a new subscription goes live.
 
-        In a stall it begins at once too, or it could not tell what is wrong until the stall was over.
+        That is the log's clock, or the wall clock if a backlog is still to be read. During a stall it is the
+        log's clock too, or else the subscription could report nothing live until the stall was over.
         """
         is_stalled = self.clock > 0 and self.wall < self.waits_until
         return self.clock if is_stalled or self.wall - self.clock <= _CAUGHT_UP else self.wall
 
-    def _next_seq(self) -> int:
+    def _next_global_seq(self) -> int:
         self.global_seq += 1
         return self.global_seq
 
@@ -391,7 +436,7 @@ class Draft:
         return True
 
     def remembers(self, seen: Sighting) -> bool:
-        """Decided by the log alone, so it does not matter when old ids are swept from the disk."""
+        """Whether an id still counts as seen. This does not depend on when old ids are deleted from disk."""
         settings = self._settings
         return (
             self.clock - seen.stamp <= settings.duplicate_age
@@ -400,6 +445,7 @@ class Draft:
 
 
 def _keep_unreported(resource: Resource, previous: Resource) -> None:
+    """Fill in what a record did not report. It is written out because it runs for every event."""
     if resource.type is None:
         resource.type = previous.type
     if resource.workspace_id is None:

@@ -1,6 +1,7 @@
 """Add records and ticks to a draft, so that the clock never passes what a busy source has yet to send.
 
-Both hosts do this, unless there is a heartbeat topic. `activity.py` has the rules for one source.
+Both hosts use this, unless there is a heartbeat topic. `clock/activity.py` has the rules for one source. This
+module keeps each source's state in the draft up to date, and lets a tick go only as far as all of them allow.
 """
 
 from bisect import bisect_right
@@ -9,9 +10,9 @@ from itertools import accumulate
 
 from tailwatch.pipeline.basics.times import believable
 from tailwatch.pipeline.clock.activity import LONGEST_GAP, SourceActivity
-from tailwatch.pipeline.decoding.decoder import decode
+from tailwatch.pipeline.decoding.decoder import record_time
 from tailwatch.pipeline.decoding.kessel import record_timestamp
-from tailwatch.pipeline.decoding.records import PlainRecord, Record, UnreadableError
+from tailwatch.pipeline.decoding.records import PlainRecord, Record
 from tailwatch.pipeline.sequencing.sequencer import Draft
 
 POSTED = "POST /v1/events"
@@ -25,14 +26,14 @@ def activity_at(draft: Draft, source: str, now: int) -> SourceActivity:
 
 
 def note_silence(draft: Draft, sources: Iterable[str], now: int) -> None:
-    """The host has made sure that these sources have sent nothing more up to `now`, which is the present."""
+    """Record that these sources have sent nothing more up to `now`. The host must have checked that."""
     for source in draft.activity.keys() & sources:
         draft.activity[source] = activity_at(draft, source, now)
     draft.waits_until = max((state.waits_until for state in draft.activity.values()), default=0)
 
 
 def tick(draft: Draft, now: int) -> None:
-    """The host has made sure that no source has sent anything more up to `now`."""
+    """Advance the clock towards `now`. The host must have checked that no source has more to read."""
     note_silence(draft, draft.activity, now)
     clock_limits = [
         state.clock_limit for state in draft.activity.values() if state.is_busy or state.is_waiting
@@ -44,7 +45,10 @@ def tick(draft: Draft, now: int) -> None:
 
 
 def add_posted(draft: Draft, records: Sequence[Record], live: bool) -> int:
-    """Returns how many there was room for. A file is not `live`, and cannot make the source busy."""
+    """Add records that were given to `serve`, and return how many the draft had room for.
+
+    Records from a file are not `live`, and cannot make the source busy.
+    """
     wall, state = draft.wall, activity_at(draft, POSTED, draft.wall)
     if not state.is_waiting:
         start, taken = len(draft.accepted), draft.add(records)
@@ -58,12 +62,12 @@ def add_posted(draft: Draft, records: Sequence[Record], live: bool) -> int:
 
 
 def add_usual(draft: Draft, records: Sequence[Record], floors: Mapping[str, int]) -> int:
-    """Add merged Kafka records, until the draft is full or the clock must wait. Returns how many.
+    """Add Kafka records until the draft is full or the clock must wait, and return how many were taken.
 
-    `floors` has each source topic, with a time before which none of these records had reached it. So records
-    that are dated in the past and sent all at once are one moment, and not a busy minute.
+    `floors` gives, for each source topic, a time before which none of these records had reached it. So
+    backdated records that are sent all at once count as one moment, and not as a busy minute.
 
-    The work is done for five seconds of records at a time, since no gap fits among those.
+    Records are taken five seconds at a time, because no gap fits within those.
     """
     wall, done = draft.wall, 0
     times = [record.timestamp or 0 for record in records]
@@ -89,7 +93,7 @@ def add_usual(draft: Draft, records: Sequence[Record], floors: Mapping[str, int]
 def add_prompt(
     draft: Draft, records: Sequence[Record], times: Sequence[int], floors: Mapping[str, int]
 ) -> int:
-    """Add Kafka records that are no backlog, and have no gap among their `times`. Returns how many."""
+    """Add live Kafka records whose `times` have no gap, and return how many were taken."""
     start, taken = len(draft.accepted), draft.add(records)
     topics = [record.topic for record in records[:taken]]
     for source, floor in floors.items():
@@ -104,7 +108,7 @@ def add_prompt(
 
 
 def add_backlog(draft: Draft, source: str, record: Record, sent: int, stated: int | None) -> bool:
-    """Add a record of a source for which the clock waits. Returns whether there was room."""
+    """Add a record of a source for which the clock waits, and return whether there was room."""
     before = activity_at(draft, source, sent)
     after = before.after_backlog(sent, backlog_time(before, record, sent, stated), draft.wall)
     if not draft.add([record], max(after.clock_limit, draft.clock)):
@@ -114,7 +118,10 @@ def add_backlog(draft: Draft, source: str, record: Record, sent: int, stated: in
 
 
 def backlog_time(state: SourceActivity, record: Record, sent: int, stated: int | None) -> int | None:
-    """When it happened. A timestamp tells that only if it was not given as the backlog was sent."""
+    """When a backlog's event happened, or None if that is unknown.
+
+    A fresh timestamp may only say when the backlog was sent, so the record's stated time comes first.
+    """
     timestamp = record_timestamp(record)
     if stated is None:
         return None if timestamp is None or state.is_fresh(sent, timestamp) else timestamp
@@ -123,15 +130,11 @@ def backlog_time(state: SourceActivity, record: Record, sent: int, stated: int |
 
 
 def stated_time(record: Record) -> int | None:
-    """The time in the record itself. A real delete has none, and neither has a dead letter."""
+    """The time in the record's value. Kessel's deletes and unreadable records have none."""
     bare = PlainRecord(
         record.value, record.key, record.headers, None, record.topic, record.partition, record.offset
     )
-    try:
-        report = decode(bare, "either")
-    except UnreadableError:
-        return None
-    return report.time if report else None
+    return record_time(bare)
 
 
 def _lag(draft: Draft, start: int, sent: int) -> int | None:

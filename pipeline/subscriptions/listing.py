@@ -1,8 +1,8 @@
-"""What a running view or ranking holds now, a page at a time, in the form of its deliveries."""
+"""List the rows that a running view or ranking holds now, a page at a time."""
 
 from typing import Any, NamedTuple
 
-from tailwatch.pipeline.log.entries import JsonObject, Resource
+from tailwatch.pipeline.log.entries import JsonObject, resource_keys
 from tailwatch.pipeline.log.reading import Log
 from tailwatch.pipeline.operators.grouped_view import GroupedView
 from tailwatch.pipeline.operators.ranking import Ranking
@@ -14,6 +14,8 @@ _GROUPS_AT_ONCE = 500
 
 
 class Listed(NamedTuple):
+    """One row of a view, or a whole ranking, in the form of a delivery."""
+
     kind: Kind
     key: Any
     row: JsonObject | None
@@ -24,7 +26,7 @@ class Listed(NamedTuple):
 def list_rows(
     subscription: Subscription, log: Log, position: int, start: bytes
 ) -> tuple[list[Listed], bytes | None]:
-    """A page, and the start of the next. The subscription must stand at this position."""
+    """Return a page, and the start of the next. The subscription must be at this position."""
     operator = subscription.operator
     ranking: Ranking | None = getattr(operator, "ranking", None)
     if ranking is not None:
@@ -43,10 +45,9 @@ def list_rows(
 
 
 def has_entered(subscription: Subscription, log: Log, position: int, resource_id: str) -> bool:
-    """Whether a view with `for` holds this resource. The subscription must stand at this position."""
+    """Whether a view with `for` holds this resource. The subscription must be at this position."""
     view = subscription.operator
     assert isinstance(view, HeldView)
-    keys = (Resource(resource_id, is_session=is_session).key() for is_session in (False, True))
-    pages = ((key, log.snapshot(position, key, subscription.grants)[0]) for key in keys)
+    pages = ((key, log.snapshot(position, key, subscription.grants)[0]) for key in resource_keys(resource_id))
     found = (each for key, page in pages for each in page if each.key() == key)
     return any(subscription.passes(each) and not view.is_waiting(each) for each in found)

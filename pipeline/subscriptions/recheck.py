@@ -1,10 +1,10 @@
-"""Check stored deliveries once more as they go out, so that a backlog cannot outlast a revocation.
+"""Check stored deliveries again as they are sent, so that a backlog cannot outlast a revocation.
 
-A row that is no longer allowed is withheld. That is all there is to it for events, but a reader of a view
-also has to end up with the right copy. So it waits until the view has caught up with the new grants, and then
-reads the backlog as one *stretch*. The last delivery of each key in that stretch is true under the new
-grants, whichever grants it was made under, and so it is always sent. At the stretch's end the copy is exact
-again.
+A row that the grants no longer allow is withheld. For events, that is enough. But the reader of a view keeps
+a copy of it, which must end up correct. So that reader waits until the view has caught up with the new
+grants, and then reads the backlog as one *stretch*. The last delivery of each key in the stretch is true
+under the new grants, whichever grants it was made under, so it is always sent. At the stretch's end the copy
+is exact again.
 """
 
 from collections.abc import Sequence
@@ -36,22 +36,25 @@ _decode_keyed = msgspec.json.Decoder(_Keyed).decode
 
 
 def row_identity(key: Any) -> bytes:
-    """Of a view's row, in which 1 and 1.0 are the same key."""
+    """Encode the key of a view's row, so that 1 and 1.0 are the same key."""
     return b"".join(map(order_key, key if isinstance(key, list) else [key]))
 
 
 def is_visible(shown: Shown | None, made_under: Grants | None, grants: Grants, insights: Insights) -> bool:
-    """Whether these grants allow a delivery's row. `made_under` is None if they cover those that made it."""
+    """Whether these grants allow a delivery's row.
+
+    `made_under` is the grants under which the delivery was made, or None if the present ones cover those.
+    """
     if shown is None:
         return made_under is None
     if made_under is not None and made_under.everything:
         return False  # its row may hold globalSeq, which counts hidden events
     for source in shown:
-        if (seq := global_seq_of_revision(source)) is None:
+        if (global_seq := global_seq_of_revision(source)) is None:
             if not grants.allow(*source):
                 return False
         elif made_under is not None:
-            revision = find_revision(insights, seq)
+            revision = find_revision(insights, global_seq)
             needs = (revision.needs, revision.superseded_needs or revision.needs) if revision else ()
             if not (needs and all(map(grants.covers, needs))):
                 return False
@@ -59,7 +62,7 @@ def is_visible(shown: Shown | None, made_under: Grants | None, grants: Grants, i
 
 
 class Stretch:
-    """One reader's way through the deliveries of a view or ranking, up to the seq `end`."""
+    """Decides which deliveries of a view or ranking one reader gets, from seq `start` to seq `end`."""
 
     def __init__(self, start: int, end: int) -> None:
         self.start, self.end = start, end
@@ -68,15 +71,19 @@ class Stretch:
         """The keys whose latest row the reader lacks, each with the kind that was withheld first."""
 
     def look_ahead(self, first_seq: int, kinds: Sequence[str], deliveries: Sequence[Raw]) -> None:
+        """Note the last delivery of each key. The caller shows it the whole stretch before sending any."""
         for seq, kind, delivery in zip(range(first_seq, self.end + 1), kinds, deliveries, strict=False):
             read = _decode_keyed(delivery)
             if kind != "notice":
                 self._last[row_identity(read.key)] = seq
             elif read.code == "gap" or has_stopped(read.code):
-                self._last.clear()  # the view has stopped or begun again, so it no longer vouches for these
+                # The view has stopped or started again, so its earlier rows may not be true any more.
+                self._last.clear()
 
     def sent_as(self, seq: int, kind: str, delivery: bytes, is_allowed: bool) -> tuple[str | None, bool]:
-        """The kind to send it as, or None to withhold it; and whether the reader lacks the last row."""
+        """Return the kind to send a delivery as (None withholds it), and whether the reader lacks the
+        previous row.
+        """
         identity = row_identity(_decode_keyed(delivery).key)
         if kind != "leave" and not is_allowed and self._last.get(identity) != seq:
             self._withheld.setdefault(identity, kind)
@@ -88,7 +95,7 @@ class Stretch:
 
 
 def rewritten(delivery: bytes, kind: str, grants: Grants, keeps_row: bool = True) -> bytes:
-    """As another kind, perhaps without its row, and without a globalSeq that these grants do not allow."""
+    """Change a delivery's kind, and remove its globalSeq unless these grants allow everything."""
     decoded = decode_delivery(delivery)
     decoded.kind = kind  # type: ignore[assignment]
     if not keeps_row:
@@ -99,7 +106,7 @@ def rewritten(delivery: bytes, kind: str, grants: Grants, keeps_row: bool = True
 
 
 def withheld_notice(last_withheld: bytes) -> bytes:
-    """Stands in for a series of withheld deliveries, under the seq of the last of them."""
+    """Make the notice that replaces a series of withheld deliveries. It takes the seq of the last."""
     notice = decode_delivery(last_withheld)
     notice.delivery_id = blake2b(notice.delivery_id.encode(), digest_size=16, person=b"withheld").hexdigest()
     notice.kind, notice.code, notice.partial = "notice", "withheld", False

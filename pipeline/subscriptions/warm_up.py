@@ -1,7 +1,7 @@
 """Where in the log a subscription starts, and how much history it reads quietly before that.
 
-A subscription that starts at some time gives, from then on, what one that had always run would give. So it
-first reads as far back as its operator's horizon, or as far as the log reaches if that is less.
+From its start on, a subscription must deliver what it would if it had always been running. So it first reads
+as far back as its operator's horizon, or as far as the log reaches if that is less.
 """
 
 from typing import NamedTuple
@@ -10,15 +10,15 @@ from tailwatch.pipeline.log.reading import Log, clock_after
 
 
 class History(NamedTuple):
-    """What an operator reads before it goes live."""
+    """The position from which an operator reads quietly."""
 
     position: int
     reach: int | None
-    """The time up to which events that it needs may be missing. None if the log has them all."""
+    """The time up to which retention may have removed events that it needs, or None if it has not."""
 
 
 def history_for(log: Log, horizon: int, position: int, clock: int, oldest: int, oldest_clock: int) -> History:
-    """For a start at `position` and `clock`, reading no further back than the position `oldest`."""
+    """Find the history for a start at `position` and `clock`. It begins no earlier than `oldest`."""
     is_short = oldest > 0 and oldest_clock >= clock - horizon
     if is_short:
         return History(oldest, oldest_clock)
@@ -26,7 +26,7 @@ def history_for(log: Log, horizon: int, position: int, clock: int, oldest: int, 
 
 
 def clock_at(log: Log, position: int) -> int:
-    """All that is due up to this clock has been fired by the entries up to the position."""
+    """The clock at a position: the entries up to there have fired all timers that are due by then."""
     if position == log.head.global_seq:
         return log.head.clock
     if position > log.floor:
@@ -35,5 +35,5 @@ def clock_at(log: Log, position: int) -> int:
 
 
 def begins_at(log: Log, time: int) -> int | None:
-    """A subscription begins no earlier than the log does. None while the log's clock has yet to start."""
+    """The later of `time` and the log's first time, or None if the log's clock has not started."""
     return max(time, clock_after(log, log.position_at(1))) if log.head.clock else None

@@ -16,12 +16,14 @@ _BATCH_OVERHEAD = 1024
 
 
 class DecodedBatch:
+    """The entries of a batch or of a part of one, and their size as JSON."""
+
     def __init__(self, entries: list[Entry], size: int) -> None:
         self.entries = entries
         self.size = size
 
     def between(self, start: int, stop: int, workspaces: Collection[str] | None) -> Sequence[Entry]:
-        """Of this slice of the entries, the events that were in one of the workspaces before or after."""
+        """Return the entries of this slice that concern one of the workspaces, before or after."""
         if workspaces is None:
             return self.entries[start:stop]
         index = self._by_workspace
@@ -29,35 +31,35 @@ class DecodedBatch:
         found: set[int] = set()
         for workspace in fewer:
             if workspace in more:
-                places = index[workspace]
-                found.update(places[bisect_left(places, start) : bisect_left(places, stop)])
-        return [self.entries[place] for place in sorted(found)]
+                numbers = index[workspace]
+                found.update(numbers[bisect_left(numbers, start) : bisect_left(numbers, stop)])
+        return [self.entries[number] for number in sorted(found)]
 
     @cached_property
     def _by_workspace(self) -> dict[str, list[int]]:
         index: dict[str, list[int]] = {}
-        for place, entry in enumerate(self.entries):
+        for number, entry in enumerate(self.entries):
             if type(entry) is Event:
                 for side in (entry.resource, entry.previous):
                     if side and side.workspace_id is not None:
-                        index.setdefault(side.workspace_id, []).append(place)
+                        index.setdefault(side.workspace_id, []).append(number)
             elif type(entry) is Revised:
-                index.setdefault(INSIGHTS, []).append(place)
+                index.setdefault(INSIGHTS, []).append(number)
         return index
 
 
 class BatchCache:
-    """It drops the batch that was added first. The latest stays, however large."""
+    """A first-in, first-out cache of decoded batches. The latest stays, however large it is."""
 
     def __init__(self) -> None:
-        self._by_first_seq: dict[int, DecodedBatch] = {}
+        self._by_first_global_seq: dict[int, DecodedBatch] = {}
         self._in_log_order: list[int] = []
         self._in_order_added: deque[int] = deque()
         self._bytes, self._room = 0, budget().batch_cache
 
     def find(self, global_seq: int) -> DecodedBatch | None:
         at = bisect_right(self._in_log_order, global_seq)
-        batch = self._by_first_seq[self._in_log_order[at - 1]] if at else None
+        batch = self._by_first_global_seq[self._in_log_order[at - 1]] if at else None
         return batch if batch and global_seq <= batch.entries[-1].global_seq else None
 
     def add(self, batch: DecodedBatch) -> None:
@@ -65,15 +67,15 @@ class BatchCache:
         while self._in_order_added and self._bytes > self._room:
             oldest = self._in_order_added.popleft()
             del self._in_log_order[bisect_left(self._in_log_order, oldest)]
-            self._bytes -= self._by_first_seq.pop(oldest).size + _BATCH_OVERHEAD
+            self._bytes -= self._by_first_global_seq.pop(oldest).size + _BATCH_OVERHEAD
         first = batch.entries[0].global_seq
-        self._by_first_seq[first] = batch
+        self._by_first_global_seq[first] = batch
         insort(self._in_log_order, first)
         self._in_order_added.append(first)
 
 
 class EntryReader:
-    """Finds single entries. It decodes none of a batch's other entries, which may be hidden and many."""
+    """Reads single entries, without decoding the rest of their batch, which may be large and hidden."""
 
     def __init__(self, log: Table, cached: Callable[[int], DecodedBatch | None]) -> None:
         self._log, self._cached = log, cached

@@ -1,4 +1,4 @@
-"""A batch of the log, with all that storing it changes."""
+"""Turn a batch of the log into the writes that store it."""
 
 from typing import Any, NamedTuple
 
@@ -22,13 +22,13 @@ class Append(NamedTuple):
     events: list[Accepted]
     ids: Ids
     insights: Writes = ()
-    """Only the sequencer has them with the batch. Others read them from their own topic."""
+    """Only the sequencer has these with the batch. Other workers read them from their own topic."""
     letters: Writes = ()
     """Only the embedded host stores its dead letters with the batch."""
 
     @classmethod
     def of(cls, batch: Batch, events: list[Accepted] | None = None) -> "Append":
-        """Given the events of the batch's draft, no resource is encoded a second time."""
+        """Pass the draft's `events` if there is a draft, so that no resource is encoded a second time."""
         entries: list[Any] = batch.entries
         if events is None:
             events = accepted_in(batch)
@@ -60,7 +60,7 @@ def decode_batch(packed: bytes) -> Batch:
 
 
 def _as_stored(events: list[Accepted]) -> list[tuple[Any, ...]]:
-    """What encoding each Event would write, field for field."""
+    """Build tuples that encode exactly as each `Event` would, but reuse the resources' JSON."""
     return [
         (
             "event",

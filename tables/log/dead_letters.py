@@ -19,17 +19,19 @@ _EXPIRED_AT_ONCE = 1000
 
 
 class Letter(Struct, array_like=True):
+    """A rejected record, with the cause."""
+
     id: int
     rejected_at: int
     cause: str
     record: PlainRecord
     size: int
-    """Of the whole value."""
+    """The size of the value before it was truncated."""
     truncated: bool
 
     @property
     def is_gap(self) -> bool:
-        """It stands for records that were never read. A record without a value is skipped, not rejected."""
+        """Whether it stands for records that were never read. No real letter lacks both value and fault."""
         return self.record.value is None and self.record.fault is None
 
     @property
@@ -44,6 +46,8 @@ _decode = msgspec.msgpack.Decoder(Letter).decode
 
 
 class LetterTable:
+    """Finds stored dead letters, and prepares the writes that add and delete them."""
+
     def __init__(self, table: Table) -> None:
         self._table = table
 
@@ -52,7 +56,7 @@ class LetterTable:
         return (_decode(value) for _, value in stored)
 
     def additions(self, rejects: Sequence[Reject], wall: int) -> Writes:
-        """A file that is read at every start gives its letters once."""
+        """The writes that add these rejects, less known ones: a file may be read again at every start."""
         if not rejects:
             return ()
         number = int_from_key(self._table.get(_NEXT) or int_key(0))
@@ -66,7 +70,7 @@ class LetterTable:
         return [*writes.items(), (_NEXT, int_key(number))]
 
     def removals(self, rejected_before: int) -> Writes:
-        """Of some of those that are too old."""
+        """The writes that delete some of the letters that are too old."""
         expired = takewhile(lambda letter: letter.rejected_at < rejected_before, self.starting_at(0))
         return [
             (key, None)
@@ -85,7 +89,7 @@ def _letter(number: int, wall: int, reject: Reject) -> Letter:
 
 
 def _storable(text: str) -> str:
-    """A file's name need not be UTF-8."""
+    """Escape what UTF-8 cannot encode, which a file's name may contain."""
     return text.encode(errors="backslashreplace").decode()
 
 

@@ -18,14 +18,14 @@ from tailwatch.pipeline.sequencing.sequencer import ID_HASH_BYTES, Accepted, Sig
 from tailwatch.tables.storage.database import Table, Writes
 
 Ids = Sequence[tuple[bytes, bytes]]
-"""Hashes, each with its packed sighting."""
+"""Hashes of event ids, each with its packed sighting."""
 
 # In `state`: BLOCKS, the global_seq of the last event -> that event's sighting, then all the ids under zstd
 BLOCKS = b"i"
 
 _SIGHTING = struct.Struct(f">qqq{PLACE_BYTES}s")
 _ID = struct.Struct(f"{ID_HASH_BYTES}s{_SIGHTING.size}s")
-# So few that a block always fits one record of the changelog.
+# A block of this many ids always fits one record of the changelog.
 _IDS_A_BLOCK = 4096
 
 
@@ -61,8 +61,9 @@ def blocks_between(state: Table, after: int, last: int) -> Iterator[tuple[bytes,
 def last_expired(
     blocks: Iterable[tuple[bytes, bytes]], is_kept: Callable[[Sighting], bool], most: int
 ) -> int:
-    """The global_seq that ends the leading blocks in which no id is kept, or 0. It stops after about `most`
-    ids.
+    """The last global_seq of the leading blocks whose ids have all expired, or 0.
+
+    It stops after about `most` ids.
     """
     global_seq, first = 0, None
     for key, block in blocks:
@@ -75,6 +76,6 @@ def last_expired(
 
 
 def removals(ids: Table, blocks: Iterable[bytes]) -> Writes:
-    """Of these blocks' ids, but not of one that has been accepted again since."""
+    """The writes that delete these blocks' ids, except any that has been accepted again since."""
     listed = chain.from_iterable(map(from_block, blocks))
     return [(id_hash, None) for id_hash, sighting in listed if ids.get(id_hash) == sighting]

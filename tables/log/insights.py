@@ -1,4 +1,14 @@
-"""The insight stream's table. Its revisions have a topic of their own; its indexes are made here."""
+"""The table of insight revisions. Kafka holds only the revisions; each replica builds the indexes.
+
+The keys are:
+
+    _REVISIONS, id, number                            -> the revision
+    an index's letter, term, global_seq               -> the revision's key
+    _BY_AUDIENCE, audience, letter, term, global_seq  -> nothing
+
+A revision's *audience* is its namespace, with one of the places that its readers must be able to see. A
+search merges the indexes of the reader's audiences, so it does no work for other audiences' revisions.
+"""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from heapq import heappop, heappush
@@ -14,9 +24,6 @@ from tailwatch.pipeline.log.revisions import FORGOTTEN, Revision
 from tailwatch.tables.log.packing import STEP_WORK, decoding_work
 from tailwatch.tables.storage.database import Table, Writes
 
-# _REVISIONS: id, number -> Revision        an index: its letter, its term, global_seq -> the revision's key
-# Each index is there again, in parts:      _BY_AUDIENCE, an audience, letter, term, global_seq -> nothing
-# A revision's audience is one of the places that its readers must see, and its namespace.
 _REVISIONS, _THROUGH, _BY_AUDIENCE = b"r", b"n", b"a"
 Index = Literal["log", "status", "subject", "evidence"]
 Term = tuple[Index, Sequence[str]]
@@ -30,7 +37,7 @@ _decode = msgspec.json.Decoder(Revision).decode
 
 
 def revision_writes(revisions: Sequence[tuple[str, int, Revision | None]], batch: int) -> Writes:
-    """They end with the number of their batch, by which a follower knows that it has them all."""
+    """The writes for a batch's revisions. Its number comes last, so a consumer knows it has them all."""
     if not revisions:
         return []
     writes = {
@@ -41,6 +48,8 @@ def revision_writes(revisions: Sequence[tuple[str, int, Revision | None]], batch
 
 
 class InsightTable:
+    """Implements the core's `Insights`."""
+
     def __init__(self, table: Table) -> None:
         self.table = table
         self.has_dropped_text = True
@@ -75,7 +84,6 @@ class InsightTable:
         return self._load(self.table.scan(prefix + int_key(global_seq + 1), prefix_end(prefix)))
 
     def before(self, global_seq: int, index: Index, *term: str) -> Iterator[Revision]:
-        """Newest first."""
         prefix = _LETTERS[index] + b"".join(map(text_key, term))
         return self._load(self.table.scan(prefix, prefix + int_key(global_seq), reverse=True))
 
@@ -89,7 +97,7 @@ class InsightTable:
         return self._search(terms, grants, global_seq, -1)
 
     def migration(self) -> Iterator[Writes]:
-        """Format 1 had no audiences. After a crash this starts again."""
+        """Yield the writes that add audiences to format 1. After a crash this starts again."""
         bounds = _REVISIONS, prefix_end(_REVISIONS)
         last = next(self.table.scan(*bounds, reverse=True), None)
         if last and self.table.get(_audience_keys(_decode(last[1]))[0]) is None:
@@ -98,13 +106,15 @@ class InsightTable:
                 yield [(key, b"") for each in some for key in _audience_keys(each)]
 
     def with_indexes(self, writes: Writes) -> Writes:
+        """Add the changes to the indexes that these writes imply."""
         indexed = dict(writes)
         for key, value in list(indexed.items()):
             if key.startswith(_REVISIONS):
                 if old := self.table.get(key):
                     revision = _decode(old)
                     indexed |= dict.fromkeys([*_index_keys(revision), *_audience_keys(revision)])
-                    self.has_dropped_text |= value is not None  # what only expires can wait its turn
+                    # Overwriting means forgetting, which needs a purge. Mere expiry does not.
+                    self.has_dropped_text |= value is not None
                 if value:
                     revision = _decode(value)
                     indexed |= dict.fromkeys(_index_keys(revision), key)
@@ -114,7 +124,10 @@ class InsightTable:
     def _search(
         self, terms: Sequence[Term], grants: Grants, global_seq: int, way: int
     ) -> Iterator[list[Revision]]:
-        """Merge the parts of the indexes that are for the reader. No cursor stays open between shares."""
+        """Merge the reader's indexes, upwards if `way` is 1 and downwards if it is -1.
+
+        No RocksDB iterator stays open across a yield.
+        """
         ranges = [_LETTERS[index] + b"".join(map(text_key, term)) for index, term in terms]
         heap: list[tuple[int, bytes]] = []
         for audiences in self._audiences(grants, len(ranges)):
@@ -138,7 +151,7 @@ class InsightTable:
             yield share
 
     def _audiences(self, grants: Grants, seeks_for_each: int) -> Iterator[list[bytes]]:
-        """Those that have revisions and that the reader belongs to, in shares of the work."""
+        """Yield the reader's audiences that have revisions, in lists that each take bounded work."""
         if grants.everything:
             yield [b""]
             return
@@ -162,11 +175,13 @@ class InsightTable:
         """A function that gives the next global_seq under a prefix, going up or down."""
         if way > 0:
             item_from = self.table.finder()
-            return lambda prefix, global_seq: _seq_under(
+            return lambda prefix, global_seq: _global_seq_under(
                 prefix, (item_from(prefix + int_key(global_seq + 1)) or [b""])[0]
             )
         key_before = self.table.seeker()
-        return lambda prefix, global_seq: _seq_under(prefix, key_before(prefix + int_key(global_seq)) or b"")
+        return lambda prefix, global_seq: _global_seq_under(
+            prefix, key_before(prefix + int_key(global_seq)) or b""
+        )
 
     def _load(self, found: Iterable[tuple[bytes, bytes]]) -> Iterator[Revision]:
         return (_decode(stored) for _, key in found if (stored := self.table.get(key)))
@@ -176,7 +191,7 @@ def _key(insight_id: str, number: int) -> bytes:
     return _REVISIONS + text_key(insight_id) + int_key(number)
 
 
-def _seq_under(prefix: bytes, key: bytes) -> int | None:
+def _global_seq_under(prefix: bytes, key: bytes) -> int | None:
     return int_from_key(key[-8:]) if key.startswith(prefix) else None
 
 

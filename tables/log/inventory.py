@@ -13,7 +13,7 @@ from tailwatch.tables.storage.database import Database, Writes
 from tailwatch.tables.storage.memory import budget
 
 STATE, IDS = "state", "ids"
-"""`state` has a changelog. `ids` needs none: it is rebuilt from the blocks of ids in `state`."""
+"""`state` has a changelog. `ids` needs none, because it is rebuilt from the blocks of ids in `state`."""
 
 HEAD = b"h"
 RESOURCES = b"r"
@@ -29,6 +29,8 @@ decode_resource = msgspec.json.Decoder(Resource).decode
 
 
 class InventoryTables:
+    """Implements the sequencer's `Inventory` over RocksDB, with a cache of recently changed resources."""
+
     def __init__(self, database: Database) -> None:
         self.state_table, self._ids = database[STATE], database[IDS]
         self.reload()
@@ -36,11 +38,11 @@ class InventoryTables:
     def reload(self) -> None:
         self.head = self.stored_head()
         self._recent_resources: dict[bytes, bytes | None] = {}
-        """Empty for one that is deleted, and None for one too large to keep here."""
+        """The JSON of each resource: b"" if it is deleted, and None if it is too large to cache."""
         self._room, self._mean_size = budget().resource_cache, 0.0
 
     def note_appended(self, batch: Batch, events: list[Accepted]) -> None:
-        """Finding a resource in RocksDB costs about as much as decoding its record."""
+        """Update the head and the cache. A lookup in RocksDB costs about as much as decoding a record."""
         self.head, cache = batch.head, self._recent_resources
         if not events:
             return
@@ -68,7 +70,7 @@ class InventoryTables:
         return (decode_resource(stored), stored) if stored else (None, b"")
 
     def visible_resource(self, key: bytes, grants: Grants) -> Resource | None:
-        """A hidden one is not decoded, since the time of that would tell of it."""
+        """Return a resource if the grants allow it. Decoding a hidden one would reveal it by timing."""
         stored = self.state_table.get(RESOURCES + key) or b""
         return decode_resource(stored) if grants.allow(*where_stored(stored)) and stored else None
 
@@ -85,7 +87,7 @@ def where_stored(stored: bytes) -> tuple[str | None, str | None]:
 
 
 def state_writes(batch: Batch, events: list[Accepted]) -> Writes:
-    """Each key once, with the head last, so that a reader of the changelog who has the head has the rest."""
+    """The batch's writes to `state`. The head is last, so a consumer that has it has all the rest."""
     writes = {
         RESOURCES + each.key: None if each.event.operation == "deleted" else each.resource for each in events
     }

@@ -1,6 +1,6 @@
-"""A batch of the log as bytes: an outline, then its entries as JSON Lines, in small blocks under zstd.
+"""The stored form of a batch: an outline, then the entries as JSON Lines, in small zstd blocks.
 
-The outline says where each entry belongs, so a reader who may see little unpacks little.
+The outline has a code for each entry's workspace, so a reader decompresses only the blocks that it needs.
 """
 
 import struct
@@ -18,7 +18,7 @@ from tailwatch.pipeline.log.entries import Answer, Batch, Entry, Event, Head, Re
 from tailwatch.pipeline.log.reading import INSIGHTS
 
 STEP_WORK = 3000
-"""What one read may do. Work is estimated from counts and sizes, in units of about a microsecond."""
+"""The most work for one read. Work is estimated from counts and sizes, in units of about a microsecond."""
 
 _BLOCK = 32
 _PART_BLOCKS, _PART_BYTES = 8, 256 * 1024
@@ -32,37 +32,37 @@ class _Outline(Struct, array_like=True):
     written_at: int
     answers: list[Answer]
     size: int
-    """Of the JSON."""
+    """The size of the entries as JSON."""
     block_ends: list[int]
-    places: bytes
+    workspaces: bytes
     """The code of each entry's workspace."""
     moves: list[tuple[int, int]]
-    """The number of each event that left a workspace, and the code of that."""
+    """For each event that left a workspace: its index in the batch, and that workspace's code."""
 
 
 _decode_outline = msgspec.msgpack.Decoder(_Outline).decode
 
 
 @lru_cache(16_384)
-def place_code(workspace: str | None) -> int:
-    """Two may share one. That only makes a reader unpack an entry in vain."""
+def workspace_code(workspace: str | None) -> int:
+    """Hash a workspace. A collision only makes a reader decode an entry needlessly."""
     return crc32(workspace.encode()) if workspace else 0
 
 
 def pack(batch: Batch, stored: Sequence[Any]) -> bytes:
-    """`stored` has, for each entry, something that encodes as it does."""
+    """Encode a batch. `stored` has each entry, or a value that encodes to the same JSON."""
     texts = [_encode_lines(stored[at : at + _BLOCK]) for at in range(0, len(stored), _BLOCK)]
     blocks = [cramjam.zstd.compress(text, 1) for text in texts]
-    places, moves = list[int](), []
+    workspaces, moves = list[int](), []
     for entry in batch.entries:
         if type(entry) is Event:
             workspace, previous = entry.resource.workspace_id, entry.previous
             if previous is not None and previous.workspace_id != workspace:
-                moves.append((len(places), place_code(previous.workspace_id)))
-            places.append(place_code(workspace))
+                moves.append((len(workspaces), workspace_code(previous.workspace_id)))
+            workspaces.append(workspace_code(workspace))
         else:
-            places.append(place_code(INSIGHTS) if type(entry) is Revised else 0)
-    ends, codes = list(accumulate(map(len, blocks))), struct.pack(f"<{len(places)}I", *places)
+            workspaces.append(workspace_code(INSIGHTS) if type(entry) is Revised else 0)
+    ends, codes = list(accumulate(map(len, blocks))), struct.pack(f"<{len(workspaces)}I", *workspaces)
     size = sum(map(len, texts))
     outline = msgspec.msgpack.encode(
         _Outline(batch.head, batch.written_at, batch.answers, size, ends, codes, moves)
@@ -75,16 +75,18 @@ def decoding_work(size: int) -> int:
 
 
 class Packed:
+    """A stored batch that is decoded on demand. An entry's `number` is its index in the batch."""
+
     def __init__(self, packed: bytes) -> None:
         view, end = memoryview(packed), _LENGTH_BYTES + int.from_bytes(packed[:_LENGTH_BYTES])
         self._outline, self._blocks = _decode_outline(view[_LENGTH_BYTES:end]), view[end:]
         self.size, self.head = self._outline.size, self._outline.head
-        self.length = len(self._outline.places) // 4
+        self.length = len(self._outline.workspaces) // 4
         self.first_global_seq = self.head.global_seq - self.length + 1
         self.work = 15 + len(packed) // 2000
-        """What fetching it, and all that it has been asked since, has cost."""
+        """The estimated cost of fetching the batch, and of all calls since."""
         self.last_size = 0
-        """Of the JSON of the last single entry that was asked for."""
+        """The size of the JSON that `entry` last decoded."""
         self._open_block, self._lines = -1, list[bytes]()
 
     def batch(self) -> Batch:
@@ -94,7 +96,10 @@ class Packed:
         return Batch(outline.head, outline.written_at, entries, outline.answers)
 
     def part(self, number: int) -> tuple[list[Entry], int]:
-        """The run of blocks that has this entry, and the size of their JSON. Parts do not overlap."""
+        """Decode a few blocks, including this entry's, and return their entries and size.
+
+        A batch is always cut into the same parts, so cached parts never overlap.
+        """
         blocks = len(self._outline.block_ends)
         span = max(1, min(_PART_BLOCKS, _PART_BYTES * blocks // self.size))
         first, entries, size = number // _BLOCK // span * span, list[Entry](), 0
@@ -114,18 +119,18 @@ class Packed:
         return entry
 
     def codes(self) -> list[int]:
-        """Of the places that its entries were in, before or after."""
-        return [*self._places(), *(code for _, code in self._outline.moves)]
+        """The codes of the workspaces that its entries were in, before or after."""
+        return [*self._workspaces(), *(code for _, code in self._outline.moves)]
 
     def numbers_in(self, codes: Collection[int]) -> list[int]:
-        """Of the entries that were in one of these places, before or after."""
+        """The numbers of the entries that were in one of these workspaces, before or after."""
         self.work += 5 + self.length // 15
-        found = list(compress(count(), map(codes.__contains__, self._places())))
+        found = list(compress(count(), map(codes.__contains__, self._workspaces())))
         moved = [number for number, code in self._outline.moves if code in codes]
         return sorted({*found, *moved}) if moved else found
 
-    def _places(self) -> tuple[int, ...]:
-        return struct.unpack(f"<{self.length}I", self._outline.places)
+    def _workspaces(self) -> tuple[int, ...]:
+        return struct.unpack(f"<{self.length}I", self._outline.workspaces)
 
     def _block(self, number: int) -> Any:
         ends = self._outline.block_ends

@@ -1,8 +1,8 @@
-"""Indexes of events that can be searched without coming near those that are hidden from the reader.
+"""Indexes of events, which a reader can search without touching the events that are hidden from it.
 
-An index has the keys: subject, place, global_seq. A subject is a resource's key, or the hash of an event id.
-Beside it, a directory says in which places a subject has events. It is ordered by workspace, so looking up
-a reader's places touches nothing of the other workspaces. Its keys are:
+An index key is: subject, place, global_seq. A subject is a resource's key, or the hash of an event id. A
+separate directory says in which places a subject has events. It is ordered by workspace, so looking up a
+reader's places touches nothing of other workspaces. Its keys are:
 
     OF_NAMES, workspace, hash, type
     OF_RESOURCES, workspace, key, type
@@ -30,25 +30,25 @@ def directory_key(kind: bytes, subject: bytes, place: bytes) -> bytes:
 
 
 def listing(key: bytes, place: bytes, value: bytes | None = b"") -> list[tuple[bytes, bytes | None]]:
-    """The writes that list a resource in a place. With None, they strike it."""
+    """The writes that list a resource in a place or, if `value` is None, remove it from there."""
     return [(directory_key(OF_RESOURCES, key, place), value), (_OF_TYPES + place + key, value)]
 
 
 def list_of(place: bytes) -> tuple[bytes, int]:
-    """For a place or a whole workspace: what comes before each resource's key, and how many bytes after."""
+    """The key prefix of a place's or workspace's resources, and the length of the keys' suffix."""
     if len(place) == PLACE_BYTES:
         return _OF_TYPES + place, 0
     return OF_RESOURCES + place, PLACE_BYTES - WORKSPACE_BYTES
 
 
 class PlaceIndex:
+    """One index, with its kind of keys in the directory."""
+
     def __init__(self, table: Table, directory: Table, kind: bytes) -> None:
         self._table, self._directory, self._kind = table, directory, kind
 
     def newest_first(self, subject: bytes, places: Collection[bytes], first: int, last: int) -> Iterator[int]:
-        """The global_seqs of a subject's events from `last` back to `first`, in the places with these
-        prefixes.
-        """
+        """Yield the global_seqs of a subject's events in these places, from `last` back to `first`."""
         if b"" in places:
             prefixes = list(self._all_places(subject))
         else:

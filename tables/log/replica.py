@@ -1,4 +1,25 @@
-"""A local copy of the log, with the state that it leads to and the indexes over it."""
+"""The replica is a process's copy of the log in RocksDB, with the state that the log leads to.
+
+`append` stores a batch, its changes to resources and subscriptions, and its index keys in one atomic write.
+So all of these always agree with the head. The tables are:
+
+    log                   last global_seq -> the packed batch (packing.py)
+    state                 the head, resources, subscriptions and blocks of event ids (inventory.py)
+    ids                   hash of an event id -> its sighting (event_ids.py)
+    events_by_resource    resource key, place, global_seq -> whether the event created the resource
+    session_events_by_id  hash of the event id alone, place, global_seq -> nothing
+    places                the directory of those two indexes (place_index.py)
+    insights              the revisions and their indexes (insights.py)
+    dead_letters          the embedded host's rejected records (dead_letters.py)
+    meta                  marks, the floor, restores, the summaries of skimming.py, and the time index:
+                          last stamp, last global_seq -> when the batch was written, and the log's size
+
+Readers near the head share decoded batches from a cache. A reader further back who sees only some workspaces
+skims the stored batches, and decodes little else. A read does a bounded amount of work.
+
+Retention has two steps. `expire` moves `earliest`, where new readers start. Later, `trim` deletes the batches
+and moves `floor`, below which nothing can be read.
+"""
 
 import logging
 from bisect import bisect_left
@@ -67,12 +88,6 @@ _LOG, _META, _INSIGHTS, _LETTERS = "log", "meta", "insights", "dead_letters"
 _HISTORY, _NAMES, _HISTORY_OF_FORMAT_1 = "events_by_resource", "session_events_by_id", "history"
 _DIRECTORY = "places"
 _TABLES = (STATE, IDS, _LOG, _HISTORY, _NAMES, _DIRECTORY, _HISTORY_OF_FORMAT_1, _META, _INSIGHTS, _LETTERS)
-# log:      last global_seq                            -> the batch
-# _HISTORY: resource key, place, global_seq            -> whether the event created the resource
-# _NAMES:   hash of the id alone, place, global_seq    -> nothing
-# places:   the directory of both; see place_index.py
-# meta:     marks, _FLOOR, _RESTORES, the skimmer's summaries,
-#           and under _TIMES: last stamp, last global_seq -> when written, and bytes so far
 _FLOOR, _RESTORES, _TIMES = b"floor", b"restores", b"t"
 
 _READ_ENTRIES = 500
@@ -85,17 +100,19 @@ log = logging.getLogger(__name__)
 
 
 class Replica(InventoryTables):
+    """Implements `Log` for readers, and `Inventory` for the sequencer."""
+
     def __init__(self, path: Path, durability: Durability, migrate: bool = True) -> None:
-        """Without `migrate`, a directory of an earlier format stays as it is, fit only to be copied."""
+        """Without `migrate`, a directory of an earlier format is left unchanged, and can only be copied."""
         self.database = Database(path, _TABLES, durability)
         self._log, self._history, self._meta = (self.database[name] for name in (_LOG, _HISTORY, _META))
         self._by_resource = PlaceIndex(self._history, self.database[_DIRECTORY], OF_RESOURCES)
         self._by_name = PlaceIndex(self.database[_NAMES], self.database[_DIRECTORY], OF_NAMES)
-        # Apart, so that a long replay does not push out what all readers near the head share.
+        # There are two caches, so that a long replay does not evict what the readers near the head share.
         self._recent, self._older = BatchCache(), BatchCache()
         self.insights = InsightTable(self.database[_INSIGHTS])
         self.letters = LetterTable(self.database[_LETTERS])
-        """A worker leaves it empty: its dead letters are in a topic."""
+        """On a worker this stays empty, because its dead letters go to a topic."""
         super().__init__(self.database)
         if migrate:
             self._list_live_resources()
@@ -117,7 +134,7 @@ class Replica(InventoryTables):
         }
         stored = self.state_table.scan(STOPS, prefix_end(STOPS))
         self.stops = {key[1:].decode(): msgspec.json.decode(value, type=Stop) for key, value in stored}
-        """The latest of each subscription. It outlasts the subscription, for a shard that is behind."""
+        """The latest stop of each subscription. It is kept after a deletion, for shards that are behind."""
         self.last_stop = max((stop.global_seq for stop in self.stops.values()), default=0)
 
     def stop_of(self, definition: Definition) -> Stop | None:
@@ -136,6 +153,7 @@ class Replica(InventoryTables):
         self.database.write({_META: [(_RESTORES, msgspec.json.encode(self.restores)), *generation]})
 
     def append(self, append: Append, **marks: int) -> None:
+        """Store the next batch atomically, together with marks such as its offset in Kafka."""
         batch = append.batch
         insights = self.insights.with_indexes(append.insights)
         swept = self.blocks_swept_by(batch.head)
@@ -162,9 +180,9 @@ class Replica(InventoryTables):
             self._recent.add(DecodedBatch(batch.entries, Packed(append.packed).size))
 
     def sweepable(self, draft: Draft) -> int:
-        """The global_seq up to which this batch may sweep ids: a share of those that have expired.
+        """The global_seq up to which this draft may delete expired event ids. It takes a few at a time.
 
-        An id also finds its event, so it stays for as long as the log has that.
+        An id is also the index to its event, so it stays for as long as the log has the event.
         """
         blocks = blocks_between(self.state_table, draft.swept, self.floor)
         return last_expired(blocks, draft.remembers, _SWEEP_IDS + 2 * len(draft.accepted)) or draft.swept
@@ -178,17 +196,17 @@ class Replica(InventoryTables):
         self.database.write({_INSIGHTS: self.insights.with_indexes(writes), _META: mark_writes(marks)})
 
     def take_purge(self) -> Callable[[], None] | None:
-        """If files may hold the text of forgotten insights: the job of rewriting them, for any thread."""
+        """Return a job that rewrites the files, if they may hold forgotten text. Any thread may run it."""
         is_due, self.insights.has_dropped_text = self.insights.has_dropped_text, False
         return partial(self.database.purge, _INSIGHTS) if is_due and self.insights.through else None
 
     def trim_letters(self, rejected_before: int) -> bool:
-        """Drop some of the dead letters that are too old. Returns whether any were."""
+        """Delete some of the dead letters that are too old, and return whether there were any."""
         if removals := self.letters.removals(rejected_before):
             self.database.write({_LETTERS: removals})
         return bool(removals)
 
-    # Filling an empty replica: clear, restore the state, backfill the entries up to its head, settle.
+    # A worker rebuilds its replica from Kafka with the next four methods, in this order.
 
     def clear(self) -> None:
         self.database.clear()
@@ -196,6 +214,7 @@ class Replica(InventoryTables):
         self.reload()
 
     def restore(self, writes: Writes) -> None:
+        """Apply writes from the changelog of `state`, and derive the ids and the directory from them."""
         blocks = {key: value for key, value in writes if key.startswith(BLOCKS)}
         swept = (self.state_table.get(key) for key, value in blocks.items() if value is None)
         added = (each for block in blocks.values() if block for each in from_block(block))
@@ -207,13 +226,17 @@ class Replica(InventoryTables):
         self.database.write({STATE: writes, IDS: ids, _DIRECTORY: directory})
 
     def backfill(self, append: Append, with_ids: bool) -> None:
-        """`with_ids` is for a changelog of format 1, which does not have them."""
+        """Store a batch that the restored state already reflects.
+
+        Set `with_ids` if the changelog is of format 1, which has no event ids.
+        """
         ids: dict[str, Writes] = {STATE: as_blocks(append.ids), IDS: append.ids} if with_ids else {}
         writes = self._index_writes(append, {}) | ids
         writes[_DIRECTORY] = [*writes.get(_DIRECTORY, ()), *_places_left(append.events)]
         self.database.write(writes)
 
     def settle(self, **marks: int) -> None:
+        """Finish a rebuild: load the head, and put the floor before the first stored batch."""
         self.reload()
         floor = next(
             (Packed(packed).first_global_seq - 1 for _, packed in self._log.scan(b"")), self.head.global_seq
@@ -291,7 +314,7 @@ class Replica(InventoryTables):
         )
 
     def global_seqs_of(self, keys: Iterable[bytes], position: int, count: int, grants: Grants) -> list[int]:
-        """Of some of these resources' retained events that the grants allow, from this position back."""
+        """Find up to `count` visible, retained events of these resources, from `position` backwards."""
         found = (
             self._by_resource.newest_first(key, grants.places, self.earliest + 1, position) for key in keys
         )
@@ -333,9 +356,9 @@ class Replica(InventoryTables):
             self.earliest = last
 
     def trim(self, position: int) -> bool:
-        """Do one short step of dropping the batches up to this position. Returns whether there was one.
+        """Do one short step of deleting the batches up to a position. Return False if none is left.
 
-        The floor passes a whole batch at once. A large one then leaves the indexes in several steps.
+        The floor passes a whole batch at once. A large batch then leaves the indexes in several steps.
         """
         writes = defaultdict[str, list[tuple[bytes, bytes | None]]](list)
         floor, trimmed, work = self.floor, self.mark("trimmed"), 0
@@ -402,7 +425,10 @@ class Replica(InventoryTables):
         return {_HISTORY: history, _NAMES: names, _DIRECTORY: directory}
 
     def _index_keys_ending_with(self, event: Event) -> Iterator[tuple[str, bytes]]:
-        """By table, the keys that go when the event does. A resource is listed where it lives on."""
+        """Yield the table and key of each index entry that is deleted together with this event.
+
+        A resource stays listed in a place while it lives there, or has later events there.
+        """
         resource, global_seq = event.resource, event.global_seq
         key, place = resource.key(), place_key(resource.workspace_id, resource.type)
         yield _HISTORY, key + place + int_key(global_seq)
@@ -429,7 +455,7 @@ class Replica(InventoryTables):
             self.database.write({_DIRECTORY: writes})
 
     def _index_again(self) -> None:
-        """Migrate from format 1, whose ids and history knew no places. It resumes after a crash."""
+        """Migrate from format 1, whose indexes had no places. After a crash it resumes."""
         done = self.mark("migrated")
         if done is None:
             self.database.clear(IDS)
@@ -464,7 +490,7 @@ class Replica(InventoryTables):
         return self._recent.find(global_seq) or self._older.find(global_seq)
 
     def _batch_with(self, global_seq: int) -> DecodedBatch:
-        """Or, if that has to be decoded, the part of it that has this entry."""
+        """Return the cached batch with this entry, or else decode and cache the part that has it."""
         batch = self._cached(global_seq)
         if batch is None:
             assert global_seq > self.floor, "a reader must check the floor first"
@@ -475,7 +501,7 @@ class Replica(InventoryTables):
 
 
 def _place_left(event: Event) -> bytes | None:
-    """By a deletion or a move."""
+    """The place that the resource left by this event, if it was deleted or moved."""
     now, before = event.resource, event.previous
     if event.operation == "deleted":
         return place_key(now.workspace_id, now.type)
@@ -485,7 +511,7 @@ def _place_left(event: Event) -> bytes | None:
 
 
 def _places_left(events: list[Accepted]) -> Writes:
-    """List each resource where it was before. That is needed only if the earlier events were not seen."""
+    """List each resource in the place that it left, in case its earlier events were never indexed here."""
     left = ((each.key, _place_left(each.event)) for each in events)
     return [write for key, place in left if place for write in listing(key, place)]
 

@@ -1,7 +1,8 @@
-"""Pages of the resources that were live at a position of the log, at the cost of those that a reader sees.
+"""Read the resources that were live at a position of the log, a page at a time.
 
-A reader who sees everything walks the table of resources. Any other merges the lists of its places in the
-directory. A resource that has changed since the position is taken from the first event that changed it.
+A reader who sees everything scans the table of resources. Any other merges the directory's lists for its
+places, so hidden resources cost it nothing. If a resource has changed since the position, its state is the
+`previous` of the first event after the position.
 """
 
 from collections.abc import Callable, Iterator
@@ -17,9 +18,9 @@ from tailwatch.tables.log.place_index import CREATION, SUFFIX_BYTES, list_of
 from tailwatch.tables.storage.database import Table
 
 Frontier = list[tuple[bytes, bool, bytes]]
-"""A heap with an item for each place that may have more resources.
+"""The heap of a merge, with an item for each place that may have more resources.
 
-An item has a key, whether that is the place's next key or only a bound below it, and the place.
+An item has a key, whether that is the place's next key or only a lower bound for it, and the place.
 """
 _Walk = tuple[frozenset[bytes], int, bytes]
 """The places, the position, and the start of the next page."""
@@ -34,21 +35,21 @@ class Page:
     """Collects resources in key order, and counts the work."""
 
     def __init__(self, history: Table | None, entries: EntryReader, position: int, grants: Grants) -> None:
-        """There is no history to undo if the position is the head."""
+        """`history` is the index of events by resource. It is None if the position is the head."""
         self.resources: list[Resource] = []
         self.position, self.grants = position, grants
         self.work = self.keys = 0
         self._entries, self._bytes = entries, 0
         self._history_from = history.finder() if history else None
         self._in_history: tuple[bytes, bytes] | None = (b"", b"") if history else None
-        """Where the last search of the history ended. It only moves forward."""
+        """The result of the last search of the history. Searches only move forward."""
 
     def is_full(self, most_keys: int) -> bool:
         work = self.work + self._entries.work
         return self.keys >= most_keys or work >= STEP_WORK or self._bytes >= _PAGE_BYTES
 
     def changed_from(self, start: bytes) -> bytes | None:
-        """The first key from here on that has retained events, unless the position is the head."""
+        """The first key from `start` on that has retained events. It is always None at the head."""
         found = self._search(start)
         return found and found[0][:-SUFFIX_BYTES]
 
@@ -69,7 +70,10 @@ class Page:
                 self._bytes += len(stored)
 
     def _first_later_event(self, key: bytes) -> tuple[int, bool] | None:
-        """It makes a search or two in each place that the resource has been in, however long its history."""
+        """Find the resource's first event after the position, and whether that created it.
+
+        This takes one or two seeks for each place that the resource has been in, however long its history.
+        """
         after, later = int_key(self.position + 1), []
         found = self._search(key)
         while found and found[0].startswith(key):
@@ -87,16 +91,18 @@ class Page:
 
 
 class Snapshots:
+    """Fills pages, and remembers where each merge of places stopped."""
+
     def __init__(self, state: Table, directory: Table) -> None:
         self._state, self._directory = state, directory
         self._frontiers: dict[_Walk, Frontier] = {}
-        """Kept from one page to the next, which then need not look up each of thousands of places again."""
+        """Saved between pages, so that the next page need not look up thousands of places again."""
         self._items = 0
         self._stalled: dict[tuple[frozenset[bytes], bytes], None] = {}
         """The places and the start of each walk whose last page was spent on looking up places."""
 
     def fill(self, page: Page, start: bytes, most_keys: int) -> bytes | None:
-        """Returns the start of the next page."""
+        """Fill a page, and return the start of the next, or None after the last."""
         if page.grants.everything:
             return self._fill_from_table(page, start, most_keys)
         return self._fill_from_places(page, start, most_keys)
@@ -109,7 +115,7 @@ class Snapshots:
         return None
 
     def _all_keys(self, page: Page, start: bytes) -> Iterator[tuple[bytes, dict[bytes, bytes]]]:
-        """Of the live resources, each with its row, and of those that may have been deleted since."""
+        """Yield the keys of the live resources, with their rows, and of those that may have been deleted."""
         changed = page.changed_from(start)
         if changed and changed < start:  # the start is that key, with something after it
             changed = page.changed_from(prefix_end(changed))
@@ -129,8 +135,8 @@ class Snapshots:
         places, listed_from = page.grants.places, self._directory.finder()
         walk = places, page.position, start
         frontier = self._frontiers.pop(walk, None)
-        # If its frontier was pushed out, or its position has moved, it might start again for ever.
-        # So this time the look-ups do not count.
+        # If a stalled walk has lost its frontier, to eviction or to a new position, it could start again for
+        # ever. So this time, looking up its places does not count as work.
         is_free = frontier is None and (places, start) in self._stalled
         self._stalled.pop((places, start), None)
         self._items -= len(frontier or ())

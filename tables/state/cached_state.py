@@ -1,7 +1,13 @@
-"""The core's state over a RocksDB table, with a write-back cache between them.
+"""The core's state in a RocksDB table, behind a write-back cache.
 
-Each subscription has its own part of the cache. While a part holds all of that subscription's keys, which is
-usual, nothing is ever looked for on disk, and a key that comes and goes between checkpoints is never written.
+Operators change only the cache. At a checkpoint, the owner calls `drain`, and writes the changed keys
+together with its position in the log. If the cache is full, `drain` also evicts its largest parts.
+
+Each subscription has its own part of the cache. Usually a part is *whole*: it holds all of the subscription's
+keys. Then nothing is looked up on disk, and a key that comes and goes between checkpoints is never written.
+Otherwise, reads fall through to the table, and scans merge the two.
+
+Measuring every value would be too slow, so a part estimates its size from a sample.
 """
 
 from collections.abc import Iterable, Iterator
@@ -20,31 +26,31 @@ from tailwatch.tables.storage.database import Table, Writes
 from tailwatch.tables.storage.memory import DECODED_WEIGHT, budget
 
 CACHE_ENTRIES = 200_000
-"""However large the budget: to write more at once would hold up everything else."""
+"""The most entries in a cache, whatever the budget. To write more at once would block for too long."""
 _ENTRY_OVERHEAD = 200
-"""A key's object, and its places in the dictionaries."""
+"""The bytes of a key's object and of its slots in the dictionaries."""
 _WEIGH_EVERY, _JITTER = 32, 8
-"""A fixed step would fall in with an operator that stores, say, a row and a timer in turn."""
+"""How often a new value is sampled. Without jitter, rows that alternate with timers would be missed."""
 _MOST_GROWN = 4 * 1024 * 1024
 _LOADED_WHOLE = 256
 _SORTED_ANEW = 16
 
 
 class CachedState:
-    """Nothing reaches the table until its owner drains the changes and writes them with a position."""
+    """Implements the core's `State`. It never writes to the table itself."""
 
     def __init__(self, table: Table, cache_entries: int = CACHE_ENTRIES) -> None:
         self.table = table
         self.room = budget().shard_state
         self.size = 0
-        """Both in bytes."""
+        """The estimated size of the cache, and `room` its limit, in bytes."""
         self.entries = 0
         self.unwritten = 0
         """How many keys have changed since the last drain."""
         self.grown = 0
-        """The bytes that operators have added since the last drain. `size` is only from samples."""
+        """The bytes that operators have added since the last drain. Unlike `size`, this is not sampled."""
         self.parts: dict[bytes, _Part] = {}
-        """Those that hold anything."""
+        """The parts that hold entries or changes, by prefix."""
         self.changed: list[_Part] = []
         self._cache_entries = cache_entries
         rest = _Part(self, b"", 0)
@@ -55,13 +61,13 @@ class CachedState:
         return self.entries > self._cache_entries or self.size > self.room or self.grown > _MOST_GROWN
 
     def space(self, prefix: bytes, limit: int) -> Space:
-        """Its keys must not be reached in any other way."""
+        """Return the space under a prefix. Its keys must not be read or written in any other way."""
         part = self.parts.get(prefix) or _Part(self, prefix, limit)
         part.limit, part.entries, part.weight = limit, 0, 0
         return part
 
     def drain(self) -> Writes:
-        """The changes since the last drain. They must be written before the state is used again."""
+        """Return the changes since the last drain. They must be written before the state is used again."""
         writes: list[tuple[bytes, bytes | None]] = []
         changed, self.changed, self.grown, self.unwritten = self.changed, [], 0, 0
         for part in changed:
@@ -75,18 +81,21 @@ class CachedState:
 
 
 class _Part(Space):
+    """One subscription's part of the cache."""
+
     def __init__(self, owner: CachedState, prefix: bytes, limit: int) -> None:
         super().__init__(owner, prefix, limit)
         self._owner = owner
         self._items: dict[bytes, Any] = {}
         self._dirty: dict[bytes, bool] = {}
-        """Whether the table may have each."""
+        """The keys that have changed since the last drain, each with whether the table may have it."""
         self._is_whole = False
         self._may_be_small = bool(prefix)
+        """Whether it has yet to try loading all its keys, which it does on first use."""
         self._mean_size = self._until_weighing = 0
         self._order: SortedList | None = None
         self._moved: list[bytes] = []
-        """The keys that have come or gone since `_order` was right."""
+        """The keys that have been added or deleted since `_order` was last updated."""
 
     @property
     def size(self) -> int:
@@ -116,7 +125,9 @@ class _Part(Space):
             self._owner.size -= self._mean_size
             if self._order is not None:
                 self._note_move(key)
-        if not self._dirty[key] and len(self._dirty) > 1:  # one stays, to show that this is among the changed
+        # A key that never reached the table needs no write. The last dirty key stays all the same, or else
+        # `_touch` would add this part to `changed` twice.
+        if not self._dirty[key] and len(self._dirty) > 1:
             del self._dirty[key]
             self._owner.unwritten -= 1
 
@@ -129,20 +140,15 @@ class _Part(Space):
         cached, stored = ((key, items[key]) for key in keys), self._stored(start, stop, reverse)
         return list(islice(merge(cached, stored, key=itemgetter(0), reverse=reverse), limit))
 
-    def clear_some(self, start: bytes) -> bytes | None:
-        """No value is decoded, since a value may be what stopped its subscription."""
-        if self._is_whole:
-            return super().clear_some(start)
-        cut, stored = (
-            len(self.prefix),
-            self._owner.table.scan(self.prefix + start, self.prefix + PAST_EVERY_KEY),
-        )
-        keys = {key[cut:] for key, _ in islice(stored, PAGE)}
-        page = sorted(keys.union(islice(self._keys_in(start, PAST_EVERY_KEY, False), PAGE)))[:PAGE]
-        for key in page:
-            self._may_be_small = False
-            self.delete(key)
-        return page[-1] + b"\0" if len(page) == PAGE else None
+    def _keys_to_clear(self, start: bytes) -> list[bytes]:
+        """Decode no value, because a value may be what stopped the subscription."""
+        keys = set(islice(self._keys_in(start, PAST_EVERY_KEY, False), PAGE))
+        if not self._is_whole:
+            stored = self._owner.table.scan(self.prefix + start, self.prefix + PAST_EVERY_KEY)
+            keys.update(key[len(self.prefix) :] for key, _ in islice(stored, PAGE))
+        if keys:
+            self._may_be_small = False  # or the first delete would load the values
+        return sorted(keys)[:PAGE]
 
     def drain(self) -> Writes:
         items, prefix, writes = self._items, self.prefix, list[tuple[bytes, bytes | None]]()
@@ -190,7 +196,7 @@ class _Part(Space):
             self._note_move(key)
 
     def _weigh(self, size: int, share: float) -> None:
-        """All its entries count as one mean weight, of which these make up a share."""
+        """Move the mean size of an entry towards a sample, which stands for this share of the entries."""
         change = int((size + _ENTRY_OVERHEAD - self._mean_size) * share)
         self._mean_size += change
         self._owner.size += change * len(self._items)

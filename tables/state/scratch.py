@@ -14,6 +14,8 @@ _OPERATORS = "operators"
 
 
 class Scratch(InventoryTables):
+    """The resources, event ids and operator state of one backtest. It stores no log."""
+
     def __init__(self) -> None:
         self._directory = TemporaryDirectory(prefix="tailwatch-")
         self._database = Database(Path(self._directory.name), (STATE, IDS, _OPERATORS), "scratch")

@@ -1,4 +1,4 @@
-"""State for ad-hoc streams and one-off queries. It goes to disk only when it is large, and is never kept."""
+"""Temporary state for ad-hoc streams and one-off queries. It goes to disk only when it is large."""
 
 import shutil
 from collections import Counter
@@ -16,11 +16,11 @@ from tailwatch.tables.storage.memory import MIB
 _STATE = "state"
 _CACHE_ENTRIES = 4096
 _CACHE_BYTES = 8 * MIB
-"""Both are for one reader. Writing out more at once would take too long."""
+"""Both limits are for one reader. Writing out more at once would block for too long."""
 
 
 class Loan:
-    """One reader's part of the spill."""
+    """One reader's state: a small cache, over its own prefix in the spill's database."""
 
     _has_grown: bool
 
@@ -29,7 +29,7 @@ class Loan:
         self._begin()
 
     def keep_small(self) -> None:
-        """Call it after each step. It raises `resource_limit` once the principal has too much on disk."""
+        """Call this after each step. It raises `resource_limit` if the principal has too much on disk."""
         if self.state.is_full:
             self.write_out()
         if self._has_grown:
@@ -79,6 +79,8 @@ class Loan:
 
 
 class Spill:
+    """The database that all readers' state overflows into. It is deleted at each start and stop."""
+
     def __init__(self, path: Path) -> None:
         shutil.rmtree(path, ignore_errors=True)
         self.database = Database(path, (_STATE,), "scratch")

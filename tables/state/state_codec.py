@@ -1,4 +1,4 @@
-"""Operator state as bytes: MessagePack, with extensions for the values that it lacks."""
+"""Encode operator state as MessagePack, with extensions for the language's types and big integers."""
 
 from typing import Any
 

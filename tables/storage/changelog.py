@@ -1,7 +1,13 @@
-"""A table's writes as the records of a compacted topic, and back.
+"""Convert a table's writes to the records of a compacted topic, and back.
 
-An item too large for one record is split into numbered parts, followed by a record that joins them. Its key
-is part of what is split, so the table notes, beside the item, which digest stands for it.
+The first byte of a record's key says which kind it is:
+
+    _WHOLE, key            -> the value of an item that fits one record
+    _PART, digest, number  -> one part of a larger item's key and value
+    _JOIN, digest          -> the number of parts; it follows them
+
+A large item's records are named by a digest, because its key may be too long as well. So that such an item
+can be deleted later, the table keeps a note under `_SPLIT_NOTES` of which key each digest stands for.
 """
 
 from collections.abc import Iterable
@@ -19,6 +25,8 @@ _SPLIT_NOTES = b"~"
 
 
 class Changelog:
+    """The encoder and decoder of one table's changelog."""
+
     def __init__(self, topic: str, table: Table) -> None:
         self._topic = topic
         self._split = {
@@ -30,11 +38,11 @@ class Changelog:
 
     @property
     def is_between_items(self) -> bool:
-        """Whether a reader may stop here and take up from its offset later."""
+        """Whether no item is half read, so that a consumer may stop here and resume from its offset."""
         return not self._parts
 
     def encode(self, writes: Writes) -> tuple[Records, Writes]:
-        """The records, and the notes to write to the table together with `writes`."""
+        """Return the records, and the notes that must be written to the table together with `writes`."""
         records: Records = []
         notes: Records = []
         for key, value in writes:
@@ -97,7 +105,7 @@ class Changelog:
 
 
 def whole_record(key: bytes, value: bytes | None) -> tuple[bytes, bytes | None]:
-    """For an item that is never too large for one record."""
+    """Encode an item that is known to fit one record."""
     return _WHOLE + key, None if value is None else FORMAT_MARK + value
 
 

@@ -15,16 +15,16 @@ from tailwatch.tables.storage.formats import FORMAT, StorageError, check_format
 from tailwatch.tables.storage.memory import MIB, Budget, budget
 
 Writes = Sequence[tuple[bytes, bytes | None]]
-"""None deletes a key."""
+"""Keys with their new values. A value of None deletes the key."""
 Durability = Literal["scratch", "process", "machine"]
-"""What a write must outlive. With Kafka behind it, a worker needs no more than `process`."""
+"""Which crash a write must survive. A worker needs only `process`, because Kafka has its data."""
 
 _FORMAT_KEY = b"format"
 
 
 @cache
 def _shared_memory(within: Budget) -> tuple[rocksdict.Cache, rocksdict.WriteBufferManager]:
-    """One of each for the process, however many shards it owns."""
+    """The block cache and memtable budget, which all databases of the process share."""
     return rocksdict.Cache(within.block_cache), rocksdict.WriteBufferManager(within.memtables, False)
 
 
@@ -32,7 +32,8 @@ def _options(durability: Durability) -> rocksdict.Options:
     block_cache, memtables = _shared_memory(budget())
     blocks = rocksdict.BlockBasedOptions()
     blocks.set_block_cache(block_cache)
-    # Else indexes and filters grow with the data, outside any limit. In parts, a miss reads little.
+    # Keep indexes and filters in the block cache, or they would grow with the data outside any limit. They
+    # are partitioned, so that a cache miss reads little.
     blocks.set_cache_index_and_filter_blocks(True)
     blocks.set_index_type(rocksdict.BlockBasedIndexType.two_level_index_search())
     blocks.set_partition_filters(True)
@@ -81,6 +82,8 @@ def _present_tables(path: Path) -> list[str]:
 
 
 class Table:
+    """One column family, for reading. Writes go through `Database.write`."""
+
     def __init__(self, family: rocksdict.Rdict, path: Path) -> None:
         self._path = path
         self._family: Any = family
@@ -95,7 +98,7 @@ class Table:
     def scan(
         self, start: bytes, stop: bytes | None = None, reverse: bool = False
     ) -> Iterator[tuple[bytes, bytes]]:
-        """Items with start <= key < stop. rocksdict's own iterator bounds are wrong in raw mode."""
+        """Yield the items with start <= key < stop. rocksdict's own iterator bounds are wrong in raw mode."""
         cursor = self._family.iter()
         if not reverse:
             cursor.seek(start)
@@ -115,7 +118,7 @@ class Table:
         self._check(cursor)
 
     def seeker(self) -> Callable[[bytes], bytes | None]:
-        """A function that finds the last key before another. Its calls share a cursor, which is quicker."""
+        """Return a function that finds the last key before a given one. Its calls share one iterator."""
         cursor = self._family.iter()
 
         def key_before(stop: bytes) -> bytes | None:
@@ -130,14 +133,15 @@ class Table:
         return key_before
 
     def finder(self) -> Callable[[bytes], tuple[bytes, bytes] | None]:
-        """A function that finds the first item from a key on. Its calls share a cursor."""
+        """Return a function that finds the first item at or after a key. Its calls share one iterator."""
         cursor = self._family.iter()
         last: bytes | None = None
 
         def item_from(start: bytes) -> tuple[bytes, bytes] | None:
             nonlocal last
             if last is not None and last < start:
-                cursor.next()  # often enough, and much quicker than a seek in each of RocksDB's files
+                # The next item is often the answer, and a step is much quicker than a seek.
+                cursor.next()
                 last = cursor.key() if cursor.valid() else None
                 if last is not None and last >= start:
                     return last, cursor.value()
@@ -163,6 +167,8 @@ class Table:
 
 
 class Database:
+    """An open RocksDB directory. It refuses one of a newer stored format."""
+
     def __init__(self, path: Path, tables: Iterable[str], durability: Durability) -> None:
         self.path = path
         self._upkeep, self._is_closed = threading.Lock(), False
@@ -177,7 +183,7 @@ class Database:
             raise storage_error(path, "open", f"{error}{hint}", may_be_damaged=not is_new) from None
         try:
             self.format = self._stored_format()
-            """The first write raises it, so a directory that is only read keeps its format."""
+            """The first write upgrades this, so a directory that is only read keeps its format."""
         except StorageError:
             self._close()
             raise
@@ -190,11 +196,11 @@ class Database:
         return self._tables[name]
 
     def write(self, writes: Mapping[str, Writes], sync: bool = True) -> None:
-        """Without `sync` it does not wait for the disk, whatever the durability."""
+        """Write to several tables atomically. Without `sync` it never waits for the disk."""
         batch = rocksdict.WriteBatch(raw_mode=True)
         for name, items in writes.items():
             batch.set_default_column_family(self._handles[name])
-            # The sort is stable, and spares the memtable seeks.
+            # Sorted keys are quicker to insert. The sort is stable, so a key's last write still wins.
             for key, value in sorted(items, key=itemgetter(0)):
                 if value is None:
                     del batch[key]
@@ -203,7 +209,7 @@ class Database:
         self._commit(batch, sync)
 
     def clear(self, *names: str) -> None:
-        """These tables, or else all."""
+        """Empty the named tables, or all if none is named."""
         batch = rocksdict.WriteBatch(raw_mode=True)
         for name in names or self._tables:
             for last, _ in self._tables[name].scan(b"", reverse=True):
@@ -212,7 +218,10 @@ class Database:
         self._commit(batch)
 
     def flush(self) -> None:
-        """Another thread may call this, and `purge`. RocksDB lets go of the GIL, and `close` waits."""
+        """Write the memtables to disk.
+
+        Another thread may call this and `purge`. RocksDB releases the GIL, and `close` waits for them.
+        """
         with self._upkeep:
             for name in () if self._is_closed else (*self._tables, "default"):
                 try:
@@ -221,7 +230,10 @@ class Database:
                     raise storage_error(self.path, "write to", error) from None
 
     def purge(self, name: str) -> None:
-        """Leave nothing on disk of what was overwritten in a table. The write-ahead log is shared by all."""
+        """Remove a table's overwritten values from the disk.
+
+        All tables are flushed first, because they share the write-ahead log, which also holds those values.
+        """
         self.flush()
         options: Any = rocksdict.CompactOptions()
         options.set_bottommost_level_compaction(rocksdict.BottommostLevelCompaction.force())
@@ -230,7 +242,7 @@ class Database:
                 self._db.get_column_family(name).compact_range(None, None, options)
 
     def checkpoint(self, path: Path) -> None:
-        """A copy as of now, of hard links where that can be."""
+        """Copy the database as it is now, with hard links where possible."""
         try:
             rocksdict.Checkpoint(self._db).create_checkpoint(str(path))
         except Exception as error:
@@ -253,7 +265,8 @@ class Database:
         try:
             self._db.close()
         except Exception as error:
-            # It flushes first. All that was written is in the write-ahead log, so nothing is lost.
+            # Closing flushes, which can fail. The write-ahead log has every write, so the fault is only
+            # recorded.
             storage_error(self.path, "close", error)
 
     def _commit(self, batch: rocksdict.WriteBatch, sync: bool = True) -> None:

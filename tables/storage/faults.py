@@ -1,4 +1,4 @@
-"""What can go wrong with a disk, told apart so that a host can mend it."""
+"""Classify RocksDB's errors, so that a host can tell a full disk from a damaged database."""
 
 import errno
 import os
@@ -11,16 +11,22 @@ _DAMAGE = ("Corruption", os.strerror(errno.ENOENT), os.strerror(errno.EIO))
 
 
 class DiskError(StorageError):
+    """A fault of the disk or of the files under `path`."""
+
     path: Path
 
 
 class DiskFullError(DiskError):
+    """A write failed for lack of space or quota."""
+
     def __init__(self, path: Path, cause: object) -> None:
         super().__init__(f"the disk is full: cannot write to {path}: {cause}")
         self.path = path
 
 
 class DamagedError(DiskError):
+    """A database's files are corrupt, missing or unreadable."""
+
     def __init__(self, path: Path, cause: object) -> None:
         super().__init__(f"{path} is damaged: {cause}")
         self.path = path
@@ -32,7 +38,7 @@ _first_faults: dict[Path, DiskError] = {}
 def storage_error(
     path: Path, doing: str, error: Exception | str, may_be_damaged: bool = True
 ) -> StorageError:
-    """RocksDB's failures differ only in their text. A disk's fault is also noted, for `fault_in`."""
+    """Classify an error by its text, which is all that rocksdict gives. Record it for `fault_in`."""
     fault: DiskError
     if any(text in str(error) for text in _NO_ROOM):
         fault = DiskFullError(path, error)
@@ -45,5 +51,5 @@ def storage_error(
 
 
 def fault_in(data_dir: Path) -> DiskError | None:
-    """The first that any of its databases has met, even if only a request or a sink got to hear of it."""
+    """The first fault of any database in the directory, even if only a request or a sink met it."""
     return _first_faults.get(data_dir)

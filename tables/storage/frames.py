@@ -1,4 +1,7 @@
-"""Values of any size on a topic that takes records of 1 MB. One transaction holds all frames of a value."""
+"""Split a value of any size into frames that fit Kafka's 1 MB records, and join them again.
+
+A frame is the format's byte, a byte of flags and some of the value. One transaction holds all of a value.
+"""
 
 from collections.abc import Iterator
 
@@ -7,7 +10,7 @@ from tailwatch.tables.storage.formats import FORMAT_MARK, check_format
 FRAME_BYTES = 512 * 1024
 _FIRST, _LAST = 1, 2
 EMPTY_FRAME = bytes([1, 0])
-"""Of the first format, which all read. It begins no value, so they pass over it."""
+"""A frame that every release skips: it is of format 1, and begins no value."""
 
 
 def frames(value: bytes) -> Iterator[bytes]:
@@ -17,12 +20,14 @@ def frames(value: bytes) -> Iterator[bytes]:
 
 
 class Joiner:
+    """Joins the frames of one partition into values."""
+
     def __init__(self, topic: str) -> None:
         self._topic = topic
         self._parts: list[bytes] = []
 
     def add(self, frame: bytes) -> bytes | None:
-        """A value, once its last frame has come. One whose beginning retention has removed is passed over."""
+        """Return the value if this is its last frame. Skip a value whose first frame has expired."""
         check_format(frame[0], f"a record of {self._topic}")
         if frame[1] & _FIRST:
             self._parts = []

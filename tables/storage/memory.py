@@ -8,7 +8,7 @@ DECODED_WEIGHT = 5
 _ROW_OVERHEAD = 400
 
 _FIXED = 192 * MIB
-"""The interpreter, its libraries, the batches in flight, and the least that requests get."""
+"""The memory for the interpreter, its libraries, the batches in flight and `_LEAST_FOR_REQUESTS`."""
 _LEAST_FOR_REQUESTS = 32 * MIB
 _LEAST_SHARED = 48 * MIB
 _LEAST_FOR_A_SHARD = 3 * MIB
@@ -16,11 +16,13 @@ _SHARED_TABLES, _TABLES_OF_A_SHARD = 7, 3
 
 
 def weight_of_rows(count: int, json_bytes: int) -> int:
-    """What rows or deliveries take as Python objects, roughly."""
+    """Estimate the memory that rows or deliveries take as Python objects."""
     return _ROW_OVERHEAD * count + DECODED_WEIGHT * json_bytes
 
 
 class Budget(NamedTuple):
+    """Divides the process's memory, in bytes. Each use gets a percentage of what `_FIXED` leaves."""
+
     total: int
     shards: int
 
@@ -42,12 +44,12 @@ class Budget(NamedTuple):
 
     @property
     def memtable(self) -> int:
-        """All fit side by side, since RocksDB makes no room by flushing a database that is idle."""
+        """The size of one memtable. All must fit at once, because RocksDB never flushes an idle database."""
         return min(64 * MIB, self.memtables // (_SHARED_TABLES + _TABLES_OF_A_SHARD * self.shards))
 
     @property
     def batch_cache(self) -> int:
-        """For each of the two, in bytes of JSON."""
+        """The size of each of the replica's two batch caches, in bytes of JSON."""
         return self._share(10) // 2 // DECODED_WEIGHT
 
     @property
@@ -61,12 +63,12 @@ class Budget(NamedTuple):
 
     @property
     def fetch(self) -> int:
-        """One answer from Kafka. Several consumers each hold one, and the records made from it."""
+        """The size of one fetch from Kafka. Several consumers each hold one, and its decoded records."""
         return min(16 * MIB, self._share(10) // 5)
 
     @property
     def allocator(self) -> int:
-        """What may lie freed, and not yet given back to the kernel."""
+        """How much freed memory the allocator may keep before returning it to the kernel."""
         return self._share(7)
 
     def _share(self, percent: int) -> int:
@@ -74,7 +76,7 @@ class Budget(NamedTuple):
 
 
 _budget = Budget(512 * MIB, 1)
-"""A command without a configuration keeps this one."""
+"""The default, for commands that have no configuration."""
 
 
 def budget() -> Budget:
@@ -82,6 +84,6 @@ def budget() -> Budget:
 
 
 def set_budget(new: Budget) -> None:
-    """It holds for what is opened from now on."""
+    """Set the budget for the databases and caches that are opened from now on."""
     global _budget
     _budget = new

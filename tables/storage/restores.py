@@ -1,11 +1,11 @@
-"""The sign that a backup is being put into a data_dir."""
+"""Refuse to open a data_dir while a backup is being restored into it."""
 
 from pathlib import Path
 
 from tailwatch.tables.storage.formats import StorageError
 
 STAGING = "restoring"
-"""While a data_dir has this folder, the store in it is not whole."""
+"""While a data_dir has this folder, the store in it is incomplete."""
 
 
 def check_not_restoring(data_dir: Path) -> None:

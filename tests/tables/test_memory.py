@@ -5,6 +5,7 @@ import pytest
 from tailwatch.agents.host.memory import adopt_budget
 from tailwatch.config.settings import Settings
 from tailwatch.pipeline.basics.errors import TailwatchError
+from tailwatch.pipeline.basics.state import PAGE
 from tailwatch.tables.state.cached_state import CachedState
 from tailwatch.tables.storage.database import Database
 from tailwatch.tables.storage.memory import MIB, Budget, budget, set_budget
@@ -45,6 +46,17 @@ def test_large_entries_are_seen_whatever_their_rhythm(database, period):
     for number in range(period * state.room // len(row)):
         state.put(b"%d" % number, row if number % period == 1 else number)
     assert state.is_full
+
+
+@pytest.mark.parametrize("count", [3, PAGE, 3 * PAGE + 1])
+def test_a_space_is_cleared_without_decoding_its_values(database, count):
+    table = database["state"]
+    unreadable = [(b"a%05d" % number, b"\xc1") for number in range(count)]
+    database.write({"state": [*unreadable, (b"b", b"another space")]})
+    state = CachedState(table)
+    state.space(b"a", 0).clear()
+    database.write({"state": state.drain()})
+    assert [key for key, _ in table.scan(b"")] == [b"b"]
 
 
 def test_a_value_that_grew_in_place_does_not_stay_cached(database):
