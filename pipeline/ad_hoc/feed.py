@@ -24,7 +24,7 @@ from tailwatch.pipeline.basics.state import State
 from tailwatch.pipeline.engine.engine import Engine
 from tailwatch.pipeline.language.programs.program import Program
 from tailwatch.pipeline.log.entries import Definition
-from tailwatch.pipeline.log.reading import Log, clock_after, places_to_read
+from tailwatch.pipeline.log.reading import Log, clock_after, workspaces_to_read
 from tailwatch.pipeline.output.deliveries import Delivery
 from tailwatch.pipeline.subscriptions.allowance import STEP_SECONDS, Stopwatch
 from tailwatch.pipeline.subscriptions.subscription import Channel, DeliveryBuffer, Subscription
@@ -68,7 +68,7 @@ class Feed:
         definition = Definition("", None, "", {}, "now", (), grants, mark.incarnation.hex())
         self._channel = Channel(definition, self._buffer, self.watermark)
         self.subscription = Subscription(self._channel, program, state, prefix)
-        self._workspaces = places_to_read(program.plan.source, grants)
+        self._workspaces = workspaces_to_read(program.plan.source, grants)
         self.subscription.began = mark.began
         self._history = self._history_needed()
         self._has_bounds = False

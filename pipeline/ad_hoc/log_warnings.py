@@ -8,7 +8,7 @@ from tailwatch.pipeline.basics.warnings import QueryWarning
 from tailwatch.pipeline.language.programs.program import Program
 from tailwatch.pipeline.language.warnings.inspection import Inspection
 from tailwatch.pipeline.log.entries import Event, Resource
-from tailwatch.pipeline.log.reading import Log, clock_after, places_to_read
+from tailwatch.pipeline.log.reading import Log, clock_after, workspaces_to_read
 from tailwatch.pipeline.subscriptions.subscription import as_seen_by
 
 # A rule on a value that has not occurred yet stays in doubt for ever. So a search stops early, unless it has
@@ -137,9 +137,9 @@ class LogInspection:
             yield page
 
     def _events(self, goal: int) -> Iterator[list[Event]]:
-        log, position, places = self._log, self._position, places_to_read("events", self._grants)
+        log, position, workspaces = self._log, self._position, workspaces_to_read("events", self._grants)
         while (position := max(position, log.earliest)) < min(goal, log.head.global_seq):
-            entries = log.read_in(position, min(goal, log.head.global_seq), places)
+            entries = log.read_in(position, min(goal, log.head.global_seq), workspaces)
             position = entries[-1].global_seq
             seen = (as_seen_by(self._grants, each) for each in entries if type(each) is Event)
             yield [event for event in seen if event]

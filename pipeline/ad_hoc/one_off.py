@@ -21,7 +21,7 @@ from tailwatch.pipeline.basics.values import size_of
 from tailwatch.pipeline.engine.engine import Engine
 from tailwatch.pipeline.language.programs.program import Program
 from tailwatch.pipeline.log.entries import Definition, Event, JsonObject
-from tailwatch.pipeline.log.reading import Log, clock_after, places_to_read
+from tailwatch.pipeline.log.reading import Log, clock_after, workspaces_to_read
 from tailwatch.pipeline.log.revisions import InsightEvent
 from tailwatch.pipeline.operators.panes import Panes
 from tailwatch.pipeline.operators.view import HeldView
@@ -58,7 +58,7 @@ class OneOff:
         self._buffer = DeliveryBuffer(stopwatch)
         self._log, self._state, self._prefix = log, state, prefix
         self._program, self._grants, self._mark = program, grants, mark
-        self._workspaces = places_to_read(program.plan.source, grants)
+        self._workspaces = workspaces_to_read(program.plan.source, grants)
         self._warnings: dict[str, str] = {}
         self._room = self._bytes = 0
         self._first: FirstRows | None = None

@@ -75,6 +75,6 @@ def clock_after(log: Log, position: int) -> int:
     return log.entry(position + 1).stamp if position < log.head.global_seq else log.head.clock
 
 
-def places_to_read(source: str, grants: Grants) -> Collection[str] | None:
+def workspaces_to_read(source: str, grants: Grants) -> Collection[str] | None:
     """The workspaces to give `Log.read_in` for a query's source, or None for all."""
     return (INSIGHTS,) if source == "insights" else None if grants.everything else grants.workspaces

@@ -29,7 +29,7 @@ from tailwatch.pipeline.basics.state import State, space_in, walk
 from tailwatch.pipeline.engine.engine import Engine
 from tailwatch.pipeline.language.syntax.limits import Limits
 from tailwatch.pipeline.log.entries import Definition, Subscribe, Unsubscribe
-from tailwatch.pipeline.log.reading import Log, clock_after, places_to_read
+from tailwatch.pipeline.log.reading import Log, clock_after, workspaces_to_read
 from tailwatch.pipeline.output.deliveries import Delivery
 from tailwatch.pipeline.shards.backlog import Backlog, Trailing
 from tailwatch.pipeline.shards.member import ON_ITS_WAY, Change, Member, Progress, Stage, Unseal
@@ -591,7 +591,7 @@ def _places_of(members: list[Member]) -> Collection[str] | None:
         (each.subscription.program.plan.source, each.definition.grants.digest()): each.definition.grants
         for each in members
     }
-    places = [places_to_read(source, grants) for (source, _), grants in of_each.items()]
+    places = [workspaces_to_read(source, grants) for (source, _), grants in of_each.items()]
     if None in places:
         return None
     return places[0] if len(places) == 1 else {place for some in places for place in some or ()}
