@@ -29,3 +29,7 @@ class Allowance:
         accrued, self._filled_at = (now - self._filled_at) * _SHARE, now
         self.credit = min(_BURST_SECONDS, max(self.credit, -_BURST_SECONDS) + accrued)
         return self.credit > 0
+
+    def empty(self) -> None:
+        """Go into the deepest debt, so that there is no credit for a quarter of a second."""
+        self.credit, self._filled_at = -_BURST_SECONDS, self._stopwatch()

@@ -13,6 +13,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from tailwatch.agents.host.base import Host
+from tailwatch.api.fair_site import FairSite
 from tailwatch.api.handling.call import Shared
 from tailwatch.api.handling.errors import Refusal, error_response, json_response
 from tailwatch.api.handling.front_door import FrontDoor
@@ -156,12 +157,13 @@ async def listen_on(runner: web.AppRunner, listen: str, setting: str, tls: ssl.S
     """Returns the port."""
     address, _, port = listen.rpartition(":")
     await runner.setup()
+    site = FairSite(runner, address.strip("[]"), int(port), tls)
     try:
-        await web.TCPSite(runner, address.strip("[]"), int(port), ssl_context=tls, backlog=2048).start()
+        await site.start()
     except OSError as error:
         message = f"cannot listen on {listen}: {error.strerror}; set {setting}"
         raise TailwatchError("invalid_parameter", message) from None
-    return int(runner.addresses[0][1])
+    return site.port
 
 
 @web.middleware

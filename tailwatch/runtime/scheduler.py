@@ -1,11 +1,13 @@
 """Share the process's one core fairly among principals.
 
-All work that a principal can make large is done in short slices, each inside `Scheduler.turn`. A principal
-that asks for little gets its turn at once. The others queue, and the one that has had the least time goes
-first.
+All work that a principal can make large is done in short slices, each inside `Scheduler.turn`.
 
-An event needs many rounds of the event loop to become a page. So while events arrive, each queued slice is
-followed by a rest, in which those rounds pass quickly.
+1. A principal that asks for little gets its turn at once, and pays for it from its allowance.
+2. Once the allowance is spent, the principal queues. The one that has had the least time goes first.
+3. A principal that fills its queued slices earns no allowance meanwhile. Otherwise ten busy principals could
+   take the whole core in turns that never queue.
+4. An event needs many rounds of the event loop to become a page. So while events arrive, each queued slice is
+   followed by a rest, in which those rounds pass quickly.
 """
 
 import asyncio
@@ -21,66 +23,66 @@ Principal = str | None
 _LONGEST_SLICE_SECONDS = 0.03
 _LONGEST_REST_SECONDS = 0.5
 _LIVE_SECONDS = 2
-_BURST_GAP_SECONDS = 0.002
+"""For this long after an event, more are expected."""
 _MOST_REMEMBERED = 10_000
 
 
 class Scheduler:
+    """Decides whose slice of work runs next. There is one for the process."""
+
     def __init__(self, count_events: Callable[[], int]) -> None:
         self._count_events = count_events
         self._allowances: defaultdict[Principal, Allowance] = defaultdict(lambda: Allowance(time.monotonic))
         self.at_the_front: defaultdict[Principal, Allowance] = defaultdict(lambda: Allowance(time.monotonic))
-        """The allowances of durable subscriptions that are live. A principal's replays do not use these up.
-        """
+        """Live durable subscriptions have allowances of their own, which a replay cannot use up."""
         self._queues: dict[Principal, deque[asyncio.Future[None]]] = {}
         self._used: dict[Principal, float] = {}
-        """The time that each has had in queued turns, counted from that of the least served when it came."""
+        """Each principal's time in queued turns. A newcomer starts level with whoever has had the least."""
         self._least_used = 0.0
         self._unrested = 0.0
         """The time worked since the last rest."""
         self._slice = STEP_SECONDS
         self._events, self._events_at = 0, float("-inf")
-        self._requests = 0
         self._dispatcher: asyncio.Task[None] | None = None
 
     @asynccontextmanager
     async def turn(self, principal: Principal) -> AsyncIterator[float]:
-        """Gives the `time.monotonic()` by which the block should end. The block must not await."""
+        """Yield the `time.monotonic()` by which the block should end. The block must not await."""
         allowance = self._allowances[principal]
-        if principal not in self._queues and allowance.refill():
+        if self.has_credit(principal):
             await asyncio.sleep(0)
             is_queued = allowance.credit <= 0  # its other work may have come first
         else:
             is_queued = True
         if is_queued:
             await self._wait(principal)
-        began = time.monotonic()
+        began, seconds = time.monotonic(), self._slice if is_queued else STEP_SECONDS
         try:
-            yield began + (self._slice if is_queued else STEP_SECONDS)
+            yield began + seconds
         finally:
-            if is_queued:
-                self.charge(principal, time.monotonic() - began)
+            took = time.monotonic() - began
+            if not is_queued:
+                allowance.credit -= took
             else:
-                allowance.credit -= time.monotonic() - began
+                self.charge(principal, took)
+                if took >= seconds:
+                    allowance.empty()
 
     def has_credit(self, principal: Principal) -> bool:
-        """Whether its turn would come at once."""
+        """Whether the principal's turn would come at once."""
         return principal not in self._queues and self._allowances[principal].refill()
 
     def charge(self, principal: Principal, seconds: float) -> None:
-        """Also for work that a principal has caused, but that could not be done in its turn."""
+        """Count time against a principal's place in the queue, such as that of a checkpoint it caused."""
         self._used[principal] = max(self._used.get(principal, 0), self._least_used) + seconds
         self._unrested += seconds
 
     def spend(self, principal: Principal, seconds: float) -> None:
-        """For a cost that no turn measures. It uses up the principal's allowance, as a turn would."""
+        """Count a cost that no turn measures. It uses up the principal's allowance, as a turn would."""
         if principal in self._queues or self._allowances[principal].credit <= 0:
             self.charge(principal, seconds)
         else:
             self._allowances[principal].credit -= seconds
-
-    def note_request(self) -> None:
-        self._requests += 1
 
     async def _wait(self, principal: Principal) -> None:
         waiter = asyncio.get_running_loop().create_future()
@@ -110,18 +112,11 @@ class Scheduler:
         began, events = time.monotonic(), self._count_events()
         if events != self._events:
             self._events, self._events_at = events, began
-        # A step that could not be cut short is made up for, so that a page meets few of them.
+        # A step that ran far past its slice earns a longer rest, so that one page meets few such steps.
         overrun = max(0, worked - 2 * self._slice)
         rest = min(worked + 2 * overrun, _LONGEST_REST_SECONDS)
         rest = rest if overrun or began - self._events_at < _LIVE_SECONDS else 0
-        requests = self._requests
         await asyncio.sleep(rest)
-        # Connections are accepted in order, so one that follows a burst waits until that has been taken in.
-        while rest and self._requests > requests + 1 and time.monotonic() < began + _LONGEST_REST_SECONDS:
-            requests = self._requests
-            await asyncio.sleep(_BURST_GAP_SECONDS)
-            rest = time.monotonic() - began
-        # If the loop's other work takes long rounds, as in a backlog, short slices would only starve the
-        # queue.
+        # When the loop's other work has long rounds, as in a backlog, short slices would starve the queue.
         others = time.monotonic() - began - rest
         self._slice = min(max(STEP_SECONDS, others / 2), _LONGEST_SLICE_SECONDS)

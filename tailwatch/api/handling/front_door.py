@@ -71,7 +71,6 @@ class FrontDoor:
     async def _answer(self, route: Route, call: Call) -> web.StreamResponse:
         call.claim.add(_REQUEST_BYTES + _TLS_BYTES * call.request.secure)
         if route.operation not in _NEVER_QUEUED:
-            call.node.scheduler.note_request()
             async with call.turn():
                 call.node.scheduler.spend(call.principal, _REQUEST_SECONDS)
         return await route.handle(call)
