@@ -13,7 +13,10 @@ from tests.support.programs import program
 def repository(folder):
     """The working tree as it is now, committed."""
     shutil.copytree(
-        ROOT, folder, ignore=shutil.ignore_patterns(".git", ".venv", ".*_cache", "__pycache__", "var")
+        ROOT,
+        folder,
+        symlinks=True,
+        ignore=shutil.ignore_patterns(".git", ".venv", ".*_cache", "__pycache__", "var"),
     )
     git = [program("git"), "-c", "user.name=test", "-c", "user.email=test@example.com"]
     for arguments in (

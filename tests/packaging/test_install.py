@@ -1,5 +1,6 @@
 """Install Tailwatch outside the checkout, in each way that the README gives, and run it."""
 
+import os
 import re
 import shutil
 import subprocess
@@ -15,7 +16,6 @@ from tests.packaging import outside
 from tests.support.processes import json_lines
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
-PACKAGES = PROJECT["tool"]["hatch"]["build"]["targets"]["wheel"]["packages"]
 MOVES = "from events | where previous.workspace_id != resource.workspace_id | project resource.id as moved"
 
 
@@ -43,13 +43,15 @@ def check_that_it_runs(sh, *tailwatch):
     assert re.search(r"1,500 records.* [1-9]\d* for alice", sh(*tailwatch, "demo", "--events", "1500"))
 
 
-def test_from_a_wheel_that_has_every_file_of_the_packages(sh, source, tmp_path):
+def test_from_a_wheel_that_has_every_file_of_the_one_package(sh, source, tmp_path):
     sh("uv", "build", source, "--out-dir", "dist")  # the wheel is made from the source distribution
     (wheel,) = tmp_path.glob("dist/*.whl")
     with zipfile.ZipFile(wheel) as archive:
         packed = {name for name in archive.namelist() if ".dist-info/" not in name}
-    files = {path for name in PACKAGES for path in (source / name).rglob("*") if path.is_file()}
-    assert packed == {str(path.relative_to(source)) for path in files}
+    walked = os.walk(source / "tailwatch", followlinks=True)
+    assert packed == {
+        os.path.relpath(f"{folder}/{name}", source) for folder, _, names in walked for name in names
+    }
 
     sh("uv", "tool", "install", wheel)
 
