@@ -1,11 +1,11 @@
 import signal
-from collections.abc import Iterator
 from contextlib import ExitStack, closing
 
 import pytest
 
-from tests.support.broker import Broker, running_broker
+from tests.support.broker import Broker
 from tests.support.receivers import HttpReceiver
+from tests.support.shared_broker import BrokerLender, borrow_broker
 
 # Each takes most of a minute or more. Started last, one would keep the run waiting while other workers idle.
 _SLOWEST = (
@@ -18,10 +18,27 @@ _SLOWEST = (
 )
 
 
-def pytest_configure():
-    """A run in the background of a shell ignores Ctrl-C, and so would the programs that tests send it to."""
+_LENDER = pytest.StashKey[str]()
+
+
+def pytest_addoption(parser):
+    parser.addoption("--all", action="store_true", help="also run the tests marked `slow`, as CI does")
+
+
+def pytest_configure(config):
+    # A run in the background of a shell ignores Ctrl-C, and so would the programs that tests send it to.
     if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
         signal.signal(signal.SIGINT, signal.default_int_handler)
+    if hasattr(config, "workerinput"):
+        config.stash[_LENDER] = config.workerinput["lender"]
+    else:
+        lender = BrokerLender()
+        config.add_cleanup(lender.close)
+        config.stash[_LENDER] = lender.address
+
+
+def pytest_configure_node(node):
+    node.workerinput["lender"] = node.config.stash[_LENDER]
 
 
 @pytest.hookimpl(trylast=True)
@@ -37,10 +54,9 @@ def pytest_collection_modifyitems(items):
 
 
 @pytest.fixture(scope="session")
-def broker() -> Iterator[Broker]:
+def broker(pytestconfig) -> Broker:
     """Shared by the whole run, and perhaps with other runs: give topics and groups unique names."""
-    with running_broker() as running:
-        yield running
+    return borrow_broker(pytestconfig.stash[_LENDER])
 
 
 @pytest.fixture
