@@ -1,19 +1,21 @@
 """Keep one subscription from taking a process down again and again.
 
-A shard's state says whether its last run ended cleanly. If it did not, the next run is *careful*: it notes
-each call to a subscription in a local file. The start after that puts what the file holds into the shard's
-state, where any later owner finds it. A subscription is set aside once two processes have died in the same
-call to it. A call that returns is cleared of its earlier death, so deaths that come from outside blame
-nobody.
+Before each call to a subscription, a shard notes the call in a local file (see `last_call`). If the process
+dies, the next one moves that note into the shard's state, where any later owner finds it. A subscription is
+set aside once two processes have died in the same call to it. A call that returns is cleared of its earlier
+death, so kills from outside blame nobody.
 
-If the shard goes on dying, its runs do more to find out where:
+The shard's state also says whether its last run ended cleanly. The more runs have died, the more the next
+does to find the cause:
 
-    thorough     after two unclean ends in a row. No index works on behalf of a subscription, and each step
-                 gets a checkpoint, so that the next run begins at the fatal step
-    write-ahead  after two careful runs whose files were lost with their data_dir. Each call is noted in Kafka
-                 before it is made, as the death that it might be
+    careful      after one death. It watches for suspected calls to return, and compiles on the event loop
+    thorough     after two in a row. No index works on behalf of a subscription, and each step gets a
+                 checkpoint, so that the next run begins at the fatal step
+    write-ahead  after two deaths whose notes were lost with their data_dir. Each call is noted in Kafka
+    before
+                 it is made
 
-A careful run becomes a normal one once the shard has caught up, or has lived for half a minute.
+The run becomes a normal one again once the shard has caught up, or has lived for half a minute.
 """
 
 import logging
@@ -55,22 +57,25 @@ log = logging.getLogger(__name__)
 
 
 class _Run(NamedTuple):
-    """It is in the shard's state from the start of a run until its clean end."""
+    """A record that is in the shard's state from the start of a run until its clean end."""
 
     process: str
     unclean_ends: int = 0
-    """Of the runs before it, in a row."""
+    """How many runs in a row have died before this one."""
     unexplained: int = 0
-    """How many of those were careful, and yet left no word."""
+    """How many of those, apart from the first, left no note that has been found."""
 
 
 def death_key(process: str) -> bytes:
-    """In a shard's state. Its value is a list: the fields of a `Place`, or nothing."""
+    """The key in a shard's state for where a process died. Its value lists a `Place`'s fields, if any."""
     return _DEATHS + process.encode()
 
 
 class ShardSupervisor(Supervisor):
-    """It changes the state when it is made. That must be durable before any subscription is compiled."""
+    """Notes a shard's calls, and objects to subscriptions that were stopped or that kill the process.
+
+    Making one changes the shard's state. That change must be durable before any subscription is compiled.
+    """
 
     def __init__(self, node: Node, number: int, state: State, write_ahead: WriteAhead | None = None) -> None:
         self._replica, self._number, self._state = node.replica, number, state
@@ -88,14 +93,15 @@ class ShardSupervisor(Supervisor):
         run = self._next_run()
         state.put(_RUN, list(run))
         self.is_careful = bool(run.unclean_ends or counts)
-        self.is_thorough = run.unclean_ends >= 2 or bool(counts)
+        self.is_thorough = run.unclean_ends >= 2
         self._write_ahead = write_ahead if run.unexplained >= 2 else None
         self._place: Place | None = None
+        """In a careful run, the call that is under way."""
         self._last_call: LastCall | None = None
+        with suppress(OSError):  # whoever watches the disk reports a full one
+            self._last_call = LastCall(node.settings.data_dir, number)
         if self.is_careful:
-            log.info("shard %d did not stop cleanly, so for now it notes which subscription it runs", number)
-            with suppress(OSError):  # whoever watches the disk reports a full one
-                self._last_call = LastCall(node.settings.data_dir, number)
+            log.info("shard %d did not stop cleanly, so for now it watches for the cause", number)
 
     @property
     def version(self) -> int:
@@ -116,10 +122,14 @@ class ShardSupervisor(Supervisor):
     def enter(self, definition: Definition, step: Step, position: int) -> None:
         if self.is_careful:
             self._move_to(Place(definition.incarnation, step, position))
+        elif self._last_call:
+            self._last_call.note(definition.incarnation, step, position)
 
     def leave(self) -> None:
         if self._place:
             self._move_to(None)
+        elif self._last_call:
+            self._last_call.clear()
 
     def contain(self, definition: Definition, error: Exception) -> TailwatchError:
         if isinstance(error, MemoryError):  # another may have used it up, so this counts as one death
@@ -133,14 +143,14 @@ class ShardSupervisor(Supervisor):
         return TailwatchError("internal_error", f"the subscription has stopped: {cause}. {_REMEDY}")
 
     def try_encoding(self, deliveries: Iterable[tuple[Channel, Delivery]]) -> None:
-        """A checkpoint encodes them all in one call, so a death there would blame nobody."""
+        """Encode each delivery alone. A checkpoint encodes all at once, so a death there blames nobody."""
         for channel, delivery in deliveries:
             self.enter(channel.definition, "storing", delivery.seq)
             msgspec.json.encode(delivery)
         self.leave()
 
     def before_checkpoint(self, has_work: bool, is_last: bool) -> None:
-        """Put into the state what it has learnt since the last one."""
+        """Put into the shard's state what has been learnt since the last checkpoint."""
         needed = _LONGEST_CAREFUL_SECONDS if has_work else _SHORTEST_CAREFUL_SECONDS
         if self.is_careful and (is_last or time.monotonic() - self._began >= needed):
             self._end_careful_run(keeps_suspects=is_last)
@@ -149,6 +159,9 @@ class ShardSupervisor(Supervisor):
             self._state.delete(key)
         if is_last:
             self._state.delete(_RUN)
+            if self._last_call:
+                self._last_call.remove()
+                self._last_call = None
 
     def _next_run(self) -> _Run:
         stored = self._state.get(_RUN)
@@ -164,19 +177,17 @@ class ShardSupervisor(Supervisor):
         if self._place:
             self._suspected.discard(self._place)
         self._place = None
+        if self._last_call:
+            self._last_call.clear()  # a death while waiting for Kafka is not the subscription's doing
         if self._write_ahead:
-            if self._last_call:
-                self._last_call.note(None)  # a death while waiting for Kafka is not the subscription's doing
             self._write_ahead(place)
         self._place = place
-        if self._last_call:
-            self._last_call.note(place)
+        if place and self._last_call:
+            self._last_call.note(*place)
 
     def _end_careful_run(self, keeps_suspects: bool) -> None:
-        if self._last_call:
-            self._last_call.remove()
         self.is_careful = self.is_thorough = False
-        self._last_call = self._write_ahead = None
+        self._write_ahead = None
         self._state.put(_RUN, list(_Run(PROCESS)))
         if not keeps_suspects:
             self._suspected.clear()

@@ -1,6 +1,6 @@
 """Tell a shard's next owner, whichever worker that is, in which call a process died.
 
-The word goes into the shard's partition of the state changelog. It is sent outside any transaction, since
+The note goes into the shard's partition of the state changelog. It is sent outside any transaction, since
 another worker may own the shard by now.
 """
 
@@ -23,7 +23,7 @@ _WRITE_AHEAD_SECONDS = 5
 
 
 async def report_deaths(settings: Settings, topics: Topics, sender: Sender) -> None:
-    """Send on what the last process left in data_dir."""
+    """Send the notes that the last process left in data_dir to the shards' changelogs."""
     for number in range(settings.shards):
         if death := read_death(settings.data_dir, number):
             message = _message(death.process, encode_state(list(death.place or ())))
@@ -33,7 +33,7 @@ async def report_deaths(settings: Settings, topics: Topics, sender: Sender) -> N
 
 @contextmanager
 def writing_ahead(kafka: Kafka, topics: Topics, number: int) -> Iterator[WriteAhead]:
-    """A step cannot await, so each write waits for a thread. That is started only if there is one."""
+    """Yield a function that notes a call in Kafka. A step cannot await, so it blocks on another thread."""
     sender, loop = Sender(kafka), None
 
     def write(place: Place | None) -> None:

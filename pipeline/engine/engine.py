@@ -1,8 +1,16 @@
 """Run subscriptions that stand at one position of the log: entries go in, deliveries come out.
 
-No call takes long. Between two entries the engine can simply stop. Within one, some subscriptions have had it
-and others have not, and a shard may make a checkpoint at any stop. So a shard's engine *evicts* a
-subscription that would hold the others up: it is left at the entry before, to go on in another engine.
+For each entry, an engine does three things:
+
+1. It moves the clock to the entry's stamp, and wakes each subscription that has something due by then, such
+   as a window to close. A heap of alarms says which those are.
+2. It asks its indexes which subscriptions the entry could affect.
+3. It offers the entry to each of those, and charges the time to that subscription's principal.
+
+No call takes long, because the engine can stop between any two entries. It cannot stop within an entry, where
+some subscriptions have had it and others have not, since a shard may make a checkpoint at any stop. So a
+shard's engine *evicts* a subscription that would hold the others up: that one is left at the entry before,
+and goes on in another engine.
 """
 
 from collections.abc import Callable, Sequence
@@ -23,6 +31,8 @@ _OVERTIME_SECONDS = 0.005
 
 
 class Engine:
+    """A set of subscriptions that read the log together."""
+
     index_type: type[Unindexed] = Index
 
     def __init__(
@@ -35,7 +45,7 @@ class Engine:
         self.position = position
         """The global_seq of the last entry that all its subscriptions have had."""
         self.touched: set[Subscription] = set()
-        """Those whose state may have changed. Whoever makes checkpoints empties it."""
+        """The subscriptions whose state may have changed. Whoever makes checkpoints empties this set."""
         self.members: dict[Subscription, int | None] = {}
         """Each subscription, and the clock at which it is set to wake."""
         self.is_front = False
@@ -49,7 +59,7 @@ class Engine:
         self._alarms: list[tuple[int, int, Subscription]] = []
         self._turns = count()
         self._unfinished: list[Subscription] = []
-        """Those that have yet to get the next entry, if it has stopped in the middle of that."""
+        """If the engine stopped within an entry, the subscriptions that have yet to get that entry."""
 
     def add(self, subscription: Subscription) -> None:
         self.members[subscription] = None
@@ -73,16 +83,16 @@ class Engine:
             heapify(alarms)
 
     def schedule(self, subscription: Subscription) -> None:
-        """Take note of its operator's `due`."""
+        """Set an alarm for when the subscription's operator next has something due."""
         due = subscription.operator.due
         if due is not None and due != self.members[subscription]:
             self.members[subscription] = due
             heappush(self._alarms, (due, next(self._turns), subscription))
 
     def apply(self, entries: Sequence[Entry]) -> None:
-        """Each entry first moves the clock, which fires what is due, and is then applied.
+        """Give the subscriptions these entries.
 
-        It stops early once the buffer is full or its time is up. `position` tells how far it got.
+        The call ends early once the buffer is full or the step's time is up. `position` tells how far it got.
         """
         buffer, alarms, stopwatch = self._buffer, self._alarms, self._buffer.stopwatch
         finder = Unindexed.finder if buffer.supervisor.is_thorough else self.index_type.finder
@@ -107,12 +117,14 @@ class Engine:
             began, now = now, stopwatch()
             if now - began > _SLOW_SECONDS and type(entry) is Event:
                 if self._blame(entry, for_event, for_change):
-                    buffer.ends_at = now  # the next step has new finders
+                    buffer.ends_at = now  # end the step, so that the next one uses the new index
                 now = stopwatch()
             if found:
                 now = self._offer(entry, found, now)
                 if self._unfinished:
-                    if self._evict:  # it is alone here now, but others may have joined it by the next call
+                    if (
+                        self._evict
+                    ):  # others may join this engine before the next call, and need the entry too
                         self._unfinished = []
                     return
             self.position = entry.global_seq
@@ -120,7 +132,7 @@ class Engine:
                 return
 
     def end(self) -> bool:
-        """The input has run out. Returns False if it must be called again, once the buffer is emptied."""
+        """Finish at the end of the input. If this returns False, empty the buffer and call it again."""
         for subscription in list(self.members):
             try:
                 if not subscription.operator.on_end():
@@ -130,9 +142,9 @@ class Engine:
         return True
 
     def _offer(self, entry: Entry, found: list[Subscription], now: float) -> float:
-        """Returns the time at which it was done."""
+        """Give one entry to these subscriptions, and return the stopwatch's time at the end."""
         buffer, stopwatch, due_at = self._buffer, self._buffer.stopwatch, self.members
-        revision, is_careful = None, buffer.supervisor.is_careful
+        revision, supervisor = None, buffer.supervisor
         if type(entry) is Revised and self._insights:  # retention may have removed it from the insight stream
             revision = self._insights.revision(entry.insight_id, entry.revision)
         for at, subscription in enumerate(found):
@@ -141,8 +153,7 @@ class Engine:
             ):
                 self._leave_behind(subscription, entry)
                 continue
-            if is_careful:
-                buffer.supervisor.enter(subscription.channel.definition, "entry", entry.global_seq)
+            supervisor.enter(subscription.channel.definition, "entry", entry.global_seq)
             try:
                 if type(entry) is Event:
                     reached = (
@@ -171,12 +182,11 @@ class Engine:
                 elif operator.is_busy:
                     self._unfinished = found[at:]
                     break
-        if is_careful:
-            buffer.supervisor.leave()
+        supervisor.leave()
         return now
 
     def _ring(self, entry: Entry) -> bool:
-        """Returns whether all that was due has been fired. It is safe to stop before that."""
+        """Wake the subscriptions that are due. Return False if the step ended before all were woken."""
         buffer, alarms, clock = self._buffer, self._alarms, entry.stamp
         while alarms and alarms[0][0] <= clock:
             due, _, subscription = heappop(alarms)
@@ -186,8 +196,7 @@ class Engine:
                 self._leave_behind(subscription, entry)
                 continue
             self.members[subscription] = None
-            if is_careful := buffer.supervisor.is_careful:
-                buffer.supervisor.enter(subscription.channel.definition, "timers", entry.global_seq)
+            buffer.supervisor.enter(subscription.channel.definition, "timers", entry.global_seq)
             began = buffer.stopwatch()
             try:
                 subscription.operator.on_clock(clock)
@@ -196,8 +205,7 @@ class Engine:
             except Exception as error:
                 self._stop(subscription, error)
             took = buffer.stopwatch() - began
-            if is_careful:
-                buffer.supervisor.leave()
+            buffer.supervisor.leave()
             subscription.allowance.credit -= took
             subscription.note_pace(is_slow=took > _SLOW_SECONDS)
             if buffer.must_pause():
@@ -219,7 +227,7 @@ class Engine:
         self._evict(subscription, entry.global_seq - 1)
 
     def _blame(self, event: Event, *finders: Find | None) -> bool:
-        """An index works for many at once. If it is slow, it gives up its likeliest cause, and says so."""
+        """If an index is slow on this event, take its likeliest cause out of it, and return True."""
         for index, find in zip((self._events, self._views), finders, strict=True):
             if find and self.is_metered:
                 began = self._buffer.stopwatch()

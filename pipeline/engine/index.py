@@ -1,6 +1,6 @@
 """Find the subscriptions that an event could touch.
 
-It only narrows the search: each subscription still checks its grants and its `where` for itself.
+An index only narrows the search: each subscription still checks its grants and its `where` for itself.
 """
 
 from collections import Counter
@@ -13,11 +13,11 @@ from tailwatch.pipeline.subscriptions.subscription import Subscription
 _TRIES_PER_BUILD = 30
 """Putting a subscription into a sieve costs about as much as trying it on this many events."""
 Find = Callable[[Event], list[Subscription]]
-"""It gives them in the order in which they were added."""
+"""Lists the subscriptions that an event could affect, in the order in which they were added."""
 
 
 class Unindexed:
-    """Offers every event to every subscription. Tests and the benchmark hold `Index` against it."""
+    """Offers every event to every subscription. Tests and the benchmark compare `Index` with it."""
 
     def __init__(self, of_views: bool) -> None:
         self.members: dict[Subscription, None] = {}
@@ -30,15 +30,15 @@ class Unindexed:
         del self.members[subscription]
 
     def finder(self, events: int) -> Find:
-        """For about so many events, during which members may be removed but none added."""
+        """Return a function for about so many events. Meanwhile members may be removed, but not added."""
         return lambda _: list(self.members)
 
     def give_up_costliest(self, event: Event) -> None:
-        """Finding the subscriptions for this event was slow. From the next `finder` on it should not be."""
+        """Called when the search for this event was slow, so that the next `finder` is quicker."""
 
 
 class Index(Unindexed):
-    """Newcomers are tried one by one, until that has cost as much as a new sieve would."""
+    """Searches a sieve. Newcomers get every event, until that has cost as much as a new sieve would."""
 
     def __init__(self, of_views: bool) -> None:
         super().__init__(of_views)
@@ -72,7 +72,10 @@ class Index(Unindexed):
         return (lambda event: [*find(event), *newcomers]) if newcomers else find
 
     def give_up_costliest(self, event: Event) -> None:
-        """Of the principals who see the event, the one with most to test is left to test for itself."""
+        """Stop indexing the principal with the costliest conditions, among those who see the event.
+
+        Its subscriptions then test their own conditions, and the time is charged to it.
+        """
         resource, weights = event.resource, Counter[str | None]()
         suspects = [
             each

@@ -17,9 +17,12 @@ _REMEMBERED = 1024
 
 
 class Probe(NamedTuple):
+    """All the tests on one expression."""
+
     users: int
+    """The bits that have a test here."""
     passing: Callable[[Any], int]
-    """For a row: the users whose test it passes, and all who are not users."""
+    """Returns the bits that a row leaves set: those whose test it passes, and those with no test here."""
 
 
 def probe_of(tests: Marked, everyone: int) -> Probe:
@@ -50,7 +53,10 @@ def _by_range(tests: Marked, others: int) -> Callable[[Any], int]:
 
 
 def _line(spans: list[tuple[int, Span]], others: int) -> tuple[list[Value], list[int]]:
-    """The ends of all spans in order. Mask 2n + 1 is for the nth of them, and mask 2n for what lies below."""
+    """Return the ends of all spans in order, and the bits that pass at and between them.
+
+    Mask 2n + 1 is for a value equal to the nth end, and mask 2n for one just below it.
+    """
     points = sorted({end for _, span in spans for end in (span.low, span.high) if end is not None})
     place = {point: 2 * number + 1 for number, point in enumerate(points)}
     flips = [others] + [0] * (2 * len(points) + 1)

@@ -1,7 +1,13 @@
 """A fixed set of subscriptions, compiled so that an event's fields are each looked at once for all of them.
 
-Each alternative of a subscription's term is a bit. A row's type and operation choose a route, its
-workspace leaves those who may see it, and each probe that any of the rest needs clears some more.
+A subscription's indexable conditions are a list of alternatives (see `terms`). Each alternative is one bit of
+a large integer, and a search starts with all bits set:
+
+1. The row's type and operation choose a *branch*, which holds the bits that can still match, and is cached.
+2. The row's workspace clears the bits of subscriptions that may not see it.
+3. Each probe looks at one field, and clears the bits whose test on that field fails.
+
+The subscriptions that own the remaining bits are the result.
 """
 
 from collections import Counter, defaultdict
@@ -17,26 +23,28 @@ from tailwatch.pipeline.language.programs.terms import Term, Test
 from tailwatch.pipeline.log.entries import Event, Resource
 from tailwatch.pipeline.subscriptions.subscription import Subscription
 
-_IN_THE_ROUTE = {"resource.type", "event.operation"}
+_IN_THE_BRANCH = {"resource.type", "event.operation"}
 _NEVER_CHANGES = {"resource.workspace_id", "resource.type", "resource.id"}
-"""That is, unless the resource has moved, which is looked at first."""
+"""These fields can differ only if the resource has moved, and that case is handled first."""
 _MOST_PROBES = 64
-_MOST_ROUTES = 1000
+_MOST_BRANCHES = 1000
 _NO_TERM = Term([[]])
 
 
-_Route = tuple[int, list[Probe], int, list[tuple[int, Evaluate]]]
-"""The bits that are left, the probes that they need, the users of those, and the fields that they read."""
+_Branch = tuple[int, list[Probe], int, list[tuple[int, Evaluate]]]
+"""The remaining bits, the probes that they need, the bits that those test, and the fields that views read."""
 
 
 class Sieve:
+    """An index over the conditions of a fixed set of subscriptions."""
+
     def __init__(self, subscriptions: Sequence[Subscription]) -> None:
         self._owners: list[Subscription | None] = [None]
-        """By the length of the bit."""
+        """The subscription that owns each bit, by the bit's `bit_length`."""
         self._places: dict[Subscription, range] = {}
-        self._everywhere = self._restless = 0
+        self._everywhere = self._always_affected = 0
         self._by_workspace: dict[str | None, int] = defaultdict(int)
-        self._routes: dict[object, _Route] = {}
+        self._branches: dict[object, _Branch] = {}
         self._reads: dict[str, tuple[int, Evaluate]] = {}
         tests: dict[tuple[str, str, int], list[tuple[int, Test]]] = defaultdict(list)
         for subscription in reversed(subscriptions):  # the highest bit is found first
@@ -48,8 +56,8 @@ class Sieve:
                     layers[name] += 1
         self._everyone = (1 << (len(self._owners) - 1)) - 1
         probes = [(text, probe_of(marked, self._everyone)) for (text, *_), marked in tests.items()]
-        self._routing = [probe for text, probe in probes if text in _IN_THE_ROUTE]
-        self._probes = [probe for text, probe in probes if text not in _IN_THE_ROUTE]
+        self._branching = [probe for text, probe in probes if text in _IN_THE_BRANCH]
+        self._probes = [probe for text, probe in probes if text not in _IN_THE_BRANCH]
         self._by_workspace = {name: mask | self._everywhere for name, mask in self._by_workspace.items()}
 
     def remove(self, subscription: Subscription) -> None:
@@ -59,7 +67,7 @@ class Sieve:
     def for_event(self, event: Event) -> list[Subscription]:
         resource, previous = event.resource, event.previous
         workspace, kind = resource.workspace_id, (resource.type, event.operation)
-        alive, probes, probed, _ = self._routes.get(kind) or self._route(kind, event)
+        alive, probes, probed, _ = self._branches.get(kind) or self._branch(kind, event)
         alive &= self._by_workspace.get(workspace, self._everywhere)
         if not alive:
             return []
@@ -80,12 +88,12 @@ class Sieve:
             or before.type != kind
         ):
             return self._owners_of(self._holding(before) | self._holding(event.after()))
-        alive, probes, _, reads = self._routes.get(kind) or self._route(kind, after)
+        alive, probes, _, reads = self._branches.get(kind) or self._branch(kind, after)
         if not (alive := alive & self._by_workspace.get(workspace, self._everywhere)):
             return []
         if not (alive := _passing(alive, probes, after) | _passing(alive, probes, before)):
             return []
-        affected = self._restless
+        affected = self._always_affected
         for readers, get in reads:
             if alive & readers and _differ(get(before), get(after)):
                 affected |= readers
@@ -104,7 +112,7 @@ class Sieve:
             for workspace in subscription.grants.workspaces:
                 self._by_workspace[workspace] |= mask
         if term is _NO_TERM:
-            self._restless |= mask
+            self._always_affected |= mask
         for text in term.reads.keys() - _NEVER_CHANGES:
             self._reads[text] = self._reads.get(text, (0,))[0] | mask, term.reads[text]
         return list(zip(bits, term.alternatives, strict=True))
@@ -112,23 +120,23 @@ class Sieve:
     def _holding(self, resource: Resource | None) -> int:
         if resource is None:
             return 0
-        alive, probes, *_ = self._routes.get(resource.type) or self._route(resource.type, resource)
+        alive, probes, *_ = self._branches.get(resource.type) or self._branch(resource.type, resource)
         alive &= self._by_workspace.get(resource.workspace_id, self._everywhere)
         return alive and _passing(alive, probes, resource)
 
-    def _route(self, kind: object, row: Any) -> _Route:
-        alive = _passing(self._everyone, self._routing, row)
-        # One that few need is left to those few, who each check their own `where` in any case.
+    def _branch(self, kind: object, row: Any) -> _Branch:
+        alive = _passing(self._everyone, self._branching, row)
+        # Only the most used probes are kept. That is safe, since each subscription checks its own `where`.
         needed = [probe for probe in self._probes if probe.users & alive]
         needed.sort(key=lambda probe: -(probe.users & alive).bit_count())
         del needed[_MOST_PROBES:]
         probed = reduce(or_, (probe.users for probe in needed), 0)
-        route = alive, needed, probed, [each for each in self._reads.values() if each[0] & alive]
-        if len(self._routes) >= _MOST_ROUTES:
-            self._routes.clear()
+        branch = alive, needed, probed, [each for each in self._reads.values() if each[0] & alive]
+        if len(self._branches) >= _MOST_BRANCHES:
+            self._branches.clear()
         if len(str(kind)) < 500:
-            self._routes[kind] = route
-        return route
+            self._branches[kind] = branch
+        return branch
 
     def _owners_of(self, alive: int) -> list[Subscription]:
         found, owners, last = [], self._owners, None
@@ -149,5 +157,5 @@ def _passing(alive: int, probes: list[Probe], row: Any) -> int:
 
 
 def _differ(a: Any, b: Any) -> bool:
-    """By type too, since a total counts its integers and floats apart."""
+    """Compare types too, since a total counts its integers and floats apart."""
     return type(a) is not type(b) or not same_json(a, b)

@@ -9,7 +9,7 @@ from tailwatch.pipeline.shards.member import Member
 from tailwatch.pipeline.subscriptions.subscription import Subscription
 
 Place = tuple[int, Subscription | None]
-"""An engine's position, and the subscription that it is kept for if that is too costly to have company."""
+"""An engine's position, and its one subscription if that is too costly to share an engine."""
 
 _LEAST_SPAN = 16
 
@@ -20,14 +20,14 @@ class Trailing:
     def __init__(self, engine: Engine, alone: Subscription | None) -> None:
         self.engine, self.alone = engine, alone
         self.span = _LEAST_SPAN
-        """How many entries to read for its next step. It follows how many it gets through."""
+        """How many entries to read for the next step: twice as many as the last step got through."""
 
     def note_step(self, entries: int) -> None:
         self.span = max(_LEAST_SPAN, 2 * entries)
 
 
 class Backlog:
-    """Its jobs take turns: each trailing engine, the snapshots, and deleting state that is left over."""
+    """One principal's jobs, which take turns: trailing engines, snapshots, and deleting unused state."""
 
     def __init__(self) -> None:
         self.trailing: dict[Place, Trailing] = {}
@@ -44,5 +44,5 @@ class Backlog:
         yield from (member.progress.position for member in self.loading)
 
     def next_ahead_of(self, position: int) -> int | None:
-        """Where an engine would meet another, which it can then join."""
+        """Return the position at which an engine would meet the next one ahead, which it can then join."""
         return min((at for at, alone in self.trailing if at > position and alone is None), default=None)

@@ -25,8 +25,8 @@ from tailwatch.pipeline.subscriptions.subscription import (
 )
 
 _DEFINITIONS = b"d"
-# Right after the operator's keys, so that a scan of them meets a live key instead of running on through the
-# deleted keys of its neighbours.
+# The progress sorts right after the operator's keys. A scan of those then ends at a live key, and does not
+# run on through the deleted keys of the next subscription.
 _PROGRESS_SUFFIX = b"/"
 
 Unseal = Callable[[Definition], JsonObject]
@@ -44,7 +44,10 @@ class Change(Struct, array_like=True):
 
 
 class Progress(Struct, array_like=True):
+    """What a checkpoint stores of a subscription, beside its definition and its operator's state."""
+
     watermark: int
+    """The last entry whose deliveries count as replay."""
     stage: Stage = "waiting"
     seq: int = 0
     entries: int = 0
@@ -52,9 +55,9 @@ class Progress(Struct, array_like=True):
     began: int = 0
     """The position from which it has seen the log."""
     position: int = 0
-    """While it is on its way."""
+    """Its own position in the log, while it is not at the front."""
     stamp: int = 0
-    """The time since which the resources of the snapshot that it is loading are taken to have passed."""
+    """While it loads a snapshot, the time since which those resources count as having passed its `where`."""
     page: bytes | None = b""
     """Where the snapshot goes on. None once it is whole, while an aggregate delivers its groups."""
     former: Grants | None = None
@@ -64,7 +67,7 @@ class Progress(Struct, array_like=True):
     clock: int = 0
     """The clock at which that history ends, and the snapshot is taken."""
     weight: int = 0
-    """Of its state, in bytes."""
+    """The size of its state, in bytes."""
     generation: int = 0
     changes: list[Change] = []
     stop_reason: str | None = None
@@ -76,7 +79,7 @@ def progress_key(definition: Definition) -> bytes:
 
 def program_of(definition: Definition, secrets: JsonObject, limits: Limits) -> Program:
     query, sees_everything = definition.query, definition.grants.everything
-    # It is stored as canonical text, which may be longer than the text that was within the limit.
+    # The query is stored as canonical text, which may be longer than the original that was within the limit.
     limits = replace(limits, query_bytes=len(query.encode()))
     if not secrets:
         return shared_program(query, definition.parameters, sees_everything, limits)
@@ -85,6 +88,8 @@ def program_of(definition: Definition, secrets: JsonObject, limits: Limits) -> P
 
 
 class Member:
+    """One durable subscription of a shard. `running` is None until it is compiled, and after it stops."""
+
     def __init__(
         self, definition: Definition, progress: Progress, state: State, buffer: DeliveryBuffer
     ) -> None:
@@ -97,7 +102,7 @@ class Member:
         """The prefixes of states that it no longer needs, and that were too large to delete at once."""
         self._state = state
         self._programs: dict[bool, Program] = {}
-        """By whether its principal sees everything. New grants need no other compilation."""
+        """Its compiled query, by whether the principal sees everything. No other grant affects compiling."""
 
     @classmethod
     def load_all(cls, state: State, buffer: DeliveryBuffer) -> Iterator["Member"]:
@@ -134,13 +139,13 @@ class Member:
 
     @property
     def has_progressed(self) -> bool:
-        """Beyond what was last saved. Its operator's own keys do not count."""
+        """Whether its progress differs from what was last saved. Its operator's keys are saved apart."""
         progress, running = self.progress, self.subscription
         saved = progress.seq, progress.entries, progress.weight, progress.due
         return saved != (self.channel.seq, running.space.entries, running.space.weight, running.operator.due)
 
     def compile(self, limits: Limits, unseal: Unseal | None) -> bool:
-        """A query that was checked when it was made can be refused later, by new limits or grants."""
+        """Make it ready to run. If new limits or grants now refuse the query, stop it and return False."""
         progress = self.progress
         self._note_progress()
         try:
@@ -165,7 +170,7 @@ class Member:
         self._programs = {definition.grants.everything: program}
 
     def stop(self, code: str, message: str) -> None:
-        """It must be in no engine. Its state is left to be deleted later, since many may stop at once."""
+        """Stop a subscription that is in no engine. Its state is deleted later, as many may stop at once."""
         self.forget_state(is_deferred=True)
         self.progress.stage, self._programs = "stopped", {}
         self.channel.notify(code, message)
@@ -183,7 +188,7 @@ class Member:
         self._state.put(progress_key(self.definition), stored)
 
     def drop_state(self, is_deferred: bool = False) -> None:
-        """It must be compiled again before it runs."""
+        """Discard the operator's state. The subscription must be compiled again before it runs."""
         self._note_progress()
         progress = self.progress
         space = self.running.space if self.running else space_in(self._state, self._prefix, 0)
@@ -196,7 +201,7 @@ class Member:
         self.running, progress.entries, progress.weight, progress.due = None, 0, 0, None
 
     def forget_state(self, is_deferred: bool = False) -> None:
-        """Its progress goes too, but for the changes that it has yet to get to."""
+        """Discard the state and the progress, and keep only the changes that it has yet to reach."""
         self.drop_state(is_deferred)
         old = self.progress
         self.progress = Progress(old.watermark, generation=old.generation, changes=old.changes)

@@ -1,21 +1,28 @@
 """The durable subscriptions of one shard.
 
-Each subscription is in one of six stages:
+A shard reads the log in order. Most of its subscriptions stand together at its *front*, in one engine, and
+get each entry as it comes. The front never waits for anyone. All other work is in a backlog for each
+principal, and the host decides whose turn it is. Deliveries are the same however the work is shared out.
 
-    compiling its query is long, and the host is compiling it elsewhere
-    waiting   its start lies ahead of the log's clock
-    loading   it is a view, and is being shown a snapshot, a page at a time
-    behind    it works its way up the log, without holding the others back. For part of the way it may be
-              quiet, and read history only to build its state
-    front     it stands with most others at the shard's own place in the log
-    stopped   it has passed a limit, its query is no longer allowed, or the host's supervisor objects to it
+Each subscription is in one of six stages, and `_place` moves it between them:
 
-A new subscription first reads its history quietly, then loads its snapshot if it is a view, and then catches
-up with the front. A change of grants sends it through the same stages again. One that takes too much of the
-front's time is evicted, and is behind until it has caught up.
+    compiling  its query is long, and the host is compiling it in a thread
+    waiting    its start lies ahead of the log's clock
+    loading    it is a view, and is being shown a snapshot, a page at a time
+    behind     it is catching up with the front. For part of the way it may be *quiet*: it then reads history
+               only to build its state, and delivers nothing
+    front      it has caught up
+    stopped    it has passed a limit, its query is no longer allowed, or the host's supervisor objects to it
 
-The front never waits for anyone. All other work is in a backlog for each principal, and the host decides
-whose turn it is. Deliveries are the same however the work is shared out.
+A new subscription goes through them in this order, and skips those that do not apply:
+
+    compiling -> waiting -> behind (quiet) -> loading -> behind -> front
+
+A change of grants sends it through the last four again. One that takes too much of the front's time is
+evicted, and is behind until it has caught up. An edit or a change of grants applies at its own place in the
+log, so a subscription that is behind keeps it as a pending change until it gets there.
+
+The host calls `step_front` and `step_behind`, which each work for a few milliseconds, and then `checkpoint`.
 """
 
 from collections import defaultdict
@@ -42,7 +49,7 @@ Principal = str | None
 
 POSITION, _LEFTOVERS = b"p", b"x"
 _DEFINED_AT_ONCE = 20
-"""Compiling thousands in one step would hold up all else."""
+"""The most definitions to take in one step, since compiling thousands would hold up all else."""
 
 
 def shard_of(key: str, shards: int) -> int:
@@ -50,6 +57,8 @@ def shard_of(key: str, shards: int) -> int:
 
 
 class Shard:
+    """Runs the durable subscriptions whose keys hash to one number."""
+
     def __init__(
         self,
         number: int,
@@ -65,10 +74,10 @@ class Shard:
         """The shards of one process share their `allowances`."""
         self.members: dict[str, Member] = {}
         self.redefined: list[tuple[Definition, Definition | None]] = []
-        """Each definition that was replaced, and what by. Whoever feeds the sinks empties it."""
+        """Each definition that was replaced or deleted, with its successor. The host empties this list."""
         self.compiles_slowly: Callable[[Definition], bool] = lambda _: False
         self.compiling: dict[Member, None] = {}
-        """Those for which that was true. Each waits until the host calls `start_compiled`."""
+        """The subscriptions that compile slowly. Each waits until the host calls `start_compiled`."""
         self.buffer = DeliveryBuffer(stopwatch)
         self._supervisor = self.buffer.supervisor = supervisor or Supervisor()
         self._obeyed = self._supervisor.version
@@ -113,7 +122,7 @@ class Shard:
 
     @property
     def principals_behind(self) -> Collection[Principal]:
-        """There are none while this worker's copy of the log is behind the shard's last owner's."""
+        """Who has a backlog to work on. Nobody has until this worker's replica has reached the front."""
         return self._backlogs.keys() if self.unread >= 0 else ()
 
     @property
@@ -126,7 +135,7 @@ class Shard:
 
     @property
     def is_full(self) -> bool:
-        """It makes no more progress until a checkpoint has taken its deliveries."""
+        """Whether the shard must wait for a checkpoint to take its deliveries."""
         return self.buffer.is_full
 
     def step_front(self, ends_at: float, is_metered: bool) -> None:
@@ -162,8 +171,9 @@ class Shard:
         front.apply(entries[applied:])
 
     def step_behind(self, principal: Principal, ends_at: float) -> bool:
-        """Do one of the jobs in a principal's backlog, until about `ends_at`. False if it waits for the
-        front.
+        """Do one of the jobs in a principal's backlog, until about `ends_at`.
+
+        Return False if the backlog is waiting for the front to take in more definitions.
         """
         self.buffer.ends_at, backlog = ends_at, self._backlogs[principal]
         self._obey_supervisor()
@@ -171,7 +181,7 @@ class Shard:
             self._bridge_gap()
         elif backlog.leftovers and (backlog.turn % 4 == 3 or not (backlog.loading or backlog.trailing)):
             self._delete_leftovers(backlog)
-        elif self._is_defining:  # so that those who are made together read their history together
+        elif self._is_defining:  # wait, so that subscriptions made together read their history together
             pass
         elif backlog.loading and (backlog.turn % 2 or not backlog.trailing):
             self._step_loading(backlog)
@@ -183,7 +193,7 @@ class Shard:
         return not self._is_defining
 
     def start_compiled(self, member: Member) -> None:
-        """It starts at its definition's place in the log, as if compiling had taken no time."""
+        """Start a subscription at its definition's place in the log, as if compiling had taken no time."""
         if member in self.compiling and member.progress.position < self._log.floor:
             self._bridge_gap()
         if member in self.compiling:
@@ -197,7 +207,7 @@ class Shard:
             self._go_on_if_idle(member.definition.key)
 
     def checkpoint(self) -> dict[Channel, list[Delivery]]:
-        """Put every position into the state, and give up the deliveries that go with them."""
+        """Put every position into the state, and return the deliveries that must be stored with them."""
         deliveries: dict[Channel, list[Delivery]] = {}
         for channel, delivery in self.buffer.take():
             deliveries.setdefault(channel, []).append(delivery)
@@ -226,9 +236,10 @@ class Shard:
             self._define(key, definition, self.front, clock)
 
     def _must_get_here_first(self, member: Member, new: Definition) -> bool:
-        """New grants and edits apply at their own place in the log.
+        """Whether a new definition must wait until the subscription has reached the front's position.
 
-        An edit need not wait for one that is replaying the past, since the new one does not go on from it.
+        New grants and edits apply at their own place in the log. But an edit of a subscription that starts in
+        the past need not wait, since the new incarnation does not go on from the old.
         """
         if member.stage not in ON_ITS_WAY:
             return False
@@ -239,7 +250,7 @@ class Shard:
         return old.start == "now"
 
     def _define(self, key: str, definition: Definition | None, here: int, clock: int) -> None:
-        """It takes effect after the entry at `here`."""
+        """Make, change or delete a subscription, with effect after the entry at `here`."""
         member, self.buffer.global_seq, self.buffer.stamp = self.members.get(key), here, clock
         if member and member.definition != definition:
             self.redefined.append((member.definition, definition))
@@ -265,7 +276,7 @@ class Shard:
         self._define(member.definition.key, change.definition, change.position, change.clock)
 
     def _go_on_if_idle(self, key: str) -> None:
-        """One that is stopped or waiting reads no entries, so it takes at once what the front has passed."""
+        """Apply the pending changes of a stopped or waiting subscription, which has no entries to read."""
         while (member := self.members[key]).stage in ("stopped", "waiting"):
             changes, start = member.progress.changes, self._waiting.get(member)
             is_due = start is not None and not (changes and changes[0].clock < start)
@@ -320,7 +331,7 @@ class Shard:
         return is_running
 
     def _obey_supervisor(self) -> None:
-        """Stop those that it objects to, wherever they are, and whatever changes they have yet to get to."""
+        """Stop the subscriptions that the supervisor objects to, whatever their stage."""
         if self._obeyed == self._supervisor.version:
             return
         self._obeyed = self._supervisor.version
@@ -334,7 +345,7 @@ class Shard:
 
     @contextmanager
     def _running(self, member: Member, step: Step) -> Iterator[None]:
-        """For a call to a subscription that is in no engine. An exception stops it, and ends the block."""
+        """Wrap a call to a subscription that is in no engine. An exception stops that subscription."""
         self._supervisor.enter(member.definition, step, self.buffer.global_seq)
         try:
             yield
@@ -379,7 +390,7 @@ class Shard:
         self._next_start = min(self._waiting.values(), default=None)
 
     def _begin(self, member: Member, position: int, clock: int) -> None:
-        """It delivers what follows this position, and falls due after this clock."""
+        """Start a subscription, to deliver what follows this position or falls due after this clock."""
         self._displace(member)
         progress, subscription = member.progress, member.subscription
         progress.began = subscription.began = position
@@ -431,7 +442,7 @@ class Shard:
     # The backlog.
 
     def _step_loading(self, backlog: Backlog) -> None:
-        """One page of a snapshot, for those who are waiting for that same page. They then go to the back."""
+        """Show one page of a snapshot to all the views that need it next, and move them to the back."""
         first = next(iter(backlog.loading)).progress
         position, start = first.position, first.page
         sharing = [
@@ -586,7 +597,7 @@ class Shard:
 
 
 def _places_of(members: list[Member]) -> Collection[str] | None:
-    """What to read of the log for these subscriptions. They nearly always have the same grants."""
+    """Return the places that these subscriptions need of the log, or None if they need all of it."""
     of_each = {
         (each.subscription.program.plan.source, each.definition.grants.digest()): each.definition.grants
         for each in members

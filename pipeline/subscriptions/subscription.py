@@ -1,4 +1,11 @@
-"""One running subscription: its principal's grants, then its `where`, then its operator."""
+"""One running subscription.
+
+An event passes three steps: the principal's grants, the query's `where`, and the operator, which keeps the
+state and makes deliveries. Nothing that the grants hide gets past the first step.
+
+Each delivery goes through the subscription's `Channel`, which numbers it, into a `DeliveryBuffer`, which all
+subscriptions of a shard share until the next checkpoint.
+"""
 
 import math
 from collections.abc import Sequence
@@ -35,6 +42,7 @@ _ROOM = 2 * 1024 * 1024
 _DELIVERY_BYTES = 200
 """What a delivery weighs beside its row."""
 _STRIKES = 3
+"""A subscription is costly once its slow calls outnumber its quick ones by this many."""
 
 
 class DeliveryBuffer:
@@ -72,10 +80,10 @@ class Channel:
     def __init__(self, definition: Definition, buffer: DeliveryBuffer, watermark: int | None = None) -> None:
         self.buffer = buffer
         self.watermark = watermark
-        """The last entry that is replay. None if all are."""
+        """The last entry whose deliveries count as replay, or None if all do."""
         self.seq = 0
         self.origins: list[Origin] | None = None
-        """If kept: one for each delivery that is not yet stored."""
+        """For a durable subscription, the origin of each delivery that is not yet stored."""
         self.text_columns: Sequence[str] = ()
         """The keys of its rows that may hold an insight's text, which has to stay forgettable."""
         self.stop_reason: str | None = None
@@ -122,6 +130,8 @@ class Channel:
 
 
 class Subscription:
+    """A compiled query with its state, running under one principal's grants."""
+
     def __init__(self, channel: Channel, program: Program, state: State, prefix: bytes = b"") -> None:
         self.channel = channel
         self.program = program
@@ -133,7 +143,7 @@ class Subscription:
         self.operator = _operator_for(program)(program, self.space, self._emit)
         self.operator.must_pause = channel.buffer.must_pause
         self.allowance = Allowance(channel.buffer.stopwatch)
-        """A shard gives it the one that all of its principal's subscriptions share."""
+        """A shard replaces this with the allowance that all of the principal's subscriptions share."""
         self.strikes = 0
         """How many more of its recent calls were slow than were quick."""
         self.is_indexed = program.cost.check is None
@@ -166,7 +176,7 @@ class Subscription:
         return seen is not None and self.offer(seen)
 
     def offer(self, seen: Any) -> bool:
-        """An event or a revision, as the principal sees it."""
+        """Give the operator an event or revision that the principal may see, if it passes the `where`."""
         if self._check_cost:
             self._check_cost(seen)
         if self._where is not None and self._where(seen) is not True:
@@ -185,17 +195,18 @@ class Subscription:
         old, new = self._member(event.previous, self.grants), self._member(event.after(), self.grants)
         if old is None and new is None:
             return False
-        resource = event.resource  # one that moves out of sight does so by an event that is hidden
+        resource = event.resource  # the event that moves a resource out of sight is itself hidden
         is_shown = not event.seeded and self.grants.allow(resource.workspace_id, resource.type)
         self.operator.causes = (event.cause,) if is_shown else ()
         self._on_change(old, new, event.stamp)
         return True
 
     def load(self, page: Sequence[Resource], former: Grants | None, stamp: int, clock: int) -> bytes | None:
-        """Show a rebuilding view a page of a snapshot, whose resources have passed since `stamp`.
+        """Show a view one page of a snapshot. Its resources count as having passed the `where` since `stamp`.
 
-        It has already seen what `former` grants allow. Without those, this is its first snapshot, at `clock`.
-        If it pauses, it returns the key of the resource to go on from.
+        After a change of grants, the view already holds what the `former` grants allow. Otherwise this is its
+        first snapshot, taken at `clock`. If the step ends early, return the key of the resource to go on
+        from.
         """
         operator, must_pause = self.operator, self.operator.must_pause
         assert isinstance(operator, ViewOperator)
@@ -215,7 +226,7 @@ class Subscription:
         return None
 
     def end_load(self) -> bool:
-        """The snapshot is whole. Returns False if it has paused, and must be called again."""
+        """Finish the snapshot. If this returns False, the step has ended early, so call it again."""
         assert isinstance(self.operator, ViewOperator)
         try:
             return self.stopped or self.operator.end_rebuild()
@@ -234,18 +245,18 @@ class Subscription:
         self.operator.begin_rebuild()
 
     def begin_with_the_log(self) -> None:
-        """For a subscription that starts where the log does, and so has no history to read."""
+        """Start a subscription where the log starts, with no history to read and an empty snapshot."""
         if self.is_view:
             self.begin_load()
             while not self.end_load():
                 pass
 
     def passes(self, resource: Resource) -> bool:
-        """Whether it is visible, and passes a view's first `where`."""
+        """Whether a resource is visible, and passes a view's first `where`."""
         return self._member(resource, self.grants) is not None
 
     def stop(self, code: str, message: str) -> None:
-        """A large state is left for the host to delete, a little at a time."""
+        """Stop with a notice. A large state is left for the host to delete, a little at a time."""
         self.stopped = True
         if self.space.is_small:
             self.space.clear()
@@ -267,7 +278,7 @@ class Subscription:
         rows: list[JsonObject] | None = None,
     ) -> Delivery:
         channel = self.channel
-        if isinstance(rows, RankedRows):  # it shares its rows with the last, unless it may have to be blanked
+        if isinstance(rows, RankedRows):  # a ranking shares rows with the last, unless they may be blanked
             channel.buffer.room -= 8 * len(rows) + (rows.bytes if channel.text_columns else rows.new_bytes)
         else:
             channel.buffer.room -= self.program.limits.check_row(size_of(row))
@@ -310,7 +321,7 @@ class Subscription:
 
 
 def as_seen_by(grants: Grants, event: Event) -> Event | None:
-    """A previous state that the principal may not see is as if there had been none."""
+    """Return the event as these grants show it: None if it is hidden, and without a hidden previous state."""
     resource, previous = event.resource, event.previous
     if not grants.allow(resource.workspace_id, resource.type):
         return None
@@ -328,7 +339,7 @@ def state_prefix(definition: Definition) -> bytes:
 
 
 def operator_prefix(definition: Definition, generation: int = 0) -> bytes:
-    """A subscription moves on to the next generation when it leaves a large state behind to be deleted."""
+    """Return the prefix of an operator's keys. The generation rises when a large state is discarded."""
     return state_prefix(definition) + (b"-%d." % generation if generation else b".")
 
 

@@ -9,28 +9,28 @@ Step = Literal["compiling", "starting", "snapshot", "entry", "timers", "storing"
 
 
 class Supervisor:
-    """This one lets every subscription run, and every exception pass. A host has one that does more."""
+    """The default supervisor, which lets every subscription run and every exception pass. Hosts extend it."""
 
     is_careful = False
-    """Whether it wants to be told of each call to a subscription, by `enter` and `leave`."""
+    """Whether the last process died, so that all calls to subscriptions should be made where it sees them."""
     is_thorough = False
     """Whether each subscription must try its own conditions, which an index would try for many at once."""
 
     @property
     def version(self) -> int:
-        """It changes when `objection` may have a new answer."""
+        """A number that changes whenever `objection` may have a new answer."""
         return 0
 
     def objection(self, definition: Definition) -> TailwatchError | None:
-        """Why this subscription must not run any more, if it must not."""
+        """Return the reason why this subscription must stop, or None if it may run."""
         return None
 
     def enter(self, definition: Definition, step: Step, position: int) -> None:
-        """The subscription is about to run, and the one before it has returned."""
+        """Called before each call to a subscription. The call before it has returned."""
 
     def leave(self) -> None:
-        """No subscription is running."""
+        """Called after the last of a series of calls, when no subscription is running."""
 
     def contain(self, definition: Definition, error: Exception) -> TailwatchError:
-        """Gives the reason to stop the subscription that raised this, or raises it again."""
+        """Return the reason to stop the subscription that raised this error, or raise the error again."""
         raise error

@@ -48,7 +48,7 @@ def test_one_that_kills_on_an_event_is_set_aside(serve, how):
     site = serve().start(**planted(f"event:{how}"))
     subscribe(site)
     send_and_die(site, change("before"), change("fatal"))
-    assert deaths_until_set_aside(site, f"event:{how}", [0] * 3) == 2
+    assert deaths_until_set_aside(site, f"event:{how}", [0] * 3) == 1  # the second in all
     check_the_rest_are_served(site, "died twice at the same place while giving it an event")
     assert ids_sent(site, "innocent") == ["before", "fatal", "after"]
     assert "setting aside the subscription 'poison' of 'alice'" in site.services[0].log
@@ -58,7 +58,7 @@ def test_it_stays_aside_until_an_operator_starts_it(serve):
     site = serve().start()
     subscribe(site)
     assert site.services[0].stop() == 0
-    assert deaths_until_set_aside(site, "compile:hang", [0] * 4) == 3
+    assert deaths_until_set_aside(site, "compile:hang", [0] * 4) == 2
     check_the_rest_are_served(site, "while compiling it")
     site.restart()
     assert "set aside" in progress(site, "alice", "poison")["reason"]
@@ -68,7 +68,7 @@ def test_it_stays_aside_until_an_operator_starts_it(serve):
     site.until(lambda: ids_sent(site, "poison") == ["again"])
 
 
-@pytest.mark.parametrize(("how", "deaths"), [("kill", 3), ("raise", 0)])
+@pytest.mark.parametrize(("how", "deaths"), [("kill", 2), ("raise", 0)])
 def test_state_that_cannot_be_loaded_is_deleted_unread(serve, how, deaths):
     site = serve().start()
     subscribe(site, GROUPED)
@@ -122,6 +122,7 @@ def test_kills_from_outside_blame_nobody_and_a_clean_stop_is_not_suspect(serve):
     until_state(site, "alice", "busy", "live")
     site.restart()
     assert "did not stop cleanly" not in site.services[0].log
+    assert site.services[0].stop() == 0
     assert not list(site.folder.glob("var-0/last-call-*"))
 
 
@@ -129,7 +130,7 @@ def test_kills_from_outside_blame_nobody_and_a_clean_stop_is_not_suspect(serve):
 @pytest.mark.parametrize(
     ("data_dirs", "deaths"),
     [
-        pytest.param([1, 0, 1, 0], 3, id="the shard moves between two workers"),
+        pytest.param([1, 0, 1, 0], 2, id="the shard moves between two workers"),
         pytest.param([1, 2, 3, 4, 5], 4, id="each worker has an empty data_dir"),
     ],
 )
