@@ -1,4 +1,4 @@
-"""Records in batches of bounded length and weight."""
+"""Group records into batches of a bounded count and size."""
 
 from collections.abc import Iterable, Iterator
 
@@ -8,7 +8,7 @@ from tailwatch.pipeline.decoding.records import PlainRecord
 def in_batches(
     records: Iterable[PlainRecord], length: int = 1000, weight: int = 4 * 1024 * 1024
 ) -> Iterator[list[PlainRecord]]:
-    """The last may be empty. The defaults suit the sequencer."""
+    """Yield batches of about `weight` bytes, or `length` records at most. The last batch may be empty."""
     batch: list[PlainRecord] = []
     size = 0
     for record in records:

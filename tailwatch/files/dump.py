@@ -1,4 +1,4 @@
-"""Kafka records as `kcat -C -J` dumps them, and how to tell one from a bare value."""
+"""Read and write Kafka records as `kcat -C -J` dumps them, and tell such a dump from a bare event."""
 
 from itertools import chain
 from typing import Annotated
@@ -21,7 +21,7 @@ _Int64 = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
 
 
 class _Untouched(Struct, gc=False, forbid_unknown_fields=True):
-    """A line just as kcat wrote it, which one pass can read."""
+    """A line exactly as kcat wrote it, which can be decoded in one pass."""
 
     topic: str
     payload: str | None
@@ -35,7 +35,7 @@ class _Untouched(Struct, gc=False, forbid_unknown_fields=True):
 
 
 class _Fields(Struct, gc=False):
-    """Any object, with the fields that tell what it is left unread."""
+    """Any JSON object. The fields that show whether it is a dump are kept as raw JSON."""
 
     topic: Raw = _ABSENT
     partition: Raw = _ABSENT
@@ -66,7 +66,7 @@ _read_number = msgspec.json.Decoder(_Int64 | None, strict=False).decode
 
 
 def dump_line(record: Record) -> bytes:
-    """One line, with its newline. What the record lacks is left out, except for the key and the payload."""
+    """Return the record as one line of a dump. Missing fields are left out, except the key and payload."""
     fields: dict[str, object] = {
         "topic": record.topic,
         "partition": record.partition,
@@ -81,7 +81,7 @@ def dump_line(record: Record) -> bytes:
 
 
 def read_object(text: bytes, place: str) -> PlainRecord:
-    """The record in one JSON object. Raises msgspec.DecodeError or RecursionError for any other text."""
+    """Return the record in one JSON object. Any other text raises DecodeError or RecursionError."""
     if text.startswith(b'{"topic"') and (record := _untouched_record(text, place)):
         return record
     fields = _read_fields(text)
@@ -90,20 +90,20 @@ def read_object(text: bytes, place: str) -> PlainRecord:
     ):
         return bare_record(text, place)
     try:
-        # Without a payload it would be skipped as a tombstone, so nothing else about it may be in doubt.
+        # A dump without a payload is skipped as a tombstone, so it must have only kcat's fields.
         if fields.payload or _read_members(text).keys() <= _KCAT_FIELDS:
             return _edited_record(fields, place)
         if fields.topic and fields.value:
             raise UnreadableError(_OTHER_DUMP)
     except UnreadableError as error:
         return PlainRecord(text, place=place, fault=str(error))
-    except (msgspec.DecodeError, UnicodeError):  # the syntax has passed, so it is the text of a string
+    except (msgspec.DecodeError, UnicodeError):  # the syntax is valid, so a string's bytes are at fault
         return PlainRecord(text, place=place, fault=_NOT_UTF_8)
     return bare_record(text, place)
 
 
 def skim_object(text: bytes, place: str) -> PlainRecord:
-    """Like `read_object` but quicker, since only the topic and the partition are sure to be filled in."""
+    """A quicker `read_object`, for a caller that needs only the topic and the partition."""
     try:
         origin = _read_origin(text)
     except (msgspec.DecodeError, UnicodeError):
@@ -196,7 +196,7 @@ def _quote(data: bytes | None) -> Raw | None:
 
 
 def _unquote(json: Raw) -> bytes | None:
-    """The bytes in a string. Other JSON has been expanded, by jq for example, and stands for itself."""
+    """Return the bytes of a JSON string. A value that a tool such as jq has expanded is kept as JSON."""
     text = bytes(json)
     if text in (b"", b"null"):
         return None

@@ -1,4 +1,9 @@
-"""Merge files, and the partitions of a dump, by time, as a worker does when it catches up."""
+"""Merge files, and the partitions of a dump, by time, as a worker does when it catches up.
+
+Each file, and each partition in a dump, is a queue that keeps its own order, and the queue with the earliest
+next record goes first. A first pass finds out whether a file holds only one queue. If so, the file is
+streamed; otherwise its queues are sorted into a temporary file. Stdin is always one queue.
+"""
 
 import heapq
 from collections.abc import Callable, Iterator, Sequence
@@ -28,9 +33,9 @@ _BARE: _QueueName = (None, None)
 def read_files(
     paths: Sequence[str], wall: int, progress: Report | None = None, on_outlier: OnOutlier | None = None
 ) -> Iterator[PlainRecord]:
-    """`-` is stdin. A file that cannot be read raises TailwatchError here, before any record.
+    """Return the merged records. `-` is stdin, and `wall` is the present time.
 
-    Pipes have no known size, and count for nothing in `progress`.
+    A file that cannot be opened raises TailwatchError at once. Pipes have no size, so `progress` omits them.
     """
     sources = check_sources(paths)
     return _read(sources, wall, Progress([source.size for source in sources], progress), on_outlier)
@@ -60,13 +65,13 @@ def _read(
 
 
 def _queue_name(record: PlainRecord) -> _QueueName | None:
-    """None for broken text, which stays with the record before it."""
+    """Return None for broken text, which goes into the queue of the record before it."""
     name = record.topic, record.partition
     return None if record.fault and name == _BARE else name
 
 
 def _is_one_queue(source: Source, on_read: Callable[[float], None]) -> bool:
-    """Only the end can tell: a partition's first record may be the file's last, and the earliest of all."""
+    """This reads the whole file, since its last record may start a new partition and be the earliest."""
     names = filter(None, map(_queue_name, source.records(on_read, skim_object)))
     first = next(names, None)
     return all(name == first for name in names)
@@ -98,7 +103,7 @@ def _split(
 
 
 def _merge(queues: list[tuple[int, Iterator[Numbered]]], wall: int) -> Iterator[PlainRecord]:
-    """Unlike heapq.merge, it works out no times once a single queue is left."""
+    """Unlike heapq.merge, this stops parsing the records' times once a single queue is left."""
 
     def due(record: PlainRecord) -> int:
         time = record_time(record)

@@ -1,7 +1,7 @@
-"""Find the records whose time is far ahead of those that follow, so that one bad time makes no other late.
+"""Find records whose time is far ahead of those that follow, so that one bad time makes no others late.
 
-A live host holds each time against the wall clock. In a file every time is in the past, so the only thing to
-hold one against is the records after it. A real gap is believed, since the records after it agree with it.
+A live host checks each time against the wall clock. In a file every time is in the past, so a time is checked
+against the next records, its witnesses. A real gap is believed, since the records after it agree.
 """
 
 from collections import deque
@@ -20,16 +20,16 @@ from tailwatch.pipeline.decoding.records import PlainRecord
 
 WITNESSES = 10
 _FEWEST_WITNESSES = 2
-"""Where the input ends. With one record against one, either could be the wrong one."""
+"""Applies at the end of the input. With one record against one, either could be wrong."""
 _MOST_HELD = 1000
-"""Records without a time are no witnesses, so any number of them could wait behind one that is in doubt."""
+"""Bounds the records without a time that wait behind a doubtful one, since they are not witnesses."""
 
 OnOutlier = Callable[[PlainRecord, int], None]
-"""It is given a record, and the time of it that is not believed."""
+"""Called with an outlier and the time that is not believed."""
 
 
 class _Dated(Struct, gc=False):
-    """The time of a bare Kessel event or agent-session event, which is far cheaper to read than all of it."""
+    """Only the time of a bare Kessel or agent-session event, which is cheaper to decode than the event."""
 
     time: str | None = None
     timestamp: str | None = None
@@ -41,9 +41,9 @@ _read_dated = msgspec.json.Decoder(_Dated).decode
 def without_outliers(
     queue: Iterator[Numbered], wall: int, on_outlier: OnOutlier | None, more_arrives: Callable[[], bool]
 ) -> Iterator[Numbered]:
-    """The same records in the same order. An outlier is given a timestamp that does not move the clock.
+    """Yield the same records in order, and give each outlier a timestamp that does not move the clock.
 
-    Where a live stream has no more to give, a record that jumps ahead waits as long as `more_arrives` does.
+    When a live stream runs dry, a record that jumps ahead waits for witnesses while `more_arrives` is true.
     """
     held = _Held(on_outlier)
     for numbered in queue:
@@ -59,14 +59,14 @@ def without_outliers(
 
 
 class _Held:
-    """The records from the first whose time has not been judged."""
+    """The records that wait until the time of the first of them has been judged."""
 
     def __init__(self, on_outlier: OnOutlier | None) -> None:
         self.records: deque[tuple[Numbered, int | None]] = deque()
         self._times: deque[int] = deque()
-        """Of those of the records that have one."""
+        """The times of the held records that have one."""
         self._latest: int | None = None
-        """Of the times that were believed."""
+        """The latest time that was believed."""
         self._on_outlier = on_outlier
 
     def add(self, numbered: Numbered, time: int | None) -> list[Numbered]:

@@ -1,12 +1,14 @@
-"""One count of bytes that only rises, although a file may be read more than once."""
+"""Report how far the reading of files has come."""
 
 from collections.abc import Callable, Sequence
 
 Report = Callable[[int, int], None]
-"""Told the bytes done and the bytes in all."""
+"""Called with the bytes done and the total bytes."""
 
 
 class Progress:
+    """A count of bytes that only rises, although a file may be read more than once."""
+
     def __init__(self, sizes: Sequence[int], report: Report | None) -> None:
         self._sizes = sizes
         self._report = report
@@ -15,7 +17,7 @@ class Progress:
         self._total = sum(sizes)
 
     def stage(self, file: int, start: float, end: float) -> Callable[[float], None]:
-        """A function to be told the fraction done of a stage, which stands for that part of a file's size."""
+        """Return the callback for one pass over a file. The pass counts from `start` to `end` of its size."""
 
         def reached(fraction: float) -> None:
             share = end if fraction == 1 else start + (end - start) * fraction

@@ -1,4 +1,4 @@
-"""The files named on a command line: checked up front, and opened when their turn comes."""
+"""Check the files that a command names at its start, and open each when it is read."""
 
 import errno
 import os
@@ -10,10 +10,9 @@ from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from tailwatch.files.chunks import read_chunks
-from tailwatch.files.compression import DamagedError, unpack
 from tailwatch.files.dump import read_object
 from tailwatch.files.stream import ObjectReader, read_stream
+from tailwatch.files.text import DamagedError, Text
 from tailwatch.pipeline.basics.errors import TailwatchError
 from tailwatch.pipeline.decoding.records import PlainRecord
 
@@ -22,6 +21,8 @@ _RECORDS_PER_REPORT = 256
 
 
 class Source(NamedTuple):
+    """A file, a pipe or stdin, from which records can be read."""
+
     path: str
     size: int = 0
     """0 if it is not known, as for a pipe."""
@@ -30,9 +31,9 @@ class Source(NamedTuple):
     def records(
         self, on_read: Callable[[float], None], read: ObjectReader = read_object, live: bool = False
     ) -> Iterator[PlainRecord]:
-        """From the start. Now and then, `on_read` is told what fraction has been read.
+        """Yield the records from the start, and call `on_read` now and then with the fraction read.
 
-        With `live`, DRAINED comes between the records of stdin whenever it has no more for now.
+        With `live`, stdin also yields DRAINED whenever it has nothing more for the moment.
         """
         is_stdin = self.path == STDIN
         with nullcontext(sys.stdin.buffer) if is_stdin else _open(self.path) as stream:
@@ -47,7 +48,7 @@ class Source(NamedTuple):
 
 
 def stdin_has_more(within_seconds: float) -> bool:
-    """Whether there is text to read, or the end has come."""
+    """Wait up to this long, and return whether stdin has data or has ended."""
     try:
         return bool(select.select([sys.stdin], [], [], within_seconds)[0])
     except (OSError, ValueError):  # Windows cannot tell
@@ -86,9 +87,9 @@ def _check_file(path: str) -> Source:
         return Source(path)
     with _open(path) as stream:
         try:
-            next(unpack(read_chunks(stream), path), None)
+            next(Text(stream, path).chunks)
         except DamagedError:
-            pass  # a rejected record, in its turn
+            pass  # it becomes a rejected record when the file is read
         except OSError as error:
             raise _refusal(path, error.strerror) from None
     return Source(path, status.st_size, rereadable=True)

@@ -34,6 +34,8 @@ _decode = msgspec.msgpack.Decoder(
 
 
 class SpilledQueue:
+    """Where one queue's records are: in blocks of the temporary file, and then in memory."""
+
     def __init__(self) -> None:
         self.blocks = array("q")
         """The start and the size of each block in the file, in turn."""
@@ -42,7 +44,7 @@ class SpilledQueue:
 
 
 class Spill:
-    """All queues share one file, so that their number is not limited by the number of open files."""
+    """A temporary file that all queues share, so that the limit on open files does not bound them."""
 
     def __init__(self) -> None:
         self._file: IO[bytes] | None = None
@@ -68,7 +70,7 @@ class Spill:
                     self._write(waiting)
 
     def read(self, queue: SpilledQueue) -> Iterator[Numbered]:
-        """Once, after the last append to any queue."""
+        """Yield a queue's records. Call this only after the last append to any queue."""
         blocks = iter(queue.blocks)
         for start, size in zip(blocks, blocks, strict=True):
             assert self._file

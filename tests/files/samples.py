@@ -24,17 +24,24 @@ def lines(*values):
     return b"".join(json.dumps(value, ensure_ascii=False).encode() + b"\n" for value in values)
 
 
-class Trickle(io.BytesIO):
-    def __init__(self, data, size):
-        super().__init__(data)
-        self.size = size
+class Arriving(io.RawIOBase):
+    """A pipe that gives at most one of these chunks for each read."""
 
-    def read1(self, size=-1):
-        return super().read1(min(size, self.size))
+    def __init__(self, chunks):
+        self.chunks, self.rest = iter(chunks), b""
+
+    def readable(self):
+        return True
+
+    def readinto(self, buffer):
+        rest = self.rest or memoryview(next(self.chunks, b""))
+        size = min(len(buffer), len(rest))
+        buffer[:size], self.rest = rest[:size], rest[size:]
+        return size
 
 
 def read(data, chunk=1 << 30):
-    return list(read_stream(Trickle(data, chunk), "f"))
+    return list(read_stream(Arriving(data[at : at + chunk] for at in range(0, len(data), chunk)), "f"))
 
 
 def names(records):

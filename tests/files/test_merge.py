@@ -149,7 +149,7 @@ def test_progress_rises_to_the_total(save):
         (["0.jsonl", "gone"], "cannot read gone: No such file or directory"),
         (["."], "it is a directory"),
         (["-", "-"], "only once"),
-        (["0.jsonl", "1.jsonl"], "1.jsonl is compressed with bzip2"),
+        (["0.jsonl", "1.jsonl"], "1.jsonl is packed with bzip2"),
     ],
 )
 def test_the_call_itself_refuses(save, tmp_path, monkeypatch, paths, message):
