@@ -1,4 +1,4 @@
-"""The tree of commands. A module named here holds only flags, and imports a command's work when it runs."""
+"""Assemble the tree of commands from the modules in `flags/`."""
 
 from typing import TYPE_CHECKING, Annotated
 
@@ -45,7 +45,7 @@ for module in (mcp, parked, recovery, seed, status):
 
 
 def _print_version(context: typer.Context, asked: bool) -> None:
-    if asked and not context.resilient_parsing:  # as it is while a shell completes
+    if asked and not context.resilient_parsing:  # parsing is resilient during shell completion
         from importlib.metadata import version
 
         print(f"tailwatch {version('tailwatch')}")
@@ -72,7 +72,7 @@ def command_line() -> "Command":
 
 
 def _keep_examples_whole(command: "Command") -> None:
-    """A paragraph that begins with a backspace is not wrapped, so it can be pasted."""
+    """Mark each example with a backspace, so that the help does not wrap it and it can be pasted."""
     command.help = (command.help or "").replace("Example:", "\b\nExample:")
     for inner in getattr(command, "commands", {}).values():
         _keep_examples_whole(inner)

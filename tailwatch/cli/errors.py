@@ -1,4 +1,4 @@
-"""How a command ends when it cannot go on."""
+"""Exit statuses, and how errors and warnings are shown on a terminal."""
 
 import json
 import os
@@ -17,7 +17,7 @@ _CUT = "..."
 
 
 def printable(text: str) -> str:
-    """Text from a record or a query, with nothing in it that a terminal would act on."""
+    """Escape the characters that a terminal would act on, in text from a record or a query."""
     if text.isprintable():
         return text
     return "".join(character if is_inert(character) else ascii(character)[1:-1] for character in text)
@@ -40,7 +40,7 @@ def of_subscription(name: str, warning: QueryWarning) -> QueryWarning:
 
 
 def describe(error: TailwatchError | QueryWarning) -> str:
-    """The message, and under it the line of the query with the fault underlined."""
+    """Return the message, and below it the query's line with the fault underlined."""
     text = f"{error.code}: {printable(error.message)}"
     span = error.span
     if span is None or error.query is None:
@@ -63,7 +63,7 @@ def fail(error: TailwatchError, status: int, as_json: bool) -> NoReturn:
 
 
 def reader_left() -> int:
-    """The status for a closed stdout, as after `| head`. Python must not try to flush it again at exit."""
+    """Return the exit status for a closed stdout, as after `| head`, and stop Python's last flush of it."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     return _KILLED_BY_SIGPIPE
 
@@ -76,7 +76,7 @@ def print_out(text: str, end: str = "\n") -> None:
 
 
 def _line_width() -> int:
-    """If the terminal wrapped the line, the underline would point at the wrong text."""
+    """Return the terminal's width. A quoted line must fit it, or the underline would be misplaced."""
     with suppress(OSError, ValueError):
         return max(os.get_terminal_size(sys.stderr.fileno()).columns or _LONGEST_LINE, 40)
     return _LONGEST_LINE

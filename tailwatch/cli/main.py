@@ -18,7 +18,7 @@ from tailwatch.tables.storage.formats import StorageError
 
 
 def _errors_as_json() -> bool:
-    """Read from the raw flags, so that it also holds when the flags are what is refused."""
+    """Look for --format in the raw arguments, so that it also applies when they cannot be parsed."""
     flags = [
         part for flag in sys.argv for part in (flag.split("=", 1) if flag.startswith("--format=") else [flag])
     ]

@@ -41,30 +41,32 @@ Labels = Annotated[
 
 
 class ThrottleSettings(Table):
+    """A rate limit on the messages to a sink."""
+
     messages: Annotated[int, Field(gt=0, le=_MAX_MESSAGES), Whole] = 1
-    """The most that pass in any `per`."""
+    """The most messages that are sent in any period of `per`."""
     per: Duration
-    """The span over which messages are counted."""
+    """The period over which messages are counted."""
 
     def throttle(self) -> Throttle:
         return Throttle(self.messages, self.per)
 
 
 class AlertSettings(Table):
-    """In `severity`, `summary`, `description`, `runbook` and the labels, `{name}` is a field of the row."""
+    """How deliveries are worded as alerts. In texts and labels, `{name}` is a field of the row."""
 
     severity: Annotated[Template, AfterValidator(_severity)] = DEFAULT_SEVERITY
-    """One word, such as `critical`. If a field makes it anything else, it is `warning`."""
+    """One word, such as `critical`. If a field's value is not one word, `warning` is used."""
     summary: Template | None = None
-    """One line. By default, the subscription's name and the view's key."""
+    """The alert's one-line title. By default, the subscription's name and the view's key."""
     description: Template | None = None
-    """By default, the row's first 20 fields."""
+    """The alert's text. By default, the row's first 20 fields."""
     labels: Labels = {}
-    """For routing. `alertname`, `alert_key`, `key`, `principal` and `severity` are reserved."""
+    """Labels for routing. `alertname`, `alert_key`, `key`, `principal` and `severity` are reserved."""
     runbook: Annotated[str, Field(max_length=2048), AfterValidator(_runbook)] | None = None
     """An http or https URL. The values of fields are percent-encoded."""
     throttle: ThrottleSettings | None = None
-    """Holds back what passes this rate, for each sink. Resolves always pass."""
+    """Holds back messages above this rate, for each sink. Resolves are always sent."""
     snapshot: bool = True
     """Whether a view fires for what is already in it when it starts, or when it gains a sink."""
 

@@ -23,6 +23,8 @@ _SLIPS = {
 
 
 class Table(BaseModel):
+    """The base of every table's model. It is immutable, and refuses unknown keys."""
+
     # The docstring of each key is its description in the JSON Schema.
     model_config = ConfigDict(
         extra="forbid", frozen=True, defer_build=True, validate_default=True, use_attribute_docstrings=True
@@ -43,14 +45,14 @@ def read_toml(path: Path, what: str) -> dict[str, Any]:
 
 
 def _advice(text: str, error: str) -> str:
-    """About the line at fault, which is not quoted, since it may hold a secret."""
+    """Suggest a fix for a common typing mistake. The line is not quoted, since it may hold a secret."""
     number = re.search(r"at line (\d+)", error)
     line = text.split("\n")[int(number[1]) - 1] if number else text.rstrip().rpartition("\n")[2]
     return next((f"; {advice}" for slip, advice in _SLIPS.items() if re.search(slip, line)), "")
 
 
 def validate(model: type[Model], document: Mapping[str, Any], path: Path) -> Model:
-    """Validators get the file's directory as context. No message quotes a value, which may be secret."""
+    """Build the model, with paths relative to the file. Errors quote no value, since it may be secret."""
     try:
         return model.model_validate(document, context=path.absolute().parent)
     except ValidationError as error:

@@ -83,10 +83,10 @@ class EndpointSettings(Table):
     url: Annotated[Secret, AfterValidator(_secret_url)]
     """Where requests go. It is a secret, and may hold a user name and password."""
     headers: Annotated[dict[str, Secret], AfterValidator(_headers)] = {}
-    """Sent with each request. Each value is a secret."""
+    """Headers to send with each request. Each value is a secret."""
     ca_file: CaFile | None = None
     """The authorities to trust, as PEM. By default, the system's."""
     timeout: Duration = "15s"  # type: ignore[assignment]
-    """Of one request."""
+    """The time limit for one request."""
     use_proxy: bool = False
     """Whether HTTP_PROXY, HTTPS_PROXY and NO_PROXY apply."""

@@ -1,6 +1,7 @@
 """Let `TAILWATCH_*` variables override the configuration.
 
-`TAILWATCH_KAFKA_SASL_PASSWORD` sets `kafka.sasl.password`; `__` between the parts works too.
+For example, `TAILWATCH_KAFKA_SASL_PASSWORD` sets `kafka.sasl.password`. Keys have underscores too, so a
+variable's name is matched against the models' fields, and is not simply split.
 """
 
 import logging
@@ -40,7 +41,7 @@ def _set(models: Iterable[type[BaseModel]], table: dict[str, Any], wanted: str, 
                 isinstance(value, dict) and value.keys() & {"env", "file"}
             ):
                 value = text
-            # Turning on what the file has set up must not drop its settings.
+            # TAILWATCH_KAFKA_TLS=true must not replace a table of TLS settings in the file.
             if not (isinstance(table.get(name), dict) and switch(text)):
                 table[name] = value
             return True
@@ -57,7 +58,7 @@ def _set(models: Iterable[type[BaseModel]], table: dict[str, Any], wanted: str, 
 
 
 def _set_named(models: Iterable[type[BaseModel]], table: dict[str, Any], wanted: str, text: str) -> bool:
-    """Among tables that the operator named. Only those in the file can be reached."""
+    """Set a key in a table that the operator named, such as a sink. The file must have that table."""
     for name, inner in table.items():
         if wanted == _spelling(name):
             table[name] = _value(text)

@@ -11,14 +11,16 @@ from tailwatch.pipeline.basics.times import SECOND
 
 
 class HeartbeatSinkSettings(EndpointSettings):
+    """A sink that tells an outside monitor that Tailwatch is alive."""
+
     type: Literal["heartbeat"]
     """A dead man's switch: it is sent only while the clock and every shard advance."""
     every: Duration = "1m"  # type: ignore[assignment]
-    """How often it is sent; at least 1s."""
+    """How often the heartbeat is sent; at least 1s."""
     format: Literal["ping", "alertmanager"] = "ping"
     """A plain POST, or an alert for the Alertmanager at `url`."""
     labels: dict[str, str] = {}
-    """Sent with each heartbeat."""
+    """Labels to send with each heartbeat."""
 
     @model_validator(mode="after")
     def _can_be_sent(self) -> Self:

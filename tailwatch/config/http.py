@@ -19,18 +19,26 @@ def _base_url(url: str) -> str:
 
 
 class Http(Table):
+    """Where and how the HTTP API is served."""
+
     listen: Address = "127.0.0.1:8470"
+    """The address of the API."""
     advertise: Address | None = None
     """Where other workers reach this one. By default `listen`, with this machine's name for 0.0.0.0."""
     public_url: Annotated[str, AfterValidator(_base_url)] | None = None
     """Where people's browsers reach Tailwatch, for the links in alerts. By default, as `advertise`."""
     cert_file: LocalPath | None = None
+    """A PEM certificate, which turns on TLS. It must be valid for `advertise` too."""
     key_file: LocalPath | None = None
+    """The certificate's key, unless that is in cert_file."""
     ca_file: CaFile | None = None
-    """Trusted, beside the system's authorities, for the certificates of other workers."""
+    """Authorities to trust for other workers' certificates, besides the system's."""
     keepalive: Duration = "15s"  # type: ignore[assignment]
+    """How often a stream sends a keepalive event."""
     max_body: Size = 1024 * 1024
+    """The largest request body, after decompression."""
     max_events_body: Size = 64 * 1024 * 1024
+    """The largest body of POST /v1/events, after decompression."""
     console: bool = True
     """Whether the web console is served, at /console/."""
 
@@ -59,22 +67,29 @@ class Http(Table):
 
 
 class Quotas(Table):
-    """For each principal. All but the first are counted by each worker for itself."""
+    """Limits for each principal. Each worker counts them separately, except `subscriptions`."""
 
     subscriptions: Positive = 100
+    """The most durable subscriptions made through the API."""
     streams: Positive = 1000
+    """The most open streams."""
     queries: Positive = 16
-    """One-off queries at once."""
+    """The most one-off queries at once."""
     query_time: Duration = "30s"  # type: ignore[assignment]
+    """The time limit for one page of a one-off query."""
     spill_bytes: Size = 2 * 1024**3
-    """The disk that the state of its ad-hoc streams and one-off queries may take."""
+    """The most disk space for the state of ad-hoc streams and one-off queries."""
     requests_per_second: Positive = 200
-    """Ten seconds' worth may come at once."""
+    """The rate limit on requests. A burst of ten seconds' worth is allowed."""
 
 
 class Key(Table):
+    """One key of the keyring."""
+
     id: Name
+    """The key's name, which is stored with whatever it seals."""
     secret: Secret
+    """At least 32 random characters."""
 
     @model_validator(mode="after")
     def _is_long_enough(self) -> Self:
@@ -84,8 +99,10 @@ class Key(Table):
 
 
 class Keyring(Table):
+    """The keys that seal cursors and secret parameters."""
+
     keys: Annotated[list[Key], Field(min_length=1)]
-    """The first seals, and all open."""
+    """The first key seals new values. Every key opens the values that it sealed."""
 
     @model_validator(mode="after")
     def _ids_differ(self) -> Self:

@@ -7,6 +7,8 @@ from tailwatch.config.kinds import Listed
 
 
 class Insights(Table):
+    """Rules for insights."""
+
     sensitive_kinds: Annotated[list[str], Listed] = []
     """Kinds of insight that are refused, whoever proposes them."""
 

@@ -30,19 +30,23 @@ _CLIENT_KEYS = ("token_url", "client_id", "client_secret")
 
 
 class Replication(NamedTuple):
+    """A topic's replication factor, and its least number of in-sync replicas."""
+
     replicas: int
     in_sync: int
 
 
 class Tls(Table):
+    """The certificates for TLS to the brokers."""
+
     ca_file: LocalPath | None = None
     """The authorities to trust, as PEM. By default, the system's."""
     cert_file: LocalPath | None = None
     """A client certificate, as PEM."""
     key_file: LocalPath | None = None
-    """Its key, unless that is in cert_file."""
+    """The client certificate's key, unless that is in cert_file."""
     key_password: Secret | None = None
-    """Of an encrypted key."""
+    """The password of an encrypted key."""
 
     def context(self) -> ssl.SSLContext:
         context = ssl.create_default_context(cafile=self.ca_file)
@@ -66,11 +70,13 @@ class Tls(Table):
 
 
 class Sasl(Table):
+    """How to log in to the brokers."""
+
     mechanism: Annotated[
         Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"],
         BeforeValidator(lambda name: name.upper() if isinstance(name, str) else name),
     ] = "SCRAM-SHA-512"
-    """How to log in."""
+    """The SASL mechanism."""
     username: str | None = None
     """The Kafka user, for PLAIN and SCRAM."""
     password: Secret | None = None
@@ -113,30 +119,32 @@ def _on_or_off(value: Any) -> Any:
 
 
 class Kafka(Table):
+    """The Kafka cluster, and the topics that are read from it."""
+
     brokers: Annotated[list[Address], Field(min_length=1), Listed]
-    """Where to find the cluster."""
+    """The bootstrap servers."""
     source_topics: Annotated[list[Topic], Listed] = ["outbox.event.kessel.resources"]
-    """Where Kessel's records are."""
+    """The topics that hold Kessel's records."""
     session_topics: Annotated[list[Topic], Listed] = []
-    """Where agent-session events are."""
+    """The topics that hold agent-session events."""
     session_workspace: str | None = None
-    """The workspace of their sessions that name none. By default, the top-level one."""
+    """The workspace of sessions that name none. By default, the top-level `session_workspace`."""
     heartbeat_topic: Topic | None = None
-    """The connector's. With it, the clock waits while the connector is stalled."""
+    """The Debezium connector's heartbeat topic. With it, the clock waits while the connector stalls."""
     heartbeat_timeout: Duration = "10s"  # type: ignore[assignment]
-    """A longer break in the heartbeats is a stall. At least 2s."""
+    """A longer break in the heartbeats counts as a stall. It is at least 2s."""
     prefix: Topic = "tailwatch"
-    """Of consumer groups and internal topics. Give each installation its own."""
+    """The prefix of consumer groups and internal topics. Give each installation its own."""
     replication_factor: Positive | None = None
-    """Of the topics that the worker creates. By default 3, or as many as there are brokers."""
+    """The replicas of each topic that a worker creates. By default 3, or fewer with fewer brokers."""
     min_insync_replicas: Positive | None = None
-    """By default 2 where there are three replicas or more, else 1."""
+    """The min.insync.replicas of those topics. By default 2 with three replicas or more, else 1."""
     create_topics: bool = True
     """Whether the worker creates its own topics, or waits for them."""
     session_timeout: Duration = "10s"  # type: ignore[assignment]
     """How long a silent worker keeps its share of the work."""
     tls: Annotated[Tls | None, Shorthand(_on_or_off, form="boolean")] = None
-    """`true`, or a table of certificates."""
+    """Turns on TLS. It is `true`, or a table of certificates."""
     sasl: Sasl | None = None
     """Log in with a name and a password, or with OAuth2 client credentials."""
 
@@ -153,7 +161,7 @@ class Kafka(Table):
         return [*self.sources, self.heartbeat_topic] if self.heartbeat_topic else self.sources
 
     def replication(self, brokers: int = USUAL_REPLICAS) -> Replication:
-        """What a topic should have, in a cluster of this many brokers."""
+        """Return the replication that a topic should have in a cluster of this many brokers."""
         replicas = self.replication_factor or max(min(USUAL_REPLICAS, brokers), self.min_insync_replicas or 1)
         return Replication(replicas, self.min_insync_replicas or (2 if replicas > 2 else 1))
 

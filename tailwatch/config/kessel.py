@@ -14,24 +14,26 @@ SPICEDB_ID_RULE = "an id in SpiceDB may hold only ASCII letters, digits and / _ 
 
 
 class Kessel(Table):
+    """How to ask Kessel what each principal may see."""
+
     address: Address
-    """Of its gRPC API."""
+    """The address of Kessel's gRPC API."""
     permissions: Annotated[dict[Name, Name], Field(min_length=1)] = {"host": "inventory_host_view"}
-    """What a principal needs on a workspace to see each resource type in it. Other types are denied."""
+    """For each resource type, the permission on a workspace that shows it. Other types are denied."""
     domain: Name = "redhat"
     """Kessel knows a principal as `domain/principal`."""
     client_id: Name | None = None
-    """For OAuth2 client credentials."""
+    """The OAuth2 client that Tailwatch logs in as."""
     client_secret: Secret | None = None
     """The secret of client_id."""
     token_url: SecureUrl | None = None
     """Where the credentials are exchanged for a token."""
     issuer: IssuerUrl | None = None
-    """In place of token_url, which the issuer's discovery document then gives."""
+    """An issuer whose discovery document gives the token endpoint, in place of token_url."""
     ca_file: CaFile | None = None
     """The only authorities trusted for Kessel. For the token endpoint, they are added to the system's."""
     plaintext: bool = False
-    """No TLS: for loopback, or a mesh that encrypts."""
+    """Turns off TLS. Use it only on loopback, or in a mesh that encrypts."""
 
     @field_validator("domain")
     @classmethod

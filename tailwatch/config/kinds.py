@@ -1,4 +1,4 @@
-"""The kinds of value that the configuration holds."""
+"""The types of the configuration's values, such as durations, sizes and secrets, with their validators."""
 
 import os
 import re
@@ -97,12 +97,12 @@ def _parameter(value: Any) -> Any:
 
 
 def switch(value: Any) -> bool | None:
-    """On or off, in the words that pydantic takes for any other boolean. None for anything else."""
+    """Read a boolean in words such as "true", "yes" or "off". Return None for anything else."""
     return _SWITCH.get(str(value).lower())
 
 
 def _listed(value: Any) -> Any:
-    """One string stands for a list, as it must in a variable."""
+    """Split a string at its commas, so that an environment variable can give a list."""
     return [part.strip() for part in value.split(",") if part.strip()] if isinstance(value, str) else value
 
 
@@ -127,10 +127,10 @@ def _name(name: str) -> str:
 
 @dataclass(frozen=True)
 class Shorthand(BeforeValidator):
-    """A validator that takes a further form of the value, and says so in the JSON Schema."""
+    """A validator that accepts a shorter form of a value, and adds that form to the JSON Schema."""
 
     form: str = "string"
-    """A JSON type, or `item` for one element of the list."""
+    """The JSON type of the shorter form, or `item` if it is one element of the list."""
 
     def __get_pydantic_json_schema__(self, core: Any, handler: GetJsonSchemaHandler) -> dict[str, Any]:
         whole = handler(core)

@@ -11,16 +11,20 @@ _AnyCase = BeforeValidator(lambda word: word.lower() if isinstance(word, str) el
 
 
 class Metrics(Table):
+    """Where metrics and probes are served, and when the probes fail."""
+
     listen: Address | None = None
-    """Serves the metrics and the probes in plain HTTP, without a token."""
+    """An address that serves the metrics and the probes in plain HTTP, without a token."""
     max_delay: Duration = "1m"  # type: ignore[assignment]
-    """How far the clock, a replica, a shard or a sink may be behind, and still count as well."""
+    """How far the clock, a replica, a shard or a sink may lag, and still count as healthy."""
     max_stall: Duration = "5m"  # type: ignore[assignment]
     """How long a loop that has work may stand still before /healthz fails."""
 
 
 class Log(Table):
+    """What the process writes to stderr."""
+
     format: Annotated[Literal["json", "text"] | None, _AnyCase] = None
-    """By default, text on a terminal, else json."""
+    """The log's format. By default, text on a terminal, and otherwise json."""
     level: Annotated[Literal["debug", "info", "warning", "error"], _AnyCase] = "info"
-    """The least that is logged."""
+    """The lowest level that is logged."""

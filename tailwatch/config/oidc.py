@@ -13,7 +13,7 @@ _MAX_LEEWAY = 300_000
 
 
 def _leeway(value: Any) -> int:
-    """Unlike other durations, it may be zero."""
+    """Parse the leeway, which unlike other durations may be zero."""
     leeway = parse_duration(value) if isinstance(value, str) else None
     if leeway is None or leeway > _MAX_LEEWAY:
         raise ValueError('write a duration from "0s" to "5m"')
@@ -21,18 +21,20 @@ def _leeway(value: Any) -> int:
 
 
 class Oidc(Table):
+    """The OpenID Connect issuer whose JWTs are accepted as bearer tokens."""
+
     issuer: IssuerUrl
-    """Exactly as the tokens give it in `iss`."""
+    """The issuer's URL, exactly as its tokens give it in `iss`."""
     audience: Annotated[list[Annotated[str, Field(min_length=1)]], Field(min_length=1), Listed]
     """A token must name one of these in `aud`."""
     jwks_url: SecureUrl | None = None
-    """Without it, the issuer's discovery document says where the keys are."""
+    """Where the issuer's keys are. By default, its discovery document says."""
     principal_claim: Name = "sub"
     """The claim that names the principal."""
     accept_id_tokens: bool = False
-    """For an issuer whose access tokens are ID tokens, such as Dex. Other kinds are still refused."""
+    """Accept ID tokens, for an issuer such as Dex whose access tokens are of that kind."""
     ca_file: CaFile | None = None
-    """Without it, the system's authorities are trusted."""
+    """The authorities to trust for the issuer, as PEM. By default, the system's."""
     leeway: Annotated[int, BeforeValidator(_leeway), DurationText] = "5s"  # type: ignore[assignment]
     """How far the issuer's clock may be from ours, from 0s to 5m."""
     key_refresh: Duration = "1m"  # type: ignore[assignment]

@@ -25,52 +25,62 @@ def _token_digest(text: str) -> str:
 
 
 class Grant(Table):
+    """Access to the resources of one workspace."""
+
     workspace: Workspace
-    """The grant reaches it and all below it."""
+    """The workspace. The grant also covers all workspaces below it."""
     types: Names | None = None
     """The resource types that are visible there. By default, all."""
 
 
 class InsightRights(Table):
+    """A principal's rights to insights, by namespace."""
+
     read: Names = []
-    """The namespaces whose insights it may see."""
+    """The namespaces whose insights the principal may see."""
     write: Names = []
-    """Those in which it may propose."""
+    """The namespaces in which the principal may propose insights."""
     review: Names = []
-    """Those in which it may confirm, reject and forget."""
+    """The namespaces in which the principal may confirm, reject and forget insights."""
 
 
 class Principal(Table):
+    """A person or program that uses Tailwatch."""
+
     all: StrictBool = False
-    """Sees everything, and has an operator's rights."""
+    """Whether the principal sees everything, and has an operator's rights."""
     grants: list[Grant] = []
-    """What it may see. They add up, and all else is denied."""
+    """What the principal may see. Grants add up, and all else is denied."""
     tokens: Annotated[list[Annotated[str, AfterValidator(_token_digest)]], Listed] = []
     """`sha256:` and the hex digest of each of its bearer tokens."""
     actor: Literal["user", "agent", "system"] = "user"
-    """How its insights and reviews are signed."""
+    """The type of actor that is recorded with the principal's insights and reviews."""
     insights: InsightRights = Field(default_factory=InsightRights)
-    """Its rights to insights, by namespace. `*` is all."""
+    """The principal's rights to insights, by namespace. `*` means all namespaces."""
 
     def reading(self, grants: Grants) -> Grants:
         return replace(grants, namespaces=frozenset(self.insights.read)) if self.insights.read else grants
 
 
 class PolicyFile(Table):
+    """The workspace tree, and who may see what in it."""
+
     workspaces: dict[str, Workspace] = {}
-    """The tree, as child = parent."""
+    """The workspace tree, as child = parent."""
     principals: dict[str, Principal] = {}
     """Who may see what, by name."""
 
 
 class Policy:
+    """A loaded policy file, which maps tokens to principals and principals to their grants."""
+
     def __init__(self, document: PolicyFile) -> None:
         self.principals = document.principals
         self._tree = WorkspaceTree(document.workspaces)
         self._resolved: dict[str, Grants] = {}
         self.hash = sha256(document.model_dump_json().encode()).hexdigest()
         self.tokens: dict[str, str] = {}
-        """Whose each digest is."""
+        """The principal of each token's digest."""
         for name, principal in document.principals.items():
             for digest in principal.tokens:
                 if self.tokens.setdefault(digest, name) != name:

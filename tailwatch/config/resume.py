@@ -7,6 +7,8 @@ from tailwatch.config.kinds import LocalPath
 
 
 class Resume(Table):
+    """The folders in which agent runtimes keep their sessions."""
+
     claude_code: LocalPath | None = None
     """Claude Code's folder, such as ~/.claude."""
     codex: LocalPath | None = None
@@ -17,5 +19,5 @@ class Resume(Table):
     """OpenCode's folder, such as ~/.local/share/opencode."""
 
     def roots(self) -> dict[str, Path]:
-        """By the adapter's name."""
+        """Return the configured folders, by the name of each runtime's adapter."""
         return {name.replace("_", "-"): root for name, root in self if root is not None}

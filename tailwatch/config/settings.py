@@ -44,24 +44,26 @@ def _duration(default: int) -> int:
 
 
 class Retention(Table):
+    """How long data is kept."""
+
     log: Duration = _duration(_SEQUENCER.duplicate_age)
-    """Of events: for one-off queries, cursors, and subscriptions that start in the past."""
+    """How long events are kept, for one-off queries, cursors, and subscriptions that start in the past."""
     deliveries: Duration = _duration(_SEQUENCER.duplicate_age)
-    """Of deliveries: for a reader or a sink that is away."""
+    """How long deliveries are kept, for a reader or a sink that is away."""
     log_bytes: Size | None = None
     """The most that the log may take, compressed. The oldest events go first."""
     deliveries_bytes: Size | None = None
-    """The most that deliveries may take, over all shards. Those who store most lose theirs first."""
+    """The most that deliveries may take, over all shards. The largest users lose theirs first."""
     principal_bytes: Size = 2 * 1024**3
     """The most that one principal's deliveries may take on each shard. Its oldest go first."""
     insights: Duration = _duration(365 * DAY)
-    """Of an insight, from its last revision."""
+    """How long an insight is kept after its last revision."""
     audit: Duration = _duration(90 * DAY)
-    """Of the audit log."""
+    """How long the audit log is kept."""
     parked: Duration = _duration(30 * DAY)
-    """Of a delivery that a sink finally failed to take."""
+    """How long a delivery is kept after a sink has finally failed to take it."""
     dead_letters: Duration = _duration(30 * DAY)
-    """Of a rejected record."""
+    """How long a rejected record is kept."""
     duplicates: Duration | None = None
     """How long an event id is remembered. By default, as long as `log`, whatever `log_bytes` removes."""
     duplicate_ids: Positive = _SEQUENCER.duplicate_count
@@ -69,11 +71,13 @@ class Retention(Table):
 
 
 class LimitSettings(Table):
+    """Bounds on each query."""
+
     query_bytes: Positive = DEFAULT_LIMITS.query_bytes
-    """The length of a query's text."""
+    """The greatest length of a query's text."""
     # Checking and evaluating an expression recurse, and Python's stack ends soon after this.
     nesting: Annotated[int, Field(gt=0, le=80), Whole] = DEFAULT_LIMITS.nesting
-    """The depth of brackets, `not` and `-`."""
+    """The greatest depth of brackets, `not` and `-`."""
     rows: Positive = DEFAULT_LIMITS.rows
     """The largest `limit`."""
     duration: Duration = _duration(DEFAULT_LIMITS.duration)
@@ -98,8 +102,10 @@ class LimitSettings(Table):
 
 
 class SubscriptionSettings(Table):
+    """A durable subscription that the configuration defines."""
+
     principal: str | None = None
-    """Whose grants apply. Required if there is a policy, and refused if there is none."""
+    """The principal whose grants apply. It is required with a policy, and refused without one."""
     query: str
     """What to deliver, in the query language."""
     parameters: dict[str, ParameterValue] = {}
@@ -107,15 +113,15 @@ class SubscriptionSettings(Table):
     start: Start = "now"
     """`now`, `earliest`, or a timestamp with a zone. History is sent to the sinks too."""
     sinks: Annotated[list[str], Listed] = []
-    """The names of those that get its deliveries."""
+    """The names of the sinks that get the deliveries."""
     alert: AlertSettings | None = None
-    """How its deliveries are put to people. `{name}` stands for a field of the row."""
+    """How the deliveries are worded as alerts. `{name}` stands for a field of the row."""
     paused: bool = False
-    """Hold back what it sends to its sinks."""
+    """Whether the subscription's messages to its sinks are held back."""
 
 
 class SubscriptionsFile(Table):
-    """What a backtest needs of a configuration."""
+    """The part of a configuration that a backtest needs."""
 
     subscriptions: dict[Name, SubscriptionSettings] = {}
     """Queries that run with nobody connected, by name."""
@@ -136,6 +142,8 @@ class SubscriptionsFile(Table):
 
 
 class Settings(SubscriptionsFile):
+    """The whole configuration of `tailwatch serve` or `tailwatch worker`."""
+
     data_dir: LocalPath = Path("var")
     """Where the tables are kept. One process at a time may use it."""
     policy: LocalPath | None = None
@@ -145,7 +153,7 @@ class Settings(SubscriptionsFile):
     memory: Size = 1024**3
     """What the whole process aims to stay within. Its caches are sized from this."""
     standby: bool = True
-    """Whether a worker keeps the shards that others run warm."""
+    """Whether a worker keeps copies of the other workers' shards, so that it can take over quickly."""
     session_workspace: str | None = None
     """The workspace of agent sessions that name none."""
     source_wait: Duration = _duration(DEFAULT_WAIT)
@@ -185,12 +193,12 @@ class Settings(SubscriptionsFile):
 
     @classmethod
     def read(cls, path: Path) -> "Settings":
-        """The file alone, whatever the environment says."""
+        """Load the file alone, without the overrides from the environment."""
         return validate(cls, read_toml(path, "configuration"), path)
 
     @property
     def delivery_sinks(self) -> dict[str, SinkSettings]:
-        """Those that a subscription may name."""
+        """The sinks that a subscription may name, which are all but the heartbeats."""
         return {name: each for name, each in self.sinks.items() if isinstance(each, SinkSettings)}
 
     @property

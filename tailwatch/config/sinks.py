@@ -13,32 +13,38 @@ from tailwatch.config.kinds import Duration, Listed, LocalPath, Name, Positive, 
 
 
 class SinkSettings(Table):
+    """The keys that every sink of deliveries has."""
+
     late: bool = False
-    """Whether it also gets `late` deliveries."""
+    """Whether the sink also gets `late` deliveries."""
     principals: Annotated[list[str], Listed] = []
-    """Who may name it in a subscription made through the API."""
+    """The principals who may use the sink in a subscription made through the API."""
     retry_for: Duration = "1d"  # type: ignore[assignment]
     """How long a delivery may fail before it is parked."""
     max_backoff: Duration = "1m"  # type: ignore[assignment]
     """The longest pause between attempts."""
     throttle: ThrottleSettings | None = None
-    """Holds back what passes this rate, for each subscription."""
+    """Holds back messages above this rate, for each subscription."""
     paused: bool = False
-    """Its deliveries wait, and are sent once this is false again."""
+    """While this is true, the sink's deliveries wait. They are sent once it is false."""
     labels: Labels = {}
-    """Added to every alert, over the subscription's own."""
+    """Labels to add to every alert. They override the subscription's own."""
 
 
 class KafkaSinkSettings(SinkSettings):
+    """A sink that writes to a Kafka topic."""
+
     type: Literal["kafka"]
     """Writes each delivery to a topic, as a CloudEvent."""
     topic: Topic
-    """It may not be a source topic."""
+    """The topic to write to. It may not be a source topic."""
     partitions: Positive = 1
-    """If the worker has to create the topic."""
+    """The number of partitions, if the worker has to create the topic."""
 
 
 class FileSinkSettings(SinkSettings):
+    """A sink that writes to a file."""
+
     type: Literal["file"]
     """Appends deliveries to a file, as JSON Lines."""
     path: LocalPath
@@ -46,22 +52,24 @@ class FileSinkSettings(SinkSettings):
 
 
 class InsightSinkSettings(SinkSettings):
+    """A sink that turns deliveries into insights."""
+
     type: Literal["insight"]
     """Proposes an insight for each delivery."""
     namespace: Name
-    """Of its insights. Rights go by namespace."""
+    """The namespace of the insights, which decides who has rights to them."""
     kind: Name
-    """Of its insights."""
+    """The kind of the insights."""
     statement: str = "{subscription}: {row}"
-    """A template, in which `{name}` is a field of the delivery's row."""
+    """The insight's text, as a template in which `{name}` is a field of the delivery's row."""
     subject_type: Name = "subscription"
     """The type of what the insight is about."""
     subject_id: str = "{subscription}"
-    """Its id, as a template."""
+    """The id of what the insight is about, as a template."""
     confidence: Annotated[float, Field(ge=0, le=1)] = 1.0
-    """Of its insights."""
+    """The confidence of the insights, from 0 to 1."""
     on: Annotated[list[Literal["row", "enter", "update", "leave", "ranking"]], Listed] = ["row", "enter"]
-    """The kinds of delivery that it takes."""
+    """The kinds of delivery that become insights."""
     allow_insight_dependencies: bool = False
     """Whether a subscription `from insights` may use it."""
 
@@ -78,11 +86,13 @@ def _signing_secret(secret: SecretStr) -> SecretStr:
 
 
 def _one_or_more(value: Any) -> Any:
-    """Not `Listed`, since an Apprise URL may hold commas."""
+    """Wrap one value in a list. Unlike `Listed`, this keeps the commas that an Apprise URL may hold."""
     return value if isinstance(value, list) else [value]
 
 
 class WebhookSinkSettings(SinkSettings, EndpointSettings):
+    """A sink that posts to a webhook."""
+
     type: Literal["webhook"]
     """Posts each delivery as a CloudEvent, signed by Standard Webhooks."""
     secret: Annotated[
@@ -90,10 +100,12 @@ class WebhookSinkSettings(SinkSettings, EndpointSettings):
         Field(min_length=1),
         Shorthand(_one_or_more, form="item"),
     ]
-    """`whsec_` and then base64. Each of a list signs, so that a receiver can change over."""
+    """The signing secret: `whsec_` and then base64. To rotate it, list several; each one signs."""
 
 
 class AlertmanagerSinkSettings(SinkSettings, EndpointSettings):
+    """A sink that posts to Alertmanager."""
+
     type: Literal["alertmanager"]
     """Fires and resolves alerts in Prometheus's Alertmanager."""
     resend: Duration = "1m"  # type: ignore[assignment]
@@ -112,6 +124,8 @@ def _apprise_url(url: SecretStr) -> SecretStr:
 
 
 class AppriseSinkSettings(SinkSettings):
+    """A sink that notifies people through Apprise."""
+
     type: Literal["apprise"]
     """Sends messages to Slack, mail, PagerDuty and others."""
     urls: Annotated[
@@ -121,7 +135,7 @@ class AppriseSinkSettings(SinkSettings):
     ]
     """One Apprise URL or a list, each a secret."""
     timeout: Duration = "15s"  # type: ignore[assignment]
-    """To connect, and to read."""
+    """The time limit to connect, and again to read the answer."""
     updates: bool = False
     """Whether a change to the row of an alert that is firing makes a message too."""
 

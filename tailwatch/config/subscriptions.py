@@ -17,6 +17,8 @@ from tailwatch.pipeline.log.entries import Definition
 
 
 class Checked(NamedTuple):
+    """A configured subscription that has compiled: its definition, and its program."""
+
     definition: Definition
     program: Program
 
@@ -24,7 +26,10 @@ class Checked(NamedTuple):
 def check_each(
     file: SubscriptionsFile, policy: Policy | None, strict: bool
 ) -> Iterator[Checked | TailwatchError]:
-    """Without a policy, a backtest shows everything. A `strict` caller refuses to pass over a principal."""
+    """Yield each subscription, or its error.
+
+    Without a policy, subscriptions see everything. If `strict`, one that names a principal is then an error.
+    """
     limits = file.limits.for_queries()
     feeding = {}
     for name, settings in file.subscriptions.items():
@@ -95,7 +100,7 @@ def _namespaces_written(checked: Checked, settings: Settings) -> list[str]:
 
 def _check(name: str, settings: SubscriptionSettings, grants: Grants, limits: Limits) -> Checked:
     program = shared_program(settings.query, settings.parameters, grants.everything, limits)
-    # Kept in canonical form, so that a new comment or an unused parameter does not start it again.
+    # The definition is canonical, so that a new comment or an unused parameter does not restart it.
     used = {name: settings.parameters[name] for name in program.parameter_types}
     sinks = tuple(dict.fromkeys(settings.sinks))
     definition = Definition(

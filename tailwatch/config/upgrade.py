@@ -8,6 +8,8 @@ from tailwatch.pipeline.log.entries import FORMAT
 
 
 class Upgrade(Table):
+    """A guard against moving to a newer stored format by accident."""
+
     format: Positive | None = None
     """The newest stored format to allow. A release that writes a newer one refuses to start."""
     settle: Duration | None = None

@@ -1,4 +1,4 @@
-"""Serve the console's files. They hold nothing of anybody's, so they need no token."""
+"""Serve the console's static files. They hold no user's data, so they need no token."""
 
 import tomllib
 from collections.abc import Callable
@@ -13,7 +13,7 @@ PATH = "/console/"
 RECIPES = Path(__file__).with_name("recipes.toml")
 
 Demo = Callable[[web.Request], Any]
-"""Gives what the demo tells this request of itself, or None."""
+"""Gives the demo's principals and tour for a request, or None if the request may not have them."""
 
 _STATIC = Path(__file__).with_name("static")
 _TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
@@ -29,7 +29,7 @@ _HEADERS = {
 
 def add_console(app: web.Application, demo: Demo | None) -> None:
     async def redirect(_: web.Request) -> web.Response:
-        # Relative, so that it holds behind a proxy's path prefix.
+        # The address is relative, so that it works behind a proxy's path prefix.
         return web.Response(status=302, headers={"Location": PATH.lstrip("/")})
 
     async def site(request: web.Request) -> web.Response:
@@ -55,7 +55,7 @@ def _response(body: bytes, content_type: str) -> web.Response:
 
 @cache
 def _files() -> dict[str, tuple[bytes, str]]:
-    """A request's name is looked up here, and never joined to a path."""
+    """Load all files once. A requested name is only looked up here, and is never joined to a path."""
     return {
         path.relative_to(_STATIC).as_posix(): (path.read_bytes(), _TYPES[path.suffix])
         for path in _STATIC.rglob("*")

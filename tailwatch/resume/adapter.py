@@ -11,18 +11,22 @@ UUID = re.compile(r"[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
 
 
 class Found(NamedTuple):
+    """A native session that was found, with its working directory if the runtime recorded one."""
+
     cwd: str | None
 
 
 class Adapter(NamedTuple):
+    """How to find one runtime's sessions, and which commands resume and fork them."""
+
     name: str
     title: str
     short_name: str
-    """How `source.adapter` begins."""
+    """The start of the name that the runtime's events give in `source.adapter`."""
     ids: re.Pattern[str]
-    """Nothing that matches may pass for a path or an option."""
+    """The form of a session id. It must match nothing that could be taken for a path or an option."""
     default_root: Callable[[Mapping[str, str], Path], Path]
-    """From the variables and the home directory."""
+    """Gives the runtime's folder, from the environment and the home directory."""
     find: Callable[[Root, str], Found | None]
     resume: Callable[[str], list[str]]
     fork: Callable[[str], list[str]] | None

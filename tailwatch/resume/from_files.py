@@ -20,7 +20,7 @@ def trace_records(
     settings: SequencerSettings,
     on_reject: Callable[[str, str], None],
 ) -> None:
-    """They go through the sequencer, so that duplicates and workspaces are as a server would have them."""
+    """Give the trace its events. The sequencer drops duplicates and sets workspaces, as on a server."""
     events = [
         replace(event, session=replace(event.session, payload=None))
         for event in _sequenced(records, settings, on_reject)

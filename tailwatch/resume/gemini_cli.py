@@ -42,7 +42,7 @@ def _find(root: Root, session: str) -> Found | None:
 
 
 def _holds(root: Root, path: Path, session: str) -> bool:
-    """Gemini CLI will not resume a subagent's session, or one in which nobody spoke."""
+    """Whether the file holds this session. Gemini CLI resumes no subagent's session, and no empty one."""
     records = root.records(path, _Record) if path.suffix == ".jsonl" else iter([root.document(path, _Record)])
     first = next(records, None)
     if first is None or first.session_id != session or first.kind == "subagent":

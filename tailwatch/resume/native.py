@@ -1,4 +1,4 @@
-"""Settle `resume` and `fork-current`, by looking for the native session on this machine."""
+"""Decide the capabilities `resume` and `fork-current`, by looking for the native session on this machine."""
 
 from pathlib import PurePosixPath, PureWindowsPath
 
@@ -14,7 +14,7 @@ _LONGEST_PATH = 4096
 
 
 def checked(descriptor: Descriptor, roots: Roots) -> Descriptor:
-    """It blocks. Whatever another machine said of the two is replaced."""
+    """Search this machine, and replace what the descriptor says of both capabilities. This blocks."""
     try:
         commands = _commands(descriptor.runtime, descriptor.native_session_id, roots)
     except NotResumableError as error:
@@ -23,7 +23,7 @@ def checked(descriptor: Descriptor, roots: Roots) -> Descriptor:
 
 
 def settled(descriptor: Descriptor, commands: dict[str, Command], reason: str) -> Descriptor:
-    """The reason is for those of the two that have no command."""
+    """Offer these commands, and mark a native capability without one as unavailable for `reason`."""
     unavailable = [each for each in descriptor.unavailable if each.capability not in NATIVE]
     unavailable += [Unavailable(name, reason) for name in NATIVE if name not in commands]
     return replace(
@@ -67,6 +67,6 @@ def _commands(runtime: str | None, session: str | None, roots: Roots) -> dict[st
 
 
 def _is_directory_name(text: str) -> bool:
-    """The files may have been written on another system."""
+    """Whether it is an absolute POSIX or Windows path, since the files may come from either."""
     is_absolute = PurePosixPath(text).is_absolute() or PureWindowsPath(text).is_absolute()
     return is_absolute and len(text) <= _LONGEST_PATH and not any(each < " " for each in text)

@@ -26,10 +26,10 @@ def _default_root(variables: Mapping[str, str], home: Path) -> Path:
 
 def _find(root: Root, session: str) -> Found | None:
     named = [root.path / name for name in root.names(root.path) if _DATABASE.fullmatch(name)]
-    # The root may be the database itself, as OPENCODE_DB makes it.
+    # With OPENCODE_DB, the root is the database itself.
     databases = [real for path in (root.path, *named) if (real := root.file(path))]
     if databases:
-        # The move to a database leaves the JSON files behind, and they outlive a deleted session.
+        # OpenCode leaves its old JSON files behind, even for deleted sessions, so the database decides.
         return next(filter(None, (_in_database(root, path, session) for path in databases)), None)
     for project in root.folders(root.path / "storage" / "session"):
         for name in root.names(project):

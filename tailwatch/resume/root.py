@@ -16,17 +16,17 @@ T = TypeVar("T")
 SECONDS = 5
 _ENTRIES = 200_000
 _FILE_BYTES = 32 * 1024 * 1024
-# A pipe with a session's name must not hold the thread, and a file must not turn into a link once checked.
+# Opening must not block on a named pipe, nor follow a link that has replaced the file since it was checked.
 _FLAGS = getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_NOFOLLOW", 0)
 _UNREADABLE = (msgspec.DecodeError, UnicodeError, RecursionError)
 
 
 class NotResumableError(Exception):
-    """Its text is the reason that the caller is given, so it names no path."""
+    """The session cannot be resumed. The message goes to the API's caller, so it names no path."""
 
 
 class Root:
-    """For one search."""
+    """One search of a runtime's folder, which stays inside it and within limits of time and size."""
 
     def __init__(self, path: Path) -> None:
         self.path = Path(os.path.realpath(path))
@@ -44,7 +44,7 @@ class Root:
         return [entry.name for entry in self._list(folder)]
 
     def file(self, path: Path) -> Path | None:
-        """Its real path, if it is a plain file inside the root with something in it."""
+        """Return the real path of a regular, non-empty file inside the root, or else None."""
         try:
             real = self._inside(path)
             status = real.stat() if real else None
@@ -68,7 +68,7 @@ class Root:
             return None
 
     def records(self, path: Path, shape: type[T]) -> Iterator[T]:
-        """The JSON lines that have this shape. A live session's last line may be half written."""
+        """Yield the JSON lines that have this shape, and skip others, such as a half-written last line."""
         for line in self._lines(path):
             try:
                 yield msgspec.json.decode(line, type=shape)
@@ -96,7 +96,7 @@ class Root:
             return None
 
     def _list(self, folder: Path) -> list[os.DirEntry[str]]:
-        """In falling order, which is newest first where names are dates."""
+        """List a folder in reverse order of name, which is newest first where names are dates."""
         entries = []
         try:
             if real := self._inside(folder):
@@ -130,5 +130,5 @@ class Root:
 
 
 def _is_folder(entry: os.DirEntry[str]) -> bool:
-    """A link counts, and is checked when it is listed."""
+    """A link counts as a folder here. Its target is checked when it is listed."""
     return entry.is_symlink() or entry.is_dir(follow_symlinks=False)

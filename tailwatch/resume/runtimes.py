@@ -9,9 +9,9 @@ from tailwatch.resume.adapter import Adapter
 
 ADAPTERS = (claude_code.ADAPTER, codex.ADAPTER, gemini_cli.ADAPTER, opencode.ADAPTER)
 Roots = Mapping[str, Path]
-"""By the adapter's name."""
+"""Each runtime's folder, by the name of its adapter."""
 
-# ASP keeps no list of adapters' names, so the runtime's name is taken with the usual additions.
+# The agent-session protocol does not fix adapters' names, so a runtime's name may have the usual suffixes.
 _ADDITIONS = re.compile(r"(code)?(cli)?(asp)?(adapter|hooks?)?")
 
 

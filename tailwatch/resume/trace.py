@@ -1,4 +1,4 @@
-"""What the events that a principal may see say of a session."""
+"""Describe a session from those of its events that a principal may see."""
 
 from tailwatch.pipeline.access.grants import Grants
 from tailwatch.pipeline.basics.errors import TailwatchError
@@ -17,10 +17,10 @@ def session_key(session_id: str) -> bytes:
 
 
 class Trace:
-    """Takes events newest first.
+    """Collects a session's runtime and native session id from its events, which it takes newest first.
 
-    One session may span several native ones. The one meant is the last named at or before the match, else the
-    first named after it.
+    One session may span several native sessions. The trace picks the last one named at or before the matched
+    event, or else the first one named after it.
     """
 
     def __init__(self, session_id: str, event_id: str | None, grants: Grants) -> None:
@@ -48,7 +48,7 @@ class Trace:
         self._runtime = self._runtime or session.runtime or None
 
     def descriptor(self, resource: Resource | None = None) -> Descriptor:
-        """All but `resume` and `fork-current`. The session's `resource` outlives its events."""
+        """Describe every capability except the native two. `resource` may outlive the session's events."""
         is_listed = resource is not None and self._grants.allow(resource.workspace_id, resource.type)
         if not (self._has_events or is_listed) or (self.event_id is not None and self._match is None):
             raise TailwatchError("not_found", "there is no such session, or no such event in it")

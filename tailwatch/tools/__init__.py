@@ -1,1 +1,1 @@
-"""Tools for trying and testing rules: the demo, generated traffic and rule tests."""
+"""Tools for writing and trying rules: the demo, generated traffic, rule tests and JSON Schemas."""

@@ -6,7 +6,6 @@ from typing import Any
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
-from tailwatch.config.descriptions import DESCRIPTIONS
 from tailwatch.config.document import Table
 from tailwatch.config.policy import PolicyFile
 from tailwatch.config.settings import Settings
@@ -20,11 +19,11 @@ FILES: dict[str, tuple[type[Table], str]] = {
 
 
 class _ForToml(GenerateJsonSchema):
-    # Editors' validators are older than pydantic's dialect, and nothing of that is needed.
+    # Editors do not support pydantic's newer dialect, and these schemas need nothing from it.
     schema_dialect = "http://json-schema.org/draft-07/schema#"
 
     def nullable_schema(self, schema: core_schema.NullableSchema) -> JsonSchemaValue:
-        """TOML has no null: such a key is left out."""
+        """TOML has no null, so an optional key is simply left out."""
         return self.generate_inner(schema["schema"])
 
     def default_schema(self, schema: core_schema.WithDefaultSchema) -> JsonSchemaValue:
@@ -32,7 +31,7 @@ class _ForToml(GenerateJsonSchema):
         return {key: value for key, value in described.items() if (key, value) != ("default", None)}
 
     def tagged_union_schema(self, schema: core_schema.TaggedUnionSchema) -> JsonSchemaValue:
-        """Chosen by `type`, so that an editor tells what is wrong with that kind of sink, not with all."""
+        """Choose by `type`, so that an editor reports only the errors for that type of sink."""
         choices = schema["choices"]
         return {
             "type": "object",
@@ -51,7 +50,7 @@ class _ForToml(GenerateJsonSchema):
         return False
 
     def function_plain_schema(self, schema: core_schema.PlainValidatorFunctionSchema) -> JsonSchemaValue:
-        """A test's times are the only such values."""
+        """Only the times in a test file have a plain validator, and they are strings."""
         return {"type": "string"}
 
 
@@ -59,16 +58,14 @@ def schema_text(kind: str) -> str:
     model, title = FILES[kind]
     schema = model.model_json_schema(schema_generator=_ForToml)
     tables = {model.__name__: schema} | schema["$defs"]
-    for name, table in tables.items():
+    for table in tables.values():
         table.pop("title", None)
-        for key, description in DESCRIPTIONS.get(name, {}).items():
-            table["properties"][key].setdefault("description", description)
     if "Case" in tables:
         _allow_short_expectations(tables["Case"]["properties"]["expect"])
     return json.dumps({"$schema": _ForToml.schema_dialect, "title": title} | schema, indent=2) + "\n"
 
 
 def _allow_short_expectations(expect: JsonSchemaValue) -> None:
-    """A list may be "nothing", and an inline query's has no name."""
+    """Allow "nothing" for a list, and a list without a name for an inline query."""
     deliveries = {"anyOf": [expect.pop("additionalProperties"), {"const": "nothing"}]}
     expect["anyOf"] = [{"type": expect.pop("type"), "additionalProperties": deliveries}, deliveries]

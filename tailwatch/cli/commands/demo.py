@@ -37,7 +37,7 @@ _ALERTED = ("alice", "bob")
 
 def run_demo(events: int | None, seed: int) -> None:
     console = Screen(highlight=False)
-    # The pager is meant to fail, and the console is where that shows.
+    # The pager fails on purpose. The web console shows that, so the terminal need not.
     logging.getLogger("tailwatch.agents.sinks.dispatch.sending").addFilter(
         lambda record: "'pager'" not in record.getMessage()
     )
@@ -57,6 +57,8 @@ def run_demo(events: int | None, seed: int) -> None:
 
 
 class _Show:
+    """One run of the demo: the host, its API server, and the traffic that feeds them."""
+
     def __init__(self, settings: Settings, console: Screen, seed: int) -> None:
         self.counts = Counts()
         self.terminal = Terminal(settings.delivery_sinks["screen"], console)
@@ -78,7 +80,7 @@ class _Show:
                 await self._server.stop()
 
     async def _at_once(self, events: int) -> None:
-        """As if they had just happened."""
+        """Feed this many records without pacing, with times that end at the present."""
         start = max(0, wall_clock() - events * SECOND // _RATE)
         await self._play(islice(Traffic(self._seed, start=start, rate=_RATE), events), live=False)
         await self._host.drain()

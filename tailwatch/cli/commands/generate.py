@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 
 
 class Destination(NamedTuple):
+    """The flags that say where the generated records go."""
+
     output: str
     brokers: str | None
     config: Path | None

@@ -1,4 +1,4 @@
-"""`tailwatch init`."""
+"""`tailwatch init`: write a working configuration into a folder."""
 
 import os
 import shlex
@@ -42,7 +42,7 @@ def run_init(folder: Path, brokers: str | None, force: bool) -> None:
         raise refusal(
             f"{folder / taken[0]} exists, so nothing was written; name another folder, or pass --force"
         )
-    # Never replaced: what is stored may be sealed with the key, and the others may be the user's own.
+    # Even --force keeps these: stored data may be sealed with the key, and a .gitignore may be the user's.
     once = {
         f"{_SECRETS}/keyring.key": f"{token_hex()}\n",
         f"{_SECRETS}/.gitignore": "*\n",
@@ -58,7 +58,7 @@ def run_init(folder: Path, brokers: str | None, force: bool) -> None:
 
 
 def _write(folder: Path, files: Mapping[str, str]) -> None:
-    """Each takes its name once all are written, so a full disk spoils nothing, and no link is followed."""
+    """Write all files as drafts and then rename them, so a full disk spoils none and no link is followed."""
     for inner, mode in ((_SECRETS, 0o700), ("schemas", 0o755)):
         (folder / inner).mkdir(mode, parents=True, exist_ok=True)
     drafts = {}

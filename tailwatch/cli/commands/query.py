@@ -115,7 +115,7 @@ def run_query(
 
 @contextmanager
 def _interruptible() -> Iterator[None]:
-    """A signal unwinds the run, so that its temporary tables are removed. A second one ends the process."""
+    """Turn a signal into an exception, so that temporary tables are removed. A second one kills."""
 
     def interrupt(number: int, _: object) -> None:
         signal.signal(number, signal.SIG_DFL)

@@ -95,7 +95,7 @@ def explain(
 @app.command("test")
 def rule_tests(
     files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Test files, in TOML.")],
-    format: Annotated[ReportFormat, typer.Option(help="A diff to read, or JSON.")] = ReportFormat.text,
+    format: Annotated[ReportFormat, typer.Option(help="Print a diff as text, or JSON.")] = ReportFormat.text,
 ) -> None:
     """Check subscriptions against sample events and expected deliveries.
 
@@ -111,10 +111,12 @@ def rule_tests(
 @app.command()
 def generate(
     events: Annotated[
-        int | None, typer.Option(min=0, help="Write this many, ending now. Else go on, live.")
+        int | None,
+        typer.Option(min=0, help="Write this many records, ending now. By default, write live records."),
     ] = None,
     output: Annotated[
-        str, typer.Option("--output", "-o", metavar="FILE", help="Gzipped if it ends in .gz.")
+        str,
+        typer.Option("--output", "-o", metavar="FILE", help="Write to this file, gzipped if it ends in .gz."),
     ] = "-",
     brokers: Annotated[
         str | None, typer.Option(metavar="HOST:PORT", help="Write to a topic instead.")
@@ -123,14 +125,15 @@ def generate(
         Path | None,
         typer.Option(metavar="FILE", help="Write to this configuration's first source topic instead."),
     ] = None,
-    topic: Annotated[str | None, typer.Option(help="By default, Kessel's outbox topic.")] = None,
+    topic: Annotated[str | None, typer.Option(help="The topic. By default, Kessel's outbox topic.")] = None,
     partitions: Annotated[
-        int, typer.Option(min=1, help="Of the dump, or of a topic that is not there yet.")
+        int, typer.Option(min=1, help="The number of partitions in the dump, or in a new topic.")
     ] = 1,
     rate: Annotated[float, typer.Option(help="Records a second.")] = 20.0,
     resources: Annotated[int, typer.Option(min=1, help="The size near which the fleet settles.")] = 300,
     workspaces: Annotated[
-        int | None, typer.Option(min=1, help="By default, five with readable names.")
+        int | None,
+        typer.Option(min=1, help="The number of workspaces. By default, five with readable names."),
     ] = None,
     broken: Annotated[float, typer.Option(min=0, max=0.9, help="The share of unreadable records.")] = 0.0,
     start: Annotated[str | None, typer.Option(metavar="TIME", help="The time of the first record.")] = None,

@@ -33,7 +33,7 @@ def serve(
         list[str] | None, typer.Argument(metavar="[FILE]...", help="Event files to read first.")
     ] = None,
 ) -> None:
-    """Run it all in one process, without Kafka. Events come from files, or from POST /v1/events.
+    """Run Tailwatch in one process, without Kafka. Events come from files, or from POST /v1/events.
 
     Example: tailwatch serve --config tailwatch.toml events.jsonl
     """

@@ -13,18 +13,24 @@ app = typer.Typer(rich_markup_mode=None)
 
 
 class FileKind(StrEnum):
+    """The TOML files that have a JSON Schema."""
+
     configuration = "configuration"
     policy = "policy"
     test = "test"
 
 
 class NeedsFormat(StrEnum):
+    """The formats of `tailwatch topics`."""
+
     shell = "shell"
     strimzi = "strimzi"
     json = "json"
 
 
 class Shell(StrEnum):
+    """The shells that have a completion script."""
+
     bash = "bash"
     zsh = "zsh"
     fish = "fish"

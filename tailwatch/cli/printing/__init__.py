@@ -1,1 +1,1 @@
-"""Results as people read them on a terminal."""
+"""Format the results of commands."""

@@ -11,7 +11,7 @@ from tailwatch.cli.errors import printable
 from tailwatch.cli.printing.table import Screen
 
 Cell = Sequence[object]
-"""Its lines. Those that are None are left out."""
+"""The lines of one cell. Empty lines and None are left out."""
 
 
 def print_cells(names: Sequence[str], rows: Iterable[Sequence[Cell]], what: str) -> None:

@@ -17,6 +17,8 @@ _LINES_BETWEEN_REMINDERS = 20
 
 
 class Terminal(Sink):
+    """A sink that prints each alert on one line, in its principal's colour."""
+
     def __init__(self, settings: SinkSettings, console: Console) -> None:
         super().__init__(settings)
         self.alerts: Counter[str | None] = Counter()
@@ -41,13 +43,13 @@ class Terminal(Sink):
             self.point_to(self._address)
 
     def point_to(self, address: str) -> None:
-        """It is said again now and then, since the alerts push it off the screen."""
+        """Print the console's address. It is repeated now and then, since alerts scroll it away."""
         self._address = address
         self._console.print(f"\nThe console is at [bold underline]{address}[/]\n", soft_wrap=True)
 
 
 class Pager(Sink):
-    """It refuses each delivery the first time, so that there are parked ones to send again."""
+    """A sink that refuses each delivery once, so that the demo has parked deliveries to resend."""
 
     at_once = 1
 

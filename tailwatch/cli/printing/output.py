@@ -1,4 +1,4 @@
-"""Where a backtest's deliveries, complaints and progress go."""
+"""Print a backtest's deliveries, rejected records, warnings and progress."""
 
 import json
 import sys
@@ -22,12 +22,16 @@ _PROGRESS_AFTER_SECONDS = 0.5
 
 
 class Printer(Protocol):
+    """Writes deliveries to stdout in one format."""
+
     def write(self, deliveries: Iterable[Delivery]) -> None: ...
 
     def flush(self) -> None: ...
 
 
 class JsonLinesPrinter:
+    """Writes one JSON object on each line."""
+
     def __init__(self, on_terminal: bool) -> None:
         self._encode_lines = msgspec.json.Encoder().encode_lines
         self._on_terminal = on_terminal
@@ -35,7 +39,7 @@ class JsonLinesPrinter:
     def write(self, deliveries: Iterable[msgspec.Struct]) -> None:
         lines = self._encode_lines(deliveries)
         if self._on_terminal and not lines.isascii():
-            # JSON leaves the C1 controls and the marks that reverse text as they are.
+            # JSON does not escape C1 controls or bidirectional marks, but a terminal acts on them.
             lines = "".join(
                 each if each.isascii() or is_inert(each) else json.dumps(each)[1:-1]
                 for each in lines.decode()
@@ -47,6 +51,8 @@ class JsonLinesPrinter:
 
 
 class Output:
+    """A run's stdout and stderr. It hides the progress bar while anything else is printed."""
+
     def __init__(self, as_json: bool) -> None:
         self._as_json = as_json
         self._printer: Printer
@@ -106,7 +112,7 @@ class Output:
         print(json.dumps(figures | extra) if self._as_json else in_words, file=sys.stderr)
 
     def close(self) -> None:
-        """The bar hides the terminal's cursor, which must come back however the run ends."""
+        """Remove the progress bar, so that the terminal's cursor comes back however the run ends."""
         self._hide_bar()
 
     def _hide_bar(self) -> None:

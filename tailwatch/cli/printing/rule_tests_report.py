@@ -52,7 +52,7 @@ def as_json(results: Sequence[Result]) -> str:
 
 
 def _warnings(results: Sequence[Result]) -> list[tuple[Path, QueryWarning]]:
-    """Each once for its file, however many of the tests run its subscription."""
+    """Return each warning once for its file, however many tests run its subscription."""
     found = (
         (result.file, warning if name == INLINE else of_subscription(name, warning))
         for result in results

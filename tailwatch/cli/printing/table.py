@@ -26,11 +26,13 @@ _Heading = tuple[str | None, tuple[str, ...]]
 
 
 class Screen(Console):
+    """A rich console that records a closed stdout, and does not exit on it."""
+
     exit_status = 0
-    """Set once stdout's reader has left."""
+    """The status to exit with once stdout has been closed, and 0 until then."""
 
     def on_broken_pipe(self) -> None:
-        """rich would exit with 1, which says that the run finished."""
+        """Replace rich's exit with status 1, which would mean that the run finished."""
         self.exit_status = reader_left()
 
 
@@ -38,7 +40,7 @@ class _Cell(NamedTuple):
     text: str
     style: str = ""
     is_glimpse: bool = False
-    """It is cut to one line, and gives up its width first."""
+    """Whether the cell is cut to one line, and is the first to be narrowed."""
 
 
 class _Glimpse(NamedTuple):
@@ -46,9 +48,9 @@ class _Glimpse(NamedTuple):
 
 
 class TablePrinter:
-    """Columns only ever widen, so on a live stream the heading soon stops being repeated.
+    """Prints deliveries as a table, page by page. Columns only widen, so the heading seldom repeats.
 
-    rich's own table cannot be continued, and takes a millisecond a row.
+    rich's own table is not used, since it cannot be continued and takes a millisecond for a row.
     """
 
     def __init__(self, console: Screen) -> None:
@@ -137,7 +139,7 @@ def _rows(delivery: Delivery) -> Iterator[JsonObject]:
 
 
 def _brief(row: JsonObject) -> JsonObject:
-    """A whole event or resource is too wide for a terminal, so show what tells one from another."""
+    """Reduce a whole event or resource, which is too wide for a terminal, to its identifying fields."""
     resource, event = row.get("resource"), row.get("event")
     if not isinstance(resource, dict) or not (
         len(row) == 1 or {"eventId", "event", "previous"} <= row.keys()

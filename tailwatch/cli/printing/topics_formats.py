@@ -56,7 +56,8 @@ def as_strimzi(needs: Needs, user: str, cluster: str) -> str:
     if not _KUBERNETES_NAME(user_name):
         raise TailwatchError(
             "invalid_parameter",
-            "Strimzi names a user in lower-case letters, digits, dots and dashes; give --user NAME or CN=NAME",
+            "Strimzi names a user in lower-case letters, digits, dots and dashes; "
+            "give --user NAME or CN=NAME",
         )
     topics = [
         resource(
@@ -103,7 +104,7 @@ def as_json(needs: Needs, user: str) -> str:
 
 
 def _resource_name(topic: str) -> str:
-    """Kafka allows names that Kubernetes does not. The digest keeps `A_b` and `a-b` apart."""
+    """Turn a topic's name into a valid Kubernetes name. A digest keeps `A_b` and `a-b` apart."""
     if _KUBERNETES_NAME(topic):
         return topic
     words = re.findall(r"[a-z0-9]+", topic.lower())

@@ -1,4 +1,4 @@
-"""Tokens and secret parameters, which need not be on the command line, where other users can see them."""
+"""Read tokens and secret parameters from files and variables, since other users can see a command line."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -13,7 +13,7 @@ TOKEN_VARIABLE = "TAILWATCH_TOKEN"
 
 
 def token_from(text: str | None, file: Path | None) -> str | Callable[[], str]:
-    """A file is read again for each request, so whatever keeps it current renews the token."""
+    """Return the token, or for a file a function that reads it, so that a renewed token is picked up."""
     if text is not None and file is not None:
         raise refusal("give only one of --token and --token-file")
     if file is not None:
@@ -32,7 +32,7 @@ def secret_parameters(
     texts = list(named_values("--secret-param", "VALUE", values))
     for name, variable in named_values("--secret-param-env", "VARIABLE", variables):
         if variable not in os.environ:
-            # Its name is left out: the shell may have put the secret in its place.
+            # The variable's name is not quoted, since the shell may have expanded it to the secret.
             raise refusal(f"the variable of --secret-param-env {name} is not set")
         texts.append((name, text_flag(f"the variable {variable}", os.environ[variable])))
     for name, path in named_values("--secret-param-file", "FILE", files):

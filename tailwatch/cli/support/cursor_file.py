@@ -1,4 +1,4 @@
-"""A reader's place, kept in a file from one run to the next."""
+"""Keep a subscriber's cursor in a file from one run to the next."""
 
 import os
 from pathlib import Path
@@ -8,8 +8,10 @@ from tailwatch.config.text import read_text
 
 
 class CursorFile:
+    """A file that holds one cursor, and is replaced atomically."""
+
     def __init__(self, path: Path) -> None:
-        """Finds out now if it cannot be written, before anything is printed."""
+        """Read the cursor, and check that the file can be written before any delivery is printed."""
         self._path = Path(os.path.realpath(path))
         self._draft = self._path.with_name(f".{self._path.name}.{os.getpid()}")
         try:
@@ -23,7 +25,7 @@ class CursorFile:
         self.cursor = (read_text(path, "cursor file").strip() or None) if exists else None
 
     def save(self, cursor: str) -> None:
-        """Synced before the rename, or a power cut could leave it empty, which means the beginning."""
+        """Sync before renaming. Otherwise a power cut could empty the file and restart the subscriber."""
         try:
             with self._draft.open("w") as draft:
                 draft.write(f"{cursor}\n")

@@ -1,7 +1,7 @@
-"""Run a host, and start it again after a fault of its disk.
+"""Run a host, and restart it after a disk fault.
 
-It starts again as a new program in the same process. RocksDB takes no more writes after such a fault, and
-only that is sure to let go of every handle.
+The restart replaces the program with `exec`. RocksDB takes no more writes after such a fault, and only `exec`
+is sure to release all of its handles.
 """
 
 import asyncio
@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 
 
 def run_mending(service: Callable[[], Coroutine[Any, Any, None]], settings: Settings, refills: bool) -> None:
-    """`refills` says that Kafka has all that data_dir holds."""
+    """Run the service. `refills` means that a damaged data_dir can be rebuilt from Kafka."""
     stop, data_dir = StopRequest(), settings.data_dir
     try:
         return run_until_stopped(service, stop)
@@ -36,7 +36,7 @@ def run_mending(service: Callable[[], Coroutine[Any, Any, None]], settings: Sett
         log.warning("%s; starting again", error)
         _start_again()
     except Exception as error:
-        # What fails after the disk has may only be following from it.
+        # Any error after a disk fault may be a result of it, so the disk fault is handled first.
         fault = fault_in(data_dir) or (error if isinstance(error, DiskError) else None)
         if fault is None or stop.is_made:
             raise

@@ -17,11 +17,15 @@ DEFAULT_CONFIG = Path("tailwatch.toml")
 
 
 class RowFormat(StrEnum):
+    """The values of --format for a command that prints rows."""
+
     jsonl = "jsonl"
     table = "table"
 
 
 class ReportFormat(StrEnum):
+    """The values of --format for a command that prints one report."""
+
     text = "text"
     json = "json"
 
@@ -32,8 +36,12 @@ def _configuration(context: typer.Context, path: Path) -> Path:
     return path
 
 
-RowsAs = Annotated[RowFormat | None, typer.Option(help="By default, a table on a terminal.")]
-ReportAs = Annotated[ReportFormat | None, typer.Option(help="By default, text on a terminal.")]
+RowsAs = Annotated[
+    RowFormat | None, typer.Option(help="By default, table on a terminal, and otherwise jsonl.")
+]
+ReportAs = Annotated[
+    ReportFormat | None, typer.Option(help="By default, text on a terminal, and otherwise json.")
+]
 SessionWorkspace = Annotated[
     str | None, typer.Option(metavar="NAME", help="The workspace of agent sessions that name none.")
 ]
@@ -42,7 +50,9 @@ QueryFile = Annotated[Path | None, typer.Option(metavar="FILE", help="Read the q
 Params = Annotated[
     list[str] | None,
     typer.Option(
-        "--param", metavar="NAME=VALUE", help="JSON, a timestamp or a duration; else a string. Repeatable."
+        "--param",
+        metavar="NAME=VALUE",
+        help="The value of $NAME: JSON, a timestamp, a duration, or else a string. Repeatable.",
     ),
 ]
 PolicyFile = Annotated[
@@ -53,11 +63,15 @@ ConfigFile = Annotated[
     Path, typer.Option("--config", "-c", metavar="FILE", callback=_configuration, help="The configuration.")
 ]
 Urls = Annotated[list[str], typer.Option("--url", metavar="URL", help="The server. Repeat it to fail over.")]
-TokenText = Annotated[str | None, typer.Option(metavar="TEXT", help="By default, $TAILWATCH_TOKEN.")]
-TokenFile = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="Read the token from here, for each request.")
+TokenText = Annotated[
+    str | None, typer.Option(metavar="TEXT", help="The bearer token. By default, $TAILWATCH_TOKEN.")
 ]
-CaFile = Annotated[Path | None, typer.Option(metavar="FILE", help="Trust only these, for TLS.")]
+TokenFile = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Read the token from this file, again for each request.")
+]
+CaFile = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Trust only these certificate authorities.")
+]
 
 
 def refusal(message: str) -> TailwatchError:
@@ -87,7 +101,7 @@ def query_text(text: str | None, file: Path | None) -> str:
         raise refusal("give one of --query and --query-file")
     if file:
         return read_text(file, "query file")
-    with suppress(UnicodeError):  # the parser points at the place
+    with suppress(UnicodeError):  # the query's parser reports the bad character, with its place
         return _as_utf_8(text or "")
     return text or ""
 

@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 
 def load_and_start_logging(path: Path) -> Settings:
-    """What loading has to say waits until the form of the log is known."""
+    """Load the configuration. What that logs is held until the log's format is known."""
     early = BufferingHandler(_EARLY_RECORDS)
     logging.root.addHandler(early)
     try:
@@ -35,7 +35,7 @@ def load_and_start_logging(path: Path) -> Settings:
 
 @contextmanager
 def failures_logged(settings: Settings) -> Iterator[None]:
-    """In a JSON log, the last words are an object like any other line."""
+    """If the log is JSON, write a fatal error as a JSON line too, and exit."""
     try:
         yield
     except Exception as error:
@@ -55,6 +55,8 @@ def _exit(error: TailwatchError, status: int, cause: Exception | None = None) ->
 
 
 class StopRequest:
+    """Records whether a signal has asked the service to stop."""
+
     is_made = False
 
 

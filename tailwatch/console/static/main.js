@@ -15,9 +15,9 @@ import { h } from "./widgets/dom.js";
 import { failure, loading } from "./widgets/states.js";
 
 /**
- * What every page is given.
+ * Every page gets this context.
  * @typedef {object} Context
- * @property {Api} api Under the viewer's token. Its requests end when the page is left.
+ * @property {Api} api It uses the viewer's token. Its requests end when the page is left.
  * @property {URLSearchParams} params
  * @property {object} capabilities From /v1/capabilities.
  * @property {object} language From /v1/language.
@@ -74,7 +74,7 @@ function switchTo(principal) {
   show();
 }
 
-/** @param {Error} [refusal] Why the last token is no good. */
+/** @param {Error} [refusal] Why the last token was refused. */
 function askForToken(refusal) {
   const signal = leavePage();
   remember("token", null);

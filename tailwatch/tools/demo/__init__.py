@@ -1,1 +1,1 @@
-"""The configuration and policy that `tailwatch demo` runs."""
+"""The configuration, the traffic and the simulated users of `tailwatch demo`."""

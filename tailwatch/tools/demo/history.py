@@ -15,12 +15,14 @@ from tailwatch.tools.traffic.workspaces import Workspaces
 _WEEK = 7 * DAY
 _QUIET_GAP = 100 * SECOND
 _BUSY_FOR = 3 * MINUTE
-"""The last of the history comes at the live rate, which fills short windows."""
+"""The end of the history comes at the live rate for this long, so that short windows have data."""
 _RESOURCES = 300
 _REDELIVERED = 0.01
 
 
 class Story:
+    """The past and future records of one simulated fleet."""
+
     def __init__(self, seed: int, now: int, rate: int) -> None:
         self._now, self._gap = now, SECOND // rate
         self._random = Random(seed)
@@ -28,7 +30,7 @@ class Story:
         self._simulation, self._outbox = Simulation(self._fleet, SECOND), Outbox(self._random)
 
     def past(self) -> Iterator[PlainRecord]:
-        """In the quiet week a record takes one second of the simulation, which stretches outages."""
+        """Yield the history. A record of the quiet week is one simulated second, so outages last longer."""
         time, busy_from = self._now - _WEEK, self._now - _BUSY_FOR
         while time < busy_from:
             yield from self._records(self._simulation, SECOND, time)
@@ -37,7 +39,7 @@ class Story:
             yield from self._records(self._simulation, self._gap, time)
 
     def future(self) -> Iterator[PlainRecord]:
-        """A new simulation opens with failures at once. The old one brings its incidents to an end."""
+        """Yield live records from two simulations: a new one starts failures, and the old ends its own."""
         simulations = cycle([Simulation(self._fleet, self._gap), self._simulation])
         for time in count(self._now, self._gap):
             yield from self._records(next(simulations), self._gap, time)

@@ -7,7 +7,7 @@ from typing import Any
 import aiohttp
 
 Say = Callable[[str, str, str], None]
-"""Takes a principal, what happened, and the details."""
+"""Prints one line, given a principal, what happened, and the details."""
 
 REVIEWER = "alice"
 

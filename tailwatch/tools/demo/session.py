@@ -1,4 +1,4 @@
-"""A made-up agent session: its events, and the runtime's own record of it, which makes it resumable."""
+"""A made-up agent session: its events, and the transcript that makes it resumable."""
 
 import json
 from pathlib import Path

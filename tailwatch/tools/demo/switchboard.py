@@ -1,4 +1,4 @@
-"""The tokens by which the console switches between the demo's principals, for local browsers only."""
+"""Let the console switch between the demo's principals."""
 
 import tomllib
 from collections.abc import Mapping
@@ -15,6 +15,8 @@ _OWN_NAMES = ("127.0.0.1", "localhost")
 
 
 class Switchboard:
+    """Makes a token for each principal, and hands the tokens to browsers on this machine only."""
+
     def __init__(self, policy: Policy) -> None:
         self.tokens: Mapping[str, str] = {name: token_hex() for name in policy.principals}
         policy.tokens |= {digest_of(token): name for name, token in self.tokens.items()}
@@ -22,7 +24,7 @@ class Switchboard:
         self._tour = tomllib.loads(Path(__file__).with_name("tour.toml").read_text(encoding="utf-8"))
 
     def tell(self, request: web.Request) -> JsonObject | None:
-        """A website that points its own name at loopback still sends that name as the host."""
+        """Return the tokens and the tour. Checking the Host header defeats DNS rebinding."""
         is_local = request.headers.get("Host", "").partition(":")[0].lower() in _OWN_NAMES
         if not is_local or request.headers.get("Sec-Fetch-Site", "none") not in ("same-origin", "none"):
             return None

@@ -9,13 +9,15 @@ from tailwatch.tools.rule_tests.timed import Timed
 
 
 class Line(NamedTuple):
+    """One line of a test's diff."""
+
     status: Literal["matched", "missing", "unexpected"]
     delivery: dict[str, Any]
-    """With the keys of an expectation."""
+    """The delivery, in the form in which a test writes an expectation."""
 
 
 def compare(expected: Sequence[Expected], made: Sequence[Timed], start: int) -> list[Line]:
-    """Each expectation takes the next delivery that fits it, so order counts."""
+    """Match each expectation to the next delivery that fits it, so that their order counts."""
     lines: list[Line] = []
     position = 0
     for wanted in expected:
@@ -52,7 +54,7 @@ def _has(row: Mapping[str, Any], wanted: Mapping[str, Any]) -> bool:
 
 
 def _by_path(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """A column may be named `resource.id`, which TOML, without quotes, reads as a table in a table."""
+    """Flatten nested tables, because TOML reads an unquoted column name such as `resource.id` as one."""
     cells: dict[str, Any] = {}
     for name, value in table.items():
         if isinstance(value, dict) and value:

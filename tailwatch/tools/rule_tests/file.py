@@ -1,4 +1,4 @@
-"""A test file."""
+"""The models of a test file. Their docstrings are the descriptions in its JSON Schema."""
 
 import math
 import re
@@ -14,11 +14,13 @@ from tailwatch.pipeline.log.entries import Operation
 from tailwatch.pipeline.output.deliveries import Kind
 
 INLINE = "query"
-"""The name of the subscription that an inline query makes."""
+"""The name of the subscription that is made from a test file's own `query`."""
 _FURTHEST = 3650 * DAY
 
 
 class Moment(NamedTuple):
+    """A time in a test: either a timestamp, or an offset from the test's start."""
+
     milliseconds: int
     is_relative: bool
 
@@ -27,7 +29,7 @@ class Moment(NamedTuple):
 
 
 def format_offset(offset: int) -> str:
-    """Such as 10m30s."""
+    """Write milliseconds as a test would, such as 10m30s."""
     text, left = "", abs(offset)
     for unit, size in UNITS.items():
         count, left = divmod(left, size)
@@ -49,7 +51,7 @@ def _moment(value: Any) -> Moment:
 
 
 def _as_json(value: Any) -> Any:
-    """TOML has dates, and numbers, that JSON has not."""
+    """Convert a TOML value to JSON. Dates become text, and inf and nan are refused."""
     if isinstance(value, dict):
         return {key: _as_json(each) for key, each in value.items()}
     if isinstance(value, list):
@@ -73,38 +75,60 @@ JsonTable = Annotated[dict[str, Any], BeforeValidator(_as_json)]
 
 
 class SampleReporter(Table):
+    """The reporter of a sample event."""
+
     type: str | None = None
+    """The reporter's type, such as acm."""
     instance_id: str | None = None
+    """Which reporter of that type it is."""
     version: str | None = None
+    """The reporter's version."""
 
 
 class SampleEvent(Table):
+    """A change to one resource, in short form."""
+
     at: When | None = None
-    """When it arrives. By default, with the one before."""
+    """When the event arrives. By default, at the same time as the one before."""
     time: When | None = None
-    """The time that it gives itself. By default, `at`."""
+    """The time that the event itself states. By default, `at`."""
     id: Annotated[str, Field(min_length=1)]
+    """The resource's id."""
     type: Annotated[str, Field(min_length=1)] | None = None
+    """The resource's type. Its first event must give it."""
     workspace: str | None = None
+    """The resource's workspace, or "" for none. Its first event must give it."""
     operation: Operation | None = None
+    """By default, created for a new resource, and otherwise updated."""
     data: JsonTable | None = None
+    """Replaces the resource's data as a whole."""
     labels: JsonTable | None = None
+    """Replaces the resource's labels as a whole."""
     org: str | None = None
+    """The resource's org_id."""
     reporter: SampleReporter | None = None
+    """Replaces the resource's reporter as a whole."""
     event_id: Annotated[str, Field(min_length=1)] | None = None
+    """The event's id. Repeat one to make a duplicate."""
 
 
 class Expected(Table):
-    """Only what it gives is compared."""
+    """A delivery that a test expects. Only the keys that it gives are compared."""
 
     at: When | None = None
+    """When the delivery is made, such as "10m30s" after the start."""
     kind: Kind | None = None
+    """The delivery's kind."""
     key: Annotated[Any, BeforeValidator(_as_json)] = Field(default=None, validate_default=False)
+    """The key of a view's row."""
     row: JsonTable | None = None
+    """Columns that the row must have, with their values."""
     rows: list[JsonTable] | None = None
+    """Every row of a ranking, in order."""
     null: Annotated[list[str], Listed] = []
     """Columns of the row that are null, which TOML cannot write."""
     code: str | None = None
+    """The code of a notice."""
 
     @model_validator(mode="after")
     def _says_something(self) -> Self:
@@ -114,16 +138,25 @@ class Expected(Table):
 
 
 class Case(Table):
+    """One test: some events, and the deliveries that they should cause."""
+
     name: Name
+    """What the test shows."""
     start: When | None = None
+    """The timestamp from which other times count."""
     events: list[SampleEvent] = []
+    """The events, in the order of their arrival."""
     events_file: LocalPath | None = None
+    """A file of events, in any form that `tailwatch query` reads."""
     rejected: Annotated[StrictInt, Field(ge=0)] = 0
+    """How many of the records are expected to be unreadable."""
     until: When | None = None
+    """Where the clock stops. By default, when nothing more is due."""
     expect: Annotated[
         dict[str, Annotated[list[Expected], BeforeValidator(_nothing)]],
         BeforeValidator(lambda value: value if isinstance(value, dict) else {INLINE: value}),
     ]
+    """For each subscription, all its deliveries in order, or "nothing"."""
 
     @model_validator(mode="after")
     def _can_fail(self) -> Self:
@@ -137,13 +170,20 @@ class Case(Table):
 
 
 class CaseFile(Table):
+    """Tests of a configuration's subscriptions, or of one query."""
+
     config: LocalPath | None = None
+    """The configuration whose subscriptions are tested."""
     query: str | None = None
+    """One query to test, in place of `config`."""
     parameters: dict[str, ParameterValue] = {}
+    """A value for each `$name` in `query`."""
     principal: str | None = None
+    """The principal whose grants apply to `query`."""
     policy: LocalPath | None = None
-    """In place of the configuration's."""
+    """A policy file to use in place of the configuration's."""
     test: Annotated[list[Case], Field(min_length=1)]
+    """The tests. Each begins with no resources and no state."""
 
     @model_validator(mode="after")
     def _has_one_subject(self) -> Self:

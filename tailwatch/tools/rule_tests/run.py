@@ -30,17 +30,19 @@ from tailwatch.tools.rule_tests.file import INLINE, Case, CaseFile
 from tailwatch.tools.rule_tests.samples import sample_records
 from tailwatch.tools.rule_tests.timed import TimedBacktest
 
-_USUAL_START = 1_704_067_200_000  # 2024-01-01T00:00:00Z; at midnight, so that windows begin with it
+_USUAL_START = 1_704_067_200_000  # 2024-01-01T00:00:00Z, a midnight, so that windows begin at the start
 
 
 class Result(NamedTuple):
+    """The outcome of one test."""
+
     file: Path
     name: str
     lines: Mapping[str, list[Line]]
-    """By subscription."""
+    """Each subscription's diff of expected and actual deliveries."""
     faults: list[str]
     warnings: Mapping[str, list[QueryWarning]]
-    """By subscription. They are judged on the events of all the file's tests, since each has only a few."""
+    """Each subscription's warnings. They rest on the events of the whole file, since one test has few."""
 
     @property
     def passed(self) -> bool:
@@ -52,7 +54,7 @@ class _Sessions(BaseModel):
 
 
 class _Surroundings(_Sessions):
-    """What else of a configuration decides its deliveries. The rest, with its secrets, is passed over."""
+    """The other settings that affect deliveries. The rest, which may need secrets, are not read."""
 
     policy: LocalPath | None = None
     kafka: _Sessions = _Sessions()
@@ -134,7 +136,7 @@ def _run(
 
 
 def _records(case: Case) -> tuple[int, Iterable[tuple[int, PlainRecord]]]:
-    """The start, and each record with the time to which it moves the clock."""
+    """Return the test's start, and each record with the time to which it moves the clock."""
     wall = wall_clock()
     filed = _with_times(read_files([str(case.events_file)], wall) if case.events_file else (), wall)
     start, head = _USUAL_START, []

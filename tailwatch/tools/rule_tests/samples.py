@@ -1,4 +1,4 @@
-"""Make Kessel records of a test's brief events."""
+"""Turn a test's sample events into Kessel records."""
 
 from collections.abc import Iterator, Sequence
 
@@ -33,7 +33,7 @@ def sample_records(events: Sequence[SampleEvent], start: int, wall: int) -> Iter
         kind = event.type or types.get(event.id)
         workspace = workspaces.get(event.id) if event.workspace is None else event.workspace
         if kind is None or workspace is None:
-            # Left out by mistake, they would hide the event, and any test of silence would pass.
+            # Without them the event could be invisible, and a test that expects nothing would pass.
             raise TailwatchError(
                 "invalid_parameter",
                 f'{place} is the first of {event.id!r}, so it needs a type and a workspace (or "")',

@@ -10,12 +10,14 @@ from tailwatch.pipeline.sequencing.sequencer import Reject
 
 
 class Timed(NamedTuple):
+    """A delivery, with the time of the log's clock when it was made."""
+
     at: int
     delivery: Delivery
 
 
 class TimedBacktest:
-    """The clock stops at each moment when something is due, as a worker's ticks make it."""
+    """A backtest that ticks whenever a timer is due, as a worker would, and times each delivery."""
 
     def __init__(self, backtest: Backtest, start: int) -> None:
         self._backtest = backtest
@@ -30,6 +32,6 @@ class TimedBacktest:
             self._note(self._backtest.tick(due))
 
     def _note(self, steps: Iterable[Step]) -> None:
-        for step in list(steps):  # so that the clock has moved
+        for step in list(steps):  # run all the steps first, so that the clock has moved
             self.rejects += step.rejects
             self.deliveries += (Timed(self._backtest.clock, each) for each in step.deliveries)

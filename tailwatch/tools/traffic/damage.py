@@ -6,7 +6,7 @@ from tailwatch.tools.traffic.wire import Message
 
 
 def damage(update: Message, random: Random) -> Message:
-    """Takes an update, because some of the faults would leave a delete readable."""
+    """Make an update unreadable. A delete would stay readable after some of these faults."""
     return random.choice(_FAULTS)(update)
 
 

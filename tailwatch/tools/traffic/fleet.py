@@ -28,6 +28,8 @@ _SEARCH_ATTEMPTS = 30
 
 
 class Fleet:
+    """The simulated resources. Their number grows to about `size`, with a fixed share for each type."""
+
     def __init__(self, random: Random, size: int, workspaces: Workspaces, now: int) -> None:
         self.random = random
         self.size = size
@@ -41,7 +43,7 @@ class Fleet:
         self._remote_hosts = 0
 
     def make(self, type: str, workspace: str | None = None) -> SimulatedResource:
-        """A new resource. It gets no routine reports unless it is added."""
+        """Make a resource. It gets routine reports only once it is added."""
         random, description, serial = self.random, TYPES[type], next(self._serials)
         data = description.make_data(random, serial)
         if description.has_workspace:
@@ -67,7 +69,7 @@ class Fleet:
     def find_idle(
         self, type: str, suits: Callable[[SimulatedResource], bool] | None = None
     ) -> SimulatedResource | None:
-        """A member that is free for an incident. A few random tries keep this cheap in a large fleet."""
+        """Pick a resource that is in no incident, or None. It tries only a few, to stay cheap."""
         members = self._members[type]
         for _ in range(_SEARCH_ATTEMPTS if members else 0):
             resource = self.random.choice(members)
@@ -108,5 +110,5 @@ class Fleet:
             resource.data[field] = sorted(picked)
 
     def _skewed_index(self, length: int) -> int:
-        """The first tenth is picked nearly half of the time."""
+        """Pick an index so that the first tenth comes up nearly half of the time."""
         return int(length * self.random.random() ** 3)

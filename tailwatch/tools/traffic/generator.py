@@ -25,16 +25,16 @@ _ADJACENT_REDELIVERIES = 0.3
 
 @dataclass(frozen=True)
 class Traffic:
-    """The records follow from these fields alone, and each iteration starts again from the first."""
+    """Endless records that depend only on these fields. Each iteration starts again from the first."""
 
     seed: int = 0
     resources: int = 300
     """The size near which the inventory settles."""
     workspaces: int | None = None
-    """None for five with readable names; else that many, numbered, and filled by Zipf's law."""
+    """How many numbered workspaces to fill by Zipf's law. None gives five with readable names."""
     _: KW_ONLY
     start: int
-    """Milliseconds since 1970."""
+    """The time of the first record, in milliseconds since 1970."""
     rate: float = 20.0
     """Records per second of simulated time."""
     partitions: int = 1

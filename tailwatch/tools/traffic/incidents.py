@@ -28,11 +28,13 @@ _REASONS = {
 
 
 class Incident(NamedTuple):
+    """A kind of incident, and how often it happens."""
+
     script: Callable[[Fleet], Script]
     every: int
-    """It begins once in about this many records."""
+    """One begins in about this many records."""
     at_once: float = 0.0
-    """How many may be under way per resource; one always may. At a high rate they would take the fleet."""
+    """The most that may run at once, per resource, but at least one. It protects the fleet at high rates."""
 
 
 def opening_failure(fleet: Fleet, workspace: str, pause: int) -> Script:
@@ -159,7 +161,7 @@ def _batch_of_hosts_is_torn_down(fleet: Fleet) -> Script:
     for host in hosts:
         yield "deleted", host
         yield fleet.random.randrange(500)
-    yield 20 * MINUTE  # without a rest, a small fleet would be swollen by a batch half of the time
+    yield 20 * MINUTE  # without this pause, a small fleet would hold a batch half of the time
 
 
 def _reporter_goes_silent(fleet: Fleet) -> Script:

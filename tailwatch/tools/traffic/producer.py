@@ -14,7 +14,7 @@ from tailwatch.tools.traffic.pacing import paced
 
 
 async def produce(kafka: Kafka, traffic: Traffic, events: int | None) -> None:
-    """That many records at once, or without a number, each when its time has come."""
+    """Write `events` records at once. If that is None, write each record when its time comes, forever."""
     async with Admin(kafka) as admin:
         await admin.create_missing([TopicSpec(traffic.topic, traffic.partitions, {})])
     producer = AIOKafkaProducer(**connection(kafka), enable_idempotence=True, max_batch_size=512 * 1024)

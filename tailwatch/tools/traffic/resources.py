@@ -34,17 +34,21 @@ HEALTHY = {"cluster_status": "READY", "cluster_reason": None}
 
 
 class Reporter(NamedTuple):
+    """A system that reports resources to Kessel."""
+
     type: str
     instance_id: str
     version: str
 
 
 REMOTE_REPORTER = Reporter("satellite", "satellite-1", "6.16.0")
-"""The one that goes silent. Other incidents avoid its hosts, or they would break the silence."""
+"""The reporter that goes silent. Other incidents avoid its hosts, or they would break the silence."""
 
 
 @dataclass(slots=True)
 class SimulatedResource:
+    """The present state of one resource in the fleet."""
+
     id: str
     type: str
     local_id: str
@@ -55,10 +59,12 @@ class SimulatedResource:
 
 
 Change = tuple[Operation, SimulatedResource]
-"""Must be written before the resource changes again, since it holds no copy."""
+"""It refers to the live resource, so it must be encoded before the resource changes again."""
 
 
 class ResourceType(NamedTuple):
+    """A type's share of the fleet, its reporters, and how to make its data."""
+
     share: float
     reporters: tuple[Reporter, ...]
     make_data: Callable[[Random, int], JsonObject]

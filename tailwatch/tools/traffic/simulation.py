@@ -14,6 +14,8 @@ _RECORDS_PER_OPENING_ROUND = 40
 
 
 class Simulation:
+    """Gives the next change of a running incident if one is due, and otherwise a routine report."""
+
     def __init__(self, fleet: Fleet, record_interval: float) -> None:
         self._fleet = fleet
         self._waiting: list[tuple[int, int, Script, Incident | None]] = []
@@ -33,7 +35,7 @@ class Simulation:
         return fleet.routine_change()
 
     def _schedule_opening(self, record_interval: float) -> None:
-        """A demo must show alerts within seconds, which chance alone does not promise."""
+        """Schedule some failures at the start, since a demo must show alerts within seconds."""
         fleet = self._fleet
         round_length = _RECORDS_PER_OPENING_ROUND * record_interval
         pause = int(round_length / 4)

@@ -30,6 +30,8 @@ class Message(NamedTuple):
 
 
 class Outbox:
+    """Kessel's simulated outbox, which encodes each change as a Kafka message."""
+
     def __init__(self, random: Random) -> None:
         self._random = random
         self._schemas: dict[Hashable, bytes] = {}
@@ -80,7 +82,7 @@ class Outbox:
         return _wrap(schema, payload)
 
     def _commit_time(self, timestamp: int) -> str:
-        """A little before the record's timestamp, in Go's form, which drops trailing zeros."""
+        """Return a time just before the timestamp, in Go's format, which drops trailing zeros."""
         lag = _SHORTEST_LAG + int(self._random.random() * _LAG_SPREAD)
         self._last_commit = max(self._last_commit + 1, timestamp * _NANOSECONDS_PER_MILLISECOND - lag)
         second, nanoseconds = divmod(self._last_commit, _NANOSECONDS_PER_SECOND)

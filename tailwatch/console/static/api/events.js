@@ -3,7 +3,7 @@
 import { parseJson } from "./json.js";
 
 /**
- * Yields the whole events of each chunk, so one that a cut breaks is never seen.
+ * Yields the complete events of each chunk. An event that a lost connection cuts short is dropped.
  * @returns {AsyncGenerator<{name: string, id?: string, data: object}[]>}
  */
 export async function* eventsOf(response) {

@@ -25,7 +25,7 @@ async function send(path, options) {
     throw options.signal?.aborted ? error : unreachable();
   }
   if (response.ok) return response;
-  const fault = (await response.json().catch(() => null))?.error; // a proxy's refusal is not ours
+  const fault = (await response.json().catch(() => null))?.error; // a proxy's error page is not our JSON
   options.signal?.throwIfAborted();
   throw fault?.code ? new ApiError(fault, response.status) : unreachable(response.status);
 }
@@ -38,7 +38,7 @@ export class Api {
   #token;
   #onRefused;
 
-  /** @param {(error: ApiError) => void} [onRefused] Called when the token is no good. */
+  /** @param {(error: ApiError) => void} [onRefused] Called when the server refuses the token. */
   constructor(token, signal, onRefused) {
     this.#token = token;
     this.#onRefused = onRefused;
@@ -46,7 +46,7 @@ export class Api {
     this.signal = signal;
   }
 
-  /** The same, for requests that also end with this signal. */
+  /** Returns a copy whose requests are also aborted by this signal. */
   until(signal) {
     return new Api(this.#token, AbortSignal.any([this.signal, signal]), this.#onRefused);
   }

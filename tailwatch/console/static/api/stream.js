@@ -1,4 +1,4 @@
-// A subscription's stream, which resumes by cursor after any cut.
+// A subscription's stream, which resumes by cursor after a lost connection.
 
 import { eventsOf } from "./events.js";
 import { ApiError } from "./http.js";
@@ -39,7 +39,7 @@ export class Stream {
     this.#silence = Math.max(3 * capabilities.limits.keepalive, LEAST_SILENCE);
   }
 
-  /** Goes on from where it was, or else from this cursor. */
+  /** Starts reading after this cursor, which is by default the last one received. */
   async start(cursor = this.#cursor) {
     this.stop();
     this.#cursor = cursor;
@@ -55,7 +55,7 @@ export class Stream {
         this.#reader.shortened?.();
         continue;
       }
-      // A stream that ends for its token is tried once more: that refusal is a 401, which asks for another.
+      // If the token ended the stream, reconnect once more: the 401 then makes the console ask for a new token.
       const isFinal = error instanceof ApiError && !error.retryable;
       if (isFinal && (error.status || error.code !== "permission_denied")) return this.#reader.state("failed", error);
       if (this.#cursor !== before) wait = FIRST_PAUSE;

@@ -1,4 +1,4 @@
-// Timers that end with a page.
+// Timers that stop when the viewer leaves the page.
 
 export function pause(milliseconds, signal) {
   return new Promise((resolve) => {
@@ -12,7 +12,7 @@ export function pause(milliseconds, signal) {
   });
 }
 
-/** Calls `look` now, and then again after each pause while the tab is in sight. */
+/** Calls `look` now, and then again after each pause while the tab is visible. */
 export async function poll(look, milliseconds, signal) {
   await look();
   while (!signal.aborted) {
@@ -21,7 +21,7 @@ export async function poll(look, milliseconds, signal) {
   }
 }
 
-/** Gives a function that has `work` done soon, and only once however often it is called meanwhile. */
+/** Returns a function that schedules `work`. Further calls before it runs add nothing. */
 export function batched(work, milliseconds) {
   let timer = null;
   return () => {
@@ -32,7 +32,7 @@ export function batched(work, milliseconds) {
   };
 }
 
-/** Gives a function that has `work` done once the calls have stopped for a while. */
+/** Returns a function that runs `work` once the calls have stopped for a while. */
 export function debounced(work, milliseconds) {
   let timer = null;
   return () => {

@@ -1,4 +1,4 @@
-// What could be written at the caret.
+// Suggest what could be typed at the caret.
 
 import { tokensOf } from "./tokens.js";
 
@@ -8,7 +8,7 @@ const MOST = 60;
  * @typedef {{text: string, detail: string}} Suggestion
  * @param {import("./samples.js").Samples} samples
  * @returns {{start: number, end: number, typed: string, isExpected: boolean, suggestions: Suggestion[]}}
- *   A suggestion replaces the text from `start` to `end`. `isExpected` if only a few things can come there.
+ *   A suggestion replaces the text from `start` to `end`. `isExpected` is true if only a few things can come there.
  */
 export function complete(text, caret, language, samples) {
   const tokens = tokensOf(text, language).filter(({ kind }) => kind !== "space");
@@ -65,7 +65,7 @@ function anywhere(before, language, samples) {
   ];
 }
 
-/** What is already written comes first, then what begins with it, then what has a part that does. */
+/** Ranks an exact match first, then candidates that begin with the typed text, then those with a part that does. */
 function matching(candidates, typed) {
   const wanted = typed.toLowerCase();
   const rank = ({ text }) => {

@@ -1,4 +1,4 @@
-// The query editor: a plain textarea, with its own text unseen, over a coloured copy.
+// The query editor: a textarea with transparent text, laid over a coloured copy of that text.
 
 import { h } from "../widgets/dom.js";
 import { complete } from "./completion.js";
@@ -47,7 +47,7 @@ export class Editor {
     this.mark(null);
   }
 
-  /** As if it were typed, so that undo brings the old text back. */
+  /** Replaces the text as if by typing, so that undo brings the old text back. */
   replaceAll(text) {
     const focused = document.activeElement;
     this.#write(0, this.text.length, text);
@@ -111,14 +111,14 @@ export class Editor {
   #write(start, end, text) {
     this.#input.focus({ preventScroll: true });
     this.#input.setSelectionRange(start, end);
-    // Deprecated, but the only edit that the browser's undo knows of.
+    // execCommand is deprecated, but no other edit enters the browser's undo history.
     if (!document.execCommand("insertText", false, text)) {
       this.#input.setRangeText(text, start, end, "end");
       this.#edited({});
     }
   }
 
-  /** Where on the screen an offset in the text is. The copy is laid out as the text is. */
+  /** Finds an offset's place on the screen, by measuring the coloured copy. */
   #placeOf(offset) {
     const lines = this.text.slice(0, offset).split("\n");
     const line = this.#copy.children[lines.length - 1];

@@ -3,21 +3,21 @@
 import { h } from "../widgets/dom.js";
 import { tokensOf } from "./tokens.js";
 
-/** The server counts code points from 1, and JavaScript UTF-16 units from 0. */
+/** Converts the server's span, in code points from 1, to a range in UTF-16 units from 0. */
 export function rangeOf(text, { line, column, length }) {
   const lineStart = text.split("\n").slice(0, line - 1).reduce((sum, each) => sum + each.length + 1, 0);
   const points = [...text.slice(lineStart)];
   const units = (count) => lineStart + points.slice(0, count).join("").length;
   const [start, end] = [units(column - 1), units(column - 1 + length)];
   if (text.slice(start, end).trim()) return { start, end };
-  // Something is missing there, so what comes before it is marked.
+  // The error is about missing text, so mark the text before it.
   const before = text.slice(0, start).trimEnd();
   return { start: Math.max(before.search(/\S+$/), 0), end: before.length };
 }
 
 /**
  * @param {{start: number, end: number}[]} [marks] What is underlined.
- * @param {"fault" | "doubt"} [style] Of an error, or of a warning.
+ * @param {"fault" | "doubt"} [style] "fault" marks an error, and "doubt" a warning.
  */
 export function highlightedLines(text, language, marks = [], style = "fault") {
   const edges = [...new Set(marks.flatMap((mark) => [mark.start, mark.end]))].sort((a, b) => a - b);

@@ -4,7 +4,7 @@ import { parseJson } from "../api/json.js";
 import { checkbox } from "../widgets/controls.js";
 import { h } from "../widgets/dom.js";
 
-/** JSON if it is JSON. The server reads any other text as a duration or a timestamp where it needs one. */
+/** Parses JSON, and leaves other text as it is. The server reads that as a duration or timestamp if it needs one. */
 export function valueOf(text) {
   try {
     return parseJson(text);
@@ -26,7 +26,7 @@ export class Parameters {
     this.#onChange = onChange;
   }
 
-  /** Forgets all values, and takes these. */
+  /** Replaces all values with these. */
   reset(values = {}, secretNames = []) {
     this.#fields.clear();
     this.#names = [];
@@ -35,7 +35,7 @@ export class Parameters {
     for (const name of secretNames) this.#add(name, "", true);
   }
 
-  /** A value outlasts its field, so it is still there when its name is typed again. */
+  /** Shows a field for each name. A hidden field keeps its value, in case its name is typed again. */
   showFor(names) {
     if (String(names) === String(this.#names)) return;
     this.#names = names;
@@ -46,7 +46,7 @@ export class Parameters {
     return this.#names.filter((name) => this.#fields.get(name).input.type === "password");
   }
 
-  /** As a request has them. */
+  /** The values, in the form that an API request takes. */
   get values() {
     const given = (names) => {
       const texts = names.map((name) => [name, this.#fields.get(name).input.value]);

@@ -24,7 +24,7 @@ export class RecipeList {
     this.element = h("details.recipes", { open: isWide.matches }, h("summary", "Recipes"), list);
   }
 
-  /** Marks the recipe that has this text, if one has. */
+  /** Marks the recipe whose query is this text, if there is one. */
   markCurrent(text) {
     for (const [{ query }, button] of this.#buttons) button.setAttribute("aria-current", query.trim() === text.trim());
   }

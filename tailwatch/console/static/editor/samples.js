@@ -1,4 +1,4 @@
-// The language says nothing of what is below `resource.data`, so a sample of the viewer's own resources does.
+// Learn the fields below `resource.data` for completion, from a sample of the viewer's own resources.
 
 import { isNested } from "../api/json.js";
 
@@ -12,11 +12,11 @@ const OPERATIONS = ["created", "updated", "deleted"];
 export const pathPart = (name) => (/^[A-Za-z_]\w*$/.test(name) ? name : `\`${name.replaceAll("`", "``")}\``);
 
 export class Samples {
-  /** @type {Map<string, {type: string, values: Set<string>}>} By the path below `resource`. */
+  /** @type {Map<string, {type: string, values: Set<string>}>} The sampled fields, by their path below `resource`. */
   paths = new Map();
   #loadedAt = -Infinity;
 
-  /** Adds to what is known, unless that is recent. */
+  /** Fetches another sample, unless the last one is recent. */
   async load(api) {
     if (this.paths.size && performance.now() - this.#loadedAt < FRESH_FOR) return;
     this.#loadedAt = performance.now();
@@ -24,7 +24,7 @@ export class Samples {
     for (const { resource } of rows) this.#note(resource, []);
   }
 
-  /** The strings that a field was seen to have, if they are few. */
+  /** Returns the strings that a field had in the sample, if they are few. */
   valuesOf(path) {
     if (/\bevent\.operation$/.test(path)) return OPERATIONS;
     const values = this.paths.get(/\b(?:resource|previous)\.(.*)/.exec(path)?.[1])?.values ?? [];

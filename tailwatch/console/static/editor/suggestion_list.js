@@ -22,7 +22,7 @@ export class SuggestionList {
     return this.element.hidden ? null : this.#suggestions[this.#at];
   }
 
-  /** @param {DOMRect} anchor The place in the viewport of the word that is being written. */
+  /** @param {DOMRect} anchor Where the word that is being typed is in the viewport. */
   open(suggestions, anchor) {
     const option = (each) =>
       h("li", { id: newId(), role: "option", onclick: () => this.#onChoose(each) }, h("span", each.text), h("span.muted", each.detail));

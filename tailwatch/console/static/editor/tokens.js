@@ -15,7 +15,7 @@ const TOKEN = new RegExp(
   "gu",
 );
 
-/** @returns {{kind: string, text: string, start: number, end: number}[]} They cover the whole text. */
+/** @returns {{kind: string, text: string, start: number, end: number}[]} Tokens that cover the whole text. */
 export function tokensOf(text, language) {
   return [...text.matchAll(TOKEN)].map(({ 0: written, index, groups }) => {
     const end = index + written.length;

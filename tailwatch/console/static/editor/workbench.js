@@ -1,4 +1,4 @@
-// The editor with its parameters, and the server's verdict on them.
+// The editor with its parameters, and the result of the server's check of them.
 
 import { debounced } from "../api/waiting.js";
 import { boundInBrief } from "../results/plan.js";
@@ -31,7 +31,7 @@ export class Workbench {
     this.element = h("div", this.#editor.element, this.#parameters.element, this.#verdict);
   }
 
-  /** As the API takes it. */
+  /** The query and its parameters, in the form that an API request takes. */
   get question() {
     return { query: this.#editor.text, ...this.#parameters.values };
   }
@@ -65,7 +65,7 @@ export class Workbench {
   }
 
   #edited() {
-    this.#checks++; // a verdict that is on its way is of the old text
+    this.#checks++; // ignore a check that is still running, since it is of the old text
     this.#parameters.showFor(parameterNames(this.#editor.text, this.#context.language));
     this.#listeners.onEdit();
     this.#checkSoon();

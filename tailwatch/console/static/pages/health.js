@@ -7,7 +7,7 @@ import { SECOND, count, duration, number } from "../widgets/format.js";
 
 const KEEPING_UP = 3; // seconds; the clock of a quiet log moves about once a second
 
-/** The definitions, each with its `progress`. Lag within the clock's own beat is none. */
+/** Adds `progress` to each subscription. A lag of a few clock ticks counts as none. */
 export async function withProgress(api, subscriptions) {
   const all = (await api.get("v1/progress")).subscriptions;
   return subscriptions.map((each) => {

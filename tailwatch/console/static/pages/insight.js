@@ -43,7 +43,7 @@ export function insightReview({ api, capabilities, language }, id, onRevised) {
     return h("div.decision", field("Reason", reason), confirm, button("Reject", decide("rejected"), { kind: "danger", icon: "cross" }));
   }
 
-  /** Another reviewer may have been first. */
+  /** Handles a refused review. Another reviewer may have changed the insight first. */
   async function refused(error) {
     if (error.code === "invalid_transition") await load();
     throw error;

@@ -40,7 +40,7 @@ export class LinkedAlert {
     this.#hasReadAll = this.#hasChanged = true;
   }
 
-  /** It waits for the end of the replay, so that a past state is never shown as the present one. */
+  /** Draws nothing until the replay has ended, so that a past state is never shown as the present one. */
   draw() {
     if (!this.#hasReadAll || !this.#hasChanged) return;
     this.#hasChanged = false;
@@ -55,7 +55,7 @@ export class LinkedAlert {
   }
 }
 
-/** A link that was cut short matches no row. */
+/** Puts a link's JSON key into canonical form. A key that was cut short matches no row. */
 function normalized(json) {
   try {
     return JSON.stringify(parseJson(json));

@@ -12,7 +12,7 @@ import { notice, reporting } from "../widgets/states.js";
 const LISTED = 50;
 
 /**
- * It is empty while nothing is parked. Only the listed ones are ever acted on: for a principal who sees
+ * The list is empty while nothing is parked. Actions name the listed deliveries: for a principal who sees
  * everything, a name alone would also choose other principals' deliveries.
  */
 export function parkedDeliveries({ api, capabilities }, subscription) {

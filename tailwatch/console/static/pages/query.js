@@ -18,7 +18,7 @@ import { openSaveDialog } from "./save.js";
 const REPLAYS = { now: "nothing", "5m": "5 minutes", "1h": "1 hour", "1d": "24 hours", "7d": "7 days", earliest: "all history" };
 
 /**
- * What the tab remembers of this page. `ran` is done again on return, and for another principal of the demo.
+ * What the tab remembers of this page. What `ran` names runs again when the viewer returns, or switches principal in the demo.
  * @typedef {import("../editor/workbench.js").Written & {replay?: string, period?: string, ran?: "live" | "backtest", editing?: string}} Draft
  */
 
@@ -30,7 +30,7 @@ export function openInEditor(draft) {
 
 export const queryPage = (context) => new QueryPage(context).element;
 
-/** A link's query is only shown: whoever follows it decides whether it runs. */
+/** Chooses the draft to open with. A query from a link is only shown, and does not run until the viewer says so. */
 function firstDraft({ params, site }) {
   if (!params.has("q")) {
     const [tour] = site.demo?.recipes ?? [];

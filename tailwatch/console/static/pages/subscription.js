@@ -110,7 +110,7 @@ function definitionCard({ query, parameters, secretParameters, origin, start, al
   return card("Definition", h("div.padded.pair", queryBlock(query.sessionql, language), details));
 }
 
-/** A template leads nowhere until a row fills it. */
+/** A runbook URL with fields in it is not a link, since only a row can fill them in. */
 function runbookOf(url) {
   return /^https?:\/\/[^{]*$/i.test(url) ? h("a", { href: url, target: "_blank", rel: "noreferrer" }, url) : h("code", url);
 }

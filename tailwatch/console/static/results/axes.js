@@ -1,4 +1,4 @@
-// Round places for the marks on a chart's axes.
+// Choose round values for the ticks on a chart's axes.
 
 import { DAY, HOUR, MINUTE, SECOND, TIMES } from "../widgets/format.js";
 
@@ -12,7 +12,7 @@ const TIME_STEPS = [
 /** The shortest round span that cuts `length` into at most so many parts. */
 export const timeStep = (length, parts) => TIME_STEPS.find((step) => length / step <= parts) ?? Math.ceil(length / parts);
 
-/** The last multiple of `step` on the viewer's own clock. */
+/** Rounds a time down to a multiple of `step`, in the viewer's time zone. */
 export function roundDown(time, step) {
   const offset = new Date(time).getTimezoneOffset() * MINUTE;
   return Math.floor((time - offset) / step) * step + offset;
@@ -28,7 +28,7 @@ export function timeMarks(from, to, most) {
   return marks;
 }
 
-/** They take in zero, and both ends. */
+/** Returns ticks whose range includes zero and all the values. */
 export function valueMarks(values) {
   const [low, high] = [Math.min(0, ...values), Math.max(0, ...values)];
   const rough = Math.max((high - low || 1) / 4, values.every(Number.isInteger) ? 1 : 0);

@@ -36,7 +36,7 @@ export class Backtest {
   #chart = new Chart("A timeline of when it would have fired");
   #drawSoon = batched(() => this.#draw(), DRAW_EVERY);
 
-  /** @param {HTMLElement} save Offered once it is over. */
+  /** @param {HTMLElement} save The button to show once the backtest has finished. */
   constructor(context, { plan, shape }, question, period, save) {
     this.#period = PERIODS[period];
     this.#from = this.#to - parseDuration(period);

@@ -28,7 +28,7 @@ function differences(before, after, path) {
 
 export function changeList(changes, most = MOST_SHOWN) {
   const side = (tag, value, other) => {
-    const text = asText(value) === asText(other) ? JSON.stringify(value) : asText(value); // 1 and "1"
+    const text = asText(value) === asText(other) ? JSON.stringify(value) : asText(value); // tell 1 from "1"
     return value == null ? h("span.muted", "null") : h(tag, clipped(text || '""', LONGEST));
   };
   const item = ({ path, before, after }) =>

@@ -13,7 +13,7 @@ const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignif
  * @typedef {object} Plot
  * @property {{time: number, values: number[]}[]} slots In order of time, with a value or none for each series.
  * @property {string[]} series
- * @property {number} step How long a slot is.
+ * @property {number} step The duration of a slot.
  * @property {number} from
  * @property {number} to
  * @property {boolean} stacked

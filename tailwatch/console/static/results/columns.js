@@ -29,7 +29,7 @@ function insightLink({ insightId, statement }) {
   return h("a", { href: addressOf("insights", { id: insightId }) }, clipped(statement ?? "(forgotten)", 160));
 }
 
-/** @returns {Column[]} For rows like this one. `plan` is null if it is not known. */
+/** @returns {Column[]} The columns for rows like `first`. `plan` is null if it is not known. */
 export function columnsFor(plan, first) {
   const origins = originsOf(plan);
   if (!origins && !stageOf(plan, "match")) return WHOLE_ROWS[plan.source];

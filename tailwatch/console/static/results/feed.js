@@ -11,7 +11,7 @@ import { partialBadge, wordBadge } from "./values.js";
 const MOST_ROWS = 300;
 
 /**
- * Every display of results has this form. `take` must be cheap, since `draw` is called only a few times a second.
+ * Every display of results has this interface. `take` must be cheap, since `draw` is called only a few times a second.
  * @typedef {object} Display
  * @property {HTMLElement} element
  * @property {(delivery: object, isLive: boolean) => void} take

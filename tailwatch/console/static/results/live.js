@@ -49,8 +49,8 @@ export class Live {
   /**
    * @param {import("../main.js").Context} context
    * @param {?object} explanation Without it, the deliveries are shown as a feed.
-   * @param {HTMLElement} [emptyAction] Offered while nothing has come.
-   * @param {import("./feed.js").Display} [follower] Shown elsewhere, and given the same deliveries.
+   * @param {HTMLElement} [emptyAction] Shown until the first delivery arrives.
+   * @param {import("./feed.js").Display} [follower] Another display, which gets the same deliveries.
    */
   constructor(context, explanation, request, emptyAction, follower) {
     this.#follower = follower;
@@ -122,7 +122,7 @@ export class Live {
       return notice("warning", `${sentence(error?.message ?? "the connection was lost")} It will go on from where it was.`);
     }
     if (state !== "failed") return null;
-    // A fresh cursor begins a new subscription. A durable one has its deliveries stored, so it is read again.
+    // An ad-hoc stream restarts from the error's cursor. A durable subscription's stored deliveries are read again.
     const again = button("Start afresh", () => this.#begin(this.#isDurable ? null : (error.cursor ?? null)));
     return notice("danger", CURSOR_FAULTS[error.code] ?? sentence(error.message), again);
   }

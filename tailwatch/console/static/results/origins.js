@@ -1,4 +1,4 @@
-// What a plan says of its rows' columns: the field or the aggregate that each one is.
+// Find in a plan the field or the aggregate that each column comes from.
 
 /** @typedef {{path?: string, aggregate?: string, isKey?: boolean, source?: string}} Origin */
 
@@ -25,7 +25,7 @@ export function originsOf(plan) {
   return new Map(projected);
 }
 
-/** The name of the first column that is this field, also of a pattern's step. */
+/** Returns the name of the first column that comes from this field, even through a pattern's step. */
 export function columnOf(origins, field) {
   return [...(origins ?? [])].find(([, origin]) => isField(origin, field))?.[0];
 }

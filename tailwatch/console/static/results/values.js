@@ -17,10 +17,10 @@ const TONES = new Map(
   }).flatMap(([tone, words]) => words.map((word) => [word, tone])),
 );
 
-/** For one of the API's own words: an operation, a kind of delivery, a status or a state. */
+/** A badge for one of the API's own words: an operation, a kind of delivery, a status or a state. */
 export const wordBadge = (word) => badge(word, TONES.get(word));
 
-/** For a row that rests on less history than its query needs. */
+/** A badge for a row that rests on less history than its query needs. */
 export const partialBadge = () => h("span", { title: "The log does not reach back far enough for this row, so no pager is told of it." }, " ", wordBadge("partial"));
 
 export const asText = (value) => (typeof value === "string" ? value : JSON.stringify(value ?? null));

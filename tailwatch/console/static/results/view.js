@@ -18,7 +18,7 @@ export class View {
   #head = h("thead");
   #body = h("tbody");
   #columns = null;
-  /** By key. A line's `element` is made when it is first drawn. */
+  /** The table's lines, by key. A line's `element` is made when it is first drawn. */
   #lines = new Map();
   #undrawn = new Set();
   #gone = [];
@@ -73,7 +73,7 @@ export class View {
     this.#feed.draw();
   }
 
-  /** The key has a column of its own unless the row has all of it. */
+  /** The key gets a column of its own, unless the row already shows all of its parts. */
   #columnsLike({ key, row }) {
     const origins = originsOf(this.#plan);
     const columns = columnsFor(this.#plan, row).map((column) => ({ ...column, cell: (each) => column.cell(each.row) }));

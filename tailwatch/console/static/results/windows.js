@@ -24,7 +24,7 @@ export class Windows {
   #heading = h("div.subheading.row.apart");
   #note = h("p.footnote");
   #measure = null;
-  /** @type {Map<number, object[]>} Their rows, by time. */
+  /** @type {Map<number, object[]>} The rows of each window, by its time. */
   #windows = new Map();
   #lastReplayed;
   #hasChanged = false;
@@ -84,7 +84,7 @@ export class Windows {
     return names[0];
   }
 
-  /** The largest groups are series. The others are summed into one, if that means anything. */
+  /** Plots a series for each of the largest groups, and one for the rest if their values can be summed. */
   #plot() {
     const measure = this.#measure;
     const keys = [...this.#origins].filter(([, { isKey, path }]) => isKey && !path?.startsWith("window.")).map(([name]) => name);
@@ -104,7 +104,7 @@ export class Windows {
       return { time, values };
     });
     const gaps = slots.slice(1).map(({ time }, at) => time - slots[at].time);
-    const step = this.#step || (gaps.length ? Math.min(...gaps) : MINUTE); // it may be a parameter
+    const step = this.#step || (gaps.length ? Math.min(...gaps) : MINUTE); // the step is unknown if it is a parameter
     const to = slots.at(-1).time + 2 * step;
     const others = stacked && sizes.length > MOST_SERIES ? ["all others"] : [];
     const from = Math.min(slots[0].time, to - LEAST_SLOTS * step);

@@ -1,4 +1,4 @@
-// Places in the console. They are in the fragment, which no server or proxy is sent.
+// The addresses of the console's pages. They are in the URL's fragment, which no server or proxy sees.
 
 export function currentPlace() {
   const [, page, query] = /^#?\/?([^?]*)\??(.*)$/s.exec(location.hash);
@@ -14,7 +14,7 @@ export function goTo(page, params) {
   location.hash = addressOf(page, params);
 }
 
-/** Changes the address without showing the page anew. */
+/** Changes the address without drawing the page again. */
 export function noteAddress(page, params) {
   history.replaceState(null, "", addressOf(page, params));
 }

@@ -1,4 +1,4 @@
-// The bar above every page: the sections, and who is looking.
+// The bar above every page: the sections, and who is signed in.
 
 import { button } from "../widgets/controls.js";
 import { h } from "../widgets/dom.js";
@@ -37,7 +37,7 @@ export class Header {
     else this.#viewer.replaceChildren(h("span.who", principal), button("Sign out", this.#actions.onSignOut, { kind: "quiet" }));
   }
 
-  /** It is made once, so that it keeps the focus while the arrow keys go through it. */
+  /** Shows the demo's switch of principals. It is built only once, so that it keeps the keyboard's focus. */
   #showSwitch(principals, current) {
     const choice = ({ name, sees }) =>
       h(

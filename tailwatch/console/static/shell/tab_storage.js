@@ -1,4 +1,4 @@
-// What this tab remembers until it is closed: the token, and the query being written. Never a cookie.
+// What this tab remembers until it is closed: the token, and the query being written. No cookie is used.
 
 const PREFIX = `tailwatch ${location.pathname} `;
 const held = new Map(); // for a browser that refuses storage
@@ -17,7 +17,7 @@ export function remember(name, value) {
     if (value === null) sessionStorage.removeItem(PREFIX + name);
     else sessionStorage.setItem(PREFIX + name, JSON.stringify(value));
   } catch {
-    // It lasts until the page is loaded again.
+    // The value is still held in memory, until the page is reloaded.
   }
 }
 

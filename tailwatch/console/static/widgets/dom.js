@@ -29,7 +29,7 @@ export function svg(selector, ...parts) {
   return fill(document.createElementNS("http://www.w3.org/2000/svg", tag), classes, parts);
 }
 
-/** Replaces an element's children, and keeps the keyboard's place and any sideways scroll among them. */
+/** Replaces an element's children, and keeps the focus and any horizontal scroll position among them. */
 export function redraw(element, ...children) {
   const nameOf = (each) => each.getAttribute("href") ?? each.getAttribute("aria-label") ?? each.textContent;
   const focused = element.contains(document.activeElement) && document.activeElement !== element && nameOf(document.activeElement);

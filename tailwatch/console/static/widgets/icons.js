@@ -1,4 +1,4 @@
-// Line icons on a grid of 16.
+// Line icons on a grid of 16 by 16.
 
 import { svg } from "./dom.js";
 

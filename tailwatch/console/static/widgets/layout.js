@@ -22,7 +22,7 @@ export function headings(columns) {
 /** @param {{numeric?: boolean, minor?: boolean, cell: (item: any) => any}[]} columns */
 export const cells = (columns, item) => columns.map((column) => h(`td${classesOf(column)}`, {}, column.cell(item)));
 
-/** A table that is wider than its place scrolls by itself, also by keyboard. */
+/** Wraps a table so that it scrolls sideways, also by keyboard, if it is too wide. */
 export function scrolling(label, ...parts) {
   return h("div.scroll", { tabindex: 0, role: "group", "aria-label": label }, h("table", { "aria-label": label }, parts));
 }
@@ -42,7 +42,7 @@ export function records(label, columns, items) {
   return element;
 }
 
-/** @param {[name: string, value: any][]} pairs Those without a value are left out. */
+/** @param {[name: string, value: any][]} pairs Pairs without a value are left out. */
 export function facts(pairs) {
   return h("dl.facts", pairs.map(([name, value]) => value != null && value !== false && [h("dt", name), h("dd", {}, value)]));
 }

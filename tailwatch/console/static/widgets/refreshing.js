@@ -6,7 +6,7 @@ import { failure, loading } from "./states.js";
 
 const PERIOD = 3000;
 
-/** It is drawn only when its data has changed. After a failure, the last data stays below the reason. */
+/** Redraws only when the data has changed. After a failure, the last data stays below the error. */
 export function refreshing(signal, fetchData, draw) {
   const [trouble, content] = [h("div"), h("div.stack", loading())];
   let [drawn, latest] = [null, 0];

@@ -1,4 +1,4 @@
-// What stands in the place of content: loading, empty, failed.
+// Placeholders for content that is loading, is empty, or has failed.
 
 import { button } from "./controls.js";
 import { h, redraw } from "./dom.js";

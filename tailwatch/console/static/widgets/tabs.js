@@ -6,7 +6,7 @@ import { h, newId } from "./dom.js";
 export class Tabs {
   #tabs = new Map();
 
-  /** @param {Record<string, HTMLElement>} panels By title. */
+  /** @param {Record<string, HTMLElement>} panels The panels, by their titles. */
   constructor(label, panels) {
     for (const [title, content] of Object.entries(panels)) {
       const [id, panelId] = [newId(), newId()];
