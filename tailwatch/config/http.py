@@ -99,7 +99,7 @@ class Key(Table):
 
 
 class Keyring(Table):
-    """The keys that seal cursors and secret parameters."""
+    """A list of keys, so that they can be rotated."""
 
     keys: Annotated[list[Key], Field(min_length=1)]
     """The first key seals new values. Every key opens the values that it sealed."""

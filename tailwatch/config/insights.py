@@ -7,7 +7,7 @@ from tailwatch.config.kinds import Listed
 
 
 class Insights(Table):
-    """Rules for insights."""
+    """Restrictions on what insights may be proposed."""
 
     sensitive_kinds: Annotated[list[str], Listed] = []
     """Kinds of insight that are refused, whoever proposes them."""

@@ -22,7 +22,7 @@ class Metrics(Table):
 
 
 class Log(Table):
-    """What the process writes to stderr."""
+    """The format and the level of the process's log."""
 
     format: Annotated[Literal["json", "text"] | None, _AnyCase] = None
     """The log's format. By default, text on a terminal, and otherwise json."""

@@ -71,7 +71,7 @@ class Retention(Table):
 
 
 class LimitSettings(Table):
-    """Bounds on each query."""
+    """Bounds on the size of each query, its state and its work."""
 
     query_bytes: Positive = DEFAULT_LIMITS.query_bytes
     """The greatest length of a query's text."""
