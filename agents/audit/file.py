@@ -11,6 +11,8 @@ from tailwatch.runtime.clock import wall_clock
 
 
 class FileAudit(AuditTrail):
+    """Appends to the day's file, and deletes the files that are past retention."""
+
     def __init__(self, folder: Path, retention: int) -> None:
         super().__init__()
         self._folder, self._retention = folder, retention

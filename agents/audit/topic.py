@@ -7,6 +7,8 @@ from tailwatch.agents.kafka.sender import Sender
 
 
 class TopicAudit(AuditTrail):
+    """Sends each record to the audit topic."""
+
     def __init__(self, sender: Sender, topic: str) -> None:
         super().__init__()
         self._sender, self._topic = sender, topic

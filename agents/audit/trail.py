@@ -15,7 +15,7 @@ log = logging.getLogger(__name__)
 
 
 class AuditRecord(Struct, rename="camel"):
-    """It holds hashes and names, and never a query's text, a parameter or a token."""
+    """One audited request. It holds hashes and names, never a query's text, a parameter or a token."""
 
     time: str
     operation: str
@@ -23,7 +23,7 @@ class AuditRecord(Struct, rename="camel"):
     actor: str | None = None
     subscription: str | None = None
     owner: str | None = None
-    """Of the subscription, where an operator acts on someone else's."""
+    """The subscription's principal, where an operator acts on someone else's."""
     insight: str | None = None
     query_hash: str | None = None
     policy_hash: str | None = None
@@ -31,26 +31,29 @@ class AuditRecord(Struct, rename="camel"):
     as_of_seq: int | None = None
     index_generations: dict[str, str] = {}
     outcome: str = "ok"
-    """Or an error's code."""
+    """This is "ok", or an error's code."""
     status: int = 200
     count: int = 1
-    """More than one where it stands for a flood of like refusals."""
+    """This is more than one where the record stands for many similar refusals."""
     audit_version: int = 1
 
 
 class AuditTrail(ABC):
+    """An audit log. The records that arrive during one write all go into the next."""
+
     def __init__(self) -> None:
         self._lines: list[bytes] = []
         self._last_write: asyncio.Task[bool] | None = None
-        """It has yet to begin while there are lines, and takes them all."""
+        """The latest write. While there are lines it has yet to begin, and will take them all."""
         self._writing = asyncio.Lock()
 
     async def record(self, record: AuditRecord) -> None:
-        """Returns once it is durable. What cannot be audited is not served."""
+        """Return once the record is durable, or raise, so that nothing is served without an audit."""
         if not await asyncio.shield(self.note(record)):
             raise TailwatchError("unavailable", "the audit log cannot be written")
 
     def note(self, record: AuditRecord) -> asyncio.Task[bool]:
+        """Queue a record without waiting. The task's result says whether it was written."""
         line = msgspec.json.encode(record)
         if self._last_write is None or not self._lines:
             self._last_write = asyncio.create_task(self._write())

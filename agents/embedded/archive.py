@@ -1,4 +1,4 @@
-"""A backup as one tar file: what it holds, then the store's files, then a checksum of each."""
+"""A backup is one tar file: a description, then the store's files, then a checksum of each."""
 
 import hashlib
 import os
@@ -26,6 +26,8 @@ class _Versioned(Struct):
 
 
 class Contents(Struct, rename="camel"):
+    """The description of a backup, which is the archive's first file."""
+
     made_at: int
     shards: int
     global_seq: int = msgspec.field(name="seq")
@@ -34,7 +36,7 @@ class Contents(Struct, rename="camel"):
 
 
 def write_archive(output: IO[bytes], contents: Contents, store: Path) -> None:
-    """Nothing may write to `store` meanwhile."""
+    """Archive the folder `store`, to which nothing may write meanwhile."""
     described = msgspec.json.encode(contents)
     checksums = {_CONTENTS: hashlib.sha256(described).hexdigest()}
     with tarfile.open(fileobj=output, mode="w") as archive:
@@ -55,7 +57,7 @@ def write_archive(output: IO[bytes], contents: Contents, store: Path) -> None:
 
 
 def read_archive(path: Path, into: Path) -> Contents:
-    """Returns once every file is on disk and has been checked. The archive may have been compressed."""
+    """Unpack a backup, which may be compressed. Returns once every file is synced and checked."""
     contents, expected, found = None, None, {}
     try:
         with path.open("rb") as source, tarfile.open(fileobj=source, mode="r|*") as archive:

@@ -20,11 +20,15 @@ from tailwatch.tables.state.scratch import Scratch
 
 
 class Step(NamedTuple):
+    """The output of one step of a backtest."""
+
     deliveries: list[Delivery]
     rejects: Sequence[Reject] = ()
 
 
 class Backtest:
+    """A sequencer and one engine over temporary storage. Its methods yield output as it is made."""
+
     def __init__(
         self,
         subscriptions: Sequence[tuple[Definition, Program]],
@@ -46,7 +50,7 @@ class Backtest:
 
     @property
     def clock(self) -> int:
-        """It moves once the last step of a batch has been taken."""
+        """The log's clock. It moves once the last step of a batch has been taken."""
         return self._tables.head.clock
 
     @property
@@ -75,7 +79,7 @@ class Backtest:
         yield self.take()
 
     def take(self) -> Step:
-        """What has been delivered and not yet given out, such as a view's totals before any event."""
+        """Return the deliveries that are waiting, such as a view's totals before any event."""
         return Step([delivery for _, delivery in self._buffer.take()])
 
     def close(self) -> None:
@@ -95,6 +99,6 @@ class Backtest:
 
 
 def _incarnation(definition: Definition) -> str:
-    """The same query gives the same delivery ids in every run."""
+    """Derive the incarnation from the query, so that every run gives the same delivery ids."""
     asked = [definition.name, definition.query, definition.parameters]
     return blake2b(msgspec.json.encode(asked, order="deterministic"), digest_size=12).hexdigest()

@@ -17,7 +17,7 @@ from tailwatch.tables.storage.restores import check_not_restoring
 
 
 def back_up(data_dir: Path, target: Path) -> Contents:
-    """The archive gets its name only once it is whole and on disk. Only its owner may read it."""
+    """Write a backup that only its owner may read. It gets its name once it is whole and on disk."""
     try:
         check_not_restoring(data_dir)
         if not (data_dir / "replica" / "CURRENT").exists():
@@ -44,7 +44,7 @@ def back_up(data_dir: Path, target: Path) -> Contents:
 
 
 def _copy_audit(data_dir: Path, folder: Path) -> None:
-    """People open these files, and a restore would refuse all of a backup that held an editor's leavings."""
+    """Copy the audit files, but not an editor's temporary files, which a restore would refuse."""
     for path in data_dir.glob("audit/*"):
         if path.is_file() and FILE.fullmatch(name := f"audit/{path.name}"):
             (folder / "audit").mkdir(exist_ok=True)
@@ -59,7 +59,7 @@ def _checkpoint(data_dir: Path) -> Iterator[tuple[Path, Contents]]:
 
 
 def _of_a_stopped_store(data_dir: Path, stack: ExitStack) -> tuple[Path, Contents]:
-    """Its locks are held to the end, since a `serve` that started would clear the checkpoint away."""
+    """The databases stay locked to the end, since a starting `serve` would delete the checkpoint."""
     replica = stack.enter_context(closing(Replica(data_dir / "replica", "machine", migrate=False)))
     count = replica.mark("shards")
     if count is None:

@@ -1,4 +1,4 @@
-"""Checkpoints of the whole store, and the socket on which a running `serve` lends them.
+"""RocksDB checkpoints of the whole store, and the Unix socket on which a running `serve` lends them.
 
 A backup holds the keys, and every principal's secrets and insights. So it is not offered over HTTP, but only
 to whoever can read data_dir anyway. A checkpoint lasts as long as the connection that asked for it.
@@ -31,6 +31,8 @@ log = logging.getLogger(__name__)
 
 
 class Lent(Struct):
+    """The answer on the socket: a checkpoint's folder and contents, or why there is none."""
+
     folder: str = ""
     contents: Contents | None = None
     fault: str = "it stopped before it answered"
@@ -38,7 +40,7 @@ class Lent(Struct):
 
 @contextmanager
 def checkpoint_folder(data_dir: Path) -> Iterator[Path]:
-    """In data_dir, so that RocksDB can link its files instead of copying them."""
+    """Make a temporary folder in data_dir, where RocksDB can link its files instead of copying."""
     folder = Path(mkdtemp(prefix=_PREFIX, dir=data_dir))
     try:
         yield folder
@@ -85,7 +87,7 @@ async def lending_checkpoints(host: Host) -> AsyncIterator[None]:
 
 @contextmanager
 def borrowed_checkpoint(data_dir: Path) -> Iterator[tuple[Path, Contents] | None]:
-    """None if no `serve` is listening."""
+    """Borrow a checkpoint from the running `serve`, or yield None if none is listening."""
     with socket.socket(socket.AF_UNIX) as connection, _address(data_dir) as address:
         connection.settimeout(_ANSWER_SECONDS)
         if connection.connect_ex(address):
@@ -96,7 +98,7 @@ def borrowed_checkpoint(data_dir: Path) -> Iterator[tuple[Path, Contents] | None
         if lent.contents is None:
             raise StorageError(f"the running serve made no checkpoint: {lent.fault}")
         yield data_dir / lent.folder, lent.contents
-        # It hangs up before it removes the files, so while it has not, none was missed.
+        # `serve` hangs up before it removes the files, so an open connection proves that all were there.
         connection.setblocking(False)
         with suppress(BlockingIOError):
             connection.recv(1)
@@ -112,7 +114,7 @@ async def _lend(host: Host, reader: asyncio.StreamReader, writer: asyncio.Stream
     with ExitStack() as stack:
         try:
             folder = stack.enter_context(checkpoint_folder(node.settings.data_dir))
-            # This leaves little for the checkpoint to wait for.
+            # Flush in a thread first, so that the checkpoint blocks the event loop only briefly.
             for database in (node.replica.database, *shards()):
                 await asyncio.to_thread(database.flush)
             if len(shards()) < node.settings.shards:
@@ -129,7 +131,7 @@ async def _lend(host: Host, reader: asyncio.StreamReader, writer: asyncio.Stream
 
 
 def _hang_up(writer: asyncio.StreamWriter) -> None:
-    """At once. Closing would wait for the event loop's next turn."""
+    """Shut the connection down now. `close` would wait for the event loop's next turn."""
     if not writer.is_closing():
         descriptor = os.dup(writer.get_extra_info("socket").fileno())
         with suppress(OSError), socket.socket(fileno=descriptor) as connection:
@@ -138,7 +140,7 @@ def _hang_up(writer: asyncio.StreamWriter) -> None:
 
 @contextmanager
 def _address(data_dir: Path) -> Iterator[str]:
-    """A socket's address has room for only a short path."""
+    """Yield the socket's address. A long path does not fit in one, so it goes through /proc."""
     path, descriptor = data_dir / _SOCKET, os.open(data_dir, os.O_RDONLY)
     try:
         yield str(path) if len(bytes(path)) < _LONGEST_ADDRESS else f"/proc/self/fd/{descriptor}/{_SOCKET}"

@@ -1,4 +1,15 @@
-"""The embedded host: the sequencer and every shard in one process, with local RocksDB as the only store."""
+"""The embedded host: the sequencer and every shard in one process, with local RocksDB as the only store.
+
+It runs the same sequencer, shard runners and sinks as a worker, but the replica is the log itself:
+
+1. Records from files or requests go to `ingest`, commands to `submit`, and a tick comes each second.
+2. Each is drafted into a batch, which is written to the replica and synced before it is acknowledged.
+3. Each shard reads the replica in a task of its own, and commits to its own database. `ingest` waits for
+   shards that fall too far behind.
+
+There are no duties and no fencing, since RocksDB's lock keeps a second process out. After a crash each shard
+continues from its last checkpoint. Nothing can rebuild a lost `data_dir`, so see `backup.py`.
+"""
 
 import asyncio
 from collections.abc import AsyncIterator, Hashable, Mapping, Sequence
@@ -38,16 +49,20 @@ _TICK_SECONDS = 1
 
 
 class LocalWriter(LogWriter):
+    """Commits a batch, with its dead letters, by writing it to the replica."""
+
     async def commit(self, draft: Draft) -> None:
         letters = self.node.replica.letters.additions(draft.rejects, draft.wall)
         append = Append.drafted(draft)._replace(letters=letters)
         try:
             self.node.append(append, shards=self.node.settings.shards)
-        except DiskFullError:  # for the caller; `watch_disk` sees to the rest
+        except DiskFullError:  # this answers the caller, and `watch_disk` stops the host
             raise TailwatchError("unavailable", "the disk is full") from None
 
 
 class EmbeddedHost(Host):
+    """The host of `tailwatch serve` and `tailwatch demo`."""
+
     kind = "serve"
 
     def __init__(
@@ -64,7 +79,7 @@ class EmbeddedHost(Host):
     async def running(
         self, configured: Sequence[Definition], config: Path | None = None
     ) -> AsyncIterator[None]:
-        """Edits to the file `config` are taken up while it runs."""
+        """Run the shards and the background tasks. Edits to the file `config` are applied meanwhile."""
         node = self.node
         try:
             self._check_shards()
@@ -100,7 +115,7 @@ class EmbeddedHost(Host):
     async def ingest(
         self, records: Sequence[Record], counts: Counts | None = None, live: bool = False
     ) -> list[Reject]:
-        """Returns the rejects once the events are durable. Only `live` records can make the source busy."""
+        """Append records durably, and return the rejects. Only `live` ones can make the source busy."""
         rejects = []
         while records:
             async with self._writer.drafting(counts) as draft:
@@ -119,7 +134,7 @@ class EmbeddedHost(Host):
         self._live = True
 
     async def go_live(self) -> None:
-        """With no backlog left to read, tick each second until cancelled."""
+        """Begin to answer requests, and tick each second until cancelled. Call it after the backlog."""
         self.open()
         while True:
             await self.tick()
@@ -148,7 +163,7 @@ class EmbeddedHost(Host):
         return {} if self.unready() else {SEQUENCER: (self.node.replica.head.batch, self._ticks)}
 
     async def catch_up(self) -> None:
-        """The replica is the log."""
+        """There is nothing to wait for, since the replica is the log."""
 
     async def submit(self, commands: Sequence[Command | Resubmission]) -> None:
         await self._registrar.decide(commands)

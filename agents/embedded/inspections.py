@@ -13,6 +13,8 @@ _ByWorkspace = dict[str | None, list[Event]]
 
 
 class Inspections:
+    """One inspection for each distinct set of grants, which sees only the events within them."""
+
     def __init__(self, subscriptions: Iterable[tuple[Definition, Program]]) -> None:
         alike: dict[bytes, tuple[Grants, list[Program]]] = {}
         for definition, program in subscriptions:
@@ -20,7 +22,7 @@ class Inspections:
         self._by_grants = {key: (grants, Inspection(programs)) for key, (grants, programs) in alike.items()}
 
     def take(self, events: Sequence[Event]) -> None:
-        """Each previous state was an earlier event's resource, so it needs no second look."""
+        """Inspect new events. Their previous states are skipped, as earlier events have shown those."""
         by_workspace: _ByWorkspace = {}
         for grants, inspection in self._by_grants.values():
             if inspection.is_over:

@@ -15,6 +15,8 @@ from tailwatch.tables.storage.formats import StorageError
 
 
 class StoppedServe(OfflineStore):
+    """The embedded host's data_dir, opened for an operator's command."""
+
     def __init__(self, settings: Settings) -> None:
         self.node = Node(without_access(settings), {}, "machine")
         self.audit = FileAudit(settings.data_dir / "audit", settings.retention.audit)
@@ -29,7 +31,7 @@ class StoppedServe(OfflineStore):
 
 
 def is_store_of_serve(settings: Settings) -> bool:
-    """`serve` may have a [kafka] table too, for its sinks. Only its replica notes the number of shards."""
+    """Check for the mark `shards`, which only `serve` writes. Its sinks may use [kafka] too."""
     if (settings.data_dir / "replica" / "CURRENT").exists():
         path = settings.data_dir / "replica"
         with suppress(StorageError), closing(Replica(path, "process", migrate=False)) as replica:

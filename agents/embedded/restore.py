@@ -39,7 +39,7 @@ def restore_backup(archive: Path, data_dir: Path, shards: int) -> Contents:
 
 @contextmanager
 def _staging(data_dir: Path) -> Iterator[Path]:
-    """Inside data_dir, which may be a mount point. Nothing opens the store while this folder is there."""
+    """Yield a folder inside data_dir, which may be a mount point. No host starts while it exists."""
     staging = data_dir / STAGING
     data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
     lock = os.open(data_dir, os.O_RDONLY)
@@ -76,7 +76,7 @@ def _undo(data_dir: Path) -> None:
 
 
 def _note_restore(store: Path, contents: Contents) -> None:
-    """Opening each database also checks its format."""
+    """Record the restore in the replica. Opening each database also checks its format."""
     delivered = {}
     for number in range(contents.shards):
         with closing(ShardStore(store / f"shard-{number}", "machine")) as shard:

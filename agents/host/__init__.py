@@ -1,1 +1,1 @@
-"""What the worker and the embedded host share: the replica, the shards, and their sinks."""
+"""What the worker and the embedded host share: the replica, the sequencer's writer, and running shards."""

@@ -21,17 +21,19 @@ _SHORT_BYTES = 1024
 
 
 def may_compile_slowly(query: str, size: int) -> bool:
-    """`size` is that of the query with its parameters. A short regular expression can be a large program."""
+    """`size` counts the query and its parameters. Even a short regular expression can be slow."""
     return size > _SHORT_BYTES or "matches" in query.lower()
 
 
 class Background:
+    """Runs jobs in a small pool of threads, one at a time for each principal."""
+
     def __init__(self) -> None:
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._running = 0
 
     async def run(self, principal: str, work: Callable[[], T]) -> T:
-        """The work must touch nothing that the loop changes."""
+        """Run `work` in a thread. It must not touch anything that the event loop changes."""
         loop, lock = asyncio.get_running_loop(), self._locks.setdefault(principal, asyncio.Lock())
         await lock.acquire()
         seconds = 0.0
@@ -45,7 +47,7 @@ class Background:
                 seconds = time.thread_time() - began
 
         def finish(done: asyncio.Future[T]) -> None:
-            done.exception()  # nobody else looks at it if the caller has gone
+            done.exception()  # marks the exception as retrieved, in case the caller has gone
             self._count(-1)
             loop.call_later(seconds, lock.release)
 

@@ -23,6 +23,8 @@ COMMAND_SECONDS = 30
 
 
 class Host(ABC):
+    """A process that holds a replica and runs shards: the Faust worker, or the embedded host."""
+
     kind: ClassVar[Literal["serve", "worker"]]
     """The command that runs this kind of host."""
 
@@ -67,7 +69,7 @@ class Host(ABC):
         return ()
 
     def duty_states(self) -> list[DutyState]:
-        """As they are where one process does everything."""
+        """The state of each duty. This default is for a host that does them all."""
         obstacle, shards = self.unready(), self.shards
         return [
             DutyState(SEQUENCER, "starting" if obstacle else "running", obstacle=obstacle),
@@ -81,7 +83,7 @@ class Host(ABC):
         return None
 
     def progress(self) -> Mapping[str, Hashable]:
-        """For each loop that should be moving now, something that changes when it does."""
+        """For each loop that should be moving now, a value that changes whenever it moves."""
         return {} if self.unready() else {SEQUENCER: self.node.replica.head.batch}
 
     @property
@@ -110,7 +112,7 @@ class Host(ABC):
         return answer
 
     async def execute_all(self, commands: Sequence[Command | Resubmission]) -> list[Answer]:
-        """They are decided in order. The answers come once this replica holds what they did."""
+        """Have the sequencer decide the commands in order. Returns once this replica has their effects."""
         awaited = self.node.awaited
         awaited |= {command.id: asyncio.get_running_loop().create_future() for command in commands}
         try:

@@ -1,4 +1,4 @@
-"""Notice a fault of the disk, and put right what can be."""
+"""Detect a full or damaged disk, and help to recover from it."""
 
 import asyncio
 import os
@@ -16,14 +16,14 @@ _POLL_SECONDS = 0.25
 
 
 async def watch_disk(data_dir: Path) -> None:
-    """Raises the first fault."""
+    """Run until a database in `data_dir` reports a fault, and raise that."""
     while (fault := fault_in(data_dir)) is None:
         await asyncio.sleep(_POLL_SECONDS)
     raise fault
 
 
 def set_aside(database: Path) -> Path:
-    """Only the latest is kept, so that a failing disk does not fill up too."""
+    """Move a damaged database away. Only the latest is kept, so that a failing disk does not fill up."""
     aside = database.with_name(_SET_ASIDE)
     drop_set_aside(database.parent)
     try:
@@ -41,11 +41,11 @@ def drop_set_aside(data_dir: Path) -> None:
 
 
 def has_room(data_dir: Path) -> bool:
-    """It tries, since free space says nothing of quotas."""
+    """Check by allocating a file, since the free space says nothing of quotas."""
     try:
         data_dir.mkdir(parents=True, exist_ok=True)
         if shutil.disk_usage(data_dir).free < ROOM_BYTES:
-            return False  # without taking, even for a moment, the little that others have left
+            return False  # do not take, even briefly, the little that is left
         with tempfile.TemporaryFile(dir=data_dir) as file:
             os.posix_fallocate(file.fileno(), 0, ROOM_BYTES)
     except OSError:

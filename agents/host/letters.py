@@ -1,4 +1,4 @@
-"""Reading dead letters, wherever a host keeps them."""
+"""Read dead letters, wherever a host keeps them."""
 
 import asyncio
 from collections.abc import AsyncGenerator
@@ -12,14 +12,18 @@ _AT_ONCE = 8
 
 
 class Letters(Protocol):
+    """A host's store of dead letters."""
+
     def starting_at(self, first: int) -> AsyncGenerator[Letter, None]:
-        """In the order of their ids, up to the last that there is now."""
+        """Yield the letters in the order of their ids, up to the last that exists now."""
 
     async def original(self, letter: Letter) -> PlainRecord | None:
         """The whole record of a letter that was cut short, if its source still has it."""
 
 
 class LocalLetters:
+    """The embedded host's dead letters, which are in its replica."""
+
     def __init__(self, table: LetterTable) -> None:
         self._table = table
 

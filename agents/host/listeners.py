@@ -1,4 +1,4 @@
-"""Wake only the streams that a batch concerns, so that a thousand idle ones cost nothing for each."""
+"""Wake only the streams that a new batch concerns, so that idle streams cost nothing."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,14 +11,14 @@ _EVERY_BATCH, _OTHER_ENTRIES = 0, 1
 
 
 class Listeners:
-    """It is only a hint: a stream that is not woken looks for itself within a second."""
+    """The waiting streams, by workspace. A wake-up is only a hint: each also polls once a second."""
 
     def __init__(self) -> None:
         self._signals: dict[str | int | None, set[Signal]] = {}
 
     @contextmanager
     def listening(self, grants: Grants, other_entries: bool) -> Iterator[Signal]:
-        """`other_entries` are those that are no events: ticks and revisions."""
+        """Yield a signal for the events within the grants, and if asked, for ticks and revisions."""
         signal = Signal()
         topics: list[str | int] = [_EVERY_BATCH] if grants.everything else [*grants.workspaces]
         topics += [_OTHER_ENTRIES] * other_entries

@@ -1,4 +1,4 @@
-"""Take up the configured memory budget, and compare it with what the kernel allows."""
+"""Apply the configured memory budget, and compare it with what the kernel allows."""
 
 import ctypes
 import logging
@@ -38,14 +38,14 @@ def adopt_budget(settings: Settings, root: Path = Path("/")) -> None:
 
 
 def _keep_freed_memory() -> None:
-    """glibc gives a fetch's buffers back to the kernel, and the next fetch pays a fault for each page."""
+    """Have glibc keep freed buffers, or each fetch would pay a page fault for each page."""
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         mallopt(_M_MMAP_THRESHOLD, min(32 * MIB, 2 * budget().fetch))
         mallopt(_M_TRIM_THRESHOLD, budget().allocator)
 
 
 def _cgroup_limit(root: Path) -> int | None:
-    """The lowest on the way from its own group to the top, in either version of cgroups."""
+    """The lowest memory limit of this process's cgroup and its parents, in cgroups v1 or v2."""
     limits = []
     with suppress(OSError, ValueError):
         for line in (root / "proc/self/cgroup").read_text().splitlines():

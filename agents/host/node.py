@@ -1,4 +1,4 @@
-"""What one process holds: its replica of the log, the shards that it runs, and who may see what."""
+"""What the shards, the sinks and the requests of one process share."""
 
 import asyncio
 import hmac
@@ -35,6 +35,8 @@ _POLL_SECONDS = 0.25
 
 
 class Node:
+    """A process's replica of the log, with its settings, access control, sinks and scheduler."""
+
     def __init__(self, settings: Settings, sinks: Mapping[str, Sink], durability: Durability) -> None:
         adopt_budget(settings)
         check_not_restoring(settings.data_dir)
@@ -58,7 +60,7 @@ class Node:
 
     @property
     def keyring(self) -> Keyring:
-        """The key made at the first start comes last, so what it sealed opens under a configured ring."""
+        """The configured keys, and last the one made at the first start, so that what it sealed opens."""
         configured, made = self.settings.keyring, self.replica.head.key
         if self._keyring is None or self._keyring[0] is not configured or self._keyring[1] != made:
             keys = [
@@ -72,7 +74,7 @@ class Node:
 
     @property
     def is_shared(self) -> bool:
-        """Whether several principals have durable subscriptions. One that is alone may take all the time."""
+        """Whether several principals have durable subscriptions. If not, there is no time to share out."""
         if time.monotonic() >= self._shared_until:
             principals = (each.principal for each in self.replica.definitions.values())
             first = next(principals, None)
@@ -82,11 +84,11 @@ class Node:
 
     @property
     def generation(self) -> str:
-        """Of the replica's indexes. It changes when they are filled again."""
+        """The generation of the replica's indexes. It changes when they are filled again."""
         return str(self.replica.mark("generation") or 1)
 
     def insight_id(self, whose: str, key: str) -> str:
-        """The same for the same key, and beyond guessing: a clash would tell of a hidden insight."""
+        """A stable id for a key. It cannot be guessed, since a clash would reveal a hidden insight."""
         digest = hmac.digest(self.replica.head.key, msgspec.json.encode([whose, key]), "sha256")
         return str(UUID(bytes=digest[:16], version=4))
 
@@ -94,6 +96,7 @@ class Node:
         return self.keyring.open_secrets(definition)
 
     def append(self, append: Append, **marks: int) -> None:
+        """Add a durable batch to the replica, and wake all who wait for it."""
         self.replica.append(append, **marks)
         self.log_grew.fire()
         self.listeners.wake(append.batch)

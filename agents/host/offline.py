@@ -23,21 +23,23 @@ from tailwatch.tables.state.state_codec import decode_state
 
 
 def without_access(settings: Settings) -> Settings:
-    """Whoever can reach the store needs no token, and a broken policy must not be in their way."""
+    """Drop access control: whoever reaches the store needs no token, and the policy may be broken."""
     return settings.model_copy(update={"policy": None, "oidc": None, "kessel": None})
 
 
 class OfflineStore(ABC):
+    """A host's stored data, opened without running the host."""
+
     node: Node
     audit: AuditTrail
 
     @abstractmethod
     async def read_shard(self, number: int, keys: set[bytes]) -> Mapping[bytes, bytes | None]:
-        """These keys of a shard's state, as of its last checkpoint."""
+        """Read these keys of a shard's state, as of its last checkpoint."""
 
     @abstractmethod
     def writing(self) -> AbstractAsyncContextManager[LogWriter]:
-        """Be the sequencer, with the replica at the end of the log."""
+        """Become the sequencer, with the replica at the end of the log."""
 
     async def list_subscriptions(self) -> list[JsonObject]:
         await self._audit("list")

@@ -1,4 +1,4 @@
-"""Take up edits to the policy and the configuration without a restart. A broken edit changes nothing."""
+"""Apply edits to the policy and the configuration without a restart. A broken edit changes nothing."""
 
 import asyncio
 import logging
@@ -17,12 +17,12 @@ log = logging.getLogger(__name__)
 
 
 class _Watched:
-    """A change counts once the file has stayed the same for one look, so a half-written one is not read."""
+    """A watched file. A change counts once two polls agree, so that a half-written file is not read."""
 
     def __init__(self, path: Path | None) -> None:
         self._path = path
         self._seen: object = self._look()
-        self._read: object = None  # it may have changed between its first reading and this
+        self._read: object = None  # the file may have changed since it was loaded at the start
 
     def has_changed(self) -> bool:
         before, self._seen = self._seen, self._look()
@@ -48,7 +48,7 @@ async def follow_files(host: Host, config: Path | None) -> None:
     while True:
         await asyncio.sleep(_POLL_SECONDS)
         new_policy = policy_file.has_changed() and await _reload_policy(host)
-        # The configuration may have named a principal that the policy has only now.
+        # A refused configuration may have named a principal that the new policy adds.
         if config and (config_file.has_changed() or (new_policy and config_is_broken)):
             config_is_broken = not await _reload_config(host, config)
 

@@ -17,7 +17,7 @@ _ANNOUNCED = b"\xffrestored"
 
 
 class RestoredShardStore(ShardStore):
-    """A receiver drops an id that it has seen, so a seq that is given again must not bring its old id."""
+    """Salts delivery ids. A restore reuses seqs, and receivers would drop ids that they have seen."""
 
     def __init__(self, path: Path, durability: Durability, budgets: Budgets, restore: Restore) -> None:
         super().__init__(path, durability, budgets)
@@ -32,7 +32,7 @@ class RestoredShardStore(ShardStore):
 
 
 def announce(restore: Restore, shard: Shard, store: ShardStore) -> None:
-    """Once: the note that it was done goes into the same checkpoint as the notices."""
+    """Give each subscription a `restored` notice, once. One checkpoint stores the notices and that fact."""
     if store.state.get(_ANNOUNCED) != restore.salt:
         store.state.put(_ANNOUNCED, restore.salt)
         message = f"{restore.describe()}; what was delivered after that is void, and seq goes on from here"

@@ -1,4 +1,4 @@
-"""Everyone's durable subscriptions, as an operator sees them, with the service up or down."""
+"""List and change any principal's durable subscriptions for an operator, with the service up or down."""
 
 from collections.abc import Iterable
 from typing import Literal
@@ -26,6 +26,8 @@ STATES: dict[Stage, str] = {
 
 
 class ConfiguredError(TailwatchError):
+    """An operator tried to delete a subscription that the configuration declares."""
+
     def __init__(self) -> None:
         message = "this subscription is in the configuration; remove it there, or stop it"
         super().__init__("permission_denied", message)
@@ -34,7 +36,7 @@ class ConfiguredError(TailwatchError):
 def describe(
     node: Node, definition: Definition, progress: Progress | None = None, front: int = 0
 ) -> JsonObject:
-    """`progress` is None if its shard has not got to this incarnation, or cannot be asked."""
+    """Describe a subscription. `progress` is None if its shard has not reached it, or cannot be asked."""
     replica, stop = node.replica, node.replica.stop_of(definition)
     state = "stopped" if stop else STATES[progress.stage] if progress else "unknown"
     lag_entries = lag_seconds = None
@@ -66,7 +68,7 @@ def largest_first(described: Iterable[JsonObject]) -> list[JsonObject]:
 
 
 def find(node: Node, name: str, principal: str | None) -> Definition:
-    """The principal may be left out where only one has a subscription of this name."""
+    """Find a subscription. The principal may be None if only one subscription has this name."""
     definitions = node.replica.definitions
     if principal is not None and (made := definitions.get(owned_key(principal, name))):
         return made
@@ -84,7 +86,7 @@ def find(node: Node, name: str, principal: str | None) -> Definition:
 
 
 def command_for(action: Action, definition: Definition, reason: str | None) -> Command:
-    """`start` begins a subscription anew, so ask for it only if it has stopped."""
+    """The command for an action. `start` begins anew, so use it only for a stopped subscription."""
     if reason and not (len(reason) <= MAX_REASON and reason.isprintable()):
         raise TailwatchError("invalid_parameter", f"a reason has at most {MAX_REASON} printable characters")
     because = f": {reason}" if reason else ""

@@ -1,4 +1,4 @@
-"""Say when this machine's clock is not being followed, and when the log's clock waits for a source."""
+"""Log when this machine's clock is being ignored, and when the log's clock waits for a source."""
 
 import asyncio
 import logging

@@ -1,4 +1,4 @@
-"""What a process notes as it runs, because it cannot be looked up later."""
+"""The counters and states that a process keeps for its status and metrics."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -21,6 +21,8 @@ def shard_duty(number: int) -> str:
 
 
 class DutyState(NamedTuple):
+    """The state of one duty, as this process sees it."""
+
     name: str
     stage: Stage
     restarts: int = 0
@@ -29,6 +31,8 @@ class DutyState(NamedTuple):
 
 
 class KafkaState(NamedTuple):
+    """How well a worker is keeping up with Kafka."""
+
     silence: float
     """Seconds since Kafka last answered."""
     replica_lag: int
@@ -38,6 +42,8 @@ class KafkaState(NamedTuple):
 
 
 class ConnectorState(NamedTuple):
+    """What the heartbeats show of Kessel's connector."""
+
     heartbeat_topic: str
     delay_seconds: float
     silence_seconds: float
@@ -46,30 +52,30 @@ class ConnectorState(NamedTuple):
 
 
 class Vitals:
-    """The counts are since the process started."""
+    """What has happened since this process started."""
 
     def __init__(self) -> None:
         self.url = ""
         """Where other workers reach this one."""
         self.records: Counter[str] = Counter()
-        """By the fields of `Counts`."""
+        """Source records by outcome, named as the fields of `Counts`."""
         self.rejected_at: int | None = None
         self.source_gaps = 0
         self.connector: ConnectorState | None = None
-        """While this process is the sequencer, and has a heartbeat topic."""
+        """This is set only while this process is the sequencer and has a heartbeat topic."""
         self.past_deliveries: Counter[str] = Counter()
-        """By kind, of the shard runners that have ended."""
+        """The deliveries of the shard runners that have ended, by kind."""
         self.expired_early_bytes: Counter[str] = Counter()
-        """Of deliveries, by the setting that left no room for them."""
+        """The bytes of deliveries that expired early, by the setting that left no room."""
         self.over_budget_at: dict[str | None, int] = {}
-        """When each principal last had stored more deliveries than its budget."""
+        """When each principal was last over its budget for deliveries."""
         self.refused_files: dict[str, str] = {}
-        """Why the last edit to the policy, or to the configuration, was not taken up."""
+        """Why the last edit to the policy, or to the configuration, was refused."""
         self.wedged: list[str] = []
         self.heartbeats: Counter[str] = Counter()
         self.heartbeat_failures: Counter[str] = Counter()
         self.heartbeat_causes: dict[str, str] = {}
-        """Of each heartbeat sink whose last attempt failed."""
+        """The cause for each heartbeat sink whose last attempt failed."""
 
     def count_records(self, before: Counts, after: Counts, wall: int) -> None:
         self.records.update({name: count - getattr(before, name) for name, count in asdict(after).items()})

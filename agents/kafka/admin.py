@@ -31,7 +31,7 @@ from tailwatch.pipeline.basics.errors import TailwatchError
 
 _ADVICE = "`tailwatch topics --config FILE` prints the topics and ACLs to ask for"
 _ESSENTIAL = {"cleanup.policy", "retention.ms", "retention.bytes"}
-"""Without these a topic would lose data. A managed service may keep the other settings to itself."""
+"""Without these settings a topic would lose data. A managed service may refuse the others."""
 _MSK_SERVERLESS_TAKES = {*_ESSENTIAL, "max.message.bytes", "message.timestamp.type"}
 _MSK_SERVERLESS_MESSAGE_BYTES = 8 * 1024 * 1024
 _REFUSED_SETTING = (InvalidConfigurationError.errno, PolicyViolationError.errno)
@@ -39,6 +39,8 @@ log = logging.getLogger(__name__)
 
 
 class TopicSpec(NamedTuple):
+    """A topic that Tailwatch needs."""
+
     name: str
     partitions: int
     settings: Mapping[str, str]
@@ -59,7 +61,7 @@ class TopicSpec(NamedTuple):
 
 
 class MissingTopicsError(ConnectionError):
-    """Worth trying again, since someone else may be about to create them."""
+    """Some topics are missing. It is retried, since someone may be about to create them."""
 
     def __init__(self, names: Iterable[str]) -> None:
         # Kafka does not list a topic to a user who may not describe it, so the two look alike.
@@ -67,6 +69,8 @@ class MissingTopicsError(ConnectionError):
 
 
 class Admin:
+    """An admin client, which is connected inside `async with`."""
+
     def __init__(self, kafka: Kafka) -> None:
         self._kafka = kafka
         self._client = AIOKafkaAdminClient(**connection(kafka))
@@ -84,12 +88,12 @@ class Admin:
         await stop_client(self._client)
 
     async def partition_counts(self) -> dict[str, int]:
-        """Of all topics, since asking for one by name makes some brokers create it."""
+        """List all topics, since asking for one by name makes some brokers create it."""
         topics = await self._client.describe_topics()
         return {topic["topic"]: len(topic["partitions"]) for topic in topics if topic["partitions"]}
 
     async def replica_counts(self) -> dict[str, int]:
-        """Of each topic's partition with the fewest."""
+        """For each topic, the fewest replicas that any of its partitions has."""
         return {
             topic["topic"]: min(len(partition["replicas"]) for partition in topic["partitions"])
             for topic in await self._client.describe_topics()
@@ -100,12 +104,12 @@ class Admin:
         return self._kafka.replication(len((await self._client.describe_cluster())["brokers"]))
 
     async def settings(self, topic: str) -> dict[str, str]:
-        """Empty if the broker does not let us see them."""
+        """A topic's settings. They are empty if the broker does not let us see them."""
         (response,) = await self._client.describe_configs([ConfigResource(ConfigResourceType.TOPIC, topic)])
         return {entry[0]: entry[1] for resource in response.resources for entry in resource[4]}
 
     async def change_settings(self, topic: str, settings: Mapping[str, str]) -> str | None:
-        """Returns Kafka's reason if it refuses. The topic's other settings stay as they are."""
+        """Change only these settings of a topic. Returns Kafka's reason if it refuses."""
         try:
             response = await self._client._send_request(ChangeSettingsRequest(topic, settings))
         except (IncompatibleBrokerVersion, NotImplementedError):
@@ -147,16 +151,16 @@ class Admin:
                 raise TailwatchError("invalid_parameter", f"Kafka would not create the topic {name}: {cause}")
 
     async def check_group(self, group: str) -> None:
-        """Faust, if it is refused its group, tries again without end and without a word."""
+        """Raise if the group is not permitted. Faust would retry silently for ever."""
         try:
             await self._client.find_coordinator(group)
         except GroupAuthorizationFailedError:
             raise ConnectionError(f"the group {group} is not permitted; {_ADVICE}") from None
         except CoordinatorNotAvailableError:
-            pass  # a new cluster has none yet, and says so only to those who are permitted
+            pass  # a new cluster has no coordinator yet, and says so only to a permitted client
 
     async def check_joining(self, group: str, protocol: str) -> None:
-        """Raises a refusal that waiting cannot mend, which Faust would keep to itself.
+        """Raise if Kafka would refuse to let a worker join, which Faust would not report.
 
         It asks to join under a member id that the group never gave out. Kafka checks the session timeout and
         the protocol before it turns that id down, so the group's members notice nothing.
@@ -180,7 +184,7 @@ class Admin:
             raise error(group)
 
     async def _coordinator(self, group: str) -> int:
-        """A new cluster takes a moment to have one."""
+        """Find the group's coordinator. A new cluster takes a moment to have one."""
         async with asyncio.timeout(REQUEST_SECONDS):
             while True:
                 with suppress(CoordinatorNotAvailableError):
@@ -212,7 +216,7 @@ class Admin:
         return await create(taken, is_trial=False)
 
     async def _raise_the_cause(self) -> None:
-        """aiokafka reports a refused password or certificate as it does a broker that is down."""
+        """Connect directly to get the cause: aiokafka reports a refused login as a broker that is down."""
         options = connection(self._kafka)
         host, _, port = options.pop("bootstrap_servers")[0].rpartition(":")
         try:

@@ -20,12 +20,12 @@ from tailwatch.tables.storage.memory import budget
 
 REQUEST_SECONDS = 30
 TRANSIENT_ERRORS = (KafkaError, ConnectionError, TimeoutError)
-"""What is worth trying again."""
+"""The errors that are worth a retry."""
 
 Message = tuple[bytes | None, bytes | None, Sequence[tuple[str, bytes | None]]]
 """Key, value and headers."""
 Messages = Mapping[tuple[str, int], Sequence[Message]]
-"""By topic and partition."""
+"""Messages by topic and partition."""
 
 # aiokafka runs LZ4 at level 9, which is slower than either.
 SMALLEST, QUICKEST = DefaultRecordBatch.CODEC_ZSTD, DefaultRecordBatch.CODEC_SNAPPY
@@ -62,9 +62,9 @@ def connection(kafka: Kafka) -> dict[str, Any]:
 async def consumer(
     kafka: Kafka, *partitions: TopicPartition, group: str | None = None, committed: bool = True
 ) -> AsyncIterator[AIOKafkaConsumer]:
-    """It sees no aborted transaction, and never moves an offset by itself: seek before reading.
+    """Yield a consumer that by default reads only committed records. Seek before reading from it.
 
-    Do not assign it again. While its broker is away, that can end aiokafka's fetcher without a word.
+    Do not assign it again. While its broker is away, that can silently end aiokafka's fetcher.
     """
     client = AIOKafkaConsumer(
         **connection(kafka),
@@ -138,8 +138,9 @@ async def send_all(
 
 
 async def stop_client(client: AIOKafkaConsumer | AIOKafkaProducer | AIOKafkaAdminClient) -> None:
-    """It finishes in the background. Over TLS, or without its broker, a client can take long to stop, and
-    can raise a CancelledError that is not ours.
+    """Stop a client, in the background if that takes long.
+
+    Over TLS, or without its broker, a client can be slow to stop, and can raise a stray CancelledError.
     """
     if isinstance(client, AIOKafkaProducer) and (sending := client._sender.sender_task):
         sending.cancel()  # there is no public way to drop what a failure has left unsent

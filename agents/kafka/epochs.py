@@ -13,7 +13,7 @@ from tailwatch.agents.kafka.protocol import TopicIdsRequest
 
 
 class Epoch(NamedTuple):
-    """While it stays the same, each offset of a partition keeps its record."""
+    """A partition's topic id and leader epoch. While both stay the same, each offset keeps its record."""
 
     topic_id: str = ""
     """A topic that is recreated gets a new one. It is empty if the broker has none."""
@@ -24,7 +24,7 @@ class Epoch(NamedTuple):
 async def epochs(
     client: AIOKafkaConsumer, partitions: Collection[TopicPartition]
 ) -> dict[TopicPartition, Epoch]:
-    """Each partition's leader is asked, since another broker may not have heard of a change yet.
+    """Ask each partition's leader for its epoch, since other brokers may not have heard of a change yet.
 
     A partition that does not exist is left out.
     """
@@ -36,7 +36,7 @@ async def epochs(
 
     async def ask(node: int) -> dict[TopicPartition, Epoch]:
         request = TopicIdsRequest({partition.topic for partition in led[node]})
-        # On a second connection, where it does not queue behind a fetch that waits for records.
+        # Use a second connection, so as not to queue behind a fetch that is waiting for records.
         response = await brokers.send(node, request, group=ConnectionGroup.COORDINATION)
         return {
             partition: Epoch(topic_id.hex if topic_id.int else "", epoch)

@@ -1,4 +1,4 @@
-"""Two faults of aiokafka 0.14, corrected for every client in the process, Faust's too."""
+"""Patch two bugs of aiokafka 0.14, for every client in the process, including Faust's."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""A producer that connects when it is first needed, and starts afresh after a failure."""
+"""Send records outside any transaction."""
 
 import asyncio
 
@@ -16,6 +16,8 @@ from tailwatch.config.kafka import Kafka
 
 
 class Sender:
+    """A producer that connects when it is first needed, and starts afresh after a failure."""
+
     def __init__(self, kafka: Kafka) -> None:
         self._kafka = kafka
         self._producer: AIOKafkaProducer | None = None

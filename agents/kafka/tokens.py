@@ -41,7 +41,7 @@ _providers: list[_TokenProvider] = []
 
 
 def token_provider(login: Sasl) -> AbstractTokenProvider:
-    """All of a process's clients share one, so that a new connection does not need a new token."""
+    """The provider for a login. All clients share it, so a new connection needs no new token."""
     if not any(each.login == login for each in _providers):
         _providers.append(_TokenProvider(login))
     return next(each for each in _providers if each.login == login)

@@ -1,1 +1,1 @@
-"""Where deliveries are sent."""
+"""Send deliveries to files, topics, webhooks and people. `dispatch/pump.py` explains how."""

@@ -1,4 +1,4 @@
-"""What every sink is given, and must do."""
+"""The interface that every kind of sink implements, and the errors that it may raise."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -11,10 +11,10 @@ from tailwatch.tables.shards.sink_ledger import Outgoing
 
 
 class SinkError(Exception):
-    """Its text is shown to subscribers, so it holds no address or secret."""
+    """A send failed, and will be retried. Subscribers see the text, so it holds no address or secret."""
 
     is_down = False
-    """Whether no other delivery would have fared better."""
+    """Whether the failure is the receiver's, so that any other delivery would have failed too."""
 
     def __init__(self, cause: str, retry_after: float = 0) -> None:
         super().__init__(cause)
@@ -28,36 +28,38 @@ class DownError(SinkError):
 
 
 class UnacceptableError(SinkError):
-    """The receiver will never take these, so they are parked at once."""
+    """The receiver will never accept these messages, so they are parked without a retry."""
 
 
 class RefusedForGoodError(UnacceptableError):
-    """The receiver has said that there is no use in ever trying again."""
+    """The refusal is final, so the sink is not even offered the alert's later state."""
 
 
 class UnansweredError(SinkError):
-    """The request went out, so it may have arrived."""
+    """The request went out but was not confirmed, so it may have arrived."""
 
 
 class TooLargeError(UnacceptableError):
-    pass
+    """The receiver refused the message because of its size."""
 
 
 class Sink(ABC):
+    """A destination for deliveries. All shards of a process share one instance."""
+
     at_once = 1_000_000
-    """The most deliveries in one `send`."""
+    """The most messages in one call of `send`."""
     is_stream = True
     """Whether a program reads it as a stream of deliveries. Any other sink gets only alerts."""
     is_for_people = False
-    """Then a change to a row that was left out of a snapshot is left out too."""
+    """Whether people read it. If they are not sent a snapshot, they get no updates of its rows either."""
     takes_partial_rows = False
     needs_restore_notice = False
-    """Whether its receiver may keep an alert for ever, and can be told which are left after a restore."""
+    """Whether its receiver may keep alerts for ever, and so needs a list of them after a restore."""
     has_chats = has_pagers = False
-    """Whether it has services that get a burst as one digest, and others beside them that get each alert."""
+    """Whether it has chats, which get a burst as one digest, and pagers, which get each alert."""
     takes_updates = True
     resend: int | None = None
-    """How often it needs to hear again of each alert that is firing."""
+    """The milliseconds after which each firing alert must be sent again, if its receiver needs that."""
 
     def __init__(self, settings: SinkSettings) -> None:
         self.settings = settings
@@ -69,12 +71,12 @@ class Sink(ABC):
         """Why some recipients did not get the last message, though others did. It holds no address."""
 
     def takes_snapshot(self, asked: Alerting | None) -> bool:
-        """Whether it is told of what was in a view before it began to follow it."""
+        """Whether the sink is sent the rows that a view already held when the sink began to follow it."""
         return asked is None or asked.snapshot
 
     @abstractmethod
     async def send(self, outgoing: Sequence[Outgoing]) -> None:
-        """Return once all are safely there, in order. After an exception they are all offered again.
+        """Return once the receiver has all the messages, in order. After an exception, all are offered again.
 
         Unless the sink is a stream, calls for different subscriptions may overlap.
         """

@@ -1,8 +1,8 @@
-"""Whose request may go to a sink now. All shards of a process share this.
+"""Limit the concurrent requests to a sink. All shards of a process share the limit.
 
-A stream gets one request at a time. At any other sink each principal may have one first attempt under way,
-and one retry; or while the sink is down, one of them all. A first attempt that hangs stops counting after
-half a second, so that it holds up only its own subscription.
+A stream gets one request at a time. At any other sink, each principal may have one first attempt and one
+retry in flight. While the sink is down, only one request of any principal may be. A first attempt that hangs
+stops counting after half a second, so that it holds up only its own subscription.
 """
 
 import asyncio
@@ -16,7 +16,7 @@ from tailwatch.runtime.scheduler import Principal
 
 _SLOW_SECONDS = 0.5
 _MOST_PROMPT = 8
-"""Requests that are not yet slow."""
+"""The most requests in flight, not counting those that have become slow."""
 _MOST_OF_A_PRINCIPAL, _MOST = 16, 256
 
 
@@ -29,6 +29,8 @@ class _Request:
 
 
 class Limiter:
+    """The queue of requests that are waiting for one sink."""
+
     def __init__(self, retries: Retries, one_at_a_time: bool) -> None:
         self._retries, self._one_at_a_time = retries, one_at_a_time
         self._waiting: dict[_Request, None] = {}
@@ -38,7 +40,7 @@ class Limiter:
 
     @asynccontextmanager
     async def slot(self, principal: Principal, is_retry: bool) -> AsyncIterator[float]:
-        """Those who may go do so in the order of asking. It gives the `time.monotonic` at which it began."""
+        """Wait until a request may start, and yield that `time.monotonic`. Eligible ones go in order."""
         request = _Request(principal, is_retry)
         self._waiting[request] = None
         try:
@@ -52,7 +54,7 @@ class Limiter:
                 self._admit()
 
     def abandon(self) -> None:
-        """The sink has been changed or removed, so nobody is to wait for it."""
+        """Release all who wait, because the sink has been changed or removed."""
         self._is_abandoned = True
         self._admit()
 

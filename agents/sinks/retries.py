@@ -1,9 +1,9 @@
-"""When a sink may be tried again. All shards of a process share this, so that they do not storm it in turn.
+"""Decide when a sink may be retried. All shards of a process share this, so that they back off together.
 
-A failure is of one of two kinds. If the receiver cannot be reached, or asks for a pause, the sink is *down*,
-and everything waits. Any other failure may be the delivery's own, so only its lane waits. But the receiver
-may be failing them all. So until it takes something again, the retries of one principal keep their distance
-from each other too.
+There are two kinds of failure. If the receiver cannot be reached, or asks for a pause, the sink is *down*,
+and every lane waits. Any other failure may be caused by the delivery itself, so only its lane backs off. The
+receiver may be failing all deliveries, though. So until it accepts one again, the retries of one principal's
+lanes are spaced out too.
 """
 
 import math
@@ -18,17 +18,17 @@ from tailwatch.tables.shards.sink_ledger import Failing
 _FIRST_SECONDS = 0.5
 _LONGEST_RETRY_AFTER = 3600
 _MOST_SHARED_DOUBLINGS = 4
-"""So a lane that has failed once waits at most 8 s for the sake of its principal's other lanes."""
+"""A lane that has failed once waits at most 8 s because of its principal's other lanes."""
 _BETWEEN_RETRIES = 0.1
-"""Of different principals, while the receiver takes nothing."""
+"""The seconds between the retries of different principals, while the receiver accepts nothing."""
 
 
 class Backoff(NamedTuple):
-    """How a lane has been failing."""
+    """How often a lane has failed in a row, and when it may be retried."""
 
     attempts: int
     not_before: float
-    """By `time.monotonic`."""
+    """A time of `time.monotonic`."""
 
 
 class _Streak(NamedTuple):
@@ -40,12 +40,14 @@ class _Streak(NamedTuple):
 
 
 class Retries:
+    """The recent failures of one sink, and the pauses that follow from them."""
+
     def __init__(self, max_backoff: int) -> None:
         self.failing: Failing | None = None
         """The failures of either kind since the last success."""
         self.down: Failing | None = None
         self.not_before = self.retries_not_before = 0.0
-        """By `time.monotonic`: for any request, and for a lane's retry."""
+        """The `time.monotonic` before which no request may start, and before which no lane may retry."""
         self._longest = max_backoff / 1000
         self._went_down_at = -math.inf
         self._streaks: dict[Principal, _Streak] = {}
@@ -56,7 +58,7 @@ class Retries:
         self.failing, self.retries_not_before = self.down, 0
 
     def failed(self, cause: str, retry_after: float, began: float = math.inf) -> Failing:
-        """The sink is down. Requests that were under way together count as one attempt."""
+        """Note that the sink is down. Requests that were in flight together count as one attempt."""
         is_new = self.down is None or began >= self._went_down_at
         attempts = (self.down.attempts if self.down else 0) + is_new
         pause = jittered(self._pause(attempts - 1)) + min(retry_after, _LONGEST_RETRY_AFTER)
@@ -66,7 +68,7 @@ class Retries:
         return self.down
 
     def lane_failed(self, principal: Principal, attempts: int, cause: str, began: float) -> Backoff:
-        """`attempts` counts the lane's failures in a row, with this one."""
+        """Note that one lane has failed. `attempts` counts its failures in a row, including this one."""
         self._note_answer(began)
         now, before = time.monotonic(), self._streaks.get(principal)
         streak = _Streak(now, (before.retries if before else 0) + (attempts > 1), jittered(1))
@@ -85,7 +87,7 @@ class Retries:
         return max(backoff.not_before, streak.last_at + streak.jitter * self._pause(doublings))
 
     def recall(self, stored: Failing) -> None:
-        """A shard's last owner knew the sink to be down."""
+        """Continue the backoff that a shard's last owner stored when the sink was down."""
         if self.down is None or self.down.not_before < stored.not_before:
             pause = min((stored.not_before - wall_clock()) / 1000, _LONGEST_RETRY_AFTER + self._longest)
             self.failing = self.down = stored
@@ -100,7 +102,7 @@ class Retries:
         return doubled(_FIRST_SECONDS, self._longest, doublings)
 
     def _note_answer(self, began: float) -> None:
-        """The answer to a request from before the sink went down says nothing of the present."""
+        """An answer shows that the sink is up, unless its request began before the sink went down."""
         if began >= self._went_down_at:
             self.down = None
 

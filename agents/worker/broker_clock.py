@@ -17,6 +17,8 @@ log = logging.getLogger(__name__)
 
 
 class BrokerClock:
+    """Learns the broker's time by producing an empty record, and reports it to the process's clock."""
+
     def __init__(self, kafka: Kafka, topic: str) -> None:
         self._kafka, self._topic = kafka, topic
         self._stamps = True
@@ -28,7 +30,7 @@ class BrokerClock:
                 await producer.start()
                 await producer.partitions_for(self._topic)
                 asked_at = CLOCK.elapsed()
-                # A time of 0, since a broker that does not stamp refuses one that is far ahead of its own.
+                # Send a time of 0, since a broker that does not stamp refuses a time far ahead of its own.
                 written = await producer.send_and_wait(self._topic, EMPTY_FRAME, b"clock", 0, timestamp_ms=0)
         finally:
             await stop_client(producer)
@@ -40,7 +42,7 @@ class BrokerClock:
             raise TimeoutError("it took too long to tell the time")
 
     async def run(self) -> None:
-        """While the machine's clock is ignored. It may have been set right, and the broker would know."""
+        """Keep asking while the machine's clock is ignored, since it may have been set right."""
         while True:
             await asyncio.sleep(_POLL_SECONDS)
             if self._stamps and CLOCK.skew():

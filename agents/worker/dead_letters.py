@@ -39,7 +39,7 @@ def dead_letter(reject: Reject) -> Message:
 
 
 class TopicLetters:
-    """A letter's id is its offset."""
+    """The workers' dead letters, which are in a topic. A letter's id is its offset."""
 
     def __init__(self, kafka: Kafka, topic: str) -> None:
         self._kafka, self._partition = kafka, TopicPartition(topic, 0)
@@ -83,7 +83,7 @@ class TopicLetters:
 
 
 def _read_letter(message: ConsumerRecord) -> Letter | None:
-    """None for what someone else wrote there. The record's own headers come first, whatever their names."""
+    """Parse a dead letter, or return None if it is not ours. Our headers follow the record's own."""
     headers = list(message.headers)
     try:
         ours = max(at for at, (name, _) in enumerate(headers) if name == "tailwatch.cause")

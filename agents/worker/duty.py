@@ -1,4 +1,18 @@
-"""A job that exactly one worker does at a time: the sequencer's, or a shard's."""
+"""A duty is a job that exactly one worker does at a time: the sequencer, or one shard.
+
+Faust's assignment says who should do it. Kafka's fencing makes sure that no two ever do. Every worker has a
+`Duty` object for each duty, whose `run` loops through these steps:
+
+1. Stand by until Faust assigns the duty to this worker.
+2. Fence off the last owner, by opening a producer with the duty's transactional id. Kafka ends that owner's
+   open transaction, and refuses its next.
+3. Read all that the last owner committed.
+4. Work, in transactions, until the duty is assigned elsewhere or the worker stops.
+
+Steps 2 to 4 are `serve`. After a transient error it is unknown whether the last transaction was committed, so
+`serve` starts again from step 2, after a backoff. A worker that is fenced off waits before it does so,
+because the duty has probably been reassigned.
+"""
 
 import asyncio
 import logging
@@ -21,12 +35,12 @@ log = logging.getLogger(__name__)
 
 
 class Duty(ABC):
-    """Faust's assignment says who should do it. Kafka's fencing makes sure that no two ever do."""
+    """One duty, as one worker sees it. A subclass supplies `serve`."""
 
     def __init__(self, name: str) -> None:
         self.name = name
         self.steps = 0
-        """Rises whenever it shows life, be it by failing."""
+        """A sign of life, which rises with each step of work and each failure."""
         self.obstacle: str | None = None
         self._restarts = 0
         self.idle = asyncio.Event()
@@ -42,7 +56,7 @@ class Duty(ABC):
     @property
     @abstractmethod
     def is_working(self) -> bool:
-        """It has read what the last owner left, and is doing the job."""
+        """Whether it has read what the last owner left, and is doing the job."""
 
     @property
     def has_work(self) -> bool:
@@ -53,14 +67,16 @@ class Duty(ABC):
         return DutyState(self.name, stage, self._restarts, self.obstacle if stage == "starting" else None)
 
     def doubt(self) -> None:
-        """A rebalance has begun. Work goes on through it, but a duty that is lost is not taken back."""
+        """Note that a rebalance has begun. Work goes on, but `serve` does not start again until it ends."""
         self._in_doubt = True
 
     def assign(self, ours: bool) -> None:
+        """Take the outcome of a rebalance: whether this worker now owns the duty."""
         self._assigned, self._in_doubt = ours and not self._retired, False
         self._changed.fire()
 
     def retire(self) -> None:
+        """Give the duty up for good, because the worker is stopping."""
         self._retired = True
         self.assign(False)
 
@@ -79,7 +95,7 @@ class Duty(ABC):
                 log.log(level, "%s: another worker has taken over", self.name)
                 if self._assigned:
                     self.obstacle = "another worker has taken over"
-                    pause = _FENCED_SECONDS  # long enough to hear of the rebalance, rather than fence it back
+                    pause = _FENCED_SECONDS  # time to hear of the rebalance before fencing back
             except* TRANSIENT_ERRORS as errors:
                 log.warning(
                     "%s: starting again from the last commit, after %r", self.name, errors.exceptions[0]
@@ -98,7 +114,7 @@ class Duty(ABC):
         return self._assigned and not self._in_doubt
 
     async def stand_by(self) -> None:
-        """Returns when the duty is ours."""
+        """Wait until the duty is ours."""
         while not self._may_serve:
             await self._changed.wait()
 

@@ -27,7 +27,7 @@ _METADATA_MS = 3000
 
 
 class _ConsumerOnly(BootStrategy):
-    """Faust's producer is neither idempotent nor ours to fence, so each duty brings its own."""
+    """Starts Faust without its producer. Each duty has a transactional one of its own."""
 
     enable_kafka_producer = False
 
@@ -38,7 +38,7 @@ class _App(faust.App):
 
 
 def _ignore_cancelled_threads() -> None:
-    """Stopped while its broker is away, Faust's consumer thread ends with a CancelledError of aiokafka's."""
+    """Hide the CancelledError of Faust's consumer thread when it is stopped without a broker."""
     report = threading.excepthook
 
     def report_others(failure: threading.ExceptHookArgs) -> None:
@@ -57,7 +57,7 @@ def make_app(
     on_joined: Callable[[], None],
     on_failure: Callable[[BaseException], None],
 ) -> faust.App:
-    """Partition n of the topic stands for duties[n]."""
+    """Make the app with one agent for each duty. Partition n of `owners_topic` stands for duties[n]."""
     _ignore_cancelled_threads()
     session = kafka.session_timeout / 1000
     app = _App(
@@ -69,7 +69,7 @@ def make_app(
         broker_heartbeat_interval=session / 10,
         broker_rebalance_timeout=session,
         broker_request_timeout=session + REQUEST_SECONDS,
-        # A leader whose one look at the topic failed gives no duty to anyone, until it looks again.
+        # If the group leader's metadata request fails, it assigns no duties until the next one.
         consumer_metadata_max_age_ms=_METADATA_MS,
         topic_allow_declare=False,
         topic_disable_leader=True,
@@ -107,7 +107,7 @@ def make_app(
 
 
 def owner_url(app: faust.App, owners_topic: str, partition: int) -> str | None:
-    """Each member's URL reaches the others with its assignment."""
+    """The URL of the worker that has a partition. Faust shares each member's URL in the assignment."""
     owners = cast(PartitionAssignor, app.assignor).external_topics_metadata()
     return next((url for url, topics in owners.items() if partition in topics.get(owners_topic, ())), None)
 

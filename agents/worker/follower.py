@@ -1,4 +1,9 @@
-"""Keep this worker's replica up with the log topic."""
+"""Keep this worker's replica up with the log topic.
+
+The follower tails the log and appends each batch to the replica. While this worker is the sequencer it
+pauses, since the sequencer appends what it commits. A replica that is new, or that the topic's retention has
+passed, is first filled from the resources' changelog and the retained part of the log.
+"""
 
 import asyncio
 import logging
@@ -21,23 +26,25 @@ log = logging.getLogger(__name__)
 
 
 class Follower:
+    """Reads the log topic into the replica."""
+
     def __init__(self, node: Node, kafka: Kafka, topics: Topics) -> None:
         self.writing = asyncio.Lock()
-        """Held by whoever appends to the replica: this, or a sequencer for as long as it is one."""
+        """Held by whoever appends to the replica: the follower, or the sequencer while it runs here."""
         self._node, self._replica, self._kafka, self._topics = node, node.replica, kafka, topics
         self._partition = TopicPartition(topics.log, 0)
         self.is_filled = False
         self.steps = 0
-        """Rises whenever it reads something, or fails."""
+        """A sign of life, which rises with each read and each failure."""
         self._read_to = 0
-        """Like the replica's offset, but past the marks that end transactions too."""
+        """Like the replica's offset, but it also counts the markers that end transactions."""
         self._probe: AIOKafkaConsumer | None = None
         self._changelog: Changelog | None = None
-        """Of the resources, as of this follower's last append."""
+        """The encoder of the resources' changelog, as of this follower's last append."""
 
     @property
     def read_to(self) -> int:
-        # A committed batch is followed by one mark that ends its transaction.
+        # A committed batch is followed by one marker that ends its transaction.
         return max(self._read_to, (self._replica.mark("offset") or -1) + 1)
 
     async def run(self) -> None:
@@ -61,7 +68,10 @@ class Follower:
             await self._catch_up(client)
 
     async def wait_for_end(self) -> None:
-        """An open transaction counts as in the log: its writer may already have been told that it is."""
+        """Wait until the replica has all that is in the log now.
+
+        An open transaction counts too, since its writer may already have been told that it is committed.
+        """
         while self._probe is None:
             await asyncio.sleep(0.05)
         end = (await self._probe.end_offsets([self._partition]))[self._partition]
@@ -86,7 +96,7 @@ class Follower:
         self._changelog = None  # a sequencer may have written since
         offset, available = self._replica.mark("offset"), await offsets(client, self._partition)
         if offset is not None and offset > available.stop:
-            # Our own last transaction may be committed, yet not marked so in the partition.
+            # Our own last transaction may be committed, while its marker has yet to reach the partition.
             await asyncio.sleep(2)
             available = await offsets(client, self._partition)
             if offset > available.stop:
@@ -120,7 +130,7 @@ class Follower:
             self._node.append(append._replace(state=[*append.state, *notes]), offset=offset)
 
     async def _read_insights(self, through: int, age: int = 0) -> None:
-        """An entry names a revision, whose text was committed with it to another topic, `age` ms ago."""
+        """Read the insights topic as far as a batch needs. The batch was committed `age` ms ago."""
         replica, partition = self._replica, TopicPartition(self._topics.insights, 0)
         if replica.insights.through >= through:
             return
@@ -139,7 +149,7 @@ class Follower:
                     await asyncio.sleep(0.02)
 
     async def _drop_missed_deletions(self, client: AIOKafkaConsumer, partition: TopicPartition) -> None:
-        """Compaction in the end removes a deletion too, so a revision that the topic lacks was deleted."""
+        """Delete the revisions that the topic lacks, since compaction may have removed their tombstones."""
         insights = self._replica.insights
         changelog, missing = Changelog(partition.topic, insights.table), set(insights.revision_keys())
         async for records in self._read(client, partition, await offsets(client, partition)):
@@ -148,7 +158,7 @@ class Follower:
         self._replica.write_insights([(key, None) for key in missing])
 
     async def _fill(self, client: AIOKafkaConsumer) -> None:
-        """The resources and ids from their changelog, then the retained entries up to its last head."""
+        """Refill the replica from the resources' changelog, and then with the entries up to its head."""
         replica, partition = self._replica, TopicPartition(self._topics.resources, 0)
         self.is_filled = False
         replica.clear()
@@ -165,7 +175,7 @@ class Follower:
             log.info("filled the replica from Kafka, up to entry %d", restored.global_seq)
 
     async def _backfill(self, client: AIOKafkaConsumer, last: int, with_ids: bool) -> int:
-        """Returns the offset after batch `last`."""
+        """Store the retained batches up to number `last`, and return the offset after it."""
         available, joiner = await offsets(client, self._partition), Joiner(self._topics.log)
         reached, seen = available.start, last
         async for records in self._read(client, self._partition, available):

@@ -15,6 +15,8 @@ _POLL_SECONDS = 1
 
 
 class LagMonitor:
+    """Polls the log topic's end offset once a second."""
+
     def __init__(self, kafka: Kafka, log_topic: str, read_to: Callable[[], int]) -> None:
         self._kafka, self._partition, self._read_to = kafka, TopicPartition(log_topic, 0), read_to
         self._heard_at = time.monotonic()
@@ -26,14 +28,14 @@ class LagMonitor:
         return time.monotonic() - self._heard_at
 
     def lag(self) -> tuple[int, float]:
-        """In offsets, and in seconds."""
+        """How far the replica is behind, in offsets and in seconds."""
         ends, read_to = self._ends, self._read_to()
         while ends and ends[0][1] <= read_to:
             ends.popleft()
         return (ends[-1][1] - read_to, time.monotonic() - ends[0][0]) if ends else (0, 0)
 
     async def run(self) -> None:
-        """The topic must exist, since asking for one by name makes some brokers create it."""
+        """The topic must exist already, since asking for one by name makes some brokers create it."""
         while True:
             with suppress(*TRANSIENT_ERRORS):  # the follower and the duties log the cause
                 async with consumer(self._kafka) as client:

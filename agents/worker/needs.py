@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from tailwatch.agents.host.vitals import SEQUENCER, shard_duty
 from tailwatch.agents.kafka.admin import TopicSpec
 from tailwatch.agents.worker.topics import Topics
 from tailwatch.config.document import read_toml, validate
@@ -19,17 +20,21 @@ ResourceType = Literal["topic", "group", "transactionalId"]
 
 
 class Acl(NamedTuple):
+    """The operations that a worker must be permitted on one of Kafka's resources."""
+
     type: ResourceType
     name: str
     operations: tuple[str, ...]
 
 
 class Needs:
+    """The topics and ACLs that a configuration needs, as `tailwatch topics` prints them."""
+
     def __init__(self, settings: Settings, kafka: Kafka, user: str | None) -> None:
         topics = Topics(settings)
         self.brokers = kafka.brokers
         self.user = user
-        """As it logs in by SASL."""
+        """The user name with which the worker logs in by SASL."""
         self.replication = kafka.replication()
         self.topics = [
             TopicSpec(spec.name, spec.partitions, spec.settings_for(kafka, self.replication))
@@ -38,7 +43,7 @@ class Needs:
         self.alert_topics = {spec.name for spec in topics.alerts}
         # Read and Write each imply Describe. DescribeConfigs lets the worker check a topic's settings.
         one_way = {topics.owners: ("Read",)} | dict.fromkeys([topics.audit, *self.alert_topics], ("Write",))
-        duties = ["sequencer", *(f"shard-{number}" for number in range(settings.shards))]
+        duties = [SEQUENCER, *map(shard_duty, range(settings.shards))]
         self.acls = [
             *(Acl("topic", name, ("Read",)) for name in kafka.topics_read),
             *(
@@ -51,7 +56,7 @@ class Needs:
 
     @classmethod
     def load(cls, path: Path) -> "Needs":
-        """Without the secrets, which whoever administers Kafka may not have."""
+        """Read a configuration without its secrets, which whoever administers Kafka may not have."""
         document = override(Settings, read_toml(path, "configuration"), os.environ)
         for name in Settings.model_fields.keys() - _TABLES_NEEDED:
             document.pop(name, None)

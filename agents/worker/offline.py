@@ -31,6 +31,8 @@ from tailwatch.tables.storage.changelog import Changelog
 
 
 class StoreInKafka(OfflineStore):
+    """The workers' topics, opened for an operator's command."""
+
     def __init__(self, settings: Settings, kafka: Kafka, sender: Sender) -> None:
         self.node = Node(without_access(settings), {}, "scratch")
         self._kafka, self._topics = kafka, Topics(settings)

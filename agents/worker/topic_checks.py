@@ -1,4 +1,4 @@
-"""Judge the settings that a topic has. Someone else may have made it, or an earlier release."""
+"""Check the settings of an existing topic, which an administrator or an earlier release may have made."""
 
 from collections.abc import Collection, Iterator, Mapping
 
@@ -7,7 +7,7 @@ from tailwatch.config.kafka import Replication
 from tailwatch.pipeline.basics.times import DAY
 
 TOMBSTONE_LIFE = DAY
-"""The least `delete.retention.ms` of a changelog, and all that its readers count on: Kafka's default."""
+"""The least `delete.retention.ms` that a changelog's readers rely on. It is Kafka's default."""
 
 
 def fault(spec: TopicSpec, actual: Mapping[str, str]) -> str | None:

@@ -36,6 +36,8 @@ log = logging.getLogger(__name__)
 
 
 class Topics:
+    """The names and settings of the worker's topics. It creates the topics, and keeps checking them."""
+
     def __init__(self, settings: Settings) -> None:
         assert settings.kafka is not None
         self._kafka, prefix = settings.kafka, settings.kafka.prefix
@@ -48,7 +50,7 @@ class Topics:
         self.insights = f"{prefix}.insights"
         self.audit = f"{prefix}.audit"
         self.owners = f"{prefix}.owners"
-        """Empty. Whoever Faust gives partition 0 is the sequencer, and partition n + 1 stands for shard n."""
+        """An empty topic. Whoever owns partition 0 is the sequencer, and partition n + 1 is shard n."""
         self.workers_group = f"{prefix}.workers"
         self.groups = [self.workers_group, f"{prefix}.sources"]
         shards, retention = settings.shards, settings.retention
@@ -101,7 +103,7 @@ class Topics:
             raise TailwatchError("invalid_parameter", faults[0])
 
     async def keep_checking(self) -> None:
-        """So that the status follows what an administrator changes."""
+        """Check the topics periodically, so that the status follows an administrator's changes."""
         while True:
             await asyncio.sleep(_CHECK_SECONDS)
             with suppress(*TRANSIENT_ERRORS):  # the follower and the duties log the cause
@@ -136,7 +138,7 @@ class Topics:
         return faults
 
     async def _shorten(self, admin: Admin, spec: TopicSpec, excess: Mapping[str, str]) -> dict[str, str]:
-        """Returns the settings that are left to the administrator."""
+        """Apply the shorter durations where Kafka allows it, and return those left to the administrator."""
         allowed = spec.settings_for(self._kafka, self._kafka.replication())
         changes = {name: value for name, value in excess.items() if name in allowed}
         if changes and (refusal := await admin.change_settings(spec.name, changes)):
@@ -147,7 +149,7 @@ class Topics:
         return {name: value for name, value in excess.items() if name not in changes}
 
     async def _partition_counts(self, admin: Admin) -> dict[str, int]:
-        """A new topic takes a moment to be listed, and one that we may create but not describe never is."""
+        """Wait for all topics to be listed. A new one takes a moment, and a forbidden one never is."""
         deadline = time.monotonic() + _APPEAR_SECONDS
         while True:
             counts = await admin.partition_counts()

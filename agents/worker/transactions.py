@@ -16,12 +16,17 @@ sender.BACKOFF_OVERRIDE = 0.003
 
 
 class Transactions:
+    """The transactional producer of a duty's present owner."""
+
     def __init__(self, producer: AIOKafkaProducer, codecs: Mapping[str, int]) -> None:
         self._producer = producer
         self._codecs = codecs
 
     async def commit(self, messages: Messages) -> dict[str, int]:
-        """After an exception it is unknown whether they were committed: only a new owner can find out."""
+        """Commit the messages in one transaction, and return the offset after the last in each topic.
+
+        After an exception it is unknown whether they were committed. Only fencing again and reading can tell.
+        """
         async with asyncio.timeout(2 * REQUEST_SECONDS):
             await self._producer.begin_transaction()
             ends = await send_all(self._producer, messages, transactional=True, codecs=self._codecs)
@@ -31,7 +36,7 @@ class Transactions:
 
 @asynccontextmanager
 async def fence(kafka: Kafka, role: str, codecs: Mapping[str, int]) -> AsyncIterator[Transactions]:
-    """Become the one writer for a role. Kafka ends the last one's open transaction, and refuses its next."""
+    """Become the only writer for a role. Kafka ends the last writer's transaction, and refuses its next."""
     producer = AIOKafkaProducer(
         **connection(kafka), transactional_id=f"{kafka.prefix}.{role}", retry_backoff_ms=20
     )

@@ -1,4 +1,17 @@
-"""A worker's life: wait for Kafka, catch up, join the group, work, and leave cleanly."""
+"""The worker: a host whose log, state and deliveries live in Kafka, and whose RocksDB is only a copy.
+
+Every worker keeps a replica of the log and answers requests. The sequencer and the shards are duties
+(`duty.py`), which Faust's consumer group spreads over the workers. A worker's life has these steps:
+
+1. Start the HTTP server, which reports that it is not ready.
+2. Create or check the topics, report where the last process died, and check the clock against Kafka's.
+3. Catch the replica up with the log, and warm the shards' stores. This comes before joining, so that no duty
+   goes to a worker that is not ready for it.
+4. Join the group, and do the duties that it assigns, while the replica follows the log.
+5. To stop, close the server, let each duty commit, and leave the group.
+
+Transient errors of Kafka are retried at each step. Any other error ends `run`.
+"""
 
 import asyncio
 import logging
@@ -67,6 +80,8 @@ class Server(Protocol):
 
 
 class Worker(Host):
+    """The host of `tailwatch worker`."""
+
     kind = "worker"
 
     def __init__(self, settings: Settings, kafka: Kafka, configured: Sequence[Definition]) -> None:
@@ -89,18 +104,17 @@ class Worker(Host):
         ]
 
     async def run(self, server: Server, config: Path) -> None:
-        """Until it is cancelled, or meets a fault that trying again cannot mend."""
+        """Run until cancelled, or until a fault that a retry cannot mend."""
         try:
             async with server.monitored(), asyncio.TaskGroup() as group:
                 await server.start()
-                await self._patiently(self._prepare_topics)
-                await self._patiently(lambda: report_deaths(self.node.settings, self._topics, self._sender))
-                await self._patiently(self._broker_clock.consult)
+                await self._retrying(self._prepare_topics)
+                await self._retrying(lambda: report_deaths(self.node.settings, self._topics, self._sender))
+                await self._retrying(self._broker_clock.consult)
                 lag_monitor = group.create_task(self._lag_monitor.run())
-                # Before joining, so that no duty is handed to a worker that is not ready for it.
-                await self._patiently(self._follower.catch_up)
-                await self._patiently(self._standby.warm_up)
-                await self._patiently(self._follower.catch_up)  # what came meanwhile
+                await self._retrying(self._follower.catch_up)
+                await self._retrying(self._standby.warm_up)
+                await self._retrying(self._follower.catch_up)  # what came meanwhile
                 await self._work(server, config)
                 lag_monitor.cancel()
         finally:
@@ -132,7 +146,7 @@ class Worker(Host):
         return TopicLetters(self._kafka, self._topics.dead_letters)
 
     def accepts_topic(self, topic: str | None) -> bool:
-        """A record's topic decides whether it may be inventory or an agent session, so it must be a source."""
+        """A record's topic decides what kind of resource it may hold, so it must be a source."""
         return topic in self._kafka.sources
 
     def owner_of(self, shard: int) -> str | None:
@@ -155,7 +169,7 @@ class Worker(Host):
         )
 
     def progress(self) -> Mapping[str, Hashable]:
-        """While Kafka is away nothing can move, and a restart would mend nothing."""
+        """While Kafka is away, no loop is expected to move, since a restart would mend nothing."""
         if self._lag_monitor.silence > min(_QUIET_SECONDS, self.node.settings.metrics.max_stall / 2000):
             return {}
         replica = self._follower.steps, self.node.replica.head.batch
@@ -168,7 +182,7 @@ class Worker(Host):
 
     @property
     def may_store_secrets(self) -> bool:
-        """The key made at the first start lies in Kafka, beside what it would protect."""
+        """Secrets need a configured keyring, since the generated key lies in Kafka beside them."""
         return self.node.settings.keyring is not None
 
     async def _prepare_topics(self) -> None:
@@ -177,7 +191,7 @@ class Worker(Host):
             await admin.check_joining(self._topics.workers_group, GROUP_PROTOCOL)
         self._has_topics = True
 
-    async def _patiently(self, attempt: Callable[[], Awaitable[None]]) -> None:
+    async def _retrying(self, attempt: Callable[[], Awaitable[None]]) -> None:
         reminder = Reminder(log)
         for pause in backoff(0.2, 3):
             try:
@@ -244,7 +258,7 @@ class Worker(Host):
                 await asyncio.wait_for(app.stop(), _LEAVE_SECONDS)
 
     async def _stop_duties(self) -> None:
-        """Each finishes its batch and stores its cursors. If Kafka is away, the last commit stands."""
+        """Let each duty finish its batch and store its cursors. If Kafka is away, the last commit stands."""
         for duty in self._duties:
             duty.retire()
         self.node.log_grew.fire()

@@ -1,15 +1,17 @@
-"""A shard's stored runs, and how much of them is each principal's.
+"""The delivery log: a shard's stored deliveries, which readers and sinks follow by their own cursors.
 
-A run is kept in one of two places:
+Deliveries are stored in runs (`runs.py`), keyed by incarnation and last seq. A run is in one of two places:
 
-the log     Most are here. Kafka has them in the deliveries topic, which drops its oldest records, whoever's
-            they are. Each copy of the store removes old ones by itself.
-the state   Kafka has these in the compacted changelog, and they go only when the shard's owner deletes them.
-            That suits a run that may have to be rewritten, since it holds an insight's text; a chain, whose
-            beginning must outlast its end; and whatever a principal makes once it has had its share of the
-            topic. So a flood cannot push another principal's runs out of Kafka.
+- *The log* holds most. In Kafka it is the deliveries topic, which drops its oldest records, whoever they
+  belong to. Each local copy of the store removes old runs by itself.
+- *The state* holds those that Kafka must not drop by itself. In Kafka it is the compacted changelog, where a
+  run stays until the shard's owner deletes it. A run goes here if it holds an insight's text, which may have
+  to be rewritten; if it is part of a chain, whose start must last as long as its end; or if its principal has
+  used up its share of the topic. So one principal cannot push another's runs out of Kafka.
 
-Runs expire oldest first for each principal, wherever they are.
+Each place has an index of each principal's runs by age (`run_index.py`), and an account of their bytes. A
+principal's runs expire oldest first, in whichever place they are: when they pass the retention, or early when
+the principal is over its budget.
 """
 
 from collections import deque
@@ -33,7 +35,7 @@ DELIVERIES, META = "deliveries", "meta"
 # state:       _RUNS: incarnation, last seq -> Run; _NOTES: incarnation -> _Note; _INDEX and _ACCOUNTS too
 _RUNS, _INDEX, _ACCOUNTS, _NOTES = b"R", b"I", b"A", b"N"
 _FORMAT_1_TIMES = b"t"
-"""In meta: when written, a run's key -> its size."""
+"""The prefix of format 1's index in meta, which maps a run's time and key to its size."""
 _EXPIRED_AT_ONCE = 200
 _MIGRATED_AT_ONCE = 20_000
 _CHAINS_IN_HAND = 4
@@ -45,13 +47,13 @@ Packed = Sequence[tuple[Run, bytes]]
 
 
 class Budgets(NamedTuple):
-    """In bytes, on one shard."""
+    """The bytes of deliveries that one principal, and all together, may store on one shard."""
 
     principal: int | None = None
     total: int | None = None
 
     def of(self, principal: Principal) -> int:
-        """Without a policy there are no principals, and so nobody to protect from another."""
+        """A principal's budget. Without a policy there are no principals, and no budget for each."""
         return _ALL if principal is None or self.principal is None else self.principal
 
 
@@ -59,13 +61,13 @@ class _Account(Struct, array_like=True):
     principal: Principal
     held: int = 0
     spent: int = 0
-    """Of runs that have expired early, but that the deliveries topic may still have."""
+    """The bytes of runs that have expired early, but that the deliveries topic may still hold."""
     spent_at: int = 0
     """When the last of those was written."""
 
 
 class _Note(Struct, array_like=True):
-    """Of an incarnation that has had runs in the state, or has lost some early."""
+    """Facts about an incarnation that has had runs in the state, or has lost some early."""
 
     has_text: bool = False
     floor: int = 0
@@ -75,6 +77,8 @@ class _Note(Struct, array_like=True):
 
 
 class DeliveryLog:
+    """Writes, reads and expires the runs of one shard."""
+
     def __init__(self, database: Database, ledger: Ledger, budgets: Budgets) -> None:
         self.maker = RunMaker()
         self._database, self._ledger, self._budgets = database, ledger, budgets
@@ -89,9 +93,9 @@ class DeliveryLog:
             for key, value in ledger.scan(_NOTES, prefix_end(_NOTES))
         }
         self._latest: dict[str, Run] = {}
-        """A run of each subscription in the last checkpoint, which its readers are about to ask for."""
+        """Each subscription's first run in the last checkpoint, which its readers are about to ask for."""
         self._chains_in_hand: deque[tuple[ChainReader, Run]] = deque(maxlen=_CHAINS_IN_HAND)
-        """Each with what it read last."""
+        """The most recently used chain readers, each with the run that it read last."""
         self._index_format_1()
 
     # Writing.
@@ -99,7 +103,7 @@ class DeliveryLog:
     def place(self, runs: Iterable[Run]) -> Packed:
         """Put into the state the runs that belong there, and return those for the log."""
         logged, budgets, total = [], self._budgets, self._topic_bytes
-        # Half, since Kafka counts its own framing too.
+        # Only half of the topic is used, since Kafka counts its own framing too.
         room = _ALL if budgets.total is None else budgets.total // 2
         used: dict[Principal, int] = {}
         for run in runs:
@@ -116,7 +120,7 @@ class DeliveryLog:
         return logged
 
     def log_writes(self, logged: Packed) -> tuple[Writes, Writes]:
-        """For the tables of deliveries and of meta data. They must be written at once."""
+        """The writes for the deliveries table and for the meta table. They must be applied together."""
         runs, meta = [], []
         for run, packed in logged:
             key = run.incarnation.encode() + int_key(run.last_seq)
@@ -128,7 +132,7 @@ class DeliveryLog:
         self._latest = {run.incarnation: run for run, _ in reversed(logged)}
 
     def rewrite(self, run: Run) -> None:
-        """Format 1 kept runs with text in the log. A rewritten one in the state takes the place of that."""
+        """Replace a stored run. The new one goes into the state, and hides any copy in the log."""
         self.drop_caches()
         key = _RUNS + run.incarnation.encode() + int_key(run.last_seq)
         if self._ledger.read(key) is None:
@@ -190,11 +194,11 @@ class DeliveryLog:
         return self._made_whole(run, max(seq, run.first_seq - 1)) if run and run.chain else run
 
     def outline_after(self, incarnation: str, seq: int) -> Run | None:
-        """The same, but cheaper: the deliveries of a ranking may lack their rows and sources."""
+        """Like `run_after`, but cheaper: the deliveries of a ranking may lack their rows and sources."""
         return self.stored_after(incarnation, max(seq, self._floor(incarnation)))
 
     def stored_after(self, incarnation: str, seq: int) -> Run | None:
-        """As it is stored. It may have expired, and be kept only for the rest of its chain."""
+        """The next run as it is stored. It may have expired, and be kept only for the rest of its chain."""
         prefix = incarnation.encode()
         start, stop = prefix + int_key(seq + 1), prefix_end(prefix)
         found = next(self._table.scan(start, stop), None)
@@ -218,7 +222,7 @@ class DeliveryLog:
         return note.floor if (note := self._notes.get(incarnation)) else 0
 
     def _made_whole(self, run: Run, seq: int) -> Run:
-        """From the delivery after `seq`. A reader that follows a chain applies each edit only once."""
+        """Rebuild a chain's deliveries after `seq`. A cached reader saves applying earlier edits again."""
         in_hand, place = self._chains_in_hand, (run.incarnation, run.chain)
         usable = [
             pair for pair in in_hand if (pair[0].incarnation, pair[0].chain) == place and pair[0].seq <= seq
@@ -251,7 +255,7 @@ class DeliveryLog:
         return sum(each[principal].held for each in (self._in_log, self._in_state) if principal in each)
 
     def oldest_time(self, principal: Principal) -> int | None:
-        """No later than when the principal's oldest run was written."""
+        """A lower bound on when the principal's oldest run was written."""
         times = (index.oldest_time(principal) for index in self._indexes_of(principal))
         return min((time for time in times if time is not None), default=None)
 
@@ -275,9 +279,9 @@ class DeliveryLog:
         return sum(entry.size for entry in entries)
 
     def follow_owner(self, principal: Principal, written_before: int) -> bool:
-        """For a standby: remove from the log some of what the owner has. Returns whether there was any.
+        """On a standby, remove some runs that the owner has expired. Returns whether there were any.
 
-        It must not write to the state, and it reads each floor from there, since the changelog moves it.
+        A standby must not write to the state. It reads each floor from there, since the changelog moves it.
         """
         entries = self._oldest([self._log_index], principal, written_before, _ALL)
         is_early = not entries
@@ -300,7 +304,7 @@ class DeliveryLog:
             self._database.write({META: writes}, sync=False)
 
     def forget_incarnations(self, in_use: Collection[str]) -> Iterator[None]:
-        """Drop the notes of those that have ended and have no runs left. It yields after each look."""
+        """Drop the notes of ended incarnations that have no runs left. It yields after each one."""
         for incarnation in [each for each in self._notes if each not in in_use]:
             if self.stored_after(incarnation, 0) is None:
                 del self._notes[incarnation]
@@ -365,7 +369,7 @@ class DeliveryLog:
                 self._save_note(incarnation, note)
 
     def _index_format_1(self) -> None:
-        """It indexed the runs of all principals together. A crash on the way loses nothing."""
+        """Convert format 1's single index to one for each principal. A crash on the way loses nothing."""
         principals: dict[bytes, Principal] = {}
         start, stop = _FORMAT_1_TIMES, prefix_end(_FORMAT_1_TIMES)
         while old := list(islice(self._meta.scan(start, stop), _MIGRATED_AT_ONCE)):

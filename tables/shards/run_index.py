@@ -28,17 +28,17 @@ class Entry(NamedTuple):
 
 @lru_cache(4096)
 def principal_key(principal: Principal) -> bytes:
-    """All have the same length, so none begins with another."""
+    """A key of fixed length, so that no principal's key is a prefix of another's."""
     return bytes(16) if principal is None else blake2b(principal.encode(), digest_size=16).digest()
 
 
 class RunIndex:
-    """It only makes the writes. Its owner must apply them before it reads again."""
+    """An index by principal and age. It only returns writes, which the caller applies before reading."""
 
     def __init__(self, prefix: bytes, scan: Scan, is_in_state: bool) -> None:
         self._prefix, self._scan, self._is_in_state = prefix, scan, is_in_state
         self._starts: dict[Principal, bytes] = {}
-        """No entry lies before these. A scan would otherwise wade through all that has been deleted."""
+        """A lower bound on each principal's keys, which keeps a scan from passing over tombstones."""
 
     def add(
         self, principal: Principal, written_at: int, run_key: bytes, size: int, chain: int
@@ -54,7 +54,7 @@ class RunIndex:
         return self._prefix + principal_key(principal) + place, None
 
     def forget(self, principal: Principal) -> None:
-        """It has no runs left."""
+        """Drop the bound of a principal that has no runs left."""
         self._starts.pop(principal, None)
 
     def entries(self, principal: Principal) -> Iterator[Entry]:
@@ -71,7 +71,7 @@ class RunIndex:
             )
 
     def oldest_time(self, principal: Principal) -> int | None:
-        """No later than when the principal's oldest run was written. It seldom has to read."""
+        """A lower bound on when the principal's oldest run was written. It seldom needs a read."""
         if start := self._starts.get(principal):
             return int_from_key(start[:8])
         return self.find_oldest(principal)

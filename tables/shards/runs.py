@@ -23,7 +23,7 @@ RUN_BYTES = 256 * 1024
 """A run ends with the delivery that brings it to this size."""
 _RUN_DELIVERIES = 500
 _SHORT_RANKING_BYTES = 2048
-"""Up to here a ranking is stored whole, which is as cheap."""
+"""A ranking up to this size is stored whole, which is as cheap as storing its edits."""
 _LONGEST_CHAIN = DAY
 """A chain is deleted as a whole, so this is how long its first deliveries can outstay their retention."""
 _NO_ROWS = b'"rows":[]'
@@ -54,21 +54,21 @@ class Run(Struct, array_like=True):
     key: str
     principal: str | None
     grants: bytes
-    """The digest of those that the deliveries were made under."""
+    """The digest of the grants that the deliveries were made under."""
     shown: list[Shown | None]
     causes: list[Sequence[str]]
     alert: Alerting | None = None
     paused: bool = False
     is_snapshot: bool = False
-    """What was already in a view that started now."""
+    """Whether these are the rows that a view already held when it started from now."""
     first_incarnation: str = ""
     repeats_past: bool = False
-    """History that an edited subscription replays, which an earlier incarnation has already gone through."""
+    """Whether an edited subscription is replaying history that an earlier incarnation delivered."""
     text_columns: Sequence[str] = ()
     chain: int = 0
     """If it is part of a chain, the seq at which that begins. Its deliveries then have no rows."""
     edits: Sequence[Sequence[StoredEdit]] = ()
-    """In a chain, those of each delivery."""
+    """In a chain, the edits of each delivery."""
 
     @property
     def last_seq(self) -> int:
@@ -90,7 +90,7 @@ class _Chain(NamedTuple):
 
 
 class RunMaker:
-    """It remembers the chains that can go on. After a restart each ranking begins a new one."""
+    """Groups deliveries into runs. It tracks chains in memory, so a restart begins new ones."""
 
     def __init__(self) -> None:
         self._chains: dict[str, _Chain] = {}
@@ -102,7 +102,7 @@ class RunMaker:
         wall: int,
         text_columns: Sequence[str],
     ) -> Iterator[tuple[Origin, Run]]:
-        """A run also ends where the definition, the phase or the chain changes, and at a notice."""
+        """Cut a subscription's deliveries into runs by size, definition, phase and chain, and at notices."""
 
         def sameness(pair: tuple[Delivery, Origin]) -> tuple[int, object]:
             delivery, origin = pair
@@ -135,7 +135,7 @@ class RunMaker:
                 yield origin, run
 
     def end_chain(self, incarnation: str, first_seq: int) -> None:
-        """Its runs have been deleted."""
+        """Stop extending a chain whose runs have been deleted."""
         if (chain := self._chains.get(incarnation)) and chain.first_seq == first_seq:
             del self._chains[incarnation]
 

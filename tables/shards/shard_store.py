@@ -1,4 +1,8 @@
-"""What a shard stores: its operators' state, its deliveries, and what each sink is still owed."""
+"""A shard's RocksDB database: its operators' state, its deliveries, and its sinks' cursors and ledger.
+
+Everything changes in memory first. `prepare` collects the changes into a `Checkpoint`, and `commit` writes
+that atomically. `ShardRunner._checkpoint` has all the steps of a commit.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
@@ -42,10 +46,10 @@ class Owed(Struct, array_like=True):
     last: int
     unused: int | None = None
     since: int = 0
-    """When the run that it has reached was written."""
+    """When the run that the cursor has reached was written."""
     first_incarnation: str = ""
     made_at: int = 0
-    """Orders the incarnations of one subscription."""
+    """When the incarnation was made, which orders the cursors of one lane."""
 
     @property
     def lane(self) -> Lane:
@@ -53,20 +57,24 @@ class Owed(Struct, array_like=True):
 
 
 class Checkpoint(NamedTuple):
+    """All that one commit of a shard writes."""
+
     state: Writes
     runs: list[Run]
     owed: list[Owed]
     logged: Packed
-    """The runs for the deliveries topic. The others are among the state."""
+    """The runs for the deliveries topic. The other runs are part of `state`."""
 
 
 class ShardStore:
+    """One shard's database, with the changes that have been made since its last checkpoint."""
+
     def __init__(self, path: Path, durability: Durability, budgets: Budgets = _NO_BUDGETS) -> None:
         self.budgets = budgets
         self.database = Database(path, (_STATE, DELIVERIES, META), durability)
         self.state_table = self.database[_STATE]
         self._purged_through = 0
-        """It begins at 0, since the last run may have ended before its purge."""
+        """This begins at 0, since the last process may have ended before its purge."""
         self.reload()
 
     def reload(self) -> None:
@@ -74,9 +82,9 @@ class ShardStore:
         self.state = CachedState(self.state_table)
         self.ledger = Ledger(self.state_table)
         self.owed: dict[str, dict[str, Owed]] = {}
-        """By sink, then incarnation."""
+        """The cursors, by sink and then incarnation."""
         self.owed_by: defaultdict[str, dict[Principal, dict[str, Owed]]] = defaultdict(dict)
-        """The same by sink, principal and incarnation. The cursor that has waited longest comes first."""
+        """The cursors by sink, principal and incarnation. The one that has waited longest comes first."""
         self.busy: set[Lane] = set()
         """The lanes that a pump is working on. Only their parked messages may be removed meanwhile."""
         self._owed_on: dict[Lane, set[str]] = {}
@@ -93,7 +101,7 @@ class ShardStore:
         return bool(self._moved) or self.ledger.has_changes
 
     def prepare(self, deliveries: Mapping[Channel, Sequence[Delivery]], wall: int) -> Checkpoint:
-        """Sinks learn of nothing here: they may read only what has been committed."""
+        """Collect the changes for a checkpoint. Sinks see none of its deliveries until `commit`."""
         runs, owed, self._wall = [], [], wall
         for channel, all_of_them in deliveries.items():
             definition = channel.definition
@@ -123,6 +131,7 @@ class ShardStore:
         return Checkpoint([*self.state.drain(), *self.ledger.drain(), *writes], runs, owed, logged)
 
     def commit(self, checkpoint: Checkpoint, **marks: int) -> None:
+        """Write a checkpoint and the marks atomically, and give the sinks its new cursors."""
         self.write(checkpoint.state, checkpoint.logged, **marks)
         self.ledger.note_written()
         self.deliveries.note_latest(checkpoint.logged)
@@ -138,7 +147,7 @@ class ShardStore:
         self.database.write({_STATE: state, DELIVERIES: runs, META: [*meta, *mark_writes(marks)]})
 
     def note_grants(self, grants: Grants) -> bytes:
-        """Keep them, so that what is made under them can be checked later. Returns their digest."""
+        """Store the grants, so that what is made under them can be checked later. Returns their digest."""
         return self.stored_grants.note(grants, self._wall)
 
     def grants(self, digest: bytes) -> Grants | None:
@@ -175,8 +184,12 @@ class ShardStore:
         """The cursor of the oldest incarnation that still owes the sink anything."""
         return min(self.owed_on(lane), key=lambda each: each.made_at, default=None)
 
+    def has_backlog(self, lane: Lane) -> bool:
+        """Whether the lane has queued messages or unsent deliveries."""
+        return bool(self.ledger.queue.size(lane)) or lane in self._owed_on
+
     def acknowledge(self, sink: str, incarnation: str, seq: int, since: int = 0) -> None:
-        """The cursor is stored with the next checkpoint. Until then a crash sends these again."""
+        """Move a cursor to `seq`. Until the next checkpoint stores it, a crash sends those again."""
         owed = self.owed[sink].pop(incarnation)
         owed.sent, owed.since = seq, max(owed.since, since)
         self._moved[_owed_key(owed)] = owed
@@ -193,7 +206,7 @@ class ShardStore:
             del self._owed_on[lane]
 
     def note_once(self, name: str) -> bool:
-        """Whether this is the first time that the shard has been asked this. It is stored like the ledger."""
+        """Return True the first time that this shard is asked about `name`, and False ever after."""
         key = _NOTES + name.encode()
         if is_first := self.ledger.read(key) is None:
             self.ledger.write(key, int_key(1))
@@ -203,7 +216,7 @@ class ShardStore:
 
     @property
     def forgotten_through(self) -> int:
-        """Nothing stored holds the text of an insight that was forgotten up to this place in the log."""
+        """The position up to which the text of forgotten insights has been removed from this store."""
         return int_from_key(self.ledger.read(_FORGOTTEN) or int_key(0))
 
     def note_forgotten(self, seq: int, held_text: bool) -> None:
@@ -211,7 +224,7 @@ class ShardStore:
             self.ledger.write(key, int_key(seq))
 
     def take_purge(self) -> Callable[[], None] | None:
-        """If files may hold text that has been overwritten: the job of rewriting them, for any thread."""
+        """Return a job, for any thread, that rewrites the files if they may still hold removed text."""
         dropped = int_from_key(self.state_table.get(_TEXT_DROPPED) or int_key(0))
         if dropped <= self._purged_through:
             return None

@@ -1,4 +1,13 @@
-"""What a shard remembers for its sinks beside their cursors, and stores in the same checkpoints."""
+"""The ledger: a shard's record of what each sink was told, and of what it still has to be told.
+
+The ledger is a set of *sections*, one for each kind of record. A record's key is the section's prefix, the
+sink, the subscription's lineage and a name, so the records of one lane lie together. The lineage is the
+subscription's first incarnation, which lets an alert outlive an edit.
+
+Changes stay in memory until the shard's next checkpoint stores them, together with the sinks' cursors. The
+delivery log and the stored grants write their own keys of the state through the same buffer.
+`agents/sinks/dispatch/pump.py` explains how the records are used.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -34,7 +43,7 @@ _encode = msgspec.json.Encoder().encode
 
 
 class Lane(NamedTuple):
-    """From one subscription, through all its edits, to one sink."""
+    """One subscription's way to one sink, through all the subscription's edits."""
 
     sink: str
     lineage: str
@@ -66,16 +75,16 @@ class Outgoing(Struct, array_like=True):
 
 
 class LaneState(Struct, omit_defaults=True):
-    """A lane has one only while something in it differs from the default."""
+    """A lane's throttle and failures. It is stored only while it differs from the default."""
 
     sent_at: list[int] = []
-    """When its latest messages were made, for the throttle."""
+    """When the lane's latest messages were made, for the throttle."""
     held_back: int = 0
     held_from: int = 0
     """The seq of the first delivery that `held_back` counts."""
     failing_since: int | None = None
     last_turn: int = 0
-    """The place that was last given to an alert that has to wait."""
+    """The last place that was given out in the order of waiting alerts."""
 
 
 class OpenAlert(Struct, array_like=True):
@@ -85,21 +94,21 @@ class OpenAlert(Struct, array_like=True):
     told: bool
     """Whether the sink knows that it is firing."""
     waiting_from: int | None = None
-    """Its place among those that wait, if the sink has not been told the latest."""
+    """Its place in the order of waiting alerts, if the sink has not been told `latest`."""
 
 
 class Reconciliation(Struct, omit_defaults=True):
     """How far the comparison of a sink's open alerts with their view has got."""
 
     key: str
-    """Of the subscription."""
+    """The subscription's key."""
     reasons: list[str]
     incarnation: str = ""
     floor: int = 0
     """The subscription's seq when the listing began. An alert from before that was not in the listing."""
     listed_to: bytes | None = None
     swept_to: bytes | None = b""
-    """Where each pass goes on, or None if it is done."""
+    """Where the listing and the sweep continue. Each is None once it is done."""
     is_unsure: bool = False
     """Whether the sweep has passed over an alert that it must look at again."""
     not_before: int = 0
@@ -111,7 +120,7 @@ class Burst(Struct):
     """Messages that may become one digest."""
 
     counts: dict[str, int] = {}
-    """By status."""
+    """The number of messages with each status."""
     first: list[Outgoing] = []
 
     @property
@@ -120,15 +129,17 @@ class Burst(Struct):
 
 
 class Queued(Struct, array_like=True):
-    """Sent before the lane's next deliveries."""
+    """A message that is sent before the lane's next deliveries."""
 
     outgoing: Outgoing
     queued_at: int
     restates: bool = False
-    """It stands for the present state of its alert, which may no longer be what `outgoing` says."""
+    """Whether to send the alert's present state instead, if that has changed since `outgoing`."""
 
 
 class Parked(Struct, array_like=True):
+    """A message that the sink finally failed to take."""
+
     outgoing: Outgoing
     parked_at: int
     cause: str
@@ -143,7 +154,7 @@ class Doubt(Struct, array_like=True):
 
 
 class Failing(Struct, array_like=True):
-    """Of a whole sink."""
+    """The stored backoff of a lane, or of a whole sink, which is kept under an empty lineage."""
 
     since: int
     attempts: int
@@ -171,30 +182,30 @@ class _Layer:
 
 
 class Ledger:
-    """Sinks work while a checkpoint is being made durable, so what it took stays readable until then."""
+    """The sections, over a write buffer. Writes stay readable while a checkpoint is storing them."""
 
     def __init__(self, table: Table) -> None:
         self._table = table
         self._changed, self._in_flight = _Layer(), _Layer()
         self.lane_states = Section(self, b"l", LaneState)
         self.alerts = Owned(self, b"a", OpenAlert)
-        """By the alert's key."""
+        """The open alerts, by their keys."""
         self.waiting = Section(self, b"h", str)
         """The keys of the alerts that are held back, oldest first."""
         self.queue = Messages(self, b"q", Queued)
         self.parked = Messages(self, b"k", Parked)
         self.doubts = Owned(self, b"u", Doubt)
-        """By the alert's key."""
+        """The doubts, by their alerts' keys."""
         self.failing = Section(self, b"f", Failing)
         self.requests = Section(self, b"n", str)
-        """To reconcile a lane. Each is named by its reason, and holds the subscription's key."""
+        """Requests to reconcile a lane. Each is named by its reason, and holds the subscription's key."""
         self.reconciliations = Section(self, b"c", Reconciliation)
         self.bursts = Owned(self, b"b", Burst)
         self.unused = Section(self, b"U", int)
         """Since when a lane has lacked its sink or its subscription."""
         self.messages: Sequence[Messages[Any]] = self.parked, self.queue
         self.with_messages: Sequence[Owned[Any]] = *self.messages, self.alerts, self.doubts, self.bursts
-        """Those whose records `messages_in` takes."""
+        """The sections whose records hold messages; see `messages_in`."""
         self.sections: Sequence[Section[Any]] = (
             self.waiting,  # before the alerts that it points to, so that they can be erased in this order
             self.requests,
@@ -213,12 +224,15 @@ class Ledger:
         for sink in sinks:
             self.requests.put(Lane(sink, definition.lineage), reason.encode(), definition.key)
 
+    def state_of(self, lane: Lane) -> LaneState:
+        return self.lane_states.get(lane) or LaneState()
+
     def principal_of(self, lane: Lane) -> str | None:
-        """As far as the lane's messages say."""
+        """The lane's principal, if any of its records holds a message that names one."""
         return next((each.principals[lane] for each in self.with_messages if lane in each.principals), None)
 
     def owe_restore_notice(self, definition: Definition, sinks: Iterable[str]) -> None:
-        """Have the next reconciliation of each of these sinks end with one."""
+        """Have the next reconciliation of each of these sinks end with a `restored` notice."""
         for sink in sinks:
             lane = Lane(sink, definition.lineage)
             work = self.reconciliations.get(lane) or Reconciliation(definition.key, [])
@@ -260,9 +274,9 @@ class Section(Generic[T]):
     def __init__(self, ledger: Ledger, prefix: bytes, kind: type[T]) -> None:
         self._ledger, self._prefix, self._decode = ledger, prefix, msgspec.json.Decoder(kind).decode
         self.sizes: defaultdict[str, Counter[str]] = defaultdict(Counter)
-        """By sink, then lineage."""
+        """The number of records, by sink and then lineage."""
         self._bounds: dict[Lane, tuple[bytes, bytes]] = {}
-        """No name lies outside. A queue's scan would otherwise wade through all that it has deleted."""
+        """The range of each lane's names. It keeps a scan from passing over RocksDB's tombstones."""
         for key, stored in ledger.scan(prefix, prefix_end(prefix)):
             sink, lineage, name = key[1:].split(b"\0", 2)
             self._count(Lane(sink.decode(), lineage.decode()), name, stored)
@@ -277,7 +291,7 @@ class Section(Generic[T]):
         return list(self._bounds)
 
     def items(self, lane: Lane, start: bytes = b"") -> Iterator[tuple[bytes, T]]:
-        """A page is read at a time, so the lane may be changed on the way."""
+        """Iterate a page at a time, so that the caller may change the lane meanwhile."""
         while page := self.page(lane, _PAGE, start):
             yield from page
             start = page[-1][0] + b"\0"
@@ -287,7 +301,7 @@ class Section(Generic[T]):
         return None if stored is None else self._decode(stored)
 
     def put(self, lane: Lane, name: bytes, value: T | None, existed: bool | None = None) -> None:
-        """A caller who knows whether the name is in use saves a read by saying so."""
+        """Write a record, or delete it if `value` is None. Passing `existed` saves a read."""
         key = self._key(lane, name)
         if existed is None:
             existed = lane in self._bounds and self._ledger.read(key) is not None
@@ -298,7 +312,7 @@ class Section(Generic[T]):
             self._count(lane, name, stored)
 
     def append(self, lane: Lane, value: T) -> bytes:
-        """Returns the name that it gets."""
+        """Add a record after the lane's last one, and return its name."""
         last = int_from_key(self._bounds[lane][1][:8]) if lane in self._bounds else 0
         self.put(lane, name := int_key(last + 1), value)
         return name
@@ -318,7 +332,7 @@ class Section(Generic[T]):
         return b"%b%b\0%b\0%b" % (self._prefix, lane.sink.encode(), lane.lineage.encode(), name)
 
     def _count(self, lane: Lane, name: bytes, added: bytes | None) -> None:
-        """A record has been added, or else removed."""
+        """Count a record that was added, or one that was removed if `added` is None."""
         sizes = self.sizes[lane.sink]
         sizes[lane.lineage] += 1 if added else -1
         least, greatest = self._bounds.get(lane, (name, name))
@@ -328,12 +342,12 @@ class Section(Generic[T]):
 
 
 class Owned(Section[T]):
-    """A section whose records hold messages, and so tell whose each lane is."""
+    """A section whose records hold messages, and so show which principal owns each lane."""
 
     def __init__(self, ledger: Ledger, prefix: bytes, kind: type[T]) -> None:
         self.principals: dict[Lane, str | None] = {}
         self.lanes_by: defaultdict[str, dict[str | None, dict[Lane, None]]] = defaultdict(dict)
-        """By sink, then principal."""
+        """The lanes, by sink and then principal."""
         super().__init__(ledger, prefix, kind)
 
     def lanes_of(self, principal: str | None) -> list[Lane]:
@@ -383,7 +397,7 @@ class Edit:
         self._existed: dict[tuple[Section[Any], Lane, bytes], bool] = {}
 
     def get(self, section: Section[T], lane: Lane, name: bytes = b"") -> T | None:
-        """Nobody else may add or remove what has been read here, until the edit is applied."""
+        """Read through the edit. Until it is applied, nobody else may add or remove that record."""
         place = section, lane, name
         value: T | None = self._puts.get(place)
         if value is None and place not in self._puts:

@@ -11,19 +11,21 @@ from tailwatch.tables.state.state_codec import decode_state, encode_state
 _GRANTS, _USED = b"g", b"G"
 # In the state, each by digest: the grants, and when they were last used.
 _PRECISION = HOUR
-"""A use is stored only if it is this much later than the last."""
+"""A use is stored only if it is this much later than the last stored one."""
 _MOST_COMPARED = 1000
 
 
 class StoredGrants:
+    """Grants by their digests, each with the time of its last use, so that unused ones can go."""
+
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
         self._wider: dict[tuple[bytes, bytes], Grants | None] = {}
         self._used_at: dict[bytes, int] = {}
-        """Of those that have been used since the shard was taken up."""
+        """A cache of the times of use, since this worker took the shard over."""
 
     def note(self, grants: Grants, wall: int) -> bytes:
-        """Returns their digest."""
+        """Store the grants if they are new, note their use, and return their digest."""
         digest = grants.digest()
         if digest not in self._used_at and self._ledger.read(_GRANTS + digest) is None:
             self._ledger.write(_GRANTS + digest, encode_state(msgspec.json.encode(grants)))
@@ -56,7 +58,7 @@ class StoredGrants:
         return found and found[0][1:]
 
     def is_unused_since(self, digest: bytes, time: int, wall: int) -> bool:
-        """Format 1 did not note their use, so that is taken to be now."""
+        """Format 1 did not note when grants were used, so those count as used now."""
         if (stored := self._ledger.read(_USED + digest)) is None:
             self.renew(digest, wall)
             return False

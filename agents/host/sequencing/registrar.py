@@ -24,6 +24,8 @@ _REMOVED = "the subscription has stopped: its principal is no longer in the poli
 
 
 class Registrar:
+    """Writes the entries that create, change and stop subscriptions, and expires old insights."""
+
     def __init__(self, writer: LogWriter) -> None:
         self._writer, self._node = writer, writer.node
         self._insights_checked_to = 0
@@ -44,6 +46,7 @@ class Registrar:
             await access.changed.wait(_POLL_SECONDS)
 
     async def reconcile(self) -> None:
+        """Bring the log's subscriptions in line with the configuration and the present grants."""
         node = self._node
         async with self._writer.drafting() as draft:
             self._reconciled, current = node.access.version, node.replica.definitions
@@ -94,7 +97,7 @@ class Registrar:
                     draft.start_again(definition, os.urandom(16))
 
     async def _expire_stops(self) -> None:
-        """A stop is kept while its subscription stands still, or a shard may have yet to get to it."""
+        """Remove each stop that no longer covers a subscription, and that every shard has passed."""
         replica = self._node.replica
         async with self._writer.drafting() as draft:
             for key, stop in replica.stops.items():
@@ -103,7 +106,7 @@ class Registrar:
                     draft.stop(key, None)
 
     async def _expire_insights(self) -> None:
-        """An insight goes whole, once its last revision is older than the retention."""
+        """Remove each insight whose last revision is older than the retention, with all its revisions."""
         replica = self._node.replica
         async with self._writer.drafting() as draft:
             oldest_kept = format_time(max(0, draft.wall - self._node.settings.retention.insights))
@@ -115,12 +118,12 @@ class Registrar:
                     draft.revisions += [(revision.id, number + 1, None) for number in range(revision.number)]
 
     def _granted(self, definition: Definition) -> Definition | None:
-        """None while the authorizer has no answer."""
+        """The definition with its principal's present grants, or None while those are unknown."""
         grants = self._node.access.current(definition.principal)
         return None if grants is None else replace(definition, grants=grants)
 
     def _kept_up(self, definition: Definition) -> Definition:
-        """Without the sinks that its principal has lost, and with its secrets under the present key."""
+        """Remove the sinks that its principal has lost, and seal its secrets with the present key."""
         node, sealed = self._node, definition.sealed
         declared = node.settings.delivery_sinks
         sinks = (
@@ -131,6 +134,6 @@ class Registrar:
         if definition.query.startswith("from insights"):  # an edit may have made one of them an insight sink
             sinks = (name for name in sinks if not isinstance(declared.get(name), InsightSinkSettings))
         if sealed:
-            with suppress(TailwatchError):  # its shard says so, if the key is really gone
+            with suppress(TailwatchError):  # if the key is really gone, the shard reports that
                 sealed = node.keyring.seal_secrets(node.unseal(definition), definition.key)
         return replace(definition, sinks=tuple(sinks), sealed=sealed)

@@ -1,4 +1,4 @@
-"""The one way to add to the log, held by whoever is the sequencer."""
+"""The only way to add to the log. Whoever is the sequencer holds the writer."""
 
 import asyncio
 import os
@@ -14,6 +14,8 @@ from tailwatch.runtime.clock import wall_clock
 
 
 class LogWriter(ABC):
+    """Drafts and commits batches, one at a time. Each host has its own way to commit."""
+
     def __init__(self, node: Node) -> None:
         self.node = node
         self._settings = node.settings.for_sequencer()
@@ -21,7 +23,7 @@ class LogWriter(ABC):
 
     @asynccontextmanager
     async def drafting(self, counts: Counts | None = None) -> AsyncIterator[Draft]:
-        """What is drafted is durable, and in the replica, when the block ends."""
+        """Yield the next batch's draft. When the block ends, the batch is durable and in the replica."""
         async with self._one_at_a_time:
             draft = Draft(self.node.replica, self._settings, wall_clock(), counts)
             draft.key = draft.key or os.urandom(32)

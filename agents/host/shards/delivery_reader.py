@@ -15,13 +15,15 @@ _STATEFUL_KINDS = (*VIEW_KINDS, "ranking")
 
 
 class Readable(NamedTuple):
+    """A delivery as one reader may see it."""
+
     delivery: bytes
     mark: DeliveryMark
     """Where to resume after it."""
 
 
 class DeliveryReader:
-    """`tailwatch.pipeline.subscriptions.recheck` explains how it keeps a reader's copy of a view right."""
+    """One reader's progress. `pipeline/subscriptions/recheck.py` explains how it keeps a view right."""
 
     def __init__(self, runner: ShardRunner, grants: Grants, mark: DeliveryMark) -> None:
         self.sent = mark.seq
@@ -29,7 +31,7 @@ class DeliveryReader:
         self._in_doubt = mark.in_doubt
         self._stretch: Stretch | None = None
         self._preparing: Iterator[None] = iter(())
-        """What has to be looked at, a run at a time, before the stretch can be read."""
+        """The steps, of one run each, that must be done before the stretch can be read."""
         if mark.stretch_start is not None:
             self._resume_stretch(mark.stretch_start, mark.stretch_end)
 
@@ -38,7 +40,7 @@ class DeliveryReader:
         return self._runner.run_after(self._incarnation, self.sent)
 
     def why_expired(self) -> str:
-        """For a reader whose next delivery is gone."""
+        """Explain to a reader why its next delivery is gone."""
         store = self._runner.store
         if not store.deliveries.is_over_budget(self._incarnation, self.sent + 1):
             return "retention has removed deliveries that this needs"
@@ -49,13 +51,13 @@ class DeliveryReader:
         )
 
     def must_wait(self, run: Run) -> bool:
-        """Until the shard has caught up with narrower grants, and made the leaves that go with them."""
+        """Whether the shard has yet to apply narrower grants, and to store the leaves that they cause."""
         if self._stretch is not None or self._made_under(run) is None:
             return False
         return not self._runner.has_settled(run.key, self._incarnation, self._grants)
 
     def read(self, run: Run, last: int) -> list[Readable]:
-        """A call does about one run's worth of work. While it is looking ahead, it returns nothing."""
+        """Read a run up to the seq `last`. A call that spends its work on looking ahead returns nothing."""
         made_under = self._made_under(run)
         if made_under is not None and self._stretch is None and run.kinds[0] in _STATEFUL_KINDS:
             self._stretch = Stretch(self.sent + 1, self._runner.stored_seq(self._incarnation))

@@ -29,7 +29,7 @@ def fair_share(sizes: Iterable[int], total: int | None) -> int | None:
 
 
 class Expiry:
-    """All its work is done in the turns of the principal whose deliveries they are."""
+    """Expires one shard's deliveries, in the scheduler's turns of the principals that own them."""
 
     def __init__(self, node: Node, runner: ShardRunner) -> None:
         self._node, self._runner, self._store = node, runner, runner.store
@@ -46,7 +46,7 @@ class Expiry:
                 )
 
     async def remove_old(self) -> None:
-        """The age of a run is judged by the log clock."""
+        """Remove the runs that are past retention by the log's clock."""
         deliveries = self._deliveries
         before = self._node.replica.head.clock - self._node.settings.retention.deliveries
         deliveries.drop_caches()
@@ -59,7 +59,7 @@ class Expiry:
                 )
 
     async def remove_old_messages(self) -> None:
-        """A sink that runs sends or parks what is queued for it, so that expires only for the others."""
+        """Expire parked messages, and the queues of stalled lanes. Other queues empty themselves."""
         ledger, kept, now = self._ledger, self._node.settings.retention, wall_clock()
         for principal in list(ledger.parked.bytes_of):
             lanes = ledger.parked.lanes_of(principal)
@@ -72,12 +72,12 @@ class Expiry:
                 )
 
     def is_stalled(self, lane: Lane, principal: Principal) -> bool:
-        """Whether nothing is being sent on it, for want of a sink that runs or of grants."""
+        """Whether the lane cannot send: its sink is missing or paused, or its grants are unknown."""
         sink = self._node.sinks.get(lane.sink)
         return sink is None or sink.settings.paused or self._node.access.current(principal) is None
 
     def _make_room(self, principal: Principal, allowed: int, is_own: bool) -> Iterator[None]:
-        """The principal's oldest go first, be they runs, or messages that are parked or queued."""
+        """Remove the principal's oldest runs, parked messages and queued messages until it fits."""
         ledger, vitals = self._ledger, self._node.vitals
         setting = "principal_bytes" if is_own else "deliveries_bytes"
         if is_own:
@@ -86,7 +86,7 @@ class Expiry:
                     "%r is past retention.principal_bytes, and its oldest deliveries expire", principal
                 )
             vitals.over_budget_at[principal] = wall_clock()
-        # It ends even if the principal stores more as fast as this removes it, so that others get their turn.
+        # The excess is measured once, so this ends even if the principal keeps storing more.
         excess = self._store.delivery_bytes_of(principal) - allowed
         while excess > 0:
             firsts = [
@@ -150,7 +150,7 @@ class Expiry:
         section.put(lane, name, None)
         self._node.sink_counts[lane.sink].lost += 1
         if isinstance(message, Queued):
-            # The ledger has it as told. The sink will be told how the alert or the ranking stands instead.
+            # The ledger counts it as told, so the sink must get the alert's or ranking's present state.
             note_doubt(self._ledger, lane, b"", Parked(message.outgoing, wall_clock(), ""))
             if message.outgoing.kind == "ranking":
                 self._ledger.requests.put(lane, b"skipped", message.outgoing.key)

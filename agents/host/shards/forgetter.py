@@ -1,7 +1,7 @@
 """Remove a forgotten insight's text from what one shard has stored for its readers and sinks.
 
-It is blanked whenever it is read, so none goes out from the moment that this worker knows. A sweep then
-rewrites what is stored. The subscriptions see to their own state, when they reach that place in the log.
+The text is blanked whenever it is read, so none goes out once this worker has the entry that forgets it. A
+sweep then rewrites what is stored. Subscriptions clean their own state when they reach that entry.
 """
 
 import asyncio
@@ -27,6 +27,8 @@ _POLL_SECONDS = 1
 
 
 class Forgetter:
+    """Blanks forgotten text in one shard's runs and messages."""
+
     def __init__(self, node: Node, shard: Shard, store: ShardStore) -> None:
         self._node, self._shard, self._store = node, shard, store
         self._insights = node.replica.insights
@@ -35,7 +37,7 @@ class Forgetter:
             for member in shard.members.values()
             if member.channel.text_columns
         }
-        """For what format 1 stored, which does not name the columns that hold text."""
+        """The columns with text, by incarnation. Runs and messages of format 1 do not name them."""
         self._has_met_text = False
 
     def may_hold_text(self, incarnation: str) -> bool:
@@ -88,7 +90,7 @@ class Forgetter:
             await asyncio.sleep(_POLL_SECONDS)
 
     async def _sweep(self, in_slices: InSlices) -> bool:
-        """Returns whether it met anything that may hold text."""
+        """Rewrite the stored runs and messages. Returns whether any of them may have held text."""
         store, self._has_met_text = self._store, False
         for incarnation in {*self._columns, *store.deliveries.incarnations_with_text()}:
             if first := store.deliveries.stored_after(incarnation, 0):

@@ -1,8 +1,8 @@
 """Remove what a shard has stored for sinks, subscriptions and grants that are gone.
 
-A pump tidies up after a removed subscription, but only while its sink runs. And a sink that is missing from
-the configuration may come back. So a lane that is no longer in use keeps its records for as long as its
-deliveries and parked deliveries are kept, and then loses them all.
+A pump tidies up after a removed subscription, but only while its sink runs. A sink that is missing from the
+configuration may also come back. So an unused lane keeps its records for as long as deliveries and parked
+messages are retained, and then loses them all.
 """
 
 import logging
@@ -20,6 +20,8 @@ log = logging.getLogger(__name__)
 
 
 class Leftovers:
+    """Finds and removes the leftovers of one shard."""
+
     def __init__(self, node: Node, runner: ShardRunner) -> None:
         self._node, self._runner, self._store, self._ledger = node, runner, runner.store, runner.store.ledger
         self._expiry = Expiry(node, runner)
@@ -35,7 +37,7 @@ class Leftovers:
         await self._runner.in_slices(None, self._forget_incarnations())
 
     async def remove_grants(self) -> None:
-        """Those that no subscription has, and that no stored delivery or message was made under."""
+        """Remove the grants that no subscription has, and that nothing stored was made under."""
         stored, ledger, now = self._store.stored_grants, self._ledger, wall_clock()
         unused: set[bytes] = set()
         await self._runner.in_slices(None, self._find_unused_grants(unused, since := self._oldest_run_time()))
@@ -56,7 +58,7 @@ class Leftovers:
         await self._runner.in_slices(None, remove())
 
     def _end_cursors(self) -> Iterator[None]:
-        """Those that no pump moves, and whose deliveries have all expired."""
+        """End the cursors of stalled lanes whose deliveries have all expired."""
         store = self._store
         for sink, incarnation in [(sink, each) for sink, owed in store.owed.items() for each in owed]:
             owed = store.owed[sink].get(incarnation)
@@ -93,7 +95,7 @@ class Leftovers:
                 for name, _ in page:
                     section.put(lane, name, None)
                 yield
-        if key := self._fed_lanes().get(lane):  # if its sink comes back, that is told what the view holds
+        if key := self._fed_lanes().get(lane):  # reconcile the sink if it comes back
             ledger.requests.put(lane, b"skipped", key)
 
     def _forget_incarnations(self) -> Iterator[None]:
@@ -113,7 +115,7 @@ class Leftovers:
         return min([wall_clock(), *(time for time in times if time is not None)])
 
     def _fed_lanes(self) -> dict[Lane, str]:
-        """Each with the key of the subscription that feeds it."""
+        """The lanes that a subscription feeds, each with that subscription's key."""
         return {
             Lane(sink, member.definition.lineage): key
             for key, member in self._runner.shard.members.items()

@@ -18,8 +18,10 @@ _BUDGET_SECONDS, _LEFTOVER_SECONDS, _GRANTS_SECONDS = 0.5, 60, 3600
 
 
 class Retention:
-    """Entries go in two steps. First `earliest` passes them; a grace later they are removed, so that a replay
-    or a page that began just in time can get away.
+    """Trims the replica, and runs each shard's expiry and cleanup periodically.
+
+    Entries go in two steps. First `earliest` moves past them, so that no new reader starts there. They are
+    removed after a grace period, so that a replay or a page that began just in time can finish.
     """
 
     def __init__(self, node: Node, shards: Mapping[int, ShardRunner]) -> None:
@@ -27,7 +29,7 @@ class Retention:
         self._earliest: deque[tuple[float, int]] = deque()
 
     async def run(self, first_after: float = 0) -> None:
-        """After a long stop, a worker's shards need time to be taken up and read their last entries."""
+        """`first_after` delays expiry by age, so that after a long stop the shards can first catch up."""
         node, kept = self._node, self._node.settings.retention
         shortest = max(min(kept.log, kept.deliveries, kept.parked) / 10_000, 0.1)
         chores: list[tuple[float, Callable[[ShardRunner], Awaitable[None]]]] = [
@@ -60,7 +62,7 @@ class Retention:
             await asyncio.sleep(0 if self.enforce(time.monotonic()) else max(period, 0.1))
 
     def enforce(self, now: float) -> bool:
-        """Returns whether anything was removed. Age is judged by the log clock."""
+        """Trim the replica a little, by the log's clock. Returns whether anything was removed."""
         node = self._node
         replica, kept, runners = node.replica, node.settings.retention, self._shards.values()
         replica.expire(replica.head.clock - kept.log, kept.log_bytes)

@@ -1,4 +1,18 @@
-"""Run one shard: step it through the log, make its checkpoints durable, and feed its sinks."""
+"""Run one shard: step it through the log, commit its checkpoints, and feed its sinks.
+
+The `Shard` of the core does no I/O. This runner gives it time and storage, in these tasks:
+
+- The host's loop calls `take_turn` whenever `turns` yields. That moves the shard's *front*, where the
+  subscriptions that are up to date read new entries, and commits a checkpoint when one is due.
+- Each principal with subscriptions behind the front has a task that catches them up, in that principal's
+  turns of the scheduler. A long query is first compiled in a thread.
+- Each sink has a `Pump`, and a `Forgetter` removes the text of forgotten insights.
+
+They change the store in memory. The changes become durable together, in the five steps of `_checkpoint`. A
+checkpoint is due when there are new deliveries, when the buffers are full, or when a task waits for one, and
+otherwise a few seconds after a change. After a crash the shard starts from its last checkpoint and reads the
+same entries again. Nobody has seen a delivery from after that checkpoint.
+"""
 
 import asyncio
 import logging
@@ -26,11 +40,11 @@ from tailwatch.tables.shards.shard_store import Checkpoint, Owed, Run, ShardStor
 from tailwatch.tables.shards.sink_ledger import Lane
 
 Journal = Callable[[Checkpoint], Awaitable[tuple[Checkpoint, Mapping[str, int]]]]
-"""Makes a checkpoint durable beyond this machine. It returns what to write locally, and its marks."""
+"""Commits a checkpoint to Kafka. It returns the checkpoint to write locally, and the new offsets."""
 
 _TURN_SECONDS = 0.01
 _MOST_UNWRITTEN = 5000
-"""Keys of state. Where principals share a worker, a larger checkpoint would hold up the others' pages."""
+"""The most changed keys in a checkpoint while principals share a worker. More would delay alerts."""
 _CHECKPOINT_SECONDS = 5
 _SOON_SECONDS = 0.2
 _LONGEST_GATHERING = 1
@@ -44,6 +58,8 @@ class ShardStoppedError(Exception):
 
 
 class ShardRunner:
+    """Drives one shard for as long as this process owns it."""
+
     def __init__(
         self,
         node: Node,
@@ -68,25 +84,26 @@ class ShardRunner:
         )
         self.stopped = False
         self.delivery_counts: Counter[str] = Counter()
-        """By kind, since it began to run here."""
+        """The deliveries that this runner has stored, by kind."""
         self._stored = {
             member.definition.incarnation: member.progress.seq for member in self.shard.members.values()
         }
         self._pumps: dict[str, Pump] = {}
         self._pumping: list[asyncio.Task[None]] = []
         self.delivered = Signal()
+        """Fires when new deliveries may be read, and when the runner stops."""
         self._node, self._number, self._journal = node, number, journal
         self._stepped = False
         self._catching_up: dict[Principal, asyncio.Task[None]] = {}
         self._compiling: set[Member] = set()
         self._fell_behind = Signal()
         self._filled_by: list[Principal] = []
-        """Whose backlogs have been worked on since the last checkpoint. They are charged for the next."""
+        """The principal whose backlog was worked on last, which is charged for the next checkpoint."""
         self._checkpointed_at = float("-inf")
         self._checkpoint_by = time.monotonic() + _CHECKPOINT_SECONDS
         self._awaiting: list[asyncio.Future[None]] = []
         self.between_checkpoints = asyncio.Lock()
-        """Whoever else reads the subscriptions' state holds this, since a checkpoint is moving it."""
+        """Other tasks hold this to use the subscriptions' state, which a checkpoint moves."""
         self.insights = node.replica.insights
         self.forgetter = Forgetter(node, self.shard, store)
         if store.note_once("reconciled"):
@@ -101,7 +118,7 @@ class ShardRunner:
         journal: Journal | None = None,
         write_ahead: WriteAhead | None = None,
     ) -> "ShardRunner":
-        """The start of the run is stored first, since compiling a subscription may already be fatal."""
+        """Make a runner with a supervisor. The start is committed first, since compiling may be fatal."""
         supervisor = ShardSupervisor(node, number, store.state, write_ahead)
         checkpoint = store.prepare({}, wall_clock())
         checkpoint, marks = await journal(checkpoint) if journal else (checkpoint, {})
@@ -110,7 +127,10 @@ class ShardRunner:
 
     @asynccontextmanager
     async def running(self, shards: dict[int, "ShardRunner"]) -> AsyncIterator[None]:
-        """On a clean way out the sinks get a moment to finish, and their cursors are stored."""
+        """Run the background tasks, and be listed in `shards`.
+
+        On a clean exit the sinks get a moment to finish, and a last checkpoint stores their cursors.
+        """
         for name in self.store.owed.keys() - self._node.sinks.keys():
             log.warning(
                 "deliveries are waiting for the sink %r, which this configuration does not have", name
@@ -139,7 +159,7 @@ class ShardRunner:
         return {name: pump.health() for name, pump in self._pumps.items()}
 
     def stored_seq(self, incarnation: str) -> int:
-        """Of the last delivery that may be read."""
+        """The seq of the incarnation's last committed delivery."""
         return self._stored.get(incarnation, 0)
 
     def run_after(self, incarnation: str, seq: int) -> Run | None:
@@ -156,7 +176,7 @@ class ShardRunner:
         return member if definition.lineage == lane.lineage and lane.sink in definition.sinks else None
 
     def key_of(self, owed: Owed) -> str:
-        """Of the subscription that a sink's cursor belongs to, or "" if that is gone."""
+        """The key of the subscription that a sink's cursor belongs to, or "" if that is gone."""
         keys = (owed.subscription, owned_key(owed.principal or "", owed.subscription))
         return next((key for key in keys if self.feeder(key, owed.lane)), "")
 
@@ -168,7 +188,7 @@ class ShardRunner:
         return None
 
     def has_settled(self, key: str, incarnation: str, grants: Grants) -> bool:
-        """Whether all that a change to these grants makes it deliver is stored."""
+        """Whether the subscription runs under these grants, and the deliveries of that change are stored."""
         member = self.shard.members.get(key)
         if member is None or member.definition.incarnation != incarnation:
             return True
@@ -179,7 +199,7 @@ class ShardRunner:
         self._checkpoint_by = min(self._checkpoint_by, time.monotonic() + _SOON_SECONDS)
 
     async def checkpointed(self) -> None:
-        """Returns once all that has been noted so far is durable. If the shard stops first, it never does."""
+        """Wait until all changes so far are durable. If the shard stops first, this never returns."""
         self._awaiting.append(waiter := asyncio.get_running_loop().create_future())
         self._node.log_grew.fire()
         await waiter
@@ -279,7 +299,7 @@ class ShardRunner:
         )
 
     def _keeps_each_step(self) -> bool:
-        """Whether there has been a step that must be stored before the next, since the shard keeps dying."""
+        """Whether the last step must be committed before the next, because the shard keeps crashing."""
         return self._stepped and self.shard.buffer.supervisor.is_thorough
 
     def _checkpoint_is_due(self) -> bool:
@@ -295,16 +315,17 @@ class ShardRunner:
         return (self._stepped or self.store.has_moved_cursors) and now >= self._checkpoint_by
 
     def _patience(self) -> float:
-        """How long deliveries may gather. A backlog is late anyway, and fewer transactions end it sooner."""
+        """The seconds for which deliveries may gather. In a backlog, fewer transactions catch up sooner."""
         behind = (wall_clock() - self._node.replica.head.clock) / 1000 if self._journal else 0
         return min(behind / 4, _LONGEST_GATHERING)
 
     async def _checkpoint(self, is_last: bool = False) -> None:
-        """State, position and deliveries become durable together, and only then may anyone read them."""
+        """Commit the shard: its state, its position, its deliveries and its sinks' progress, all or none."""
         awaiting, self._awaiting = self._awaiting, []
         self._checkpointed_at = time.monotonic()
         self._checkpoint_by = self._checkpointed_at + _CHECKPOINT_SECONDS
         async with self.between_checkpoints:
+            # 1. Add what must be stored with this step: the supervisor's notes, and requests to reconcile.
             if self._supervisor:
                 if self._supervisor.is_thorough:
                     self._supervisor.try_encoding(self.shard.buffer.pending)
@@ -312,36 +333,44 @@ class ShardRunner:
             while self.shard.redefined:
                 old, new = self.shard.redefined.pop()
                 note_change(self.store.ledger, old, new, self.shard.members.get(old.key))
+
+            # 2. Collect and encode the changed keys, the new deliveries, the cursors and the ledger.
             began, filled_by, self._filled_by = time.monotonic(), self._filled_by, []
             checkpoint = self.store.prepare(self.shard.checkpoint(), wall_clock())
             took = time.monotonic() - began
-            marks: Mapping[str, int] = {}
-            if self._journal:
-                checkpoint, marks = await self._journal(checkpoint)
+
+            # 3. On a worker, write them to Kafka in one transaction. Once that commits, a crash loses
+            # nothing.
+            checkpoint, marks = await self._journal(checkpoint) if self._journal else (checkpoint, {})
+
+            # 4. Write them to RocksDB in one atomic write. On the embedded host, this is the commit.
             began = time.monotonic()
             self.store.commit(checkpoint, **marks)
             for principal in filled_by:
                 self._node.scheduler.charge(principal, took + time.monotonic() - began)
+
+        # 5. Only now let readers and sinks see the deliveries, and wake those who wait for the checkpoint.
         self._stepped = False
+        self._publish(checkpoint.runs)
         for waiter in awaiting:
             if not waiter.done():
                 waiter.set_result(None)
+
+    def _publish(self, runs: list[Run]) -> None:
         if len(self._stored) > 2 * len(self.shard.members):
             live = {member.definition.incarnation for member in self.shard.members.values()}
-            self._stored = {
-                incarnation: seq for incarnation, seq in self._stored.items() if incarnation in live
-            }
-        for run in checkpoint.runs:
+            self._stored = {each: seq for each, seq in self._stored.items() if each in live}
+        for run in runs:
             self._stored[run.incarnation] = run.last_seq
             self.delivery_counts.update(run.kinds)
             if "notice" in run.kinds:
                 notice = bytes(run.deliveries[run.kinds.index("notice")]).decode()
                 log.warning("subscription %r: %s", run.subscription, notice)
-        if checkpoint.runs:
+        if runs:
             self.delivered.fire()
 
     def _take_over_from_format_1(self) -> None:
-        """Its ledger did not note everything that a sink had been told, or that it had missed."""
+        """Reconcile every lane, since format 1 did not note all that a sink was told or had missed."""
         ledger = self.store.ledger
         for member in self.shard.members.values():
             ledger.request(member.definition, member.definition.sinks, "upgraded")
@@ -352,7 +381,7 @@ class ShardRunner:
                 note_doubt(ledger, lane, name, parked)
 
     async def _start_pumps(self, group: asyncio.TaskGroup) -> None:
-        """Also for the sinks that an edit to the configuration adds."""
+        """Start a pump for each sink, including those that an edit to the configuration adds."""
         while True:
             for name in self._node.sinks.keys() - self._pumps.keys():
                 self._pumps[name] = Pump(name, self._node, self)
@@ -360,6 +389,7 @@ class ShardRunner:
             await self._node.access.changed.wait()
 
     async def drain(self) -> None:
+        """Give the sinks a few seconds to send their backlogs."""
         deadline = time.monotonic() + _DRAIN_SECONDS
         for pump in list(self._pumps.values()):
             while pump.has_work and time.monotonic() < deadline:
@@ -367,7 +397,7 @@ class ShardRunner:
 
 
 def _compiles_slowly(definition: Definition) -> bool:
-    """The configuration's subscriptions are the operator's own, and may be thousands."""
+    """Configured subscriptions never go to a thread: they are trusted, and there may be thousands."""
     if definition.configured:
         return False
     size = len(definition.query) + len(repr(definition.parameters))

@@ -1,4 +1,4 @@
-"""The lanes of one shard that a sink is failing, and that wait for their retries."""
+"""Track the lanes of one shard that are waiting to retry a sink."""
 
 import time
 from typing import NamedTuple
@@ -11,14 +11,14 @@ from tailwatch.tables.shards.sink_ledger import Failing, Lane
 
 
 class Flow(NamedTuple):
-    """A lane's new messages, or its repeats. A repeat that always fails must hold up nothing new."""
+    """A lane's new messages, or its repeats. They back off apart, so that a bad repeat blocks nothing new."""
 
     lane: Lane
     is_repeat: bool
 
 
 class Backoffs:
-    """Those of new messages are stored, so that they outlast a restart."""
+    """The backoff of each failing flow. Those of new messages are stored, and so outlast a restart."""
 
     def __init__(self, sink: str, store: ShardStore, retries: Retries) -> None:
         self.of: dict[Principal, dict[Flow, Backoff]] = {}
@@ -42,7 +42,7 @@ class Backoffs:
             self._stored.put(flow.lane, b"", failing)
 
     def end(self, principal: Principal, flow: Flow) -> bool:
-        """Returns whether there was one."""
+        """End the flow's backoff, and return whether it had one."""
         flows = self.of.get(principal)
         if not flows or flows.pop(flow, None) is None:
             return False

@@ -1,4 +1,4 @@
-"""Check what is on its way to a sink against its principal's grants as they are now."""
+"""Check messages against their principal's present grants, just before they are sent."""
 
 from msgspec import Raw
 from msgspec.structs import replace
@@ -11,8 +11,10 @@ from tailwatch.tables.shards.sink_ledger import Outgoing
 
 
 class Checker:
+    """Applies one set of grants to messages that may have been made under wider ones."""
+
     def __init__(self, runner: SinkShard, grants: Grants | None) -> None:
-        """Without grants it checks nothing, which suits only what is queued, and so checked later."""
+        """With no grants it allows everything, which suits only messages that are checked again later."""
         self._runner, self._grants = runner, grants or EVERYTHING
         self.digest = self._grants.digest()
 
@@ -26,7 +28,7 @@ class Checker:
         return is_visible(outgoing.shown, made_under, self._grants, self._runner.insights)
 
     def allowed(self, outgoing: Outgoing) -> Outgoing | None:
-        """What may be sent of it. The end of an alert always may, if only by its key, and so may a notice."""
+        """The part that may be sent. A `leave` or a notice is always sent, if need be without content."""
         outgoing = self._runner.forgetter.blanked(outgoing)
         if self.covers(outgoing.grants):
             return outgoing
@@ -35,7 +37,7 @@ class Checker:
         return without_content(outgoing) if outgoing.kind in ("leave", "notice") else None
 
     def without_causes(self, outgoing: Outgoing) -> Outgoing:
-        """An event behind a row that is still visible may itself no longer be."""
+        """Drop the event ids: a row can stay visible while an event that caused it does not."""
         if self.covers(outgoing.grants):
             return outgoing
         delivery = Raw(rewritten(bytes(outgoing.delivery), outgoing.kind, self._grants))

@@ -25,7 +25,7 @@ _LINE = 200
 
 
 class BurstCollector:
-    """One lane's burst, for the length of a shipment."""
+    """Adds to one lane's burst while a shipment is being filled."""
 
     def __init__(self, sink: Sink, lane: Lane, ledger: Ledger, edit: Edit) -> None:
         self._sink, self._lane, self._ledger, self._edit = sink, lane, ledger, edit
@@ -33,7 +33,7 @@ class BurstCollector:
         self._has_changed = False
 
     def take(self, outgoing: Outgoing, is_burst: bool) -> Sequence[Outgoing]:
-        """What to send now."""
+        """Collect the message if it belongs to a burst, and return what is to be sent now."""
         burst = self._burst
         if is_burst and self._sink.has_chats and outgoing.alert:
             self._has_changed = True
@@ -41,7 +41,7 @@ class BurstCollector:
             if len(burst.first) < MOST_SENT_SINGLY:
                 burst.first.append(replace(outgoing, audience="chats"))
             return [replace(outgoing, audience="pagers")] if self._sink.has_pagers else ()
-        if 0 < burst.size <= MOST_SENT_SINGLY:  # so that an alert's end cannot overtake its beginning
+        if 0 < burst.size <= MOST_SENT_SINGLY:  # flush, so that no alert's end overtakes its start
             self._burst, self._has_changed = Burst(), True
             return [*burst.first, outgoing]
         return [outgoing]

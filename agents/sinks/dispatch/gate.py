@@ -1,13 +1,13 @@
 """Decide what a sink is told of each delivery, given what it has been told before.
 
 For each row of a view, the ledger keeps the latest delivery and whether the sink knows that it is firing. A
-sink is told only of a difference from that. So an alert that an edited rule delivers again stays the same
-alert, and the end of one that the sink never heard of is not sent. An alert that cannot be sent yet, for a
-pause, a throttle or narrower grants, waits in the ledger in its latest state.
+sink is told only what differs from that. So an alert that an edited rule delivers again stays the same alert,
+and the end of an alert that the sink never heard of is not sent. An alert that cannot be sent yet, because of
+a pause, a throttle or narrower grants, waits in the ledger in its latest state.
 
-The decisions rest on what is stored with the deliveries and never on the time of sending. So after a crash
-they come out the same, and an alert that was sent just before it is still known to have been. The exception
-is to withhold a change, since grants may widen again. That decision is stored before anything later is sent.
+The decisions depend on what is stored with the deliveries, never on the time of sending. After a crash they
+therefore come out the same, and the ledger again matches what was sent. The exception is withholding a
+change, since grants may widen again. That decision is stored before anything later is sent.
 """
 
 from collections.abc import Sequence
@@ -40,22 +40,22 @@ _decode_key = msgspec.json.Decoder(_Keyed).decode
 
 
 class Terms(NamedTuple):
-    """What a delivery is decided under."""
+    """The settings and the time under which a delivery is decided."""
 
     asked: Alerting | None
     paused: bool
     now: int
     fires_unknown: bool = True
-    """Whether a row that the sink does not know of is news. One in a snapshot may not be."""
+    """Whether a row that the ledger lacks is sent as firing. A row of a snapshot may not be."""
     repeats_known: bool = False
     """Whether to send even what the sink is thought to know."""
 
 
 class Gate:
-    """Of one lane, for one shipment. What it decides goes into the edit when it is closed."""
+    """Makes the decisions for one lane. They go into an `Edit`, and count once that is applied."""
 
     def __init__(self, sink: Sink, lane: Lane, ledger: Ledger, edit: Edit, checker: Checker) -> None:
-        self.state = ledger.lane_states.get(lane) or LaneState()
+        self.state = ledger.state_of(lane)
         self.held_back = 0
         self.has_withheld = False
         """Whether it has kept back a change to an alert that wider grants would let through."""
@@ -63,7 +63,7 @@ class Gate:
         self._sink, self._lane, self._ledger, self._edit = sink, lane, ledger, edit
         self._unchanged = replace(self.state)
         self._keys: dict[bytes, bytes] = {}
-        """The alerts' keys, by their rows' keys as JSON."""
+        """A cache of the alerts' keys, by their rows' keys as JSON."""
         self._burst = BurstCollector(sink, lane, ledger, edit)
 
     def close(self) -> None:
@@ -77,14 +77,17 @@ class Gate:
         self._edit.put(self._ledger.requests, self._lane, reason.encode(), subscription_key)
 
     def passes_over(self, run: Run) -> bool:
-        """An edited subscription replays the past again. The sink is told only where that leads."""
+        """Whether to skip a run in which an edited subscription replays the past again.
+
+        The sink is then reconciled, so that it hears only of the outcome.
+        """
         is_repeat = run.repeats_past and (run.kinds[0] in VIEW_KINDS or not self._sink.is_stream)
         if is_repeat:
             self.ask_to_reconcile("skipped", run.key)
         return is_repeat
 
     def admit(self, run: Run, outgoing: Sequence[Outgoing], maybe_sent: int) -> Sequence[Outgoing]:
-        """The deliveries up to the seq `maybe_sent` may have reached the sink before, with no word of it."""
+        """What to send for part of a run. Those up to the seq `maybe_sent` may have arrived unconfirmed."""
         sink, is_covered = self._sink, self.checker.covers(run.grants)
         if not sink.settings.late:
             outgoing = [each for each in outgoing if each.kind != "late"]
@@ -130,7 +133,7 @@ class Gate:
     def release(
         self, key: str, known: OpenAlert, asked: Alerting | None, now: int
     ) -> Sequence[Outgoing] | None:
-        """An alert that was held back. None if the throttle does not yet let it through."""
+        """Send an alert that was held back. Returns None if the throttle does not yet allow it."""
         if not self._take_slot(asked, now):
             return None
         if self.state.held_back and known.latest.seq >= self.state.held_from:
@@ -145,7 +148,7 @@ class Gate:
         return self._send(resolved(known.latest, reason, now), is_burst=True) if is_open else ()
 
     def take_back(self, outgoing: Outgoing, may_have_arrived: bool) -> None:
-        """It was queued, and so noted as told, but its principal may no longer see it."""
+        """Undo the note that a queued message was told, because its principal may no longer see it."""
         key = alert_key(self._lane.lineage, decode_delivery(outgoing.delivery))
         known = self._known(key)
         if known and known.told and known.latest.seq == outgoing.seq:
@@ -155,7 +158,7 @@ class Gate:
             self.ask_to_reconcile("changed", outgoing.key)
 
     def is_throttled(self, asked: Alerting | None, now: int) -> bool:
-        # A time that lies ahead comes from a clock that has since been set back.
+        # A time in the future means that the clock has been set back.
         sent_at = self.state.sent_at = [min(time, now) for time in self.state.sent_at]
         return any(
             len(sent_at) >= each.messages and now - sent_at[-each.messages] < each.per
@@ -163,7 +166,7 @@ class Gate:
         )
 
     def _pass_on(self, outgoing: Sequence[Outgoing], terms: Terms) -> Sequence[Outgoing]:
-        """The short way for a plain stream: a change that follows from what the sink knows is only noted."""
+        """The fast path for a plain stream: a change that fits the ledger is noted and sent as it is."""
         edit, alerts, lane, keys = self._edit, self._ledger.alerts, self._lane, self._keys
         told: list[Outgoing] = []
         for each in outgoing:
@@ -181,7 +184,7 @@ class Gate:
         return told
 
     def _is_worded(self, terms: Terms) -> bool:
-        """A stream gets an alert with each delivery only if somebody has asked for one."""
+        """Whether deliveries get an `Alert`. In a stream they do only if some setting calls for it."""
         settings = self._sink.settings
         is_asked = terms.asked or terms.paused or settings.throttle or settings.labels or self.state.held_back
         return bool(is_asked or not self._sink.is_stream)
@@ -193,7 +196,7 @@ class Gate:
         return delivery
 
     def _notice(self, outgoing: Outgoing, terms: Terms) -> Outgoing | None:
-        """Only that a rule has stopped is worth waking someone for."""
+        """A stream gets every notice. Other sinks get only the notice that a subscription has stopped."""
         notice = decode_delivery(outgoing.delivery)
         if has_stopped(notice.code):
             self.ask_to_reconcile("ended", outgoing.key)
@@ -217,7 +220,7 @@ class Gate:
         if known is None and not terms.fires_unknown:
             return None
         if known is None and outgoing.kind == "update" and sink.is_for_people:
-            if not sink.takes_snapshot(terms.asked):  # a change to what was left unsaid is no news either
+            if not sink.takes_snapshot(terms.asked):  # the row was left out, so its updates are too
                 return None
         elif known and told and not terms.repeats_known:
             is_same = outgoing.kind == "enter" and not known.waiting_from and _has_row(known, delivery)
@@ -236,7 +239,7 @@ class Gate:
     def _leave(
         self, key: str, known: OpenAlert | None, outgoing: Outgoing, delivery: Delivery, _: Terms
     ) -> Outgoing | None:
-        """It repeats the last row, so it says only what the principal can see or the sink was told."""
+        """A `leave` repeats the last row. That is kept only if it is visible, or the sink already has it."""
         self._keep(key, known, None)
         is_visible = self.checker.shows(outgoing)
         if known is None:
@@ -248,7 +251,7 @@ class Gate:
         return self._counting_held(outgoing if is_visible or was_sent else without_content(outgoing))
 
     def _withhold(self, outgoing: Outgoing, terms: Terms, may_have_arrived: bool) -> None:
-        """A view's row waits until the view has said what it is under the new grants."""
+        """Hold back a row that is no longer visible, until the view is reconciled under the new grants."""
         if outgoing.kind not in _STATEFUL_KINDS:
             return
         self.has_withheld = True
@@ -258,12 +261,10 @@ class Gate:
         if (known is None and not terms.fires_unknown) or _is_superseded(outgoing, known):
             return
         told = bool(known and known.told)
-        # A sink that must hear of each alert again and again lets it lapse by itself.
+        # If it may have arrived it needs an end, unless the sink lets alerts lapse by themselves.
         if may_have_arrived and not told and self._sink.resend is None:
-            told, outgoing.alert = (
-                True,
-                outgoing.alert and replace(outgoing.alert, labels={}, severity="warning"),
-            )
+            told = True
+            outgoing.alert = outgoing.alert and replace(outgoing.alert, labels={}, severity="warning")
         self._wait(key, known, _as_it_fired(outgoing, known), told)
 
     def _say_withheld(self, last: Outgoing | None) -> Sequence[Outgoing]:
@@ -335,7 +336,7 @@ def _has_row(known: OpenAlert, delivery: Delivery) -> bool:
 
 
 def _as_it_fired(outgoing: Outgoing, known: OpenAlert | None) -> Outgoing:
-    """Receivers know an alert by its labels, so they stay as it fired."""
+    """Keep the labels, severity and start that the alert fired with, since receivers identify it by them."""
     first, alert = known.latest.alert if known and known.told else None, outgoing.alert
     if first and alert:
         outgoing.alert = replace(alert, since=first.since, severity=first.severity, labels=first.labels)

@@ -1,4 +1,8 @@
-"""Fill a shipment with what is queued, what is new, and what the sink must hear again."""
+"""Fill a shipment from one of four sources.
+
+They are the delivery log, the ledger's queue, the firing alerts that a sink needs repeated, and the alerts
+whose last message was parked (the *doubts*).
+"""
 
 import logging
 from collections import deque
@@ -21,19 +25,19 @@ from tailwatch.runtime.clock import wall_clock
 from tailwatch.runtime.scheduler import Principal
 from tailwatch.tables.shards.runs import with_cursor
 from tailwatch.tables.shards.shard_store import Owed, Run
-from tailwatch.tables.shards.sink_ledger import Lane, LaneState, Outgoing
+from tailwatch.tables.shards.sink_ledger import Lane, Outgoing
 
 IsOpen = Callable[[Lane, bool], bool]
-"""Whether a lane's new messages may be taken, or if the flag is set, its repeats."""
+"""Whether a lane's new messages may be taken now. If the flag is set, it asks about its repeats."""
 IsWanted = Callable[[Lane, int], bool]
-"""Whether to take what a lane has had waiting since this time."""
+"""Whether to take a lane's message that has been waiting since this time."""
 
 _PAGE = 64
 log = logging.getLogger(__name__)
 
 
 class _Order(NamedTuple):
-    """What to add to a shipment."""
+    """Whose messages to add to a shipment, and which of them."""
 
     principal: Principal
     grants: Grants
@@ -42,6 +46,8 @@ class _Order(NamedTuple):
 
 
 class Gatherer:
+    """Fills the shipments of one sink on one shard."""
+
     def __init__(self, name: str, node: SinkNode, runner: SinkShard) -> None:
         self._name, self._node, self._runner = name, node, runner
         self._store, self._ledger = runner.store, runner.store.ledger
@@ -51,16 +57,16 @@ class Gatherer:
         self._last_source: dict[Principal, int] = {}
         self._firing, self._doubts = Round(self._ledger.alerts, name), Round(self._ledger.doubts, name)
         self._maybe_sent: dict[tuple[Lane, str], int] = {}
-        """By incarnation, the last delivery that may have arrived though the sink has not said so."""
+        """For each lane and incarnation, the last delivery that may have arrived unconfirmed."""
         if not node.sinks[name].settings.paused:
-            self._note_what_the_last_owner_may_have_sent()
+            self._note_last_owners_sends()
 
     @property
     def has_backlog(self) -> bool:
         return bool(self._owed or self._queued)
 
     def principals(self) -> dict[Principal, object]:
-        """Its keys are those who have anything to send."""
+        """The principals that have anything to send, as the keys of a dict."""
         return {**self._owed, **self._queued, **self._firing.left, **self._doubts.left}
 
     def has_work(self, principal: Principal, is_open: IsOpen) -> bool:
@@ -69,7 +75,7 @@ class Gatherer:
             or any(is_open(lane, False) for lane in self._queued.get(principal, ()))
             or any(is_open(lane, True) for lane in self._firing.left.get(principal, ()))
             or any(
-                is_open(lane, True) and self._has_no_backlog(lane)
+                is_open(lane, True) and not self._store.has_backlog(lane)
                 for lane in self._doubts.left.get(principal, ())
             )
         )
@@ -108,11 +114,7 @@ class Gatherer:
         return principal in self._queued or any(each.since <= deadline for each in owed)
 
     def fill_overdue(
-        self,
-        shipment: Shipment,
-        principal: Principal,
-        is_overdue: IsWanted,
-        deadline: float,
+        self, shipment: Shipment, principal: Principal, is_overdue: IsWanted, deadline: float
     ) -> None:
         if grants := self._node.access.current(principal):
             shipment.fill_until(deadline)
@@ -121,11 +123,11 @@ class Gatherer:
             self._from_log(shipment, order)
 
     def recovered(self, principals: Iterable[Principal] | None) -> None:
-        """The sink works again for these, or else for all. What it missed need not wait for a round."""
+        """Offer the doubts at once, since the sink works again for these principals, or for all if None."""
         self._doubts.begin(principals)
 
     def failed(self, shipment: Shipment, may_have_arrived: bool) -> None:
-        """What is tried again is checked again, and only after what the other subscriptions have."""
+        """Move the shipment's cursors to the back of the line, and note what may have arrived."""
         for incarnation in shipment.read_to:
             self._store.acknowledge(self._name, incarnation, self._store.owed[self._name][incarnation].sent)
         for lane, principal in shipment.lanes.items() if shipment.repeats == "firing" else ():
@@ -136,8 +138,8 @@ class Gatherer:
     def _note_maybe_sent(self, lane: Lane, incarnation: str, seq: int) -> None:
         self._maybe_sent[lane, incarnation] = max(seq, self._maybe_sent.get((lane, incarnation), 0))
 
-    def _note_what_the_last_owner_may_have_sent(self) -> None:
-        """It may have ended between sending and its checkpoint, unless that says that nothing got through."""
+    def _note_last_owners_sends(self) -> None:
+        """The last owner may have sent a lane's backlog just before it ended, unless the lane was failing."""
         ledger = self._ledger
         unsent = [
             (each.lane, each.incarnation, each.last) for each in self._store.owed.get(self._name, {}).values()
@@ -147,11 +149,11 @@ class Gatherer:
                 (lane, each.outgoing.incarnation, each.outgoing.seq) for _, each in ledger.queue.items(lane)
             )
         for lane, incarnation, seq in unsent:
-            if (ledger.lane_states.get(lane) or LaneState()).failing_since is None:
+            if ledger.state_of(lane).failing_since is None:
                 self._note_maybe_sent(lane, incarnation, seq)
 
     def _from_log(self, shipment: Shipment, order: _Order) -> None:
-        """A run from each subscription in turn, so a long backlog starves none."""
+        """Take a run from each subscription in turn, so that a long backlog starves no other."""
         queued = self._ledger.queue.sizes[self._name]
         waiting = iter(self._owed.get(order.principal, {}).values())
         going_on: deque[Owed] = deque()
@@ -167,7 +169,7 @@ class Gatherer:
                 going_on.append(owed)
 
     def _read(self, shipment: Shipment, owed: Owed, lane: Lane, order: _Order) -> bool:
-        """Returns whether it has made progress, and has more to read."""
+        """Add deliveries from the cursor's next run. Returns whether it moved on and has more to read."""
         incarnation = owed.incarnation
         sent, written_at = shipment.read_to.get(incarnation, (owed.sent, owed.since))
         if sent >= owed.last or not order.is_wanted(lane, written_at):
@@ -202,7 +204,7 @@ class Gatherer:
         return sent < owed.last
 
     def _run_after(self, incarnation: str, sent: int) -> Run | None:
-        """A sink that takes one delivery at a time comes back to the same run."""
+        """The last run is cached, since a sink that takes one delivery at a time comes back to it."""
         run = self._last_run
         is_held = run and run.incarnation == incarnation and run.first_seq <= sent + 1 <= run.last_seq
         if not is_held or self._runner.forgetter.may_hold_text(incarnation):
@@ -271,18 +273,16 @@ class Gatherer:
                     [checker.allowed(each) or without_content(each) for each in firing],
                 )
 
-    def _has_no_backlog(self, lane: Lane) -> bool:
-        return not (self._ledger.queue.size(lane) or self._store.first_owed(lane))
-
     def _from_doubts(self, shipment: Shipment, order: _Order) -> None:
-        """Tell the sink how each alert stands whose last message was parked.
+        """Tell the sink the present state of each alert whose last message was parked.
 
-        A lane's backlog goes first: after a crash, the sink may already have had a later change from it.
+        A lane's backlog goes first, because after a crash the sink may already have had a later change from
+        it.
         """
         ledger, oldest_kept = self._ledger, wall_clock() - self._node.settings.retention.parked
         checker = Checker(self._runner, order.grants)
         for lane in list(self._doubts.left.get(order.principal, ())):
-            if not (shipment.takes(lane) and order.is_open(lane, True) and self._has_no_backlog(lane)):
+            if self._store.has_backlog(lane) or not (shipment.takes(lane) and order.is_open(lane, True)):
                 continue
             told = []
             for key, doubt in self._doubts.take(order.principal, lane, min(shipment.room, _PAGE)):

@@ -1,4 +1,4 @@
-"""What to do when the ledger cannot know all that a sink was told."""
+"""Correct a sink when the ledger cannot know all that it was told, such as after a restore."""
 
 from collections.abc import Sequence
 

@@ -1,8 +1,8 @@
-"""Deliveries that a sink finally failed to take: put aside, listed, and sent again or discarded.
+"""Park the messages that a sink finally failed to take, so that they can be resent or discarded later.
 
-A parked change to an alert also leaves a *doubt*: the sink may be wrong about that alert. The pump goes on
-offering the alert's present state until the sink takes it, so nobody has to send it again by hand. The notice
-of a restore, which names all the alerts that are firing, is treated in the same way.
+A parked change to an alert also leaves a *doubt*: the sink may be wrong about that alert. The pump keeps
+offering the alert's present state until the sink takes it, so nobody has to resend it by hand. The notice of
+a restore, which lists all firing alerts, is treated in the same way.
 """
 
 from collections.abc import Callable
@@ -22,7 +22,7 @@ Place = tuple[Lane, bytes, Parked]
 
 def park(ledger: Ledger, sink: str, outgoing: Outgoing, cause: str, is_final: bool) -> None:
     lane, parked = Lane(sink, outgoing.lineage), Parked(outgoing, wall_clock(), cause)
-    # In the order of sending. A seq will not do: it begins again at an edit, and a listing's rows share one.
+    # Parked messages are numbered as they come. A seq restarts at an edit, and a listing's rows share one.
     name = ledger.parked.append(lane, parked)
     if not is_final:
         note_doubt(ledger, lane, name, parked)
@@ -35,7 +35,7 @@ def note_doubt(ledger: Ledger, lane: Lane, name: bytes, parked: Parked) -> None:
 
 
 def present_state(ledger: Ledger, lane: Lane, said: Outgoing, now: int) -> Outgoing:
-    """The message that says how an alert stands: this one, unless the alert has moved on since."""
+    """The message that gives an alert's present state. That is `said`, unless the alert has changed since."""
     if said.kind == "notice":
         notice, firing = decode_delivery(said.delivery), ledger.firing(lane)
         renewed = replace(said, delivery=Raw(msgspec.json.encode(replace(notice, rows=firing))))
@@ -49,7 +49,7 @@ def present_state(ledger: Ledger, lane: Lane, said: Outgoing, now: int) -> Outgo
 
 
 def parked_lanes(ledger: Ledger, chosen: Chosen) -> list[Lane]:
-    """`chosen` may look only at what all deliveries of a subscription have in common."""
+    """The lanes with parked messages that `chosen` accepts. It is shown only the first of each lane."""
     parked = ledger.parked
     return [lane for lane in parked.all_lanes() if chosen(parked.page(lane, 1)[0][1].outgoing)]
 
@@ -60,7 +60,10 @@ def discard(ledger: Ledger, places: list[Place]) -> None:
 
 
 def send_again(ledger: Ledger, places: list[Place], is_stream: bool) -> None:
-    """A stream gets them all, and then how their alerts stand. Any other sink gets no stale change."""
+    """Queue parked messages. A stream gets them all, and then their alerts' present states.
+
+    Any other sink gets the present state in place of an alert's parked changes.
+    """
     now, last_said = wall_clock(), dict[tuple[Lane, str], Outgoing]()
     discard(ledger, places)
     for lane, _, parked in places:

@@ -1,7 +1,23 @@
-"""Carry one shard's deliveries to one sink, by stored cursors: each lane's in order, and at least once.
+"""Carry one shard's deliveries to one sink, at least once, and in order within each lane.
 
-Each shipment is a task of its own, which waits for its principal's share of the core, then for its turn at
-the sink, and only then takes its messages. Its lanes are busy until it has ended. The others go on meanwhile.
+A *lane* is one subscription's way to one sink. Its progress is stored in the shard's checkpoints:
+
+- A *cursor* (`Owed`, in `tables/shards/shard_store.py`) says how far the sink has read the delivery log.
+- The *ledger* (`tables/shards/sink_ledger.py`) says which alerts the sink was told are open, and holds the
+  messages that are queued, held back or parked.
+
+A *shipment* is what goes to the sink in one attempt. Each is a task of its own:
+
+1. It waits for its principal's share of the processor (`shares.py`), and then for a slot at the sink
+   (`../limiter.py`).
+2. It is filled (`gathering.py`). Each delivery is checked against the present grants (`checker.py`), and
+   compared with the ledger (`gate.py`). Its lanes are now busy, while other lanes go on.
+3. It is sent (`sending.py`). On success, the cursors and the ledger change together. After a failure the lane
+   backs off and retries, and its messages are parked once `retry_for` has passed.
+
+Progress becomes durable with the next checkpoint, so a crash before that sends the same messages again.
+Between a lane's shipments, `upkeep.py` queues the messages that no delivery causes. Among them are the
+corrections of `reconciler.py`, which compares the ledger with the view when deliveries are not enough.
 """
 
 import asyncio
@@ -25,6 +41,8 @@ _SLICES_IN_A_SHIPMENT = 5
 
 
 class Pump:
+    """Starts the shipments and the upkeep of one sink on one shard."""
+
     def __init__(self, name: str, node: SinkNode, runner: SinkShard) -> None:
         self.sent = Signal()
         self._name, self._node, self._runner = name, node, runner
@@ -38,12 +56,12 @@ class Pump:
         self._sender = Sender(name, node, runner, self._gatherer, self._backoffs)
         self._tasks = asyncio.TaskGroup()
         self._waiting: set[tuple[Principal, bool]] = set()
-        """Who has a shipment that is waiting for its turn, and whether that is a retry."""
+        """The principals with a shipment that is waiting to start, and whether that is a retry."""
         self._together: dict[Principal, None] = {}
-        """Who is waiting for a place in a stream's next shipment."""
+        """The principals that are waiting for a place in a stream's next joint shipment."""
         self._has_joint_shipment = False
         self._timers: dict[Principal, asyncio.TimerHandle] = {}
-        """For each one's next retry."""
+        """The timer of each principal's next retry."""
 
     @property
     def has_work(self) -> bool:
@@ -82,7 +100,7 @@ class Pump:
 
     def _look_around(self) -> None:
         sink = self._node.sinks.get(self._name)
-        if sink is not self._last_sink:  # its settings have changed, which may have mended it
+        if sink is not self._last_sink:  # new settings may have mended it, so retry at once
             self._backoffs.end_all()
             self._last_sink = sink or self._last_sink
         if sink is None or sink.settings.paused:
@@ -94,7 +112,7 @@ class Pump:
         self._look_at({**self._gatherer.principals(), **self._backoffs.of, **self._upkeep.due})
 
     def _look_at(self, principals: Iterable[Principal]) -> None:
-        """Start what can be started for them."""
+        """Start whatever upkeep, shipment or retry these principals are ready for."""
         if (sink := self._sink) is None:
             return
         for principal in principals:
@@ -127,7 +145,7 @@ class Pump:
         self._look_at([principal])
 
     def _next_retry(self, sink: Sink, principal: Principal) -> tuple[float, Flow] | None:
-        """When it is due, and of what. Of those that are due, the one that has failed least goes first."""
+        """The time and the flow of the next retry. Of those that are due, the least failed goes first."""
         now = time.monotonic()
         retries = [
             (max(now, sink.retries.due_at(principal, backoff)), backoff, flow)
@@ -149,7 +167,7 @@ class Pump:
         self._tasks.create_task(self._carry(sink, principal, is_retry))
 
     async def _carry(self, sink: Sink, principal: Principal, is_retry: bool) -> None:
-        """One shipment of one principal."""
+        """Fill and send one shipment of one principal."""
         seconds = await self._shares.wait(principal)
         async with sink.limiter.slot(principal, is_retry) as began:
             self._waiting.remove((principal, is_retry))
@@ -166,7 +184,7 @@ class Pump:
         await self._finish(shipment)
 
     async def _carry_together(self, sink: Sink) -> None:
-        """One shipment for a stream, of all who have little to send, since each write has a fixed cost."""
+        """Send a stream one shipment for several principals, since each write has a fixed cost."""
         async with sink.limiter.slot(None, False) as began:
             self._has_joint_shipment = False
             shipment, seconds = (
@@ -190,7 +208,7 @@ class Pump:
             self._gatherer.fill(shipment, principal, is_open, began + seconds)
 
     def _gather_retry(self, shipment: Shipment, principal: Principal, seconds: float) -> None:
-        """A lane that has failed goes alone."""
+        """A retry holds only one lane, so that a failure can be laid to that lane."""
         retry = self._next_retry(shipment.sink, principal)
         if retry and retry[0] <= time.monotonic():
             self._gather(shipment, principal, lambda *flow: flow == retry[1], seconds)
@@ -198,7 +216,7 @@ class Pump:
                 self._backoffs.end(principal, retry[1])
 
     async def _finish(self, shipment: Shipment) -> None:
-        if shipment.has_withheld:  # that decision is stored before anything later is sent
+        if shipment.has_withheld:  # the decision must be durable before anything later is sent
             await self._runner.checkpointed()
         self._busy.difference_update(shipment.lanes)
         if shipment.has_failed:

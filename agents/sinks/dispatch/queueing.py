@@ -1,4 +1,4 @@
-"""Decide what a sink is told outside of any shipment, and leave that in its lane's queue."""
+"""Make decisions for a lane outside any shipment, and put the resulting messages in its queue."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,16 +12,16 @@ from tailwatch.runtime.clock import wall_clock
 from tailwatch.tables.shards.sink_ledger import Edit, Lane, Outgoing, Queued
 
 AT_ONCE = 50
-"""The alerts that are decided in one step."""
+"""The number of alerts that are decided in one step."""
 STEPS = 10
-"""The steps after which a lane's queue is sent, before more is put into it."""
+"""The number of steps after which a lane's queue must be sent before more is added."""
 
 
 @contextmanager
 def queueing(
     runner: SinkShard, sink: Sink, lane: Lane, grants: Grants | None
 ) -> Iterator[tuple[Gate, list[Outgoing]]]:
-    """Gives a gate, and a list for what that lets through. Both reach the ledger in the same checkpoint."""
+    """Yield a gate, and a list for the messages that it lets through. One checkpoint stores both."""
     ledger, edit, told = runner.store.ledger, Edit(), list[Outgoing]()
     gate = Gate(sink, lane, ledger, edit, Checker(runner, grants))
     yield gate, told

@@ -1,13 +1,14 @@
-"""Bring what a sink was told is open back in line with what the view holds.
+"""Bring a sink's open alerts back in line with the rows that its view holds.
 
-A sink normally follows a view by its deliveries. Whenever that may not be enough, someone leaves a request in
-the ledger, and this works it off in two passes, a page at a time:
+A sink normally follows a view by its deliveries. Whenever those may not be enough, a request is left in the
+ledger; `Reason` in `sink_ledger.py` lists the cases. Once the sink has read the view's deliveries so far, the
+reconciler makes two passes, a page at a time:
 
 1. **List** the view's rows, and offer each to the gate, which sends those that the sink lacks. An edit needs
    no listing, since the edited subscription begins with a snapshot.
 2. **Sweep** the sink's open alerts, and resolve those that neither the listing nor the snapshot has touched.
 
-The view goes on meanwhile, and its deliveries bring whatever changes after a page was taken.
+The view keeps running meanwhile, and its deliveries bring whatever changes after a page was read.
 """
 
 from collections.abc import Iterator, Sequence
@@ -50,7 +51,7 @@ _NOT_HELD = "the subscription no longer holds this"
 
 
 def note_change(ledger: Ledger, old: Definition, new: Definition | None, member: Member | None) -> None:
-    """Leave the requests that follow from a subscription's new definition, or from its removal."""
+    """Request the reconciliations that a subscription's new definition, or its removal, calls for."""
     if new is None or new.incarnation != old.incarnation:
         ledger.request(old, old.sinks, "ended")
         return
@@ -63,22 +64,22 @@ def note_change(ledger: Ledger, old: Definition, new: Definition | None, member:
     if is_asked and not was_asked:
         ledger.request(new, new.sinks, "changed")
     elif not new.grants.covers(old.grants):
-        # What the ledger has kept of a row may not pass the new grants, though the row does.
+        # The ledger's copy of a row may fail the new grants, although the row itself passes.
         holding = (sink for sink in new.sinks if ledger.alerts.size(Lane(sink, new.lineage)))
         ledger.request(new, holding, "changed")
 
 
 class Reconciler:
-    """Of one sink, on one shard."""
+    """Works off the requests of one sink on one shard."""
 
     def __init__(self, name: str, node: SinkNode, runner: SinkShard) -> None:
         self._name, self._node, self._runner = name, node, runner
         self._ledger = runner.store.ledger
         self._goals: dict[Lane, tuple[str, int]] = {}
-        """The delivery that the sink must have read before each reconciliation begins."""
+        """For each lane, the incarnation and seq that the sink must have read before work begins."""
 
     def lanes(self) -> set[Lane]:
-        """Those that are being reconciled, or are to be."""
+        """The lanes that are being reconciled, or have a request."""
         lanes = {*self._ledger.requests.lanes(self._name), *self._ledger.reconciliations.lanes(self._name)}
         self._goals = {lane: goal for lane, goal in self._goals.items() if lane in lanes}
         return lanes
@@ -90,9 +91,9 @@ class Reconciler:
         return next((each.definition.principal for each in members if each), self._ledger.principal_of(lane))
 
     def steps(self, sink: Sink, lane: Lane) -> Iterator[None]:
-        """Do one page, if the lane is ready for it. It then yields after each part of the work.
+        """Do one page of work if the lane is ready, and yield after each part of it.
 
-        The lane must stay busy meanwhile, and the shard's state must not be in mid-checkpoint during a part.
+        The caller keeps the lane busy throughout, and holds `between_checkpoints` during each part.
         """
         ledger = self._ledger
         work = None if ledger.queue.size(lane) else self._work_on(lane)
@@ -126,7 +127,7 @@ class Reconciler:
         yield
 
     def _work_on(self, lane: Lane) -> Reconciliation | None:
-        """A new request makes it begin again."""
+        """The lane's reconciliation, which starts over if there is a new request."""
         ledger = self._ledger
         work = ledger.reconciliations.get(lane)
         if requests := ledger.requests.page(lane, _REASONS):
@@ -143,9 +144,9 @@ class Reconciler:
         return work
 
     def _has_caught_up(self, lane: Lane, member: Member | None) -> bool:
-        """Whether the view is whole, and the sink has read what it had delivered by the time that it was."""
+        """Whether the view is up to date, and the sink has read all that it delivered on the way there."""
         owed = self._runner.store.first_owed(lane)
-        if self._runner.shard.redefined:  # the last deliveries from before that are not stored yet
+        if self._runner.shard.redefined:  # the old definition's last deliveries are not stored yet
             return False
         if member is None:
             return owed is None
@@ -186,7 +187,7 @@ class Reconciler:
 
     def _sweep(self, sink: Sink, lane: Lane, member: Member | None, work: Reconciliation) -> Iterator[None]:
         definition, grants = (member.definition, member.definition.grants) if member else (None, None)
-        # An alert of a view with `for` may take a look into the log.
+        # Checking an alert of a view with `for` may need a search of the log, so pages are small.
         size = 2 if member and isinstance(member.subscription.operator, HeldView) else AT_ONCE
         for _ in range(STEPS * AT_ONCE // size):
             assert work.swept_to is not None
@@ -211,9 +212,10 @@ class Reconciler:
                 return
 
     def _may_still_hold(self, lane: Lane, member: Member, known: OpenAlert) -> bool:
-        """An open alert knows better than a log that is too short for a `for`.
+        """Whether an open alert of a view with `for` may be true, although the listing lacked it.
 
-        The wait may also have ended since the listing, with an `enter` that the sink has yet to read.
+        The retained log may be too short to prove the `for`. Or the wait may have ended since the listing,
+        with an `enter` that the sink has yet to read.
         """
         view, key = member.subscription.operator, decode_delivery(known.latest.delivery).key
         if not (known.told and isinstance(view, HeldView) and isinstance(key, str)):
@@ -226,7 +228,7 @@ class Reconciler:
         )
 
     def _restore_notice(self, lane: Lane, definition: Definition, work: Reconciliation) -> Outgoing:
-        """The store cannot know of alerts that fired after the backup, so it names all that are firing."""
+        """List all firing alerts, so that the receiver can close those that the ledger does not know of."""
         listed, now = Listed("notice", None, None, [], self._ledger.firing(lane)), wall_clock()
         notice = _delivery(definition, self._runner.stored_seq(definition.incarnation), listed, now)
         notice.code = "restored"
@@ -265,7 +267,7 @@ class Reconciler:
 
 
 def _delivery(definition: Definition, seq: int, row: Listed, now: int) -> Delivery:
-    """One that the delivery log does not have. It bears the seq of the view's latest."""
+    """Make a delivery that is not in the delivery log. It has the seq of the view's latest one."""
     named = msgspec.json.encode([definition.incarnation, seq, now, row.kind, row.key])
     identity = blake2b(named, digest_size=16, person=b"listed").hexdigest()
     return Delivery(

@@ -1,4 +1,4 @@
-"""A walk over all that one section of the ledger has for a sink, which is begun again now and then."""
+"""Walk periodically through one section of the ledger, to send its alerts again."""
 
 import time
 from collections.abc import Iterable
@@ -9,11 +9,11 @@ from tailwatch.tables.shards.sink_ledger import Lane, Owned
 
 
 class Round:
-    """Each lane goes at its own pace, so that one which is failing keeps no other from its next round."""
+    """The progress of one such walk. Each lane has its own, so that a failing lane delays no other."""
 
     def __init__(self, section: Owned[Any], sink: str) -> None:
         self.left: dict[Principal, dict[Lane, bytes]] = {}
-        """Where each lane goes on."""
+        """The name from which each lane continues, by principal."""
         self._section, self._sink = section, sink
         self._began_at = float("-inf")
 
@@ -22,7 +22,7 @@ class Round:
             self.begin()
 
     def begin(self, principals: Iterable[Principal] | None = None) -> None:
-        """For these, or else for all. A lane that has yet to end its last round goes on with that."""
+        """Begin a round for these principals, or for all if None. An unfinished lane keeps its place."""
         lanes = self._section.lanes_by[self._sink]
         if principals is None:
             self._began_at = time.monotonic()

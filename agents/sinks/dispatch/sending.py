@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 
 
 class Sender:
-    """Of one sink, on one shard."""
+    """Sends the shipments of one sink on one shard."""
 
     def __init__(
         self, name: str, node: SinkNode, runner: SinkShard, gatherer: Gatherer, backoffs: Backoffs
@@ -41,7 +41,7 @@ class Sender:
             self._counts.failures += 1
         with self._shares.working(*shipment.principals):
             if shipment.has_withheld:
-                self._defer(shipment)
+                shipment.defer(self._counts)
             elif error is None:
                 self._note_success(shipment, began)
             elif isinstance(error, UnacceptableError) and (
@@ -50,18 +50,21 @@ class Sender:
                 self._park(shipment, str(error), isinstance(error, RefusedForGoodError))
                 for flow, principal in shipment.flows().items():
                     self._backoffs.end(principal, flow)
-            else:  # also a refusal of several lanes' messages, which are then tried lane by lane
+            else:  # this includes a refusal of several lanes' messages, which are retried one by one
                 self._note_failure(shipment, error, began)
 
     async def park_overdue(self, failed: Shipment) -> None:
-        """Time counts only while attempts fail, so a worker that was long away gives up on nothing."""
+        """Park the messages that have been failing for longer than `retry_for`.
+
+        The time counts from the first failure, so a worker that was down for long does not give up at once.
+        """
         sink, retries = failed.sink, failed.sink.retries
         deadline = wall_clock() - sink.settings.retry_for
 
         def is_overdue(lane: Lane, since: int) -> bool:
             if since > deadline:
                 return False
-            own = (self._ledger.lane_states.get(lane) or LaneState()).failing_since
+            own = self._ledger.state_of(lane).failing_since
             if retries.down:
                 return min(retries.down.since, own or retries.down.since) <= deadline
             return own is not None and own <= deadline and self._ledger.failing.size(lane) > 0
@@ -79,13 +82,13 @@ class Sender:
                 await asyncio.sleep(0)
 
     def _hasten_retries(self, parked: Shipment, cause: str) -> None:
-        """What comes next on these lanes has not failed yet."""
+        """Reset the backoff of these lanes, since their next messages have not failed yet."""
         for flow, principal in parked.flows().items():
             if self._backoffs.attempts(principal, flow):
                 self._backoffs.note(principal, flow, Backoff(1, time.monotonic()), cause)
 
     def _note_success(self, shipment: Shipment, began: float) -> None:
-        self._settle(shipment)
+        shipment.settle(self._counts)
         sink = shipment.sink
         if not shipment.outgoing:
             return
@@ -102,14 +105,6 @@ class Sender:
         if not sink.is_stream:  # a repeat is harmless in a stream, but it wakes a person twice
             self._runner.checkpoint_soon()
 
-    def _settle(self, shipment: Shipment) -> None:
-        shipment.settle()
-        self._counts.held_back += sum(gate.held_back for gate in shipment.gates.values())
-
-    def _defer(self, shipment: Shipment) -> None:
-        shipment.defer()
-        self._counts.held_back += sum(gate.held_back for gate in shipment.gates.values())
-
     def _note_failure(self, shipment: Shipment, error: Exception, began: float) -> None:
         known = error if isinstance(error, SinkError) else SinkError(type(error).__name__)
         shipment.has_failed, shipment.cause, retries = True, str(known), shipment.sink.retries
@@ -124,32 +119,32 @@ class Sender:
         log.warning("sink %r failed%s, and is tried again in %.1f s: %s", self._name, whose, pause, detail)
         self._gatherer.failed(shipment, isinstance(error, UnansweredError))
         if shipment.read_to and isinstance(error, UnansweredError):
-            self._defer(shipment)
+            shipment.defer(self._counts)
         if not shipment.repeats:
             self._mark_lanes(shipment, wall_clock())
         self._runner.checkpoint_soon()
 
     def _back_off(self, shipment: Shipment, flow: Flow, principal: Principal, began: float) -> float:
-        """Returns when its retry is due."""
+        """Note that one flow has failed, and return when its retry is due."""
         retries, attempts = shipment.sink.retries, self._backoffs.attempts(principal, flow) + 1
         backoff = retries.lane_failed(principal, attempts, shipment.cause, began)
         self._backoffs.note(principal, flow, backoff, shipment.cause)
         return retries.due_at(principal, backoff)
 
     def _mark_lanes(self, shipment: Shipment, failed_at: int | None) -> None:
-        """A receiver may go on failing one subscription's delivery while it takes the others'."""
+        """Store since when each lane has been failing, or clear that after a success."""
         states = self._ledger.lane_states
         if failed_at is None and not states.sizes[self._name]:
             return
         for lane, _ in shipment.flows():
-            state = states.get(lane) or LaneState()
+            state = self._ledger.state_of(lane)
             if (state.failing_since is None) != (failed_at is None):
                 state = replace(state, failing_since=failed_at)
                 states.put(lane, b"", None if state == LaneState() else state)
 
     def _park(self, shipment: Shipment, cause: str, is_final: bool = False) -> None:
-        if shipment.repeats != "doubts" or is_final:  # else they stay, for the next round
-            self._settle(shipment)
+        if shipment.repeats != "doubts" or is_final:  # otherwise the doubts stay for the next round
+            shipment.settle(self._counts)
         if shipment.repeats:
             log.error("sink %r refuses to be told how its alerts stand: %s", self._name, cause)
         elif shipment.outgoing:

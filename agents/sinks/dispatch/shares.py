@@ -1,7 +1,7 @@
-"""Hold a pump's work for each principal to that principal's share of the core.
+"""Hold a pump's work for each principal to that principal's share of the processor.
 
-A pump waits for the scheduler first, and for its sink only then. So it never keeps the sink from others while
-it waits for time.
+A pump waits for the scheduler before it asks for a slot at the sink. So it never holds a slot that others
+could use while it waits for processor time.
 """
 
 import time
@@ -17,15 +17,17 @@ _ALONE_SECONDS = 0.1
 
 
 class Shares:
+    """A pump's access to the scheduler, which is bypassed while there is only one principal."""
+
     def __init__(self, node: SinkNode) -> None:
         self._node, self._scheduler = node, node.scheduler
 
     def may_work(self, principal: Principal) -> bool:
-        """Whether it need not wait."""
+        """Whether the principal may work without waiting for a turn."""
         return not self._node.is_shared or self._scheduler.has_credit(principal)
 
     async def wait(self, principal: Principal) -> float:
-        """Returns how long it may then work."""
+        """Wait until the principal may work, and return for how many seconds."""
         if self.may_work(principal):
             return self.slice_seconds
         async with self._scheduler.turn(principal) as deadline:
@@ -37,7 +39,7 @@ class Shares:
 
     @contextmanager
     def working(self, *principals: Principal) -> Iterator[float]:
-        """They are charged for the block in equal parts. It gives the `time.monotonic` at which it began."""
+        """Charge the block's time to these principals in equal parts. Yields its `time.monotonic` start."""
         began = time.monotonic()
         yield began
         if self._node.is_shared:

@@ -1,4 +1,4 @@
-"""What goes to a sink in one attempt, and what is to be noted if that succeeds."""
+"""What goes to a sink in one attempt, and how the cursors and the ledger change if it succeeds."""
 
 import math
 import time
@@ -10,6 +10,7 @@ from tailwatch.agents.sinks.context import SinkShard
 from tailwatch.agents.sinks.dispatch.backoffs import Flow
 from tailwatch.agents.sinks.dispatch.checker import Checker
 from tailwatch.agents.sinks.dispatch.gate import Gate
+from tailwatch.agents.sinks.health import SinkCounts
 from tailwatch.agents.sinks.text.wording import key_of
 from tailwatch.pipeline.access.grants import Grants
 from tailwatch.pipeline.output.deliveries import VIEW_KINDS
@@ -21,28 +22,30 @@ _STEPS = 500
 
 
 class Shipment:
+    """The messages of one attempt, with the changes to the ledger that are waiting for its outcome."""
+
     def __init__(self, name: str, sink: Sink, runner: SinkShard, most: int) -> None:
         self.sink, self.edit = sink, Edit()
         self.outgoing: list[Outgoing] = []
         self.gates: dict[Lane, Gate] = {}
         self.read_to: dict[str, tuple[int, int]] = {}
-        """By incarnation: the last delivery that was read, and when it was written."""
+        """For each incarnation, the last delivery that was read and when it was written."""
         self.dequeued: list[tuple[Lane, bytes]] = []
-        """Where its messages stand in the queue, if they are from there."""
+        """The places in the queue of the messages that came from there."""
         self.steps = 0
-        """A shipment may make progress and yet have nothing to send."""
+        """How often it has made progress. It can do so and still have nothing to send."""
         self.repeats: Literal["firing", "doubts"] | None = None
-        """What it sends again, if it has nothing new. Such a shipment is never parked."""
+        """What it sends again, if it holds no new messages. Such a shipment is never parked."""
         self._name, self._runner, self._most = name, runner, most
         self.source: int | None = None
-        """Which of the gatherer's sources it is from. They do not mix."""
+        """The index of the gatherer's source that filled it. A shipment never mixes sources."""
         self.lanes: dict[Lane, Principal] = {}
-        """Those that it has made progress on."""
+        """The lanes on which it has made progress."""
         self.has_failed, self.cause = False, ""
         self._bytes = 0
         self.is_full = False
         self.room = most
-        """For how many more messages, in the time that is left."""
+        """How many more messages it takes. This is 0 once its time for filling is over."""
         self._deadline = math.inf
 
     @property
@@ -54,18 +57,18 @@ class Shipment:
         return any(gate.has_withheld for gate in self.gates.values())
 
     def flows(self) -> dict[Flow, Principal]:
-        """Those that it has messages of."""
+        """The flows that it has messages of, each with its principal."""
         flows = {(each.lineage, each.principal): None for each in self.outgoing}
         return {
             Flow(Lane(self._name, lineage), bool(self.repeats)): principal for lineage, principal in flows
         }
 
     def fill_until(self, deadline: float) -> None:
-        """The first step that ends after this `time.monotonic` leaves no room."""
+        """Allow filling until this `time.monotonic`."""
         self._deadline, self.room = deadline, 0 if self.is_full else self._most - len(self.outgoing)
 
     def takes(self, lane: Lane) -> bool:
-        """Where each message is a request, one that hangs must keep no other lane busy."""
+        """A sink that takes one message at a time gets one lane, so that a hang blocks no other."""
         return self.room > 0 and (self._most > 1 or not self.lanes or lane in self.lanes)
 
     def add(self, lane: Lane, principal: Principal, outgoing: Sequence[Outgoing]) -> None:
@@ -83,33 +86,34 @@ class Shipment:
             self.gates[lane] = Gate(self.sink, lane, runner.store.ledger, self.edit, Checker(runner, grants))
         return self.gates[lane]
 
-    def settle(self) -> None:
-        """Its messages have been sent, or parked."""
+    def settle(self, counts: SinkCounts) -> None:
+        """Record that its messages have been sent or parked."""
         ledger = self._runner.store.ledger
         for lane, name in self.dequeued:
             ledger.queue.put(lane, name, None)
-        # Only now does a change make up for one that was parked. Until it is sent, it may yet be withheld.
+        # A newer change settles a doubt only once it is sent, since until then it may be withheld.
         for each in self.outgoing if ledger.doubts.sizes[self._name] and not self.repeats else ():
             if each.kind in VIEW_KINDS:
                 ledger.doubts.put(Lane(self._name, each.lineage), key_of(each).encode(), None)
-        self._note_decisions()
+        self._note_decisions(counts)
 
-    def defer(self) -> None:
+    def defer(self, counts: SinkCounts) -> None:
         """Make its decisions final, and leave its messages in the queue to be sent from there.
 
-        A receiver drops an id that it has had. So if a second attempt put anything in front of a message that
-        had already arrived, the receiver would be left with the older of the two.
+        A receiver drops an id that it has already had. If a second attempt decided anew, it could put an
+        older state in front of a message that had already arrived, and the receiver would keep the older one.
         """
         runner = self._runner
         for each in () if self.dequeued else self.outgoing:
             queued = Queued(runner.forgetter.blanked(each), each.written_at)
             runner.store.ledger.queue.append(Lane(self._name, each.lineage), queued)
-        self._note_decisions()
+        self._note_decisions(counts)
 
-    def _note_decisions(self) -> None:
+    def _note_decisions(self, counts: SinkCounts) -> None:
         """Cursors and the ledger change together, so that one checkpoint has both."""
         for gate in self.gates.values():
             gate.close()
+            counts.held_back += gate.held_back
         self.edit.apply()
         for incarnation, (seq, written_at) in self.read_to.items():
             self._runner.store.acknowledge(self._name, incarnation, seq, written_at)

@@ -1,9 +1,10 @@
-"""Queue what a sink must be told though no delivery says so: differences, held alerts and digests."""
+"""Queue the messages that no new delivery causes: corrections, alerts that were held back, and digests."""
 
 import asyncio
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
+from itertools import filterfalse
 
 from tailwatch.agents.sinks.base import Sink
 from tailwatch.agents.sinks.context import SinkNode, SinkShard
@@ -22,7 +23,7 @@ _BURST_QUIET_SECONDS, _LONGEST_BURST_SECONDS = 2, 60
 
 
 class Upkeep:
-    """Of one sink, on one shard. It works on a lane between that lane's shipments."""
+    """Tends the lanes of one sink on one shard, each between two of its shipments."""
 
     def __init__(self, name: str, node: SinkNode, runner: SinkShard) -> None:
         self._name, self._node, self._runner = name, node, runner
@@ -30,15 +31,15 @@ class Upkeep:
         self._reconciler = Reconciler(name, node, runner)
         self.due: dict[Principal, set[Lane]] = {}
         self.claimed: set[Lane] = set()
-        """The same lanes. No new shipment may take them, or one that is always busy would never be tended."""
+        """The lanes in `due`. No new shipment may take them, or a busy lane would never be tended."""
         self._reconciling: dict[Lane, Principal] = {}
         self._eager: set[Lane] = set()
-        """Those whose reconciliation can go on as soon as their queue is empty."""
+        """The lanes whose reconciliation can continue as soon as their queue is empty."""
         self._bursts: dict[Lane, tuple[int, float, float]] = {}
-        """The size of each, when it was first seen, and when it last grew."""
+        """For each burst: its size, when it was first seen, and when it last grew."""
         self._looked_at = float("-inf")
         self._one_at_a_time = asyncio.Lock()
-        """So that a checkpoint never has to wait for more than one slice."""
+        """With this, a checkpoint never waits behind more than one slice of reconciling."""
 
     def note_due(self) -> bool:
         """Claim the lanes that may need tending, once in each period. Returns whether it was time to."""
@@ -55,21 +56,21 @@ class Upkeep:
             if not ledger.queue.size(lane):
                 self._claim(principal, lane)
         for lane in [
-            *filter(self._has_no_backlog, ledger.waiting.lanes(self._name)),
+            *filterfalse(self._runner.store.has_backlog, ledger.waiting.lanes(self._name)),
             *ledger.bursts.lanes(self._name),
         ]:
             self._claim(ledger.principal_of(lane), lane)
         return True
 
     def hurry(self, lanes: Iterable[Lane]) -> None:
-        """Claim those of these whose reconciliation can go on now."""
+        """Claim any of these lanes whose reconciliation can continue now."""
         for lane in self._eager.intersection(lanes) if self._eager else ():
             if not self._ledger.queue.size(lane):
                 self._eager.remove(lane)
                 self._claim(self._reconciling[lane], lane)
 
     def take_due(self, principal: Principal) -> list[Lane]:
-        """The principal's claimed lanes that are not busy. They are busy from now until `tend` has ended."""
+        """Return the principal's claimed lanes that are free, and mark them busy until `tend` ends."""
         if principal not in self.due:
             return []
         lanes = list(self.due[principal] - self._busy)
@@ -81,7 +82,7 @@ class Upkeep:
         return lanes
 
     async def tend(self, sink: Sink, principal: Principal, lanes: list[Lane]) -> None:
-        """What it queues is durable before it can be sent."""
+        """Do the upkeep of these lanes. They stay busy until what was queued is durable."""
         queue, reconciling = self._ledger.queue, {each for each in lanes if each in self._reconciling}
         steps, before, has_more = self._steps(sink, lanes, reconciling), sum(map(queue.size, lanes)), True
         while has_more:
@@ -103,16 +104,13 @@ class Upkeep:
             self.claimed.add(lane)
             self.due.setdefault(principal, set()).add(lane)
 
-    def _has_no_backlog(self, lane: Lane) -> bool:
-        return not (self._ledger.queue.size(lane) or self._runner.store.first_owed(lane))
-
     def _steps(self, sink: Sink, lanes: list[Lane], reconciling: set[Lane]) -> Iterator[None]:
         for lane in lanes:
             for _ in self._reconciler.steps(sink, lane) if lane in reconciling else ():
                 if lane in self._reconciling:
                     self._eager.add(lane)
                 yield
-            if self._has_no_backlog(lane):
+            if not self._runner.store.has_backlog(lane):
                 yield from self._release(sink, lane)
             if self._ledger.bursts.size(lane) and (seen := self._end_burst(lane)):
                 self._bursts[lane] = seen
@@ -137,7 +135,7 @@ class Upkeep:
                 for _, key in page:
                     held = ledger.alerts.get(lane, key.encode())
                     assert held is not None
-                    # Otherwise a reconciliation is about to renew it, or to end it.
+                    # Any other alert is about to be renewed or ended by a reconciliation.
                     if held.latest.incarnation == definition.incarnation and gate.checker.shows(held.latest):
                         if (released := gate.release(key, held, definition.alert, now)) is None:
                             return
@@ -145,7 +143,7 @@ class Upkeep:
             yield
 
     def _end_burst(self, lane: Lane) -> tuple[int, float, float] | None:
-        """Queue its messages if it is over, or else return how it stands."""
+        """Queue the burst's messages if it is over. Otherwise return its new value for `_bursts`."""
         ledger, now = self._ledger, time.monotonic()
         burst = ledger.bursts.get(lane)
         assert burst is not None

@@ -19,6 +19,8 @@ _RESENDS_MISSED = 4
 
 
 class AlertmanagerSink(Sink):
+    """Posts alerts with an end time, and repeats the firing ones so that they do not lapse."""
+
     at_once = 64
     is_stream = False
     is_for_people = True
@@ -54,7 +56,7 @@ class AlertmanagerSink(Sink):
             "event_ids": ", ".join(alert.event_ids),
             "held_back": alert.held_back and str(alert.held_back),
         }
-        # An event's lifetime counts from now, so one that is sent late from a backlog has all of it.
+        # An event's lifetime counts from now, so that one from a backlog does not arrive expired.
         lifetime = self._lifetimes.get(alert.status)
         ends_at = format_time(wall_clock() + lifetime if lifetime else min(outgoing.written_at, wall_clock()))
         return {

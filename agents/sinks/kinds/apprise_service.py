@@ -29,23 +29,25 @@ _KEY_ATTRIBUTES = {
     "SIGNL4": "external_id",
     "Splunk": "entity_id",
 }
-"""The pagers, which open and close an alert by its key, and where each plugin takes that."""
+"""The pagers, which open and close an alert by its key, and the plugin attribute that takes the key."""
 _CLOSED_BY_ALIAS = {"Opsgenie": OPSGENIE_API_LOOKUP, "Jira": JIRA_API_LOOKUP}
 _NEED_NO_ESCAPES = frozenset("Slack Email SES SendGrid Mailgun JSON XML Form MQTT AMQP Syslog".split())
-"""They have no mentions in their text, and Apprise escapes what markup they have."""
+"""These services have no mentions in their text, and Apprise escapes their markup."""
 _LIKE_DISCORD = ("Discord", "Guilded", "Fluxer")
 _MARKDOWN_IN_TITLES = (*_LIKE_DISCORD, "Workflows")
 _ROOM_FOR_JOINTS = 16
-"""For what Apprise puts between a title and a body that share one limit."""
+"""Room for what Apprise puts between a title and a body that share one limit."""
 _LONGEST_DETAIL = 8000
 """PagerDuty takes 512 KB for a whole event."""
 Escape = Callable[[str], str]
 
-# Its warnings quote URLs, which hold the credentials.
+# Apprise's warnings quote URLs, which hold the credentials.
 logging.getLogger("apprise").propagate = False
 
 
 class Service:
+    """The Apprise plugin for one URL, with the escaping and the limits that its service needs."""
+
     def __init__(self, url: str, timeout: int) -> None:
         asset = AppriseAsset(service_timeout=0, async_mode=False, http_redirects=False, app_id="Tailwatch")
         plugin: Any = Apprise.instantiate(url, asset=asset)
@@ -64,15 +66,16 @@ class Service:
         if self.name in ("Slack", "Telegram"):  # Apprise's Markdown for them puts backslashes into URLs
             plugin._format_override = None
         if self.name in _LIKE_DISCORD and (pings := getattr(plugin, "ping_payload", None)):
-            plugin.ping_payload = lambda *_: pings(" ".join(plugin.ping))  # and none that the body names
+            # only the URL's pings, not the body's
+            plugin.ping_payload = lambda *_: pings(" ".join(plugin.ping))
         self._format = plugin.resolve_format(NotifyFormat.TEXT)
         self._escape = self._choose_escape()
         self._url, self._timeout, self._in_use = url, timeout, threading.Lock()
         self._spare: Service | None = None
-        """A plugin holds the message that it is sending, so another at the same time needs its own."""
+        """A copy for concurrent sends, since a plugin holds the message that it is sending."""
 
     def notify(self, message: Message, progress: Progress) -> None:
-        """Send it to those who have yet to take it. It blocks, and needs a thread of its own."""
+        """Send the message to the recipients that lack it. This blocks, so it needs a thread of its own."""
         if self._in_use.acquire(blocking=False):
             try:
                 self._notify(message, progress)
@@ -103,7 +106,7 @@ class Service:
         return markup.without_mentions if self._format == NotifyFormat.HTML else markup.without_tags
 
     def _size(self, text: str) -> int:
-        """In UTF-16 units, as most services count, and with the escapes that Apprise will add."""
+        """The length in UTF-16 units, as most services count it, with the escapes that Apprise will add."""
         text = self._escape(text)
         if self._format == NotifyFormat.HTML:
             text = self._plugin.escape_html(text, convert_new_lines=True)
@@ -170,7 +173,7 @@ class Service:
     def _mark_delivered(self, key: Any, per_message: bool = False) -> None:
         if attempt := attempts.current.get():
             attempt.settle(self._plugin._slot(key, per_message))
-            # Of mail, the SMTP answers tell. A step that is once for each message is an image or the like.
+            # For mail, the SMTP answers decide this. A per-message step is only an upload or the like.
             attempt.progress.has_arrived |= self.name != "Email" and not per_message
 
 

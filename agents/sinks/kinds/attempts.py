@@ -1,7 +1,7 @@
-"""Find out who took a message and who refused it, so that a retry goes only to those who are left.
+"""Find out which recipients took a message, so that a retry goes only to the others.
 
-Apprise says only whether all of a service's recipients took a message. So this overhears the HTTP and SMTP
-answers while a plugin sends. Other users of requests and smtplib are left alone.
+Apprise reports only whether all of a service's recipients took a message. So this module wraps requests and
+smtplib, and notes their answers while a plugin sends. Their other users are not affected.
 """
 
 import smtplib
@@ -17,11 +17,11 @@ from tailwatch.agents.sinks.base import DownError, SinkError, UnacceptableError,
 from tailwatch.agents.sinks.kinds.endpoint import failure_of
 
 _PASSING = (408, 425, 429)
-"""The 4xx statuses that say nothing against the recipient."""
+"""The 4xx statuses that are temporary, and so do not count as a recipient's refusal."""
 
 
 class Progress:
-    """Of one message at one service, over all attempts."""
+    """How far one message has got at one service, over all attempts."""
 
     def __init__(self) -> None:
         self.is_done = False
@@ -30,11 +30,11 @@ class Progress:
         self.settled: set[Hashable] = set()
         """The recipients that have taken it, or have refused it for good."""
         self.refused: dict[str, str] = {}
-        """The answers of those that have refused it. Only a mailbox is named, since others may be secret."""
+        """The answer of each recipient that refused. Only mailboxes are named, as others may be secret."""
 
 
 class Attempt:
-    """One call of a plugin. Plugins ask `is_delivered` before each recipient, which marks its turn."""
+    """One call of a plugin. It calls `is_delivered` before each recipient, which shows who answers next."""
 
     def __init__(self, progress: Progress) -> None:
         self.progress = progress
@@ -75,7 +75,7 @@ current: ContextVar[Attempt | None] = ContextVar("attempt", default=None)
 
 
 def most_pressing(errors: Sequence[SinkError]) -> SinkError:
-    """One that calls for a retry goes before one that gives up, and then the one with the longest pause."""
+    """Choose the error to report. A retryable one goes first, and then the one with the longest pause."""
     error = max(errors, key=lambda each: (not isinstance(each, UnacceptableError), each.retry_after))
     is_unanswered = any(isinstance(each, UnansweredError) for each in errors)
     return UnansweredError(str(error), error.retry_after) if is_unanswered else error
@@ -87,7 +87,7 @@ def _is_refusal(status: int) -> bool:
 
 
 def _send_overheard(session: requests.Session, request: Any, **options: Any) -> requests.Response:
-    """It also holds every plugin to following no redirect."""
+    """Replaces `Session.send`: it notes the answer, and keeps plugins from following redirects."""
     if (attempt := current.get()) is None:
         return _send(session, request, **options)
     try:
@@ -102,7 +102,10 @@ def _send_overheard(session: requests.Session, request: Any, **options: Any) -> 
 
 
 def _sendmail_overheard(smtp: smtplib.SMTP, sender: str, recipients: Any, *rest: Any, **options: Any) -> Any:
-    """Apprise sends a mail for each `to`, and each to all of `cc` and `bcc`. Here a mailbox gets only one."""
+    """Replaces `SMTP.sendmail`: it notes the answers, and sends to each mailbox only once.
+
+    Apprise sends a mail for each `to`, and each of them to all of `cc` and `bcc`.
+    """
     if (attempt := current.get()) is None:
         return _sendmail(smtp, sender, recipients, *rest, **options)
     progress = attempt.progress

@@ -21,7 +21,7 @@ _UNACCEPTABLE = (400, 422)
 
 
 class Endpoint:
-    """No error quotes the URL or the answer's body: either may hold a secret, and subscribers see causes."""
+    """An HTTP receiver. Subscribers see its errors, so none quotes the URL or the answer's body."""
 
     def __init__(self, settings: EndpointSettings, path: str = "") -> None:
         self._settings = settings
@@ -73,7 +73,7 @@ class Endpoint:
 
 
 def failure_of(status: int, retry_after: str | None) -> SinkError:
-    """A refused login or a wrong path is the operator's to mend, so it is tried again like any other."""
+    """The error for an HTTP status. A refused login or a wrong path is retried, as it can be mended."""
     if status == 413:
         return TooLargeError("HTTP 413")
     if status in _UNACCEPTABLE:

@@ -18,7 +18,7 @@ _BLOCK = 64 * 1024
 
 
 class FileSink(Sink):
-    """The file is opened for each shipment, so it may be rotated at any time."""
+    """Appends to a file. It opens the file for each shipment, so the file may be rotated at any time."""
 
     takes_partial_rows = True
 
@@ -40,7 +40,7 @@ class FileSink(Sink):
     def _append(self, lines: bytes, is_regular: bool) -> None:
         self._path.parent.mkdir(parents=True, exist_ok=True)
         with self._path.open("a+b" if is_regular else "ab") as file:
-            # Several sinks and workers may name one file, and must not mend each other's unfinished lines.
+            # Several sinks and workers may share a file. The lock keeps one from cutting off another's line.
             with suppress(OSError):  # some devices and file systems have no locks
                 fcntl.flock(file, fcntl.LOCK_EX)
             if is_regular:

@@ -44,7 +44,7 @@ class InsightHost(Protocol):
 
 
 class InsightSink(Sink):
-    """An insight's id comes from its delivery's, so a redelivery makes no second one."""
+    """Proposes an insight for each delivery. Its id comes from the delivery's, so a repeat adds none."""
 
     host: InsightHost
 
@@ -76,7 +76,7 @@ class InsightSink(Sink):
         if definition.incarnation not in compiled:
             try:
                 compiled[definition.incarnation] = self._compile(definition)
-            except TailwatchError as error:  # to fail would hold up every other subscription of the sink
+            except TailwatchError as error:  # raising would block the sink's other subscriptions
                 self._pass_over(outgoing, error.message)
                 return None
         program, digest = compiled[definition.incarnation]
@@ -85,7 +85,7 @@ class InsightSink(Sink):
         store = self.host.shards[shard_of(outgoing.key, node.settings.shards)].store
         grants = store.grants(outgoing.grants)
         assert grants is not None
-        # An aggregate rests on more events than its sample, so it is for those who see all that it could.
+        # An aggregate rests on more events than its sample, so its readers need all of its grants.
         rests_on_one = program.shape in ("filter", "view") and not of_insights
         sight = sight_of(outgoing.shown) if rests_on_one and outgoing.shown else grants
         if of_insights:
@@ -111,7 +111,7 @@ class InsightSink(Sink):
         insight_id = node.insight_id(f"sink {self._name}", delivery.delivery_id)
         if node.replica.insights.revision(insight_id, 1):
             return None
-        # A row made from one insight needs only sight of that, which its dependency already asks for.
+        # A row made from one insight needs only access to that, which its dependency already requires.
         needs = sight if of_insights else replace(sight, namespaces=frozenset())
         if of_insights and program.shape == "filter":
             needs = NOTHING
@@ -132,7 +132,7 @@ class InsightSink(Sink):
 
 
 def _for_any_reader(value: Any) -> Any:
-    """Once an insight has been written into a statement, it can no longer be masked for each reader."""
+    """Remove the fields that differ by reader, since a statement cannot be masked afterwards."""
     if isinstance(value, list):
         return [_for_any_reader(each) for each in value]
     if not isinstance(value, dict):

@@ -28,13 +28,13 @@ def alert_topic(settings: KafkaSinkSettings) -> TopicSpec:
 
 @lru_cache(20_000)
 def _partition(subscription: str, count: int) -> int:
-    """As Java's producer would choose. aiokafka works that hash out in Python."""
+    """The partition that Java's producer would choose. It is cached, as aiokafka hashes in Python."""
     every = list(range(count))
     return int(DefaultPartitioner()(subscription.encode(), every, every))
 
 
 class KafkaSink(Sink):
-    """Keyed by subscription, which keeps its order. Uncompressed, so that any client can read it."""
+    """Produces records keyed by subscription, to keep their order, and uncompressed, for any client."""
 
     takes_partial_rows = True
 
@@ -51,9 +51,8 @@ class KafkaSink(Sink):
         messages: dict[tuple[str, int], list[Message]] = {}
         for each in outgoing:
             message = (each.subscription.encode(), self._value(each), _HEADERS)
-            messages.setdefault((self._topic.name, _partition(each.subscription, partitions)), []).append(
-                message
-            )
+            target = self._topic.name, _partition(each.subscription, partitions)
+            messages.setdefault(target, []).append(message)
         try:
             await self._sender.send(messages, self._max_bytes)
         except Exception:

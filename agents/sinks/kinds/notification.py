@@ -25,6 +25,8 @@ log = logging.getLogger(__name__)
 
 
 class AppriseSink(Sink):
+    """Sends each alert to one or more of Apprise's services."""
+
     at_once = 1
     is_stream = False
     is_for_people = True
@@ -40,10 +42,10 @@ class AppriseSink(Sink):
         }
         self.has_chats, self.has_pagers = bool(self._audiences["chats"]), bool(self._audiences["pagers"])
         self._unfinished: dict[tuple[str, str], dict[Service, Progress]] = {}
-        """By delivery and audience, so that a recipient that fails makes no other get a message twice."""
+        """The progress of each message, so that a retry for one recipient repeats it to no other."""
 
     async def send(self, outgoing: Sequence[Outgoing]) -> None:
-        """After a failure all are offered again, so those before it are remembered too."""
+        """Progress is kept until all have been sent, since after a failure all are offered again."""
         refusal: RefusedForGoodError | None = None
         identities = [(delivery_id(each), each.audience) for each in outgoing]
         for each, identity in zip(outgoing, identities, strict=True):

@@ -1,4 +1,4 @@
-"""Blocking work that may never end."""
+"""Run blocking work that may never end."""
 
 import asyncio
 import threading
@@ -7,7 +7,7 @@ from concurrent.futures import Future
 
 
 async def in_own_thread(work: Callable[[], None]) -> None:
-    """A receiver that hangs must take no thread from other sinks, nor keep the process from ending."""
+    """Use a daemon thread, so that a hang neither drains a pool nor keeps the process from ending."""
     done: Future[None] = Future()
 
     def run() -> None:

@@ -19,6 +19,8 @@ log = logging.getLogger(__name__)
 
 
 class WebhookSink(Sink):
+    """Posts one delivery in each request. One that is refused as too large is sent without its rows."""
+
     at_once = 1
     is_stream = False
     needs_restore_notice = True
@@ -44,7 +46,7 @@ class WebhookSink(Sink):
         await self._endpoint.close()
 
     async def _post(self, outgoing: Outgoing) -> None:
-        """Signed anew for each attempt, since receivers refuse an old timestamp."""
+        """Each attempt is signed anew, since receivers refuse an old timestamp."""
         if outgoing.alert and (url := link_to(outgoing, self.base_url())):
             outgoing = replace(outgoing, alert=replace(outgoing.alert, url=url))
         body, identity = cloudevent(outgoing, self._source), delivery_id(outgoing)

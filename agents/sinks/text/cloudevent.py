@@ -32,7 +32,7 @@ def as_json(outgoing: Outgoing) -> bytes:
 
 
 def cloudevent(outgoing: Outgoing, source: str) -> bytes:
-    """The delivery is embedded as it is stored, without being decoded."""
+    """Wrap the stored delivery in a CloudEvent, without decoding it."""
     return msgspec.json.encode(
         {
             "specversion": "1.0",
@@ -50,7 +50,7 @@ def cloudevent(outgoing: Outgoing, source: str) -> bytes:
 
 
 def without_rows(outgoing: Outgoing) -> Outgoing:
-    """A stand-in for a delivery that its receiver cannot take, so that it is still heard of."""
+    """A short form of a delivery that is too large for its receiver."""
     delivery = msgspec.json.decode(outgoing.delivery, type=dict[str, Raw])
     kept = {
         name: value for name, value in delivery.items() if len(value) <= 4096 and name not in ("row", "rows")

@@ -11,7 +11,7 @@ _LONGEST_QUERY = 1500
 
 
 def link_to(outgoing: Outgoing, base_url: str | None) -> str | None:
-    """It names a view's row by its key, and an event by its delivery. Anything else is the subscription's."""
+    """Link to a view's row by its key, to an event by its delivery id, and otherwise to the subscription."""
     if not base_url:
         return None
     delivery = decode_delivery(outgoing.delivery)

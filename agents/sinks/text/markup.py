@@ -3,7 +3,7 @@
 import re
 
 _BREAK = "\u200b"
-"""A zero-width space. Few chats have an escape for a mention, but none takes a broken one for whole."""
+"""A zero-width space. Few chats can escape a mention, but this breaks one in all of them."""
 _UNSEEN = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 """Control characters, and those that change the direction of the text around them."""
 _URL = re.compile(r"""(https?://[^\s<>\[\]`*|\\"]+)""")
@@ -19,17 +19,17 @@ def visible(text: str) -> str:
 
 
 def without_mentions(text: str) -> str:
-    """For a chat whose markup Apprise escapes."""
+    """Break mentions only. This is for a chat whose markup Apprise escapes."""
     return _escaped(text, _MENTION, None, "")
 
 
 def without_tags(text: str) -> str:
-    """For a chat that has no escapes. Its tags, such as `<users/all>`, and its links are broken."""
+    """Break mentions, links and tags such as `<users/all>`. This is for a chat that has no escapes."""
     return _escaped(text, _MENTION, _TAG_OR_LINK, rf"\g<0>{_BREAK}")
 
 
 def as_markdown(text: str) -> str:
-    """A backslash in a URL would become part of it, so URLs are left as they are."""
+    """Escape Markdown, except in URLs, where a backslash would become part of the address."""
     return _escaped(text, _MENTION, _MARKDOWN, r"\\\g<0>")
 
 

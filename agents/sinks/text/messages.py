@@ -15,7 +15,7 @@ Size = Callable[[str], int]
 
 
 class Message(NamedTuple):
-    """Plain text, not yet escaped or cut."""
+    """An alert as plain text, not yet escaped or cut."""
 
     key: str
     kind: str
@@ -72,7 +72,7 @@ def cut(text: str, room: int, size: Size = len) -> str:
 
 
 def body_of(message: Message, room: int, size: Size) -> str:
-    """Links and facts are kept whole or left out, links first. The description gets the room that is left."""
+    """Fit the body into `room`. Links and then facts go in whole or not at all; the description is cut."""
     kept_for_description = min(size(message.description[:room]), room // 3)
     footer = ""
     for name, fact in (message.links | message.facts).items():

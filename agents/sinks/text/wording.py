@@ -25,7 +25,7 @@ _LINES = 20
 
 
 def alert_key(lineage: str, delivery: Delivery) -> str:
-    """A view's row, and a ranking, stay one alert as they change, and through edits. Any other is its own."""
+    """Identify a delivery's alert. A view's row and a ranking keep one key through changes and edits."""
     if delivery.kind not in (*STATUS_OF, "ranking"):
         return delivery.delivery_id
     return blake2b(lineage.encode() + row_identity(delivery.key), digest_size=16).hexdigest()
@@ -68,13 +68,13 @@ def describe(
 
 
 def view_key(delivery: Delivery) -> str:
-    """Empty if there is no key, or if all its parts are null."""
+    """The row's key as text. It is empty if there is no key, or if all its parts are null."""
     parts = delivery.key if isinstance(delivery.key, list) else [delivery.key]
     return "" if all(part is None for part in parts) else ", ".join(map(as_text, parts))
 
 
 def without_content(outgoing: Outgoing) -> Outgoing:
-    """Only what tells a sink which alert is meant."""
+    """Strip a message down to what identifies its alert."""
     delivery = replace(decode_delivery(outgoing.delivery), row=None, global_seq=None)
     alert = outgoing.alert and replace(
         outgoing.alert, summary=_title(outgoing, delivery), description="", runbook=None, event_ids=[]
@@ -83,7 +83,7 @@ def without_content(outgoing: Outgoing) -> Outgoing:
 
 
 def resolved(firing: Outgoing, reason: str, now: int) -> Outgoing:
-    """A `leave` that the log does not have. It bears the seq of the alert's last delivery."""
+    """Make a `leave` that is not in the delivery log. It has the seq of the alert's last delivery."""
     last = decode_delivery(firing.delivery)
     identity = blake2b(last.delivery_id.encode(), digest_size=16, person=b"resolved").hexdigest()
     leave = replace(last, delivery_id=identity, kind="leave", code="ended", message=reason)
@@ -104,7 +104,7 @@ def _runbook(template: str, fields: Mapping[str, Any]) -> str | None:
     url = fill_whole(template, fields, lambda value: quote(as_text(value), safe=""))
     try:
         return url and http_url(url)
-    except ValueError:  # a field in its host or port has spoilt it
+    except ValueError:  # a field has made its host or port invalid
         return None
 
 
@@ -123,7 +123,7 @@ def _listing(delivery: Delivery) -> str:
 
 
 def _facts(row: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
-    """The state before an event would crowd out the one after it."""
+    """List a row's fields. `previous` and the reporter are left out, as they would crowd out the rest."""
     for name, value in row.items():
         if prefix + name in ("previous", "resource.reporter") and isinstance(value, dict):
             continue

@@ -1,4 +1,8 @@
-"""Read the sources without a heartbeat topic. A source topic that is busy is its own heartbeat."""
+"""Read the sources when there is no heartbeat topic.
+
+If a topic that was busy falls silent, its connector has probably stalled, so the clock waits for it.
+`pipeline/sequencing/pacing.py` has the rules.
+"""
 
 from typing import NamedTuple
 
@@ -16,14 +20,14 @@ class _Next(NamedTuple):
     """The first record of a queue."""
 
     time: int
-    """Where it belongs on the clock."""
+    """The record's time on the log's clock."""
     sent: int
     is_backlog: bool
     queue: Queue
 
 
 class BusyReader(SourceReader):
-    """While the clock waits for one topic, the records of the others stay in their queues."""
+    """Reads without heartbeats. While the clock waits for one topic, the others' records stay queued."""
 
     def __init__(self, client: AIOKafkaConsumer, kafka: Kafka, clock: int) -> None:
         super().__init__(client)
@@ -35,14 +39,14 @@ class BusyReader(SourceReader):
         self._is_held = False
 
     async def read(self) -> bool:
-        """True at least once a second, also in a stall, which must not look like a wedged sequencer."""
+        """This returns True at least once a second, so that a stalled source does not look like a hang."""
         if self._is_held:
             return await self._fetch(wait=True) or self._probe is not None
         await self._fetch(wait=not (self._can_merge() or self._has_tick()))
         return self._can_merge() or self._has_tick()
 
     def fill(self, draft: Draft) -> None:
-        """Adds the records that it has room for, and a tick if those were the last."""
+        """Add the records that the draft has room for, and a tick if those were the last."""
         draft.activity = {topic: pulse for topic, pulse in draft.activity.items() if topic in self._floors}
         self._is_held = False
         while self._can_merge() and not (draft.is_full or self._is_held):

@@ -5,35 +5,37 @@ from aiokafka import TopicPartition
 
 from tailwatch.agents.host.base import COMMAND_SECONDS
 from tailwatch.agents.host.sequencing.registrar import Registrar
-from tailwatch.agents.host.sequencing.writer import LogWriter
 from tailwatch.agents.kafka.clients import Message, consumer, offsets
 from tailwatch.config.kafka import Kafka
 from tailwatch.pipeline.sequencing.commands import Command
 from tailwatch.pipeline.sequencing.resubmission import Resubmission
 from tailwatch.runtime.clock import wall_clock
+from tailwatch.tables.log.replica import Replica
 from tailwatch.tables.storage.frames import Joiner, frames
 
 _encode = msgspec.json.Encoder().encode
 _decode = msgspec.json.Decoder(Command | Resubmission).decode
-# Its sender has long given up on one that is older, and may since have asked for something else.
+# An older command is dropped. Its sender has given up, and may since have asked for something else.
 _STALE = 4 * COMMAND_SECONDS * 1000
 
 
 def as_messages(command: Command | Resubmission) -> list[Message]:
-    """Keyed by the command, since the frames of several senders may be interleaved."""
+    """Split a command into frames, keyed by its id, since several senders' frames may be interleaved."""
     return [(command.id.encode(), frame, ()) for frame in frames(_encode(command))]
 
 
 class CommandReader:
-    def __init__(self, kafka: Kafka, topic: str, writer: LogWriter, registrar: Registrar) -> None:
+    """Reads the commands topic from the log's stored offset, and has the registrar decide each one."""
+
+    def __init__(self, kafka: Kafka, topic: str, replica: Replica, registrar: Registrar) -> None:
         self._kafka, self._partition = kafka, TopicPartition(topic, 0)
-        self._writer, self._registrar = writer, registrar
+        self._replica, self._registrar = replica, registrar
 
     async def run(self) -> None:
         partition, joiners = self._partition, dict[bytes, Joiner]()
         async with consumer(self._kafka, partition) as client:
             available = await offsets(client, partition)
-            stored = self._writer.node.replica.head.offsets.get(partition.topic, {}).get(0, 0)
+            stored = self._replica.head.offsets.get(partition.topic, {}).get(0, 0)
             client.seek(partition, stored if available.start <= stored <= available.stop else available.start)
             while True:
                 records = (await client.getmany(timeout_ms=1000)).get(partition, ())

@@ -1,4 +1,17 @@
-"""The sequencer's duty: from the source topics, and the other workers' commands, to the log."""
+"""The sequencer's duty: turn source records and commands into batches of the log.
+
+When a worker gets this duty, it takes these steps:
+
+1. Pause the follower, fence off the last sequencer, and catch the replica up with the log. The head of the
+   log holds the offsets that have been read.
+2. Start the registrar, which keeps the subscriptions in step, and the reader of the commands topic.
+3. Wait until the source topics exist, and work out where to resume each partition (`resuming.py`).
+4. Fetch records, merge them by time (`sources.py`), and have the core draft a batch of them. Commit each
+   batch with its offsets in one transaction (`log_writer.py`), and repeat.
+
+If a source's partitions, leaders or topic id change, `serve` returns and the duty starts again at step 1, so
+that the stored offsets are checked again.
+"""
 
 import asyncio
 import logging
@@ -32,15 +45,13 @@ from tailwatch.runtime.reminder import Reminder
 _UPKEEP_SECONDS = 5
 _RETRY_SECONDS = 0.2
 _USUAL_FAILURES = 2
-"""Of the upkeep, in a row: the broker closes each of its two connections when the token expires."""
+"""The upkeep may fail this often in a row: the broker closes its two connections when a token expires."""
 log = logging.getLogger(__name__)
 
 
-class _Fetch:
-    """The reader has something for the log."""
-
-
 class SequencerDuty(Duty):
+    """The sequencer, on the worker that owns it."""
+
     def __init__(self, node: Node, kafka: Kafka, topics: Topics, follower: Follower) -> None:
         super().__init__(SEQUENCER)
         self._node, self._kafka, self._topics, self._follower = node, kafka, topics, follower
@@ -63,7 +74,7 @@ class SequencerDuty(Duty):
             writer = KafkaLogWriter(self._node, topics, transactions)
             registrar = Registrar(writer)
             await registrar.reconcile()
-            commands = CommandReader(kafka, topics.commands, writer, registrar)
+            commands = CommandReader(kafka, topics.commands, self._node.replica, registrar)
             async with asyncio.TaskGroup() as group, Admin(kafka) as admin:
                 chores = [group.create_task(registrar.run()), group.create_task(commands.run())]
                 if partitions := await self._wait_for_sources(admin):
@@ -77,7 +88,7 @@ class SequencerDuty(Duty):
                             writer, reader, stream(self._fetches(reader, upkeep, client, known))
                         )
                         chores.append(upkeep)
-                async with writer.drafting():  # so that none is stopped in the middle of a commit
+                async with writer.drafting():  # so that no task is cancelled in the middle of a commit
                     for chore in chores:
                         chore.cancel()
 
@@ -99,7 +110,7 @@ class SequencerDuty(Duty):
         log.info("sequencing %s from entry %d", ", ".join(self._kafka.sources), replica.head.global_seq + 1)
         return reader
 
-    async def _follow(self, writer: LogWriter, reader: SourceReader, fetches: AsyncIterable[_Fetch]) -> None:
+    async def _follow(self, writer: LogWriter, reader: SourceReader, fetches: AsyncIterable[bool]) -> None:
         self._reader, self.obstacle, vitals = reader, None, self._node.vitals
         try:
             async for _ in fetches:
@@ -117,13 +128,13 @@ class SequencerDuty(Duty):
         upkeep: asyncio.Task[None],
         client: AIOKafkaConsumer,
         known: Mapping[TopicPartition, Epoch],
-    ) -> AsyncIterator[_Fetch]:
-        """Nothing that was fetched is used until the brokers confirm that it is from the same partitions."""
+    ) -> AsyncIterator[bool]:
+        """Yield when the reader has something, once the brokers confirm that no partition was replaced."""
         while self.is_ours() and not upkeep.done():
             if await reader.read():
                 if not await self._are_unchanged(client, known):
                     return
-                yield _Fetch()
+                yield True
 
     async def _are_unchanged(self, client: AIOKafkaConsumer, known: Mapping[TopicPartition, Epoch]) -> bool:
         reminder, has_failed = Reminder(log), False
@@ -142,7 +153,7 @@ class SequencerDuty(Duty):
         return False
 
     async def _wait_for_sources(self, admin: Admin) -> list[TopicPartition]:
-        """No tick is written meanwhile, or the clock would make all of a backlog late."""
+        """Wait until all source topics exist. It writes no ticks, which would make a backlog late."""
         reminder = Reminder(log)
         while self.is_ours():
             partitions = await self._partitions(admin)
@@ -166,7 +177,7 @@ class SequencerDuty(Duty):
         ]
 
     async def _upkeep(self, admin: Admin, client: AIOKafkaConsumer, partitions: list[TopicPartition]) -> None:
-        """Ends when the source's partitions change. The group's offsets only show lag: nothing reads them."""
+        """Commit the group's offsets, only so that tools show lag. Returns when the partitions change."""
         failures = 0
         while True:
             await asyncio.sleep(_UPKEEP_SECONDS)

@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 
 class KafkaLogWriter(LogWriter):
-    """Log first: a batch is committed in Kafka before the local tables, or any reader, know of it."""
+    """Commits a batch, its changelogs and its dead letters to Kafka, and only then to the replica."""
 
     def __init__(self, node: Node, topics: Topics, transactions: Transactions) -> None:
         super().__init__(node)

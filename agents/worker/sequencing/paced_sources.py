@@ -1,4 +1,4 @@
-"""Read the sources beside the connector's heartbeats, so that the clock never passes what is yet to come."""
+"""Read the sources with the connector's heartbeats as a watermark, so that its delays make no event late."""
 
 import logging
 
@@ -23,7 +23,7 @@ class _Heartbeat(msgspec.Struct):
 
 
 class PacedReader(SourceReader):
-    """Records of session topics wait for the connector, since all topics share the one clock."""
+    """Reads with heartbeats. Records of session topics wait for them too, since there is one clock."""
 
     def __init__(self, client: AIOKafkaConsumer, kafka: Kafka, clock: int) -> None:
         assert kafka.heartbeat_topic is not None
@@ -33,7 +33,10 @@ class PacedReader(SourceReader):
         self._heard_at = 0
         """When the broker was last asked for the partitions' ends."""
         self._now = self._began = clock
-        """How far the connector's topics have been read, and from when. Our own lag is not its fault."""
+        """The times up to which, and from which, the connector's topics have been read.
+
+        Its silence is measured by these, so that our own lag does not count against it.
+        """
         self._has_more = False
         self._is_stalled = False
 
@@ -46,7 +49,7 @@ class PacedReader(SourceReader):
         return ConnectorState(self._topic, delay / 1000, silence / 1000, is_silent, lacks_events)
 
     async def read(self) -> bool:
-        """True at least once a second, also in a stall, which must not look like a wedged sequencer."""
+        """This returns True at least once a second, so that a stalled source does not look like a hang."""
         arrived = await self._fetch(wait=not self._has_more)
         if self._probe:
             (self._heard_at, _), self._probe = self._probe, None
@@ -109,7 +112,7 @@ class PacedReader(SourceReader):
             return earliest
         dated = {queue: time for queue in ready if (time := queue.stated_time()) is not None}
         first = min(dated, key=dated.__getitem__)
-        # What waits behind a delete may be earlier still.
+        # A delete states no time, and the records behind it may be earlier still.
         limit = first.records[0].timestamp
         return next((q for q in ready if q not in dated and q.records[0].timestamp <= limit), first)
 
@@ -118,7 +121,7 @@ class PacedReader(SourceReader):
         return self._heard_at - sent < self._pace.timeout and not all(queue.records for queue in sources)
 
     def _release(self, draft: Draft, sessions: list[Queue], until: int) -> bool:
-        """Returns whether all the session records up to that time are in the draft."""
+        """Add the session records up to the time `until`, and return whether all of them were added."""
         while queue := _earliest(sessions, draft.wall):
             record = queue.records[0]
             if record.timestamp > until and believable(record.timestamp, draft.wall):
@@ -148,7 +151,7 @@ def _add(draft: Draft, record: ConsumerRecord, horizon: int) -> bool:
 
 
 def _earliest(queues: list[Queue], wall: int) -> Queue | None:
-    """One with no believable time goes at once, or it would block its partition."""
+    """The queue with the earliest record. One without a believable time goes first, so it blocks nothing."""
     earliest, least = None, 0
     for queue in queues:
         if queue.records:
@@ -161,7 +164,7 @@ def _earliest(queues: list[Queue], wall: int) -> Queue | None:
 
 
 def _heartbeat_time(record: ConsumerRecord, sent: int) -> int:
-    """When it was made, which is earlier than it was sent if it had to queue. Any format will do."""
+    """When the heartbeat was made, which may be before it was sent. If it is unreadable, `sent`."""
     try:
         json, _ = unwrap_value(record.value or b"null")
         return min(msgspec.json.decode(json or b"", type=_Heartbeat).ts_ms, sent)

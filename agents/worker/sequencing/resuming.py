@@ -23,6 +23,8 @@ log = logging.getLogger(__name__)
 
 
 class Resumption:
+    """Works out the offsets at which a new sequencer resumes, and the gaps before them."""
+
     def __init__(self, client: AIOKafkaConsumer, head: Head, new_draft: Callable[[], Draft]) -> None:
         """`new_draft` gives a draft that is never committed."""
         self._client, self._head, self._new_draft = client, head, new_draft
@@ -30,7 +32,7 @@ class Resumption:
         """The next offset to read, by topic and partition."""
         self.marks: dict[str, TopicMarks] = {}
         self.gaps: list[Reject] = []
-        """A dead letter for each stretch of records that is, or may be, gone unread."""
+        """A dead letter for each range of records that was, or may have been, lost unread."""
         self._kept: dict[TopicPartition, range] = {}
 
     async def work_out(self, epochs: Mapping[TopicPartition, Epoch], expendable: Collection[str]) -> None:
@@ -109,7 +111,7 @@ class Resumption:
         return trial.counts.events > 0
 
     async def _read(self, partition: TopicPartition, wanted: range) -> list[ConsumerRecord]:
-        """Those that retention and compaction have left."""
+        """Read the wanted records that retention and compaction have left."""
         client, kept = self._client, self._kept[partition]
         start, stop = max(wanted.start, kept.start), min(wanted.stop, kept.stop)
         records: list[ConsumerRecord] = []

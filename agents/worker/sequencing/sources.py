@@ -22,6 +22,8 @@ _TOP_UP_MS, _LONGEST_TOP_UP_MS = 5, 25
 
 
 class Queue:
+    """The records of one partition that have been fetched, but are not in the log yet."""
+
     def __init__(self, offset: int, end: int) -> None:
         self.records: deque[ConsumerRecord] = deque()
         self.fetched_to = offset
@@ -31,7 +33,7 @@ class Queue:
         self._stated: tuple[int, int | None] = -1, None
 
     def stated_time(self) -> int | None:
-        """The time in the first record itself, which is decoded only once for this."""
+        """The event time inside the first record. It is cached, since finding it takes a decode."""
         record = self.records[0]
         if self._stated[0] != record.offset:
             self._stated = record.offset, stated_time(record)
@@ -43,12 +45,12 @@ class Queue:
 
     @property
     def has_more(self) -> bool:
-        """Beyond what has been fetched."""
+        """Whether the partition has records that have not been fetched."""
         return self.fetched_to < self.end
 
     @property
     def is_awaited(self) -> bool:
-        """Its next record is not here yet, and may be the earliest of all."""
+        """Whether the merge must wait for its next record, which is unfetched and may be the earliest."""
         return not self.records and self.has_more
 
 
@@ -66,7 +68,7 @@ class SourceReader(ABC):
     async def open(
         self, partitions: Sequence[TopicPartition], offsets: Mapping[str, Mapping[int, int]]
     ) -> None:
-        """`resuming.py` works out the offsets. A partition without one is read from offset 0."""
+        """Seek to the offsets that `resuming.py` has worked out. A partition without one starts at 0."""
         ends = await self._client.end_offsets(partitions)
         for partition in partitions:
             offset = offsets.get(partition.topic, {}).get(partition.partition, 0)
@@ -100,7 +102,7 @@ class SourceReader(ABC):
         """Returns whether any partition got further."""
         queues, moved = self._queues, False
         if self._probe is None and time.monotonic() - self._probed_at >= _TICK_SECONDS:
-            # A tick needs the broker's word that there is nothing more: an unreachable one is silent too.
+            # A tick needs the broker to confirm that there are no more records. Silence could be an outage.
             self._probed_at, wall = time.monotonic(), wall_clock()
             self._probe = wall, await self._client.end_offsets(list(queues))
             for partition, end in self._probe[1].items():
@@ -112,7 +114,7 @@ class SourceReader(ABC):
             if not moved:
                 moved = wait and await self._take(wanted, self._wait_ms())
             elif not any(queue.has_more for queue in queues.values()):
-                # That was fetched as the last commit began. What came since would wait for a commit more.
+                # These were prefetched as the last commit began. Fetch newer ones too, to save them a commit.
                 await self._take(wanted, self._top_up_ms())
         elif wait:
             await asyncio.sleep(self._wait_ms() / 1000)
@@ -141,7 +143,7 @@ class SourceReader(ABC):
         return _WAIT_MS if self._probe else max(1, min(_WAIT_MS, int(until_probe) + 1))
 
     def _top_up_ms(self) -> int:
-        """The more there are in hand, the surer it is that more have come, and the busier is the broker."""
+        """How long to wait for newer records. It is longer under load, when the broker is slower."""
         in_hand = sum(len(queue.records) for queue in self._queues.values())
         return min(_TOP_UP_MS + in_hand // 4, _LONGEST_TOP_UP_MS)
 
@@ -150,14 +152,14 @@ class SourceReader(ABC):
         return any(queue.records for queue in queues) and not any(queue.is_awaited for queue in queues)
 
     def _merge(self) -> list[ConsumerRecord]:
-        """The earliest head goes next, and one with no believable time at once."""
+        """Merge the queues by timestamp. A record whose timestamp is not believable goes at once."""
         ready = [queue for queue in self._queues.values() if queue.records]
         merged: list[ConsumerRecord] = []
         if len(ready) == 1:
             merged += ready[0].records
             ready[0].records.clear()
             return merged
-        # Taking heads in turn is sorting by each queue's latest time so far, up to where one runs dry.
+        # A merge equals a stable sort by each queue's running maximum, up to where a queue runs empty.
         wall, times = wall_clock(), list[int]()
         reached = [_latest_so_far(queue, wall) for queue in ready]
         dry = [(each[-1], number) for number, each in enumerate(reached) if ready[number].has_more]

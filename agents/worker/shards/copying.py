@@ -18,13 +18,13 @@ from tailwatch.tables.shards.shard_store import ShardStore
 from tailwatch.tables.storage.changelog import Changelog
 from tailwatch.tables.storage.frames import Joiner
 
-# What is applied at once, while this worker's other duties wait. A record of deliveries holds hundreds.
+# The records applied in one step, while other duties wait. One record holds up to hundreds of deliveries.
 _STATE_RECORDS, _DELIVERY_RECORDS = 2000, 50
 log = logging.getLogger(__name__)
 
 
 class ShardCopy:
-    """The right to write what Kafka has into a store. It ends for good when `is_held` is cleared."""
+    """A store that is being filled from Kafka. Nothing more is written once `is_held` is cleared."""
 
     def __init__(self, store: ShardStore, topics: Topics, number: int) -> None:
         self.store, self.name = store, shard_duty(number)
@@ -77,13 +77,13 @@ class _DeliveryReading:
 
 
 class Copier:
-    """One consumer for any number of shards, so that together they hold one fetch in memory."""
+    """Fills any number of stores through one consumer, so that only one fetch is in memory."""
 
     def __init__(self, kafka: Kafka, client: AIOKafkaConsumer, step: Callable[[], None]) -> None:
         self._kafka, self._client, self._step = kafka, client, step
 
     async def catch_up(self, copies: Sequence[ShardCopy]) -> None:
-        """Read all that is committed now. That never ends within a transaction, and so not within an item."""
+        """Read all that is committed now. That never ends inside a transaction, or a split value."""
         began = wall_clock()
         partitions = [partition for copy in copies for partition in (copy.state, copy.deliveries)]
         places = {partition: place for copy in copies for partition, place in copy.places().items()}
@@ -108,7 +108,7 @@ class Copier:
                 await asyncio.to_thread(purge)
 
     async def _beyond_the_end(self, places: Mapping[TopicPartition, int]) -> set[TopicPartition]:
-        """A last owner's own transaction may be committed, yet not marked so in the partition."""
+        """The partitions whose offsets are past even the uncommitted end, as a commit's marker may lag."""
         if not places:
             return set()
         async with consumer(self._kafka, committed=False) as probe:
@@ -142,7 +142,7 @@ class Copier:
 async def copier(
     kafka: Kafka, topics: Topics, shards: Sequence[int], step: Callable[[], None] = lambda: None
 ) -> AsyncIterator[Copier]:
-    """It fetches nothing between two calls of `catch_up`."""
+    """Yield a copier for these shards. It fetches nothing between two calls of `catch_up`."""
     partitions = [
         TopicPartition(name, number) for name in (topics.state, topics.deliveries) for number in shards
     ]

@@ -1,4 +1,8 @@
-"""A shard's duty: from the replica to its partition of the delivery log."""
+"""A shard's duty: read the replica, and commit the shard's state and deliveries to Kafka.
+
+A new owner fences off the last one, brings its local store up to the end of the shard's topics
+(`copying.py`), and then hands the store to a `ShardRunner`. Until then it may keep the store warm.
+"""
 
 import logging
 import time
@@ -26,6 +30,8 @@ log = logging.getLogger(__name__)
 
 
 class ShardDuty(Duty):
+    """One shard, on the worker that owns it or stands by for it."""
+
     def __init__(self, host: Host, kafka: Kafka, topics: Topics, standby: Standby, number: int) -> None:
         super().__init__(shard_duty(number))
         self._node, self._kafka, self._topics, self._number = host.node, kafka, topics, number
@@ -41,7 +47,7 @@ class ShardDuty(Duty):
         return self.is_ours() and (runner is None or runner.shard.has_work)
 
     def doubt(self) -> None:
-        """The next owner may fence this one before its last checkpoint, and sinks then get repeats."""
+        """Checkpoint soon, since a new owner would send again all that was sent after the last one."""
         super().doubt()
         if runner := self._running.get(self._number):
             runner.checkpoint_soon()
@@ -118,6 +124,7 @@ class ShardDuty(Duty):
     async def _journal(
         self, transactions: Transactions, changelog: Changelog, checkpoint: Checkpoint
     ) -> tuple[Checkpoint, Mapping[str, int]]:
+        """Step 3 of `ShardRunner._checkpoint`: commit the state and the deliveries in one transaction."""
         topics = self._topics
         changes, notes = changelog.encode(checkpoint.state)
         runs = [(None, frame, ()) for _, packed in checkpoint.logged for frame in frames(packed)]

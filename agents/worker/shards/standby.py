@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 
 class Standby:
-    """It holds each shard's store open from standing by to owning and back, since opening one takes time."""
+    """Keeps a worker's shard stores current, and open across changes of owner, since opening is slow."""
 
     def __init__(self, node: Node, kafka: Kafka, topics: Topics) -> None:
         self._node, self._kafka, self._topics = node, kafka, topics
@@ -40,7 +40,7 @@ class Standby:
             store.close()
 
     async def warm_up(self) -> None:
-        """Before joining the group, so that no shard leaves a running owner to wait for a long restore."""
+        """Fill the stores before joining the group, so that no shard has to wait for a long restore."""
         if not self._node.settings.standby:
             return
         copies = [ShardCopy(self.store(number), self._topics, number) for number in self._shards]
@@ -54,7 +54,7 @@ class Standby:
 
     @contextmanager
     def keeping(self, number: int) -> Iterator[None]:
-        """Once this is left the store is the caller's, even if a round is under way."""
+        """Keep a store current during the block. Afterwards it is the caller's, even in mid-round."""
         store = self.store(number)
         store.reload()  # frees what a spell as the owner has cached
         copy = self._copies[number] = ShardCopy(store, self._topics, number)
@@ -69,7 +69,7 @@ class Standby:
                 self._following = None
 
     def check(self) -> None:
-        """Raises a fault that trying again cannot mend. A client without its broker may cancel the task."""
+        """Raise the task's fault, if it had one. Restart it if a client without a broker cancelled it."""
         if self._following is None or self._following.cancelled():
             self._following = asyncio.create_task(self._follow())
         elif self._following.done():
@@ -98,7 +98,7 @@ class Standby:
                 await asyncio.sleep(_ROUND_SECONDS)
 
     async def _trim(self, copies: Sequence[ShardCopy]) -> None:
-        """As the owner does. What it removes from the state goes by the changelog."""
+        """Expire runs as the owner does. Removals from the state arrive through the changelog."""
         before = self._node.replica.head.clock - self._node.settings.retention.deliveries
         for copy in (copy for copy in copies if copy.is_held):
             copy.store.deliveries.note_topic_trimmed(before)
