@@ -1,38 +1,35 @@
-"""The OpenAPI document."""
+"""Build the OpenAPI document from the table of routes and from the models."""
 
+import ast
+import inspect
 from functools import cache
-from typing import Any
+from itertools import pairwise
 
-from pydantic.json_schema import models_json_schema
+import msgspec
+from pydantic import BaseModel, TypeAdapter
 
 from tailwatch.api.handling.route import Route
 from tailwatch.api.routes.capabilities import VERSION
 from tailwatch.api.table import ROUTES
-from tailwatch.models import subscriptions as models
-from tailwatch.models.subscriptions import Body, Json
+from tailwatch.models.base import Json, Payload
+from tailwatch.models.queries import CaughtUp, Keepalive
+from tailwatch.models.service import Error, Status
+from tailwatch.pipeline.output.deliveries import Delivery
 
 _STREAM = (
-    "Server-sent events: `delivery` (its data is a Delivery), `caught_up` (once, at the watermark), "
-    "`keepalive`, and `error` (an Error, which ends the stream). Each `id` is a cursor."
+    "A stream of server-sent events. The data of `delivery` is a Delivery, of `caught_up` a CaughtUp, of "
+    "`keepalive` a Keepalive, and of `error`, which ends the stream, an Error. Each `id` is a cursor."
 )
+_TIME = "With `includeTime`, the log's clock at the event or the deadline. The rows of a snapshot have none."
 _TEXT = {"type": "string"}
+_REFERENCE = "#/components/schemas/"
 
 
 @cache
 def document() -> Json:
-    used: set[type[Body]] = {
-        models.Error,
-        models.Status,
-        *(model for route in ROUTES for model in (route.takes, route.gives) if model),
-    }
-    _, schemas = models_json_schema(
-        [(model, "validation") for model in sorted(used, key=lambda model: model.__name__)],
-        ref_template="#/components/schemas/{model}",
-    )
     paths: dict[str, Json] = {
-        "/healthz": _probe("Whether it is making progress, or else needs a restart"),
-        "/readyz": _probe("Whether it can serve"),
-        "/metrics": _metrics(),
+        "/healthz": _probe("Say whether the process makes progress. If it does not, it needs a restart."),
+        "/readyz": _probe("Say whether the process can serve requests."),
     }
     for route in ROUTES:
         paths.setdefault(route.path, {})[route.method.lower()] = _operation(route)
@@ -42,20 +39,51 @@ def document() -> Json:
         "security": [{"bearer": []}],
         "paths": paths,
         "components": {
-            "schemas": schemas["$defs"],
+            "schemas": _schemas(),
             "securitySchemes": {"bearer": {"type": "http", "scheme": "bearer"}},
         },
     }
 
 
+def _schemas() -> Json:
+    """Each model is described by the library that decodes it."""
+    answers = {Error, Status, CaughtUp, Keepalive, *(route.gives for route in ROUTES if route.gives)}
+    structs = {model for model in answers if not issubclass(model, BaseModel)}
+    _, schemas = msgspec.json.schema_components(structs, ref_template=_REFERENCE + "{name}")
+    schemas["Delivery"]["properties"]["time"] = _TEXT | {"description": _TIME}
+    for model in (answers - structs) | {route.takes for route in ROUTES if route.takes}:
+        schema = TypeAdapter(model).json_schema(ref_template=_REFERENCE + "{model}")
+        schemas |= schema.pop("$defs", {}) | {model.__name__: schema}
+    for payload in Payload.__subclasses__():
+        if payload.__name__ in schemas:
+            _add_descriptions(payload, schemas[payload.__name__])
+    return dict(sorted(schemas.items()))
+
+
+def _add_descriptions(payload: type[Payload], schema: Json) -> None:
+    """Copies the docstrings of a payload and its fields. Those of fields exist only in the source."""
+    schema["description"] = inspect.getdoc(payload)
+    keys = {field.name: field.encode_name for field in msgspec.structs.fields(payload)}
+    (definition,) = ast.iter_child_nodes(ast.parse(inspect.getsource(payload)))
+    for pair in pairwise(ast.iter_child_nodes(definition)):
+        match pair:
+            case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(text)):
+                schema["properties"][keys[name]]["description"] = text
+
+
 def _operation(route: Route) -> Json:
-    streams = route.gives is models.Delivery
+    streams = route.gives is Delivery
     answer: Json = {"description": _STREAM if streams else route.summary}
     if route.gives:
         answer["content"] = {"text/event-stream": {"schema": _TEXT}} if streams else _json(route.gives)
+    elif route.operation == "metrics":
+        answer["content"] = {"text/plain": {"schema": _TEXT}}
     responses = {str(status): answer for status in route.statuses}
-    responses["4XX"] = {"description": "Refused, before any stream begins", "content": _json(models.Error)}
-    responses["503"] = {"description": "Not now; try again", "content": _json(models.Error)}
+    responses["4XX"] = {
+        "description": "The request is refused. No stream has begun.",
+        "content": _json(Error),
+    }
+    responses["503"] = {"description": "The server cannot answer now. Try again.", "content": _json(Error)}
     operation: Json = {"operationId": route.operation, "summary": route.summary, "responses": responses}
     if parameters := _parameters(route, streams):
         operation["parameters"] = parameters
@@ -81,7 +109,7 @@ def _parameters(route: Route, streams: bool) -> list[Json]:
     parameters += [{"name": name, "in": "query", "schema": _TEXT} for name in route.parameters]
     if streams:
         parameters.append(
-            {"name": "Last-Event-ID", "in": "header", "description": "A cursor", "schema": _TEXT}
+            {"name": "Last-Event-ID", "in": "header", "description": "The last cursor", "schema": _TEXT}
         )
     if streams and route.method == "GET":
         parameters.append({"name": "cursor", "in": "query", "schema": _TEXT})
@@ -89,23 +117,13 @@ def _parameters(route: Route, streams: bool) -> list[Json]:
     return parameters
 
 
-def _metrics() -> Json:
-    responses = {
-        "200": {"description": "Prometheus's text format", "content": {"text/plain": {"schema": _TEXT}}},
-        "4XX": {"description": "Refused", "content": _json(models.Error)},
-        "503": {"description": "Not now; try again", "content": _json(models.Error)},
-    }
-    summary = "This process's metrics, for a principal who sees everything"
-    return {"get": {"operationId": "metrics", "summary": summary, "responses": responses}}
-
-
 def _probe(summary: str) -> Json:
     responses = {
-        status: {"description": word, "content": _json(models.Status)}
+        status: {"description": word, "content": _json(Status)}
         for status, word in (("200", "Yes"), ("503", "No"))
     }
     return {"get": {"summary": summary, "security": [], "responses": responses}}
 
 
-def _json(model: type[Body]) -> dict[str, Any]:
-    return {"application/json": {"schema": {"$ref": f"#/components/schemas/{model.__name__}"}}}
+def _json(model: type) -> Json:
+    return {"application/json": {"schema": {"$ref": _REFERENCE + model.__name__}}}

@@ -14,7 +14,7 @@ from tailwatch.pipeline.basics.errors import TailwatchError
 @asynccontextmanager
 async def out_of_service(settings: Settings, reason: str) -> AsyncIterator[None]:
     async def answer(request: web.Request) -> web.Response:
-        if request.path == "/healthz":  # a restart would mend nothing
+        if request.path == "/healthz":  # A restart would not help.
             return json_response({"status": "alive"})
         if request.path == "/readyz":
             return json_response({"status": reason}, 503)
@@ -30,7 +30,7 @@ async def out_of_service(settings: Settings, reason: str) -> AsyncIterator[None]
                 app = web.Application()
                 app.router.add_route("*", "/{path:.*}", answer)
                 runners.append(runner_for(app))
-                with suppress(TailwatchError):  # the next start says which port is taken
+                with suppress(TailwatchError):  # If a port is taken, the next start reports it.
                     await listen_on(runners[-1], listen, "", tls)
         yield
     finally:

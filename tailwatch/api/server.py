@@ -1,4 +1,4 @@
-"""Listen, route, and answer the probes."""
+"""The HTTP server: its ports, its routes and its probes."""
 
 import asyncio
 import logging
@@ -14,12 +14,11 @@ from aiohttp.typedefs import Handler
 
 from tailwatch.agents.host.base import Host
 from tailwatch.api.fair_site import FairSite
-from tailwatch.api.handling.call import Shared
 from tailwatch.api.handling.errors import Refusal, error_response, json_response
 from tailwatch.api.handling.front_door import FrontDoor
-from tailwatch.api.handling.route import Route
+from tailwatch.api.handling.shared import Shared
 from tailwatch.api.openapi import document
-from tailwatch.api.routes.status import Scrapes
+from tailwatch.api.routes.status import answer_peer
 from tailwatch.api.table import ROUTES
 from tailwatch.config.endpoints import is_loopback
 from tailwatch.console.site import PATH, Demo, add_console
@@ -27,7 +26,7 @@ from tailwatch.monitoring.examination import examine
 from tailwatch.monitoring.exposition import metrics_response
 from tailwatch.monitoring.heartbeat import send_heartbeats
 from tailwatch.monitoring.probes import not_ready, watch_progress
-from tailwatch.monitoring.survey import REPORT_PATH, answer_peer
+from tailwatch.monitoring.survey import REPORT_PATH
 from tailwatch.pipeline.basics.errors import TailwatchError
 
 _STOP_SECONDS = 1
@@ -36,6 +35,8 @@ log = logging.getLogger(__name__)
 
 
 class Server:
+    """Serves the API and the console of one host, and its metrics on a port of their own."""
+
     def __init__(self, host: Host, demo: Demo | None = None) -> None:
         self._host, self._http = host, host.node.settings.http
         self._shared = Shared(host)
@@ -44,15 +45,18 @@ class Server:
         app.router.add_get(REPORT_PATH, partial(answer_peer, self._shared))
         for path in ("/openapi.json", "/v1/openapi.json"):
             app.router.add_get(path, self._openapi)
-        for route in (*ROUTES, Scrapes().route):
+        for route in ROUTES:
             app.router.add_route(
-                route.method, route.path.replace("{name}", "{name:[^/]+}"), self._handler(route)
+                route.method,
+                route.path.replace("{name}", "{name:[^/]+}"),
+                partial(self._front_door.handle, route),
             )
         if self._http.console:
             add_console(app, demo)
         self._runner = runner_for(app)
         self.port = int(self._http.listen.rpartition(":")[2])
-        if self.port or self._http.advertise:  # a sink may need it for a link before the server has started
+        # A sink may need the URL for a link before the server has started.
+        if self.port or self._http.advertise:
             host.vitals.url = self.advertised_url
 
     @property
@@ -85,7 +89,7 @@ class Server:
             )
 
     async def stop(self) -> None:
-        """Streams just end. Their readers resume by cursor, here or on another worker."""
+        """Streams end without an error. Their readers resume by cursor, here or on another worker."""
         if not self._shared.stopping:
             self._shared.stopping = True
             self._host.node.listeners.wake_all()
@@ -93,7 +97,10 @@ class Server:
 
     @asynccontextmanager
     async def monitored(self) -> AsyncIterator[None]:
-        """The watchdog, the heartbeats and the metrics port, which outlasts the API to tell of stopping."""
+        """Runs the watchdog, the heartbeats and the metrics port.
+
+        These outlast the API, so that the probes can report that the process is stopping.
+        """
         app = self._app_with_probes()
         app.router.add_get("/metrics", self._metrics)
         runner = runner_for(app)
@@ -120,12 +127,6 @@ class Server:
     @property
     def _scheme(self) -> str:
         return "https" if self._http.cert_file else "http"
-
-    def _handler(self, route: Route) -> Handler:
-        async def handle(request: web.Request) -> web.StreamResponse:
-            return await self._front_door.handle(route, request)
-
-        return handle
 
     async def _health(self, _: web.Request) -> web.Response:
         if wedged := self._host.vitals.wedged:
@@ -154,7 +155,7 @@ def runner_for(app: web.Application) -> web.AppRunner:
 
 
 async def listen_on(runner: web.AppRunner, listen: str, setting: str, tls: ssl.SSLContext | None) -> int:
-    """Returns the port."""
+    """Starts listening, and returns the port. An error tells the operator to change `setting`."""
     address, _, port = listen.rpartition(":")
     await runner.setup()
     site = FairSite(runner, address.strip("[]"), int(port), tls)
@@ -185,7 +186,7 @@ async def _add_headers(_: web.Request, response: web.StreamResponse) -> None:
 
 
 def _allow_many_sockets() -> None:
-    """The usual soft limit of 1,024 open files would be the limit on streams."""
+    """Raises the limit on open files, since the usual 1,024 would also limit the number of streams."""
     with suppress(ValueError, OSError):
         _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))

@@ -1,1 +1,1 @@
-"""Who is asking, and what they may see."""
+"""Authentication and authorization: who is asking, and what they may see. Start with `access`."""

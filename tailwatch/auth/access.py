@@ -1,4 +1,12 @@
-"""The one place that says who a token stands for, and what a principal may see now."""
+"""Say which principal a token stands for, and what a principal may see now.
+
+A token is either listed in the policy file, or signed by the OIDC issuer. Grants come from the policy file,
+or from Kessel if that is configured. Even then, the policy file lists tokens, the principals who see
+everything, and the rights to insights.
+
+Both can change while a stream is open, so callers ask `still_holds` and `current` again before each delivery.
+Neither of those waits.
+"""
 
 import asyncio
 from hashlib import sha256
@@ -18,11 +26,13 @@ if TYPE_CHECKING:
 
 
 class Identity(NamedTuple):
+    """An authenticated principal, with what is needed to tell whether its token is still valid."""
+
     principal: str
     expires_at: int | None = None
-    """Of an OIDC token."""
+    """When the token expires, if it is an OIDC token."""
     digest: str | None = None
-    """Of a token that the policy lists."""
+    """The token's digest, if the policy lists it."""
 
 
 def digest_of(token: str) -> str:
@@ -30,7 +40,7 @@ def digest_of(token: str) -> str:
 
 
 class Access:
-    """With Kessel as the authorizer, the policy file still lists tokens and those who see everything."""
+    """The one source of identities and grants in a process."""
 
     def __init__(self, settings: Settings, policy: Policy | None) -> None:
         self.policy = policy
@@ -63,7 +73,7 @@ class Access:
 
     @property
     def lapsed(self) -> int:
-        """How many principals in use have grants that are unknown for want of an answer."""
+        """How many principals in use have unknown grants, because Kessel does not answer."""
         return self._kessel.lapsed if self._kessel else 0
 
     @property
@@ -94,7 +104,10 @@ class Access:
         return self.policy is not None and self.policy.tokens.get(identity.digest) == identity.principal
 
     def current(self, principal: str | None) -> Grants | None:
-        """None while unknown, when nothing may be delivered. Without a principal there is no policy."""
+        """A principal's grants, or None while they are unknown, when nothing may be delivered.
+
+        A subscription without a principal sees everything.
+        """
         if principal is None or (self.policy and self.policy.sees_everything(principal)):
             return EVERYTHING
         if self._kessel:
@@ -105,7 +118,7 @@ class Access:
         )
 
     def is_removed(self, principal: str | None) -> bool:
-        """Kessel cannot tell one who was removed from one who has no grants just now."""
+        """Whether the policy no longer lists a principal. Kessel cannot tell that from having no grants."""
         if principal is None or self._kessel or self.policy is None:
             return False
         return principal not in self.policy.principals
@@ -120,11 +133,11 @@ class Access:
         return self.policy.grants(principal)
 
     def listing(self, principal: str) -> Principal:
-        """What the policy file says of a principal, which alone gives rights to insights."""
+        """The principal's entry in the policy file, which is the only source of rights to insights."""
         return (self.policy and self.policy.principals.get(principal)) or Principal()
 
     def _with_namespaces(self, principal: str, from_kessel: Grants) -> Grants:
-        """The same object while nothing changes, since callers compare by identity first."""
+        """Adds the policy's namespaces. Callers compare by identity first, so the result is cached."""
         if self.policy is None or principal not in self.policy.principals:
             return from_kessel
         if principal not in self._joined or self._joined[principal][0] is not from_kessel:

@@ -5,9 +5,11 @@ from typing import NamedTuple
 
 
 class KesselFindings(NamedTuple):
+    """The faults of setup that are known at present."""
+
     missing_permissions: Mapping[str, Sequence[str]] = {}
     """The permissions that its schema lacks, each with the resource types that are denied for it."""
     unnameable_principals: Sequence[str] = ()
-    """Those in use that SpiceDB cannot name."""
+    """The principals in use that SpiceDB cannot name."""
     allows_all: bool = False
-    """It is in allow-all mode, in which it lists no workspace for anyone."""
+    """Whether Kessel is in allow-all mode, in which it lists no workspace for anyone."""

@@ -19,7 +19,7 @@ class NoAnswer(Exception):
 
 
 class IssuerClient:
-    """It sets no deadline: the caller has one for all the requests that it needs."""
+    """An HTTP client for an issuer. It sets no deadline, since its caller has one for all its requests."""
 
     def __init__(self, ca_file: Path | None, *, also_system: bool = False) -> None:
         self._ca_file = ca_file
@@ -78,7 +78,7 @@ class IssuerClient:
             return bytes(body)
 
     def _trust(self) -> ssl.SSLContext:
-        """Read each time, so that a replaced file needs no restart."""
+        """The CA file is read each time, so that replacing it needs no restart."""
         context = ssl.create_default_context(cafile=self._ca_file)
         if self._ca_file and self._also_system:
             context.load_default_certs()

@@ -1,7 +1,11 @@
-"""Keep the grants of the principals in use fresh from Kessel, which announces no changes.
+"""Keep the grants of the principals in use fresh, by polling Kessel, which announces no changes.
 
-A failed listing is an outage: the old grants run out, and delivery waits. Two errors are answers instead.
-A permission that the schema lacks grants nothing, and a principal that SpiceDB cannot name has no grants.
+A listing of a principal's workspaces is valid for the revocation delay, and is repeated about three times
+within it. A principal that nobody has asked about for a while is forgotten.
+
+A failed listing is an outage: the old grants expire, and deliveries wait. Two errors count as answers
+instead. A permission that the schema lacks grants nothing, and a principal that SpiceDB cannot name has no
+grants.
 """
 
 import asyncio
@@ -25,7 +29,7 @@ from tailwatch.runtime.signals import Signal
 _CONCURRENT_FETCHES = 16
 _IDLE_DELAYS = 4
 _DELAYS_BETWEEN_PROBES = 10
-"""While all is well. Kessel logs each probe as a denial, so they are rare."""
+"""This applies while all is well. Kessel logs each probe as a denial, so probes are rare."""
 log = logging.getLogger(__name__)
 
 
@@ -37,11 +41,13 @@ class _Principal:
     due: float = -math.inf
     fetch: asyncio.Task[None] | None = None
     pauses: Iterator[float] | None = None
-    """Set while its fetches fail."""
+    """The backoff, which is set only while this principal's fetches fail."""
     unnameable: bool = False
 
 
 class KesselGrants:
+    """A cache of each principal's grants, which `run` keeps fresh."""
+
     def __init__(
         self,
         settings: Kessel,
@@ -50,7 +56,9 @@ class KesselGrants:
         *,
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
-        """`changed` is called for new grants, and for grants that are back. A lapse is not announced."""
+        """`changed` is called when grants change, or are known again after an outage, but not when they
+        expire.
+        """
         self._address = settings.address
         self._delay = delay
         self._changed = changed
@@ -77,7 +85,7 @@ class KesselGrants:
         self._probe_answered = False
 
     def current(self, principal: str) -> Grants | None:
-        """None unless a listing began less than the delay ago. Asking keeps the principal in use."""
+        """The grants, if their listing began less than the delay ago. Asking keeps the principal in use."""
         now = self._clock()
         held = self._principals.get(principal)
         if held is None:
@@ -177,7 +185,7 @@ class KesselGrants:
         async with self._slots:
             began = self._clock()
             try:
-                # Any later, and the answer would be too old to use.
+                # A later answer would be too old to use.
                 async with asyncio.timeout(self._delay):
                     grants = await self._list(principal)
             except UnnameablePrincipal:
@@ -187,7 +195,7 @@ class KesselGrants:
                 self._failed(principal, held, str(error))
             except TimeoutError:
                 self._failed(principal, held, "the listing took longer than the revocation delay")
-            except Exception as error:  # it too must back off, and its text may hold anything
+            except Exception as error:  # Any other error also backs off. Its text may hold a secret.
                 self._failed(principal, held, type(error).__name__)
             else:
                 held.unnameable = False
@@ -225,7 +233,8 @@ class KesselGrants:
             self._changed()
 
     def _failed(self, principal: str, held: _Principal, cause: str) -> None:
-        # Only a principal's first failure is news: Kessel may refuse one for ever, and answer all the others.
+        # Only a principal's first failure is logged, since Kessel may refuse one for ever and answer the
+        # others.
         if held.pauses is None:
             held.pauses = backoff(self._period / 10, self._period)
             if not self._away:

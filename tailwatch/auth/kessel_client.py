@@ -35,6 +35,8 @@ _OPTIONS = [
 
 
 class KesselClient:
+    """A gRPC client of Kessel's inventory service, which connects when it is first used."""
+
     def __init__(self, settings: Kessel, deadline: float, clock: Callable[[], float]) -> None:
         self._settings = settings
         self._deadline = deadline
@@ -45,7 +47,7 @@ class KesselClient:
         self._stub: Any = None
 
     async def workspaces(self, principal: str, permission: str) -> set[str]:
-        """All of them. It raises MissingPermission, UnnameablePrincipal or NoAnswer."""
+        """Reads all pages of the listing. Raises MissingPermission, UnnameablePrincipal or NoAnswer."""
         if principal != principal.rstrip():  # Kessel would trim it, and answer for someone else
             raise UnnameablePrincipal
         # No consistency is asked for, so the deployment's default holds, which may be full consistency.

@@ -1,4 +1,4 @@
-"""Keep something that an issuer hands out, and fetch it again when it is old."""
+"""Cache something that an issuer hands out, such as keys or a token, and renew it when it is old."""
 
 import asyncio
 import logging
@@ -16,7 +16,7 @@ Value = TypeVar("Value")
 
 
 class Term(NamedTuple, Generic[Value]):
-    """A value with its ages in seconds, counted from when its fetch began."""
+    """A fetched value, and for how many seconds from the start of its fetch it is fresh, and usable."""
 
     value: Value
     renew_after: float
@@ -24,7 +24,10 @@ class Term(NamedTuple, Generic[Value]):
 
 
 class Lease(Generic[Value]):
-    """There is one fetch at a time, and callers cannot cause more than one in a few seconds."""
+    """A cached value.
+
+    It is fetched once at a time, and callers cannot cause more than one fetch in a few seconds.
+    """
 
     def __init__(
         self, what: str, fetch: Callable[[], Awaitable[Term[Value]]], clock: Callable[[], float]
@@ -40,13 +43,13 @@ class Lease(Generic[Value]):
     async def get(self) -> Value:
         if self._clock() >= self._renew_at:
             task = self._start()
-            # Once the issuer is known to be away, nobody waits for it while the old value lasts.
+            # Once a fetch has failed, callers do not wait for the next while the old value is usable.
             if not self._failure or self._clock() >= self._usable_until:
                 await asyncio.wait([task])
         return self._held()
 
     async def doubt(self) -> Value:
-        """For a caller with reason to think that the value is out of date."""
+        """Fetch the value early, for a caller who has reason to think that it is out of date."""
         if self._clock() >= (self._renew_at if self._failure else self._doubted_at + _GAP_SECONDS):
             self._doubted_at = self._clock()
             self._start()

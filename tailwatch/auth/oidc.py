@@ -20,13 +20,13 @@ _ALGORITHMS_BY_KEY = {
     "Ed25519": ("EdDSA",),
     "Ed448": ("EdDSA",),
 }
-"""By a key's curve, or by its type if it has no curve."""
+"""The algorithms for each curve, or for each type of key that has no curve."""
 _ALGORITHMS = [algorithm for each in _ALGORITHMS_BY_KEY.values() for algorithm in each]
 _MIN_RSA_BITS = 2048
 _MAX_TOKEN = 16_384
 _MAX_PRINCIPAL = 255
 _GRACE_SECONDS = 900
-"""How long the keys outlive their refresh while the issuer is away."""
+"""How long the keys stay in use after they are due for a refresh, while the issuer does not answer."""
 _MALFORMED = "the token is not a well-formed JWT"
 _CAUSES: dict[type[Exception], str] = {
     jwt.ExpiredSignatureError: "the token has expired",
@@ -36,8 +36,10 @@ _CAUSES: dict[type[Exception], str] = {
 
 
 class OidcVerifier:
+    """Verifies access tokens against the issuer's published keys, which it caches."""
+
     def __init__(self, settings: Oidc, *, clock: Callable[[], float] = time.monotonic) -> None:
-        """`clock` ages the keys. A token's own times are read against the wall clock."""
+        """`clock` measures the age of the keys. A token's own times are compared with the wall clock."""
         self._settings = settings
         self._issuer = IssuerClient(settings.ca_file)
         self._keys = Lease("the OIDC issuer's keys", self._fetch_keys, clock)
@@ -77,14 +79,14 @@ class OidcVerifier:
                     algorithms=[key.algorithm_name],
                     issuer=self._settings.issuer,
                     leeway=self._settings.leeway / 1000,
-                    # `iat` is no condition, and would refuse new tokens from an issuer whose clock is ahead.
+                    # Checking `iat` would refuse new tokens from an issuer whose clock is ahead.
                     options={"require": ["exp", "iss"], "verify_iat": False, "verify_aud": False},
                 )
             except jwt.InvalidSignatureError:
                 continue
             except jwt.MissingRequiredClaimError as error:
                 raise _denied(f"the token has no {error.claim} claim") from None
-            except Exception as error:  # on odd JSON, PyJWT lets built-in errors through
+            except Exception as error:  # On unusual JSON, PyJWT raises built-in errors.
                 raise _denied(_CAUSES.get(type(error), _MALFORMED)) from None
         raise _denied("the token's signature does not match")
 
@@ -98,7 +100,7 @@ class OidcVerifier:
         raise _denied(cause)
 
     def _check_audience(self, claims: dict[str, Any]) -> None:
-        """The signature has been verified, so only the issuer's own users learn the audience."""
+        """The error names the audience. Only the issuer's users see it, as the signature is checked first."""
         wanted, given = self._settings.audience, audiences_of(claims)
         if any(audience in wanted for audience in given):
             return
@@ -136,7 +138,7 @@ def _signing_keys(jwk: Any) -> list[jwt.PyJWK]:
         fitting = _ALGORITHMS_BY_KEY["RSA" if jwk["kty"] == "RSA" else jwk["crv"]]
         keys = [jwt.PyJWK(jwk, algorithm) for algorithm in fitting if jwk.get("alg") in (None, algorithm)]
         for_signing = jwk.get("use", "sig") == "sig" and "verify" in jwk.get("key_ops", ["verify"])
-    except Exception:  # one key that cannot be read must not cost the others
+    except Exception:  # One unreadable key must not make the others unusable.
         return []
     # Anyone can sign with a key that is short, or that was published with its private part.
     weak = "d" in jwk or any(key.key_type == "RSA" and key.key.key_size < _MIN_RSA_BITS for key in keys)

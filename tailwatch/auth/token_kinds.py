@@ -25,7 +25,7 @@ _KINDS = {
     "logout": "a logout token",
     "secevent": "a security event token",
 }
-"""By an issuer's name for the kind, as `_plain` spells it."""
+"""The kind for each name that issuers use, as `_plain` spells it."""
 _GENERIC = ("", "jose", "jws")
 _OTHER_TYPE_CLAIMS = ("token_type", "tokenType", "tokenName", "token_usage")
 """Issuers also use these for other things, so a value that is not known says nothing."""

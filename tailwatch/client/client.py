@@ -1,4 +1,4 @@
-"""A method for each route."""
+"""The client, with a method for each route."""
 
 import os
 import warnings
@@ -9,26 +9,23 @@ from typing import Any, Literal, TypeVar
 from urllib.parse import quote, urlencode
 
 from tailwatch.client.admin import Admin
-from tailwatch.client.connection import Request, encode
 from tailwatch.client.dead_letters import DeadLetters
 from tailwatch.client.errors import ApiError, QueryWarning
 from tailwatch.client.insights import Insights
-from tailwatch.client.results import (
-    Appended,
-    Capabilities,
-    Count,
-    Explanation,
-    Json,
-    Page,
-    Parked,
+from tailwatch.client.stream import Stream
+from tailwatch.client.transport import OnRetry, Request, Token, Transport, encode
+from tailwatch.models.base import Json
+from tailwatch.models.queries import Explanation, Page
+from tailwatch.models.records import Appended, Seeded
+from tailwatch.models.service import Capabilities
+from tailwatch.models.subscriptions import (
+    ParkedCount,
+    ParkedDeliveries,
     Progress,
-    Seeded,
     Subscription,
     SubscriptionProgress,
     Subscriptions,
 )
-from tailwatch.client.stream import Stream
-from tailwatch.client.transport import OnRetry, Token, Transport
 from tailwatch.resume.descriptor import Descriptor
 
 T = TypeVar("T")
@@ -38,7 +35,7 @@ Parameters = Mapping[str, Any] | None
 
 
 class Client:
-    """Threads may share one. It holds no connection between calls."""
+    """A client of one Tailwatch installation. Threads may share it. It holds no connection between calls."""
 
     def __init__(
         self,
@@ -50,10 +47,10 @@ class Client:
         retry_for: float = 30,
         on_retry: OnRetry | None = None,
     ) -> None:
-        """A callable `token` is asked before each request. Times are in seconds.
+        """A callable `token` is called before each request. Times are in seconds.
 
-        A retryable failure is tried again, at the next URL, for `retry_for`; by a stream that has begun and
-        follows the tail, for ever.
+        A retryable failure is tried again at the next URL, for up to `retry_for`. A stream that has begun and
+        follows the log never gives up.
         """
         urls = [url] if isinstance(url, str) else url
         self._transport = Transport(urls, token, ca_file, timeout, retry_for, on_retry)
@@ -73,8 +70,11 @@ class Client:
         follow: bool = True,
         silence: float | None = None,
     ) -> Stream:
-        """Replay, then tail. It reconnects after `silence`, by default three missed keep-alives."""
-        body = _asking(query, parameters, secret_parameters, wait) | {"start": start}
+        """Stream a query's deliveries: replay the past, then follow the log unless `follow` is false.
+
+        The stream reconnects after `silence` seconds without an event, by default three missed keep-alives.
+        """
+        body = _query_body(query, parameters, secret_parameters, wait) | {"start": start}
 
         def request(cursor: str | None) -> Request:
             return Request("POST", "/v1/subscribe", encode(body | {"cursor": cursor}))
@@ -90,7 +90,7 @@ class Client:
         follow: bool = True,
         silence: float | None = None,
     ) -> Stream:
-        """A durable subscription's stream."""
+        """Stream the deliveries of a durable subscription."""
 
         def request(cursor: str | None) -> Request:
             place = {"start": start} if cursor is None else {"cursor": cursor}
@@ -107,15 +107,15 @@ class Client:
         page_size: int = 100,
         wait: float | None = None,
     ) -> Iterator[Json]:
-        """The rows of all pages, which are fetched as they are needed.
+        """Run a one-off query, and give its rows. Pages are fetched as they are needed.
 
-        Rows have no place for the server's warnings, so each is issued as a QueryWarning.
+        Each of the server's warnings is issued as a `QueryWarning`.
         """
         for page in self.pages(
             query, parameters, secret_parameters=secret_parameters, page_size=page_size, wait=wait
         ):
-            for caution in page.warnings:
-                warnings.warn(QueryWarning(caution.code, caution.message, caution.span), stacklevel=2)
+            for each in page.warnings:
+                warnings.warn(QueryWarning(each.code, each.message, each.span), stacklevel=2)
             yield from page.rows
 
     def pages(
@@ -128,8 +128,8 @@ class Client:
         wait: float | None = None,
         cursor: str | None = None,
     ) -> Iterator[Page]:
-        """With `wait`, the worker may take that long to reach the end of the log first."""
-        body = _asking(query, parameters, secret_parameters, wait)
+        """Run a one-off query, and give its pages. The worker may take `wait` seconds to catch up first."""
+        body = _query_body(query, parameters, secret_parameters, wait)
         while True:
             page = self.call(
                 "POST", "/v1/query", Page, body | {"page": {"size": page_size, "cursor": cursor}}
@@ -146,7 +146,7 @@ class Client:
         secret_parameters: Parameters = None,
         mode: Literal["subscription", "batch"] | None = None,
     ) -> Explanation:
-        body = _asking(query, parameters, secret_parameters) | {"mode": mode}
+        body = _query_body(query, parameters, secret_parameters) | {"mode": mode}
         return self.call("POST", "/v1/explain", Explanation, body)
 
     def put_subscription(
@@ -160,7 +160,7 @@ class Client:
         sinks: Sequence[str] = (),
         alert: Mapping[str, Any] | None = None,
     ) -> Subscription:
-        body = _asking(query, parameters, secret_parameters) | {
+        body = _query_body(query, parameters, secret_parameters) | {
             "start": start,
             "sinks": sinks,
             "alert": alert,
@@ -189,10 +189,10 @@ class Client:
 
     def list_parked(
         self, *, sink: str | None = None, subscription: str | None = None, limit: int = 1000
-    ) -> Parked:
+    ) -> ParkedDeliveries:
         choice = {"sink": sink, "subscription": subscription, "limit": limit}
         given = {name: value for name, value in choice.items() if value is not None}
-        return self.call("GET", f"/v1/parked?{urlencode(given, errors='replace')}", Parked)
+        return self.call("GET", f"/v1/parked?{urlencode(given, errors='replace')}", ParkedDeliveries)
 
     def resend_parked(
         self,
@@ -202,7 +202,7 @@ class Client:
         delivery_ids: Sequence[str] | None = None,
     ) -> int:
         choice = {"sink": sink, "subscription": subscription, "deliveryIds": delivery_ids}
-        return self.call("POST", "/v1/parked/resend", Count, choice).count
+        return self.call("POST", "/v1/parked/resend", ParkedCount, choice).count
 
     def discard_parked(
         self,
@@ -212,18 +212,21 @@ class Client:
         delivery_ids: Sequence[str] | None = None,
     ) -> int:
         choice = {"sink": sink, "subscription": subscription, "deliveryIds": delivery_ids}
-        return self.call("POST", "/v1/parked/discard", Count, choice).count
+        return self.call("POST", "/v1/parked/discard", ParkedCount, choice).count
 
     def append(self, events: bytes | Iterable[Mapping[str, Any]]) -> Appended:
-        """Events or dumped records, or the bytes of a file that `tailwatch query` could read."""
+        """Append events or dumped records, or the bytes of a file that `tailwatch query` could read."""
         return self._transport.call(_posting_lines("/v1/events", events), Appended, repeatable=False)
 
     def seed(self, resources: bytes | Iterable[Mapping[str, Any]]) -> Seeded:
-        """Up to 5,000 resources of an export, and 16 MiB."""
+        """Add the resources of an export that the log lacks: up to 5,000 and 16 MiB in one call."""
         return self._transport.call(_posting_lines("/v1/seed", resources), Seeded, repeatable=True)
 
     def describe_resume(self, session_id: str, event_id: str | None = None) -> Descriptor:
-        """As the server's machine has it. `tailwatch.resume.native.checked` looks on this one."""
+        """Say how a session can be resumed on the server's machine.
+
+        `tailwatch.resume.native.checked` checks the answer against this machine.
+        """
         body = {"sessionId": session_id, "match": None if event_id is None else {"eventId": event_id}}
         return self.call("POST", "/v1/resume/describe", Descriptor, body)
 
@@ -233,7 +236,7 @@ class Client:
     def call(
         self, method: str, path: str, gives: type[T], body: Json | None = None, *, repeatable: bool = True
     ) -> T:
-        """Any JSON route. Unless it is `repeatable`, it is not sent again once it may have taken effect."""
+        """Call any JSON route. Unless it is `repeatable`, it is not retried once it may have taken effect."""
         request = Request(method, path, None if body is None else encode(body))
         return self._transport.call(request, gives, repeatable)
 
@@ -243,7 +246,7 @@ def _posting_lines(path: str, values: bytes | Iterable[Mapping[str, Any]]) -> Re
     return Request("POST", path, body, "application/x-ndjson")
 
 
-def _asking(query: Query, parameters: Parameters, secrets: Parameters, wait: float | None = None) -> Json:
+def _query_body(query: Query, parameters: Parameters, secrets: Parameters, wait: float | None = None) -> Json:
     return {
         "query": {"sessionql": query} if isinstance(query, str) else {"plan": dict(query)},
         "parameters": _bindings(parameters),

@@ -1,14 +1,17 @@
-"""The one error that the client raises."""
+"""The error that the client raises, and the warning that it issues."""
 
 import msgspec
-from msgspec import Struct
+from msgspec.structs import astuple
 
-from tailwatch.client import results
+from tailwatch.models import queries
+from tailwatch.models.service import Error
 from tailwatch.pipeline.basics.errors import Span
 
 
 class QueryWarning(UserWarning):
-    def __init__(self, code: str, message: str, span: results.Span | None = None) -> None:
+    """A server's warning about a query, which `Client.query` issues through Python's `warnings`."""
+
+    def __init__(self, code: str, message: str, span: queries.Span | None = None) -> None:
         super().__init__(code, message, span)
         self.code, self.message, self.span = code, message, span
 
@@ -31,7 +34,7 @@ class ApiError(Exception):
         super().__init__(code, message)
         self.code, self.message, self.retryable, self.span = code, message, retryable, span
         self.status = status
-        """None unless it came as an HTTP status."""
+        """The HTTP status. It is None if there was no answer, or the error came within a stream."""
         self.cursor = cursor
         """Where to go on from, for a reader that accepts the gap or the new grants."""
 
@@ -39,25 +42,13 @@ class ApiError(Exception):
         return f"{self.code}: {self.message}"
 
 
-class _Fault(Struct):
-    code: str
-    message: str
-    retryable: bool = False
-    span: dict[str, int] | None = None
-    cursor: str | None = None
-
-
-class _Envelope(Struct):
-    error: _Fault
-
-
-def read_error(body: bytes, status: int | None = None) -> ApiError | None:
-    """None if it is not one of Tailwatch's errors."""
+def read_error(body: bytes | str, status: int | None = None) -> ApiError | None:
+    """The error that a body holds, or None if it is not one of Tailwatch's."""
     try:
-        fault = msgspec.json.decode(body, type=_Envelope).error
-        span = Span(*(fault.span[name] for name in Span._fields)) if fault.span else None
-    except (ValueError, KeyError):
+        fault = msgspec.json.decode(body, type=Error).error
+    except ValueError:
         return None
+    span = Span(*astuple(fault.span)) if fault.span else None
     return ApiError(fault.code, fault.message, fault.retryable, status, span, fault.cursor)
 
 

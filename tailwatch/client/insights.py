@@ -1,4 +1,4 @@
-"""A method for each insight route: `Client.insights`."""
+"""A method for each insight route."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal, TypedDict, Unpack
@@ -7,14 +7,15 @@ from uuid import uuid4
 
 import msgspec
 
-from tailwatch.client.connection import Request, encode
 from tailwatch.client.errors import ApiError
-from tailwatch.client.insight_types import ContextPage, Evidence, Exhibit, History, Insight, Proposal, Status
-from tailwatch.client.results import Json
-from tailwatch.client.transport import Transport
+from tailwatch.client.transport import Request, Transport, encode, header_text
+from tailwatch.models.base import Json
+from tailwatch.models.insights import ContextPage, Evidence, Exhibit, History, Insight, Proposal, Status
 
 
 class Filters(TypedDict, total=False):
+    """The filters of `Insights.context`. An insight must pass all that are given."""
+
     namespace: str | None
     kind: str | None
     subject_type: str | None
@@ -25,23 +26,26 @@ class Filters(TypedDict, total=False):
 
 
 class Insights:
+    """Proposes, reviews and reads insights, as `Client.insights`."""
+
     def __init__(self, transport: Transport) -> None:
         self._transport = transport
 
     def propose(
         self, proposal: Proposal | Mapping[str, Any], *, idempotency_key: str | None = None
     ) -> Insight:
-        """A mapping is the route's JSON. Give a key to make a repeat of the whole call harmless too."""
-        key = uuid4().hex if idempotency_key is None else idempotency_key
-        if not (key.strip() and key.isascii() and key.isprintable()):
-            raise ApiError("invalid_parameter", "an idempotency key is one line of ASCII text")
+        """Propose an insight, given as a `Proposal` or as the route's JSON.
+
+        The client's own retries never make a second insight. With a key, nor does a second call.
+        """
+        key = uuid4().hex if idempotency_key is None else header_text(idempotency_key, "an idempotency key")
         request = Request("POST", "/v1/insights", encode(_as_json(proposal)), idempotency_key=key)
         return self._transport.call(request, Insight)
 
     def correct(
         self, insight_id: str, proposal: Proposal | Mapping[str, Any], *, idempotency_key: str | None = None
     ) -> Insight:
-        """Gives the new insight. A confirmed old one is superseded only by a reviewer."""
+        """Propose a correction, and give the new insight. Only a reviewer supersedes a confirmed one."""
         body = _as_json(proposal)
         if body.get("supersedes") not in (None, insight_id):
             raise ApiError("invalid_parameter", "the proposal says that it supersedes another insight")
@@ -52,15 +56,15 @@ class Insights:
     ) -> Insight:
         body = encode({"status": status, "expectedRevision": expected_revision, "reason": reason})
         request = Request("POST", _path_of(insight_id, "/transitions"), body)
-        # Sent again, one that had won would be told that it lost.
+        # If it had succeeded and were sent again, it would be refused for its stale revision.
         return self._transport.call(request, Insight, repeatable=False)
 
     def forget(self, insight_id: str) -> Insight:
-        """Gives the tombstone."""
+        """Remove an insight's text, and give its tombstone."""
         return self._transport.call(Request("DELETE", _path_of(insight_id)), Insight)
 
     def history(self, insight_id: str) -> list[Insight]:
-        """Oldest first."""
+        """Every revision of an insight, oldest first."""
         return self._transport.call(Request("GET", _path_of(insight_id)), History).revisions
 
     def evidence(self, insight_id: str) -> list[Exhibit]:

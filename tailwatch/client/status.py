@@ -3,10 +3,9 @@
 import os
 from collections.abc import Sequence
 
-from tailwatch.client.connection import Request
 from tailwatch.client.errors import ApiError, foreign
-from tailwatch.client.results import Json
-from tailwatch.client.transport import Token, Transport
+from tailwatch.client.transport import Request, Token, Transport
+from tailwatch.models.base import Json
 
 _TIMEOUT_SECONDS = 15
 
@@ -14,7 +13,10 @@ _TIMEOUT_SECONDS = 15
 def read_status(
     url: str | Sequence[str], token: Token, *, ca_file: str | os.PathLike[str] | None = None
 ) -> Json:
-    """From the first server that answers. Each is asked once: that none answers is news too."""
+    """The status from the first server that answers.
+
+    There are no retries, since an outage is an answer too.
+    """
     failure = ApiError("invalid_parameter", "give at least one URL")
     for each in [url] if isinstance(url, str) else url:
         try:

@@ -1,45 +1,38 @@
-"""A subscription's deliveries, each once and in order, over as many connections as it takes."""
+"""Read a subscription's deliveries, each once and in order, over as many connections as it takes.
 
+Every event carries a cursor. When a connection breaks or falls silent, the stream opens another after the
+last cursor that it handed out, and drops any delivery whose `seq` it has already seen.
+"""
+
+import socket
 import threading
-from collections import deque
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Self
 
+import httpx
 import msgspec
-from msgspec import Struct
+from httpx_sse import EventSource, ServerSentEvent, SSEError
 
-from tailwatch.client.backoff import Backoff
-from tailwatch.client.connection import Connection, Request
-from tailwatch.client.errors import ApiError, foreign, read_error
-from tailwatch.client.results import Capabilities, Caution
-from tailwatch.client.sse import EventParser
-from tailwatch.client.transport import Transport
+from tailwatch.client.errors import ApiError, foreign, read_error, unreachable
+from tailwatch.client.transport import Request, Transport, network_errors, pauses_for
+from tailwatch.models.queries import ApiWarning, CaughtUp, Keepalive
+from tailwatch.models.service import Capabilities
 from tailwatch.pipeline.output.deliveries import Delivery
 
 _MISSED_KEEPALIVES = 3
 _SHORTEST_SILENCE = 10.0
 
-
-class CaughtUp(Struct):
-    cursor: str
-    watermark: int | None = None
-    warnings: list[Caution] = []
-
-
-class Keepalive(Struct):
-    cursor: str
-
-
 Event = Delivery | CaughtUp | Keepalive
-_DECODERS: dict[bytes, Callable[[bytes], Event]] = {
-    b"delivery": msgspec.json.Decoder(Delivery).decode,
-    b"caught_up": msgspec.json.Decoder(CaughtUp).decode,
-    b"keepalive": msgspec.json.Decoder(Keepalive).decode,
+_DECODERS: dict[str, Callable[[str], Event]] = {
+    "delivery": msgspec.json.Decoder(Delivery).decode,
+    "caught_up": msgspec.json.Decoder(CaughtUp).decode,
+    "keepalive": msgspec.json.Decoder(Keepalive).decode,
 }
 
 
 class Stream:
-    """It connects when it is first read. One thread reads it; any may close it."""
+    """An iterator of deliveries, which connects when first read. One thread reads it; any may close it."""
 
     def __init__(
         self,
@@ -50,21 +43,22 @@ class Stream:
         silence: float | None,
     ) -> None:
         self.cursor = cursor
-        """Resumes after all that has been handed out. Keep-alives move it too."""
+        """The cursor that resumes after all that has been handed out. Keep-alives move it too."""
         self.caught_up = False
-        """Whether the replay is over. False again from a break until it has been made up for."""
+        """Whether the replay is over. After a break it is false until the stream has caught up again."""
         self.has_begun = False
-        """Whether a server has accepted it."""
-        self.warnings: list[Caution] = []
-        """About the replay, once it is over. `Client.explain` gives those about the query itself."""
+        """Whether a server has accepted the subscription."""
+        self.warnings: list[ApiWarning] = []
+        """The warnings about the replay, once it is over. `Client.explain` gives those about the query."""
+        self.on_drained: Callable[[], None] | None = None
+        """Called when all that has arrived is handed out: a good time to flush, and to store the cursor."""
         self._transport, self._request, self._follow = transport, request, follow
         self._given_silence = self._silence = silence
         self._seq = 0
-        self._backoff = Backoff(transport.retry_for)
-        self._connection: Connection | None = None
-        self._pieces: Iterator[bytes] = iter(())
-        self._parser = EventParser()
-        self._arrived: deque[tuple[bytes, bytes]] = deque()
+        self._pauses = pauses_for(transport.retry_for)
+        self._url = ""
+        self._response: httpx.Response | None = None
+        self._arriving: Iterator[ServerSentEvent] | None = None
         self._closed = threading.Event()
         self._reading = threading.Lock()
 
@@ -87,16 +81,14 @@ class Stream:
         """The deliveries, and between them each `CaughtUp` and `Keepalive`."""
         return iter(self._next_event, None)
 
-    @property
-    def is_drained(self) -> bool:
-        """Whether all that has arrived has been handed out: a good time to flush, and to store the cursor."""
-        return not self._arrived
-
     def close(self) -> None:
         self._closed.set()
-        if connection := self._connection:
-            connection.interrupt()
-        if self._reading.acquire(blocking=False):  # else the reader wakes, and does this
+        if response := self._response:
+            # Closing a socket does not wake a thread that is reading it, but shutting it down does.
+            with suppress(OSError):
+                connection = response.extensions["network_stream"].get_extra_info("socket")
+                socket.socket.shutdown(connection, socket.SHUT_RDWR)
+        if self._reading.acquire(blocking=False):  # Otherwise the reader disconnects when it wakes.
             self._disconnect()
             self._reading.release()
 
@@ -104,40 +96,57 @@ class Stream:
         with self._reading:
             while not self._closed.is_set():
                 try:
-                    if not self._arrived:
-                        self._receive()
-                    elif event := self._take(*self._arrived.popleft()):
+                    if self._arriving is None:
+                        self._connect()
+                    elif (arrived := next(self._arriving, None)) is None:
+                        raise unreachable(self._url, "the stream ended")
+                    elif event := self._take(arrived):
                         return event
                 except ApiError as error:
                     self._recover(error)
             self._disconnect()
             return None
 
-    def _receive(self) -> None:
-        if self._connection is not None:
-            self._arrived += self._parser.feed(next(self._pieces, b""))
-            return
+    def _connect(self) -> None:
         if self._silence is None:
             limits = self._transport.call_once(Request("GET", "/v1/capabilities"), Capabilities).limits
             self._silence = max(_MISSED_KEEPALIVES * limits["keepalive"] / 1000, _SHORTEST_SILENCE)
-        self._connection = self._transport.open(self._request(self.cursor))
-        self._pieces, self._parser = self._connection.pieces(self._silence), EventParser()
+        self._url, self._response = self._transport.open(self._request(self.cursor))
+        # The headers could take the client's whole timeout. From here on, keep-alives are due.
+        self._response.request.extensions["timeout"]["read"] = self._silence
+        self._arriving = self._events_of(self._response)
 
-    def _take(self, name: bytes, data: bytes) -> Event | None:
-        assert self._connection is not None
-        if name == b"error":
+    def _events_of(self, response: httpx.Response) -> Iterator[ServerSentEvent]:
+        def chunks() -> Iterator[bytes]:
+            for chunk in response.iter_raw():
+                yield chunk
+                if self.on_drained and not response.extensions["network_stream"].get_extra_info(
+                    "is_readable"
+                ):
+                    self.on_drained()
+
+        watched = httpx.Response(response.status_code, headers=response.headers, content=chunks())
+        try:
+            with network_errors(self._url):
+                yield from EventSource(watched).iter_sse()
+        except SSEError:
+            raise foreign(self._url, "it sent no event stream", response.status_code) from None
+
+    def _take(self, arrived: ServerSentEvent) -> Event | None:
+        """Returns None for a repeated delivery, and for a kind of event that a newer server has added."""
+        if arrived.event == "error":
             self.has_begun = True
-            error = read_error(data) or foreign(self._connection.url, "an error that cannot be read")
+            error = read_error(arrived.data) or foreign(self._url, "an error that cannot be read")
             error.retryable |= error.code == "permission_denied" and self._transport.renews_token
             raise error
-        if name not in _DECODERS:
+        if (decode := _DECODERS.get(arrived.event)) is None:
             return None
         try:
-            event = _DECODERS[name](data)
+            event = decode(arrived.data)
         except ValueError as cause:
-            raise foreign(self._connection.url, cause) from None
+            raise foreign(self._url, cause) from None
         self.has_begun = True
-        self._backoff = Backoff(None if self._follow else self._transport.retry_for)
+        self._pauses = pauses_for(None if self._follow else self._transport.retry_for)
         if isinstance(event, Delivery):
             if event.seq <= self._seq:
                 return None
@@ -156,12 +165,11 @@ class Stream:
         if self._closed.is_set():
             return
         self.caught_up = False
-        if isinstance(error.__cause__, TimeoutError):  # the server's period may have been made longer
-            self._silence = self._given_silence
-        self._closed.wait(self._transport.pause_after(error, self._backoff))
+        if isinstance(error.__cause__, httpx.TimeoutException):
+            self._silence = self._given_silence  # The server's keep-alive period may have grown.
+        self._closed.wait(self._transport.pause_after(error, self._pauses))
 
     def _disconnect(self) -> None:
-        connection, self._connection = self._connection, None
-        self._arrived.clear()
-        if connection:
-            connection.close()
+        response, self._response, self._arriving = self._response, None, None
+        if response:
+            response.close()

@@ -1,4 +1,4 @@
-"""Answers of a size that a model can take in, and errors that it can act on."""
+"""Keep answers small enough for a model, and give it errors that it can act on."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -7,8 +7,8 @@ import msgspec
 from mcp.server.mcpserver.exceptions import ToolError
 
 from tailwatch.client import ApiError
-from tailwatch.client.results import Json
 from tailwatch.mcp.guide import ADVICE
+from tailwatch.models.base import Json
 from tailwatch.pipeline.basics.errors import TailwatchError
 
 MAX_BYTES = 50_000
@@ -19,7 +19,10 @@ def is_too_large(answer: object) -> bool:
 
 
 def fitted(fetch: Callable[[int], Json], items: str, limit: int) -> Json:
-    """A page that fits, or else has one item. It is fetched again, not cut, so that its cursor skips none."""
+    """Fetches smaller pages until one fits or has one item.
+
+    Cutting a page would make its cursor skip items.
+    """
     while is_too_large(page := fetch(limit)) and len(page[items]) > 1:
         limit = max(1, len(page[items]) * MAX_BYTES * 3 // (4 * len(msgspec.json.encode(page))))
     return page
@@ -27,13 +30,13 @@ def fitted(fetch: Callable[[int], Json], items: str, limit: int) -> Json:
 
 @contextmanager
 def refusals(query: str | None = None) -> Iterator[None]:
-    """The SDK hides the text of any exception but its own."""
+    """Raises errors as ToolError, since the SDK hides the text of any other exception."""
     try:
         yield
     except ApiError as error:
         advice = "Try again shortly." if error.retryable else ADVICE.get(error.code)
         raise ToolError("\n".join(filter(None, [str(error), _place(error, query), advice]))) from None
-    except TailwatchError as error:  # the token file cannot be read
+    except TailwatchError as error:  # The token file cannot be read.
         raise ToolError(f"{error.code}: {error.message}") from None
 
 

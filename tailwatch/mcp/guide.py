@@ -1,4 +1,4 @@
-"""What a model is told."""
+"""The instructions and the descriptions of the tools, which a model reads."""
 
 INSTRUCTIONS = """\
 Tailwatch keeps a log of inventory changes and agent-session events, and insights that were drawn from them.

@@ -1,4 +1,7 @@
-"""The tools. None reviews, so that an agent cannot confirm its own insight, whatever its token allows."""
+"""The MCP tools.
+
+None of them reviews, so an agent cannot confirm its own insight, whatever its token allows.
+"""
 
 from collections.abc import Callable
 from hashlib import sha256
@@ -12,22 +15,22 @@ from mcp.types import ToolAnnotations
 from pydantic import Field
 
 from tailwatch.client import Client
-from tailwatch.client.insight_types import Status
-from tailwatch.client.results import Json
 from tailwatch.mcp import guide
 from tailwatch.mcp.answers import MAX_BYTES, fitted, is_too_large, refusals
-from tailwatch.models.insights import Proposal
+from tailwatch.models.base import Json
+from tailwatch.models.insights import Proposal, Status
 
 Limit = Annotated[int, Field(ge=1, le=100, description="The most to give. Large ones come fewer at a time.")]
 
 
-class NewInsight(Proposal):
+class NewInsight(Proposal, kw_only=True):
+    """A proposal that supersedes nothing, because a correction replaces a proposed insight unreviewed."""
+
     supersedes: None = None
-    """Not offered here: a correction supersedes a proposed insight with no review."""
 
 
 class _Tools:
-    """The SDK runs each call in a thread, so they may block."""
+    """Each public method is a tool. The SDK runs each call in a thread, so they may block."""
 
     def __init__(self, client: Client) -> None:
         self._client, self._insights = client, client.insights
@@ -101,8 +104,8 @@ class _Tools:
             Field(description="The task that you were given. Only its hash is sent, as promptHash."),
         ] = None,
     ) -> Json:
-        proposal = insight.model_dump(by_alias=True, exclude_none=True)
-        if prompt is not None:  # a model cannot compute a hash, and would make one up
+        proposal = _as_json(insight)
+        if prompt is not None:  # A model cannot compute a hash, and would make one up.
             proposal["producer"].setdefault("promptHash", _hash(prompt))
         with refusals():
             return _as_json(self._insights.propose(proposal, idempotency_key=_hash(repr(proposal))))

@@ -1,90 +1,94 @@
-"""The bodies of the insight routes."""
+"""What the insight routes take and give."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
-from pydantic import Field
+from tailwatch.models.base import Json, Limits, Payload, one_of
 
-from tailwatch.agents.sinks.kinds.insight import MAX_NAME, MAX_STATEMENT
-from tailwatch.models.subscriptions import Body, Cursor, Json
+MAX_NAME = 256
+MAX_STATEMENT = 16_384
+Status = Literal["proposed", "confirmed", "rejected", "superseded"]
+Word = Annotated[str, Limits(min_length=1, max_length=MAX_NAME, pattern=r"\S")]
+EventId = Annotated[str, Limits(max_length=1024)]
 
-Word = Annotated[str, Field(min_length=1, max_length=MAX_NAME, pattern=r"\S")]
-Text = Annotated[str, Field(min_length=1, max_length=MAX_STATEMENT, pattern=r"\S")]
 
+class Subject(Payload):
+    """The thing that an insight is about."""
 
-class Subject(Body):
     type: Word
     id: Word
 
 
-class SourceQuery(Body):
+class SourceQuery(Payload, omit_defaults=True):
+    """The query that found an insight's evidence."""
+
     query_hash: Word
-    sessionql: Annotated[str, Field(max_length=65_536)] | None = None
+    sessionql: Annotated[str, Limits(max_length=65_536)] | None = None
 
 
-class Skill(Body):
+class Skill(Payload):
+    """The program or procedure that drew the conclusion."""
+
     name: Word
     version: Word
 
 
-class Model(Body):
+class Model(Payload):
+    """The language model that a skill used."""
+
     provider: Word
     model: Word
 
 
-class Producer(Body):
-    """`model` and `promptHash` go together. A deterministic producer leaves out both."""
+class Producer(Payload, omit_defaults=True):
+    """What made an insight. `model` and `promptHash` go together; a deterministic producer has neither."""
 
     skill: Skill
+    redaction_policy_hash: Word
     model: Model | None = None
     prompt_hash: Word | None = None
-    redaction_policy_hash: Word
 
 
-class Proposal(Body):
+class Proposal(Payload, kw_only=True):
+    """A new insight, or with `supersedes`, a correction of an earlier one."""
+
     insight_version: str = "1.0"
     namespace: Word
     kind: Word
     subject: Subject
-    statement: Text
-    confidence: Annotated[float, Field(ge=0, le=1)]
-    evidence_event_ids: Annotated[
-        list[Annotated[str, Field(max_length=1024)]], Field(min_length=1, max_length=100)
-    ]
+    statement: Annotated[str, Limits(min_length=1, max_length=MAX_STATEMENT, pattern=r"\S")]
+    confidence: Annotated[float, Limits(ge=0, le=1)]
+    evidence_event_ids: Annotated[list[EventId], Limits(min_length=1, max_length=100)]
     source_query: SourceQuery
     producer: Producer
-    depends_on: Annotated[list[Word], Field(max_length=100)] = Field(default_factory=list)
+    depends_on: Annotated[list[Word], Limits(max_length=100)] = []
     allow_insight_dependencies: bool = False
-    """Must be true if `dependsOn` lists anything."""
+    """This must be true if `dependsOn` lists anything."""
     supersedes: Word | None = None
 
 
-class TransitionRequest(Body):
-    status: Word
-    expected_revision: Annotated[int, Field(ge=0, le=2**31)]
-    reason: Annotated[str, Field(max_length=MAX_STATEMENT)] | None = None
+class Actor(Payload):
+    """Who made a revision."""
 
-
-class Actor(Body):
-    type: Literal["user", "agent", "system"]
+    type: Annotated[str, one_of("user", "agent", "system")]
     id: str
 
 
-class Insight(Body):
-    """One revision. Once forgotten, its statement, subject and reason are null."""
+class Insight(Payload):
+    """One revision of an insight. Once that is forgotten, the subject, statement and reason are null."""
 
     insight_version: str
     insight_id: str
     revision: int
     namespace: str
     kind: str
-    subject: Json | None
+    subject: Subject | None
     statement: str | None
     confidence: float
-    status: Literal["proposed", "confirmed", "rejected", "superseded", "forgotten"]
+    status: Annotated[str, one_of(*get_args(Status), "forgotten")]
     reason: str | None
     evidence_event_ids: list[str]
-    source_query: Json
-    producer: Json
+    source_query: SourceQuery
+    producer: Producer
     depends_on: list[str]
     supersedes: str | None
     actor: Actor
@@ -92,21 +96,28 @@ class Insight(Body):
     created_at: str
 
 
-class History(Body):
+class History(Payload):
+    """Every revision of an insight, oldest first."""
+
     revisions: list[Insight]
 
 
-class Context(Body):
+class ContextPage(Payload):
+    """One page of insights, each in its latest revision, newest first."""
+
     insights: list[Insight]
-    """Newest first."""
-    next_cursor: Cursor | None
+    next_cursor: str | None
 
 
-class Exhibit(Body):
+class Exhibit(Payload):
+    """One event that an insight cites. It is `expired`, and null, once retention has removed it."""
+
     event_id: str
-    status: Literal["available", "expired"]
+    status: Annotated[str, one_of("available", "expired")]
     event: Json | None
 
 
-class Evidence(Body):
+class Evidence(Payload):
+    """The events that an insight cites."""
+
     evidence: list[Exhibit]

@@ -1,217 +1,131 @@
-"""The bodies of requests and answers. The OpenAPI document is made from these."""
+"""The answers about durable subscriptions, their progress and their parked deliveries."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated
 
-from pydantic import BaseModel, ConfigDict, Field
-from pydantic.alias_generators import to_camel
+from msgspec import Meta
 
-from tailwatch.config.alerts import AlertSettings
-from tailwatch.config.kinds import Duration
-from tailwatch.pipeline.basics.errors import Code
-from tailwatch.pipeline.output.deliveries import Kind
+from tailwatch.models.base import Json, Payload, one_of
+from tailwatch.models.queries import ApiWarning
 
-API_VERSION = "query.usl.dev/v1"
-Json = dict[str, Any]
-Cursor = Annotated[str, Field(description="Opaque, encrypted and authenticated.")]
-_START = 'Where to begin: "earliest", "now", or an RFC 3339 timestamp.'
+Origin = Annotated[str, one_of("api", "configuration")]
+State = Annotated[str, one_of("waiting", "replaying", "live", "stopped", "unknown")]
+Alert = Annotated[Json, Meta(extra_json_schema={"$ref": "#/components/schemas/AlertSettings"})]
 
 
-class Body(BaseModel):
-    model_config = ConfigDict(
-        extra="forbid", strict=True, alias_generator=to_camel, use_attribute_docstrings=True, defer_build=True
-    )
+class StoredQuery(Payload):
+    """A subscription's query, which is stored as text even if it came as a plan."""
 
-
-class Query(Body):
-    """Exactly one of the two."""
-
-    sessionql: str | None = Field(default=None, examples=['from events | where event.operation = "deleted"'])
-    plan: Json | None = None
-
-
-class Freshness(Body):
-    kind: Literal["indexed", "wait"]
-    timeout_ms: Annotated[int, Field(ge=0, le=60_000)] = 5000
-    """How long `wait` may wait for this worker to have all that was in the log when the request came."""
-
-
-class Asking(Body):
-    api_version: str = Field(API_VERSION, examples=[API_VERSION])
-    query: Query | str | None = None
-    plan: Json | None = None
-    """In place of `query`."""
-    parameters: Json = Field(default_factory=dict)
-    secret_parameters: Json = Field(default_factory=dict)
-    """Bound like `parameters`, but never shown, logged or stored in plain text."""
-    freshness: Freshness | None = None
-
-
-class SubscribeRequest(Asking):
-    start: str = Field("earliest", description=_START)
-    cursor: Cursor | None = None
-    include_time: bool = False
-    """Give each delivery a `time`."""
-
-
-class PageRequest(Body):
-    size: Annotated[int, Field(ge=1)] = 100
-    cursor: Cursor | None = None
-
-
-class QueryRequest(Asking):
-    page: PageRequest | None = None
-    include_explain: bool = False
-
-
-class ExplainRequest(QueryRequest):
-    mode: Literal["subscription", "batch"] | None = None
-    """`batch` for a one-off query. By default a plan's own mode, else `subscription`."""
-
-
-class SubscriptionRequest(Asking):
-    start: str = Field("now", description=_START)
-    sinks: list[str] = Field(default_factory=list)
-    alert: AlertSettings | None = None
-
-
-class PauseRequest(Body):
-    duration: Duration | None = Field(None, alias="for", examples=["2h"])
-    """Without it, the pause lasts until it is ended."""
-
-
-class Span(Body):
-    line: int
-    column: int
-    length: int
-
-
-class Fault(Body):
-    code: Code
-    message: str
-    retryable: bool
-    span: Span | None = None
-    cursor: Cursor | None = None
-    """With cursor_expired, the earliest position. After a change of grants, the present one."""
-
-
-class Error(Body):
-    error: Fault
-
-
-class Delivery(Body):
-    """The data of a `delivery` event."""
-
-    delivery_id: str
-    seq: int
-    global_seq: int | None
-    phase: Literal["replay", "live"]
-    kind: Kind
-    cursor: Cursor
-    row: Json | None = None
-    rows: list[Json] | None = None
-    key: str | list[Any] | None = None
-    code: str | None = None
-    message: str | None = None
-    subscription: str | None = None
-    time: str | None = None
-    """With `includeTime`: the log's clock at its event, or its deadline. A snapshot's rows have none."""
-
-
-class Watermark(Body):
-    index: str
-    generation: str
-    built_through_seq: int
-    used: bool
-
-
-class QueryWarning(Body):
-    code: str
-    message: str
-    span: Span | None = None
-
-
-class Explanation(Body):
-    api_version: str
-    plan: Json
     sessionql: str
-    shape: str
-    query_hash: str
-    bound: Json
-    cost: Json
-    source: Json
-    stages: list[Json]
-    warnings: list[QueryWarning] | None = None
-    """Only if there are any."""
 
 
-class QueryResult(Body):
-    api_version: str
-    query_hash: str
-    as_of_seq: int | None
-    """Null, like `watermarks`, unless the principal sees everything."""
-    watermarks: list[Watermark] | None
-    rows: list[Json]
-    next_cursor: Cursor | None
-    warnings: list[QueryWarning]
-    explain: Explanation | None = None
+class Subscription(Payload, omit_defaults=True):
+    """A durable subscription, as its owner sees it."""
 
-
-class Subscription(Body):
     name: str
     principal: str
-    origin: Literal["api", "configuration"]
-    query: Query
+    origin: Origin
+    query: StoredQuery
     parameters: Json
     secret_parameters: list[str]
-    """Their names."""
+    """The names of the secret parameters. Their values are never shown."""
     start: str
     sinks: list[str]
-    alert: AlertSettings | None
+    alert: Alert | None
     paused: bool
     paused_until: str | None
-    warnings: list[QueryWarning] | None = None
-    """Only in the answer to a PUT, and only if there are any."""
+    warnings: list[ApiWarning] = []
+    """Only the answer to a PUT has warnings."""
 
 
-class Subscriptions(Body):
+class Subscriptions(Payload):
+    """The principal's durable subscriptions."""
+
     subscriptions: list[Subscription]
 
 
-class Rejection(Body):
-    place: str
+class SinkProgress(Payload):
+    """How one sink is doing with the deliveries of one subscription."""
+
+    name: str
+    backlog: int
+    parked: int
+    firing: int
+    """The number of alerts that are not resolved."""
+    failing_since: str | None
+    cause: str | None
+    """The receiver's last failure, for as long as this subscription's deliveries fail."""
+    paused: bool
+
+
+class SubscriptionProgress(Payload, omit_defaults=True):
+    """How far a durable subscription has got."""
+
+    name: str
+    state: State
+    """It is `unknown`, and the rest is null, while its shard is moving or its worker does not answer."""
+    lag_seconds: float | None
+    """How far the log's clock at the subscription's position is behind the wall clock."""
+    deliveries: int | None
+    state_entries: int | None
+    sinks: list[SinkProgress] | None
+    reason: str | None = None
+    """Why the subscription has stopped, if it has."""
+    warnings: list[ApiWarning] = []
+    """Their spans point into the query as `GET /v1/subscriptions/{name}` gives it."""
+
+
+class Progress(Payload):
+    """The progress of each of the principal's durable subscriptions."""
+
+    subscriptions: list[SubscriptionProgress]
+
+
+class ManagedSubscription(Payload):
+    """Anyone's durable subscription, as an operator sees it."""
+
+    name: str
+    principal: str | None
+    origin: Origin
+    shard: int
+    state: State
+    reason: str | None
+    """Why the subscription has stopped, if it has."""
+    lag_seconds: float | None
+    lag_entries: int | None
+    state_entries: int | None
+    state_bytes: int | None
+    query: str
+
+
+class ManagedSubscriptions(Payload):
+    """Everyone's durable subscriptions. Those with the largest state come first."""
+
+    subscriptions: list[ManagedSubscription]
+
+
+class ParkedDelivery(Payload):
+    """A delivery that was set aside, because its sink kept failing to take it."""
+
+    sink: str
+    subscription: str
+    principal: str | None
+    delivery_id: str
+    seq: int
+    kind: str
+    summary: str | None
+    made_at: str
+    parked_at: str
     cause: str
 
 
-class Appended(Body):
-    records: int
-    events: int
-    duplicates: int
-    skipped: int
-    rejected: int
-    rejections: list[Rejection] | None = None
-    """The first hundred, if there were any."""
+class ParkedDeliveries(Payload):
+    """How many deliveries are parked, and the oldest of them, up to the request's `limit`."""
+
+    total: int
+    parked: list[ParkedDelivery]
 
 
-class Capabilities(Body):
-    api_version: str
-    version: str
-    ir_version: str
-    asp: dict[str, str]
-    host: Literal["worker", "serve"]
-    principal: str
-    sources: list[str]
-    stages: list[str]
-    functions: list[str]
-    aggregates: list[str]
-    indexes: list[str]
-    embeddings: bool
-    sinks: list[str]
-    """Those that this principal may use."""
-    reviews: list[str]
-    """The namespaces whose insights this principal may review; `*` is all."""
-    limits: dict[str, int]
-    """Durations are in milliseconds."""
+class ParkedCount(Payload):
+    """How many parked deliveries were resent or discarded."""
 
-
-class Status(Body):
-    status: str
+    count: int

@@ -16,6 +16,8 @@ Read = Callable[[WorkerReport], Reading]
 
 
 class Metric(NamedTuple):
+    """A metric, and how to read it from a worker's report."""
+
     short_name: str
     help: str
     read: Read

@@ -1,4 +1,4 @@
-"""From the workers' reports to sentences about what is wrong."""
+"""Turn the workers' reports into sentences about what is wrong."""
 
 from collections.abc import Iterator, Sequence
 
@@ -12,7 +12,7 @@ _MIB = 1024 * 1024
 
 
 def diagnose(workers: Sequence[WorkerReport], silent: Sequence[str] = ()) -> Installation:
-    """By the limits of the first worker, which is the one that was asked."""
+    """The limits are those of the first worker, which is the one that was asked."""
     limit = workers[0].max_delay_seconds
     owners: dict[str, str | None] = {duty.name: None for duty in workers[0].duties}
     owners |= {duty.name: each.url for each in workers for duty in each.duties if duty.stage == "running"}
@@ -71,7 +71,7 @@ def _delays(owners: dict[str, str | None], workers: Sequence[WorkerReport], limi
     else:
         for worker in workers:
             for shard in worker.shards:
-                # A shard that has read all of a stale replica is behind all the same.
+                # A shard that has read all of a stale replica is still behind.
                 delay = shard.delay_seconds + (worker.clock_delay_seconds or 0)
                 if delay > limit and owners.get(shard_duty(shard.number)) == worker.url:
                     yield f"Shard {shard.number}, on {worker.url}, is {_span(delay)} behind."
@@ -120,7 +120,7 @@ def _worker_problems(worker: WorkerReport) -> Iterator[str]:
 
 
 def _kafka_warnings(worker: WorkerReport) -> Iterator[str]:
-    """About the topics, so several workers may say the same."""
+    """These concern the topics, so several workers may give the same warning."""
     for gap in worker.recent_gaps:
         yield f"A gap was found in {gap.topic} at {gap.found_at}: {gap.cause}. See `tailwatch dead-letters`."
     if worker.connector and worker.connector.lacks_events:
@@ -163,7 +163,7 @@ def _worker_warnings(worker: WorkerReport) -> Iterator[str]:
 
 
 def _stopped(worker: WorkerReport, are_problems: bool) -> Iterator[str]:
-    """The installation is not unwell for one that a tenant made, or that an operator chose to stop."""
+    """A stop is a problem only for a subscription of the configuration that no operator stopped."""
     for shard in worker.shards:
         for each in shard.stopped:
             if (each.configured and not each.by_operator) == are_problems:

@@ -1,4 +1,4 @@
-"""Look at this process, when somebody asks."""
+"""Make the report of this process."""
 
 import asyncio
 import os
@@ -15,9 +15,8 @@ from tailwatch.agents.host.node import Node
 from tailwatch.agents.host.shards.runner import ShardRunner
 from tailwatch.agents.host.vitals import KafkaState
 from tailwatch.agents.sinks.health import SinkCounts, SinkHealth
-from tailwatch.api.handling.call import Shared
 from tailwatch.monitoring.kessel import kessel_report
-from tailwatch.monitoring.probes import not_ready
+from tailwatch.monitoring.probes import Process, not_ready
 from tailwatch.monitoring.report import (
     ConnectorReport,
     DutyReport,
@@ -44,8 +43,8 @@ _STOPPED_LISTED = 20
 _GAPS_SHOWN_FOR = 7 * DAY
 
 
-async def examine(shared: Shared) -> WorkerReport:
-    host, node, vitals = shared.host, shared.host.node, shared.host.vitals
+async def examine(process: Process) -> WorkerReport:
+    host, node, vitals = process.host, process.host.node, process.host.vitals
     used, free, size = await asyncio.to_thread(_disk, node.settings.data_dir)
     settings, head, kafka, now = node.settings, node.replica.head, host.kafka_state(), wall_clock()
     deliveries = sum((runner.delivery_counts for runner in host.shards.values()), vitals.past_deliveries)
@@ -56,8 +55,8 @@ async def examine(shared: Shared) -> WorkerReport:
         log_format=node.replica.head.format,
         reads_format=FORMAT,
         clock_skew_seconds=CLOCK.skew() / 1000,
-        host="worker" if kafka else "serve",
-        unready=not_ready(shared),
+        host=host.kind,
+        unready=not_ready(process),
         wedged=vitals.wedged,
         log_seq=head.global_seq,
         clock_delay_seconds=_age(head.clock, now) if head.clock else None,
@@ -93,7 +92,7 @@ async def examine(shared: Shared) -> WorkerReport:
             :_STOPPED_LISTED
         ],
         state_limit=settings.limits.state_entries,
-        open_streams=shared.streams.in_use,
+        open_streams=process.open_streams,
         lapsed_principals=node.access.lapsed,
         kessel=kessel_report(node.access.findings, {each.principal for each in node.configured}),
         refused_files=vitals.refused_files,
@@ -106,17 +105,17 @@ async def examine(shared: Shared) -> WorkerReport:
 
 
 def _awaited(head: Head, now: int) -> ConnectorReport | None:
-    """Of the busy sources that have stopped, the one that is furthest behind."""
-    waiting = {source: pulse for source, pulse in head.activity.items() if now < pulse.waits_until}
+    """Reports the source that is furthest behind, among those that the clock waits for."""
+    waiting = {source: activity for source, activity in head.activity.items() if now < activity.waits_until}
     if not waiting:
         return None
-    source, pulse = min(waiting.items(), key=lambda each: each[1].clock_limit)
+    source, activity = min(waiting.items(), key=lambda each: each[1].clock_limit)
     return ConnectorReport(
         source=source,
-        waits_until=format_time(pulse.waits_until),
-        delay_seconds=_age(pulse.clock_limit, now),
-        silence_seconds=_age(pulse.heard, now),
-        is_silent=now - pulse.heard > LONGEST_GAP,
+        waits_until=format_time(activity.waits_until),
+        delay_seconds=_age(activity.clock_limit, now),
+        silence_seconds=_age(activity.heard, now),
+        is_silent=now - activity.heard > LONGEST_GAP,
     )
 
 
@@ -189,7 +188,7 @@ def _age(time: int | None, now: int) -> float:
 
 
 def _disk(data_dir: Path) -> tuple[int, int, int]:
-    """What the directory holds, and the free and total bytes of its file system."""
+    """The bytes that the directory holds, and the free and total bytes of its file system."""
     used = 0
     for folder, _, names in os.walk(data_dir):
         for name in names:

@@ -1,4 +1,4 @@
-"""A report in Prometheus's text format."""
+"""Write a report in Prometheus's text format."""
 
 from collections.abc import Iterator, Mapping
 

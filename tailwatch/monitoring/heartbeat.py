@@ -9,8 +9,8 @@ import msgspec
 from tailwatch.agents.host.vitals import SEQUENCER
 from tailwatch.agents.sinks.base import SinkError
 from tailwatch.agents.sinks.kinds.endpoint import Endpoint
-from tailwatch.api.handling.call import Shared
 from tailwatch.config.heartbeat import HeartbeatSinkSettings
+from tailwatch.monitoring.probes import Process
 from tailwatch.monitoring.survey import survey
 from tailwatch.pipeline.basics.times import format_time
 from tailwatch.runtime.backoff import backoff
@@ -18,7 +18,7 @@ from tailwatch.runtime.clock import wall_clock
 
 _LOOK_SECONDS = 1
 _LONGEST_WAIT_SECONDS = 3600
-# As Prometheus does, so that a lost request or two does not resolve the alert.
+# The alert lasts for several periods, as Prometheus's do, so that a lost request does not resolve it.
 _PERIODS_OF_LIFE = 4
 log = logging.getLogger(__name__)
 
@@ -28,23 +28,23 @@ class _Beating(NamedTuple):
     task: asyncio.Task[None]
 
 
-async def send_heartbeats(shared: Shared) -> None:
-    """Follows edits to the configuration."""
-    node, beating = shared.host.node, dict[str, _Beating]()
+async def send_heartbeats(process: Process) -> None:
+    """Runs a task for each heartbeat sink, and replaces it when the configuration changes."""
+    node, beating = process.host.node, dict[str, _Beating]()
     async with asyncio.TaskGroup() as group:
         while True:
             wanted = node.settings.heartbeat_sinks
             for name in [name for name, each in beating.items() if wanted.get(name) != each.settings]:
                 beating.pop(name).task.cancel()
             for name in wanted.keys() - beating.keys():
-                task = group.create_task(_Heartbeat(shared, name, wanted[name]).run())
+                task = group.create_task(_Heartbeat(process, name, wanted[name]).run())
                 beating[name] = _Beating(wanted[name], task)
             await node.access.changed.wait()
 
 
 class _Heartbeat:
-    def __init__(self, shared: Shared, name: str, settings: HeartbeatSinkSettings) -> None:
-        self._shared, self._vitals, self._name, self._settings = shared, shared.host.vitals, name, settings
+    def __init__(self, process: Process, name: str, settings: HeartbeatSinkSettings) -> None:
+        self._process, self._vitals, self._name, self._settings = process, process.host.vitals, name, settings
         self._endpoint = Endpoint(settings, "/api/v2/alerts" if settings.format == "alertmanager" else "")
         self._sent_at_clock = 0
         self._withheld = False
@@ -68,7 +68,8 @@ class _Heartbeat:
             await self._endpoint.close()
 
     async def _beat(self) -> bool:
-        host = self._shared.host
+        """Sends a heartbeat if this worker runs the sequencer and all flows. Returns whether it did."""
+        host = self._process.host
         clock = host.node.replica.head.clock
         leads = any(duty.name == SEQUENCER and duty.stage == "running" for duty in host.duty_states())
         if not leads:
@@ -77,7 +78,7 @@ class _Heartbeat:
             return self._withhold("The clock waits for a source that has stalled.")
         if clock <= self._sent_at_clock:
             return False
-        installation = await survey(self._shared)
+        installation = await survey(self._process)
         if not installation.flowing:
             return self._withhold(" ".join(installation.problems))
         await self._endpoint.post(self._body(clock), {"Content-Type": "application/json"})

@@ -36,6 +36,6 @@ def kessel_problems(report: KesselReport) -> Iterator[str]:
 
 
 def kessel_warnings(report: KesselReport) -> Iterator[str]:
-    """A caller's odd name does not make the installation unwell."""
+    """These are only warnings, since one caller's invalid name does not make the installation unwell."""
     for principal in report.unnameable_principals:
         yield f"Kessel cannot name {principal!r}, who is refused: {SPICEDB_ID_RULE}."

@@ -1,4 +1,4 @@
-"""The log of a long-lived command, as text or as one JSON object a line."""
+"""Set up the log of a long-running command, as text or as one JSON object a line."""
 
 import json
 import logging
@@ -34,7 +34,9 @@ class _Json(logging.Formatter):
 
 class _Stderr(logging.StreamHandler):  # type: ignore[type-arg]
     def handleError(self, record: logging.LogRecord) -> None:
-        """The standard one would print a bare traceback, and the arguments."""
+        """The standard handler would print a bare traceback, and the message's arguments, which may be
+        secret.
+        """
         if record.name != log.name:
             log.error("a message from %s:%d could not be written", record.pathname, record.lineno)
 
@@ -51,10 +53,10 @@ def start_logging(settings: Log) -> None:
     # Libraries stay at warnings whatever the level: below that they quote addresses and credentials.
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.getLogger("tailwatch").setLevel(level)
-    # They log every retry. What matters reaches us as an exception, and is logged once, with its context.
+    # aiokafka logs every retry. What matters reaches us as an exception, and is logged once, in context.
     logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
     logging.getLogger("asyncio").addFilter(_is_news)
-    # Its report of a malformed request quotes the request, which may hold a token.
+    # aiohttp's report of a malformed request quotes the request, which may hold a token.
     logging.getLogger("aiohttp.server").addFilter(_is_our_fault)
     for name in ("faust", "mode"):
         logging.getLogger(name).setLevel(logging.ERROR)

@@ -1,21 +1,36 @@
-"""Liveness and readiness."""
+"""Decide whether this process is alive, and whether it is ready."""
 
 import asyncio
 import logging
+import ssl
 import time
 from collections.abc import Hashable, Mapping
+from typing import Protocol
 
 from tailwatch.agents.host.base import Host
-from tailwatch.api.handling.call import Shared
 
 _LOOK_SECONDS = 0.5
 log = logging.getLogger(__name__)
 
 
-def not_ready(shared: Shared) -> str | None:
-    """Why requests had better go elsewhere. The API itself refuses only for the host's own reasons."""
-    host = shared.host
-    if shared.stopping:
+class Process(Protocol):
+    """What monitoring needs to know of this process: its host, and the state of its HTTP server."""
+
+    host: Host
+    stopping: bool
+    peer_tls: ssl.SSLContext | bool
+
+    @property
+    def open_streams(self) -> int: ...
+
+
+def not_ready(process: Process) -> str | None:
+    """Why a load balancer should send requests elsewhere.
+
+    The API refuses them only if the host is unready.
+    """
+    host = process.host
+    if process.stopping:
         return "stopping"
     kafka, limit = host.kafka_state(), host.node.settings.metrics.max_delay / 1000
     if kafka and kafka.silence > limit:
@@ -26,7 +41,7 @@ def not_ready(shared: Shared) -> str | None:
 
 
 class Watchdog:
-    """Finds the loops that have work, and neither do it nor fail."""
+    """Finds the loops that are stuck: they have work, but neither make progress nor fail."""
 
     def __init__(self, patience: float) -> None:
         self._patience = patience

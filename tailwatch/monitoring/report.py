@@ -1,19 +1,22 @@
-"""How one worker is doing, and how all are. The metrics, the status and the heartbeat all read these."""
+"""The reports of one worker and of the whole installation, from which metrics and status are made."""
 
 from typing import Literal
 
 from pydantic import ConfigDict, Field
 
 from tailwatch.agents.host.vitals import Stage
-from tailwatch.models.subscriptions import Body
+from tailwatch.models.requests import Body
 
 
 class Part(Body):
-    # During an upgrade, a report may come from a newer worker.
+    """A part of a report. It ignores unknown keys, since during an upgrade a newer worker may send it."""
+
     model_config = ConfigDict(extra="ignore", populate_by_name=True)
 
 
 class DutyReport(Part):
+    """The state of one duty on one worker: the sequencer, or a shard."""
+
     name: str
     stage: Stage
     restarts: int
@@ -21,6 +24,8 @@ class DutyReport(Part):
 
 
 class StoppedSubscription(Part):
+    """A durable subscription that has stopped, and why."""
+
     name: str
     principal: str | None
     configured: bool
@@ -29,24 +34,28 @@ class StoppedSubscription(Part):
 
 
 class ShardReport(Part):
+    """One shard's lag, subscriptions and storage."""
+
     number: int
     lag: int
-    """Entries of its worker's replica that it has yet to read."""
+    """How many entries of its worker's replica it has yet to read."""
     delay_seconds: float
-    """How far the first of those is behind the replica's clock."""
+    """How far the first unread entry is behind the replica's clock."""
     subscriptions: dict[str, int]
-    """By stage."""
+    """The number of subscriptions in each stage."""
     stopped: list[StoppedSubscription]
-    """The first few, those of the configuration first."""
+    """The first few stopped subscriptions. Those of the configuration come first."""
     state_entries: int
     largest_state: int
     largest_subscription: str | None
     delivery_bytes: int = 0
     largest_delivery_bytes: int = 0
-    """Of the principal that stores most."""
+    """The bytes of deliveries of the principal that stores most."""
 
 
 class SinkReport(Part):
+    """One sink's backlog, failures and counts."""
+
     name: str
     backlog: int = 0
     delay_seconds: float = 0
@@ -65,6 +74,8 @@ class SinkReport(Part):
 
 
 class HeartbeatReport(Part):
+    """One heartbeat sink's counts, and the cause if it is failing."""
+
     name: str
     sent: int
     failures: int
@@ -72,12 +83,14 @@ class HeartbeatReport(Part):
 
 
 class KafkaReport(Part):
+    """How well a worker keeps up with Kafka."""
+
     silence_seconds: float
     replica_lag: int
-    """In offsets of the log topic."""
+    """How many offsets of the log topic the replica has yet to read."""
     replica_delay_seconds: float
     source_lag: dict[str, int]
-    """By topic. Only the sequencer knows it."""
+    """The unread offsets of each source topic. Only the sequencer's worker knows them."""
     topic_warnings: list[str] = Field(default_factory=list)
     """What is unsafe in the settings of the worker's own topics."""
 
@@ -91,6 +104,8 @@ class GapReport(Part):
 
 
 class ConnectorReport(Part):
+    """How far behind the connector, or a source that the clock waits for, is."""
+
     heartbeat_topic: str | None = None
     source: str | None = None
     """Without a heartbeat topic, the busy source for which the clock waits."""
@@ -100,9 +115,9 @@ class ConnectorReport(Part):
     """How long its heartbeats have been missing, or how old its backlog is, whichever is more."""
     silence_seconds: float
     is_silent: bool
-    """For longer than the heartbeat timeout."""
+    """Whether it has been silent for longer than the heartbeat timeout."""
     lacks_events: bool = False
-    """There are heartbeats, but the source topics have never had a record."""
+    """Whether heartbeats arrive although the source topics have never had a record."""
 
 
 class KesselReport(Part):
@@ -110,15 +125,15 @@ class KesselReport(Part):
 
     allows_all: bool
     missing_permissions: dict[str, list[str]]
-    """Those that its schema lacks, each with the resource types that are denied for it."""
+    """The permissions that its schema lacks, each with the resource types that are therefore denied."""
     unnameable_principals: list[str]
-    """The first few in use that SpiceDB cannot name, other than those below."""
+    """The first few principals in use that SpiceDB cannot name, other than those of the configuration."""
     unnameable_in_configuration: list[str]
-    """The first few that own a subscription of the configuration."""
+    """The first few such principals that own a subscription of the configuration."""
 
 
 class WorkerReport(Part):
-    """Counts of what has happened are since the worker started."""
+    """How one worker is doing. Its counts are since it started."""
 
     url: str
     version: str
@@ -132,24 +147,24 @@ class WorkerReport(Part):
     max_delay_seconds: float
     kafka: KafkaReport | None
     connector: ConnectorReport | None = None
-    """From a heartbeat topic, which only the sequencer reads, or else while the clock waits for a source."""
+    """With a heartbeat topic, only the sequencer has this. Without one, it is set while the clock waits."""
     clock_skew_seconds: float = 0
     duties: list[DutyReport]
     shards: list[ShardReport]
     sinks: list[SinkReport]
     heartbeats: list[HeartbeatReport]
     records: dict[str, int]
-    """By outcome."""
+    """The number of sequenced records with each outcome."""
     last_rejected_at: str | None
     source_gaps: int
     recent_gaps: list[GapReport] = Field(default_factory=list)
-    """Of the last week, whichever worker found them."""
+    """The gaps of the last week, whichever worker found them."""
     deliveries: dict[str, int]
-    """By kind."""
+    """The number of stored deliveries of each kind."""
     expired_early_bytes: dict[str, int] = Field(default_factory=dict)
-    """Of deliveries, by the setting that left no room for them."""
+    """The bytes of deliveries that expired early, by the setting that left no room for them."""
     over_budget: list[str] = Field(default_factory=list)
-    """The first few principals whose deliveries have expired early in the last day, for their own budget."""
+    """The first few principals whose own budget made their deliveries expire early in the last day."""
     state_limit: int
     open_streams: int
     lapsed_principals: int
@@ -165,16 +180,18 @@ class WorkerReport(Part):
 
 
 class Installation(Part):
+    """How all workers are doing together, and what is wrong."""
+
     well: bool
-    """There are no problems."""
+    """Whether there are no problems."""
     flowing: bool
-    """The clock advances, and every shard runs and keeps up. Heartbeats are sent only while this holds."""
+    """Whether the clock advances and every shard keeps up. Heartbeats are sent only while this holds."""
     problems: list[str]
     warnings: list[str]
     owners: dict[str, str | None]
     """The URL of the worker that runs each duty."""
     sinks: list[SinkReport]
-    """Over all workers."""
+    """Each sink's figures, added up over all workers."""
     workers: list[WorkerReport]
-    """Those that answered. The first is the one that was asked."""
+    """The workers that answered. The first is the one that was asked."""
     silent_workers: list[str]

@@ -1,1 +1,1 @@
-"""Small tools for code that runs on an event loop: the wall clock, signals and backoff."""
+"""Small tools for the code that does I/O: the wall clock, signals, backoff and the scheduler."""

@@ -1,6 +1,6 @@
-"""The wall clock. Only hosts read it.
+"""The wall clock, guarded against jumps. The pure core never reads it.
 
-The log's clock never goes back, and retention goes by it, so one reading from the future would do lasting
+The log's clock never goes back, and retention follows it, so one reading from the future would do lasting
 harm. The machine's clock is therefore followed only while it keeps step with the time that has elapsed.
 """
 
@@ -8,9 +8,9 @@ import time
 from collections.abc import Callable
 
 TOLERANCE = 5000
-"""Clocks that differ by no more than this agree."""
+"""Two clocks agree if they differ by no more than this many milliseconds."""
 
-_ELAPSED = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)  # the first counts a suspend too
+_ELAPSED = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)  # BOOTTIME also counts a suspend.
 
 
 def _machine() -> int:
@@ -22,10 +22,12 @@ def _elapsed() -> int:
 
 
 class Clock:
+    """The time in milliseconds since 1970: an origin, plus the time that has elapsed since boot."""
+
     def __init__(self, machine: Callable[[], int] = _machine, elapsed: Callable[[], int] = _elapsed) -> None:
         self.elapsed, self._machine = elapsed, machine
         self._origin = self._machine_origin()
-        """The time at which nothing had elapsed."""
+        """The wall time at which the elapsed time was 0."""
         self._has_witness = False
 
     def now(self) -> int:
@@ -35,7 +37,7 @@ class Clock:
         return self._origin + elapsed
 
     def skew(self) -> int:
-        """How far the machine's clock is ahead. 0 while it is followed."""
+        """How far the machine's clock is ahead of this one. It is 0 while the two agree."""
         skew = self._machine() - self.now()
         return skew if abs(skew) > TOLERANCE else 0
 
@@ -48,7 +50,7 @@ class Clock:
         elapsed = self.elapsed()
         if elapsed - asked_at > TOLERANCE:
             return False
-        origin = stamp - elapsed  # at worst a little behind, which does no lasting harm
+        origin = stamp - elapsed  # At worst this is a little behind, which does no lasting harm.
         if abs(origin - self._machine_origin()) <= TOLERANCE:
             self._origin = self._machine_origin()
         elif not self._has_witness or abs(origin - self._origin) <= TOLERANCE:

@@ -1,4 +1,4 @@
-"""Say what is being waited for, at once and then now and again."""
+"""Log what is being waited for, without flooding the log."""
 
 import logging
 import time
@@ -7,6 +7,8 @@ _PERIOD_SECONDS = 30
 
 
 class Reminder:
+    """Logs a warning at once, and then at most once in each period."""
+
     def __init__(self, log: logging.Logger) -> None:
         self._log = log
         self._said_at = float("-inf")

@@ -4,7 +4,10 @@ import asyncio
 
 
 class Signal:
-    """It remembers nothing: check the condition and wait with no `await` between the two."""
+    """Wakes the tasks that are waiting when it fires.
+
+    It does not remember having fired, so check the condition and call `wait` with no `await` between the two.
+    """
 
     def __init__(self) -> None:
         self._waiters: set[asyncio.Future[None]] = set()

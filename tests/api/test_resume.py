@@ -33,8 +33,8 @@ KINDS = ("ad-hoc", "durable")
 
 @pytest.fixture(autouse=True)
 def _short_pauses(monkeypatch):
-    monkeypatch.setattr("tailwatch.client.backoff._FIRST_SECONDS", 0.02)
-    monkeypatch.setattr("tailwatch.client.backoff._LONGEST_SECONDS", 0.3)
+    monkeypatch.setattr("tailwatch.client.transport._FIRST_PAUSE", 0.02)
+    monkeypatch.setattr("tailwatch.client.transport._LONGEST_PAUSE", 0.3)
 
 
 def open_stream(client, kind, shape, **options):

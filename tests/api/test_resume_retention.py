@@ -1,5 +1,6 @@
 """A cursor behind retention has expired, and the error's own cursor goes on from what is left."""
 
+from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 
 import pytest
@@ -92,15 +93,15 @@ def test_a_quiet_subscriptions_keepalive_cursor_does_not_expire(serve):
     def ad_hoc(cursor=None, **options):
         return alice.subscribe(IDS, cursor=cursor, **options)
 
-    with ad_hoc() as quiet, alice.deliveries("ids") as stored:
+    with ThreadPoolExecutor() as pool, ad_hoc() as quiet, alice.deliveries("ids") as stored:
         first, _ = next(quiet), next(stored)
         for event in quiet.events():
             site.send(change("hidden", workspace="staging"))
             if isinstance(event, Keepalive) and refusal_of(lambda: ad_hoc(first.cursor, follow=False)):
                 break
+        pool.submit(list, quiet)  # It goes on reading keep-alives, and so its cursor stays fresh.
         site.until(lambda: not list(alice.deliveries("ids", follow=False)))
-        while not quiet.is_drained or refusal_of(lambda: ad_hoc(quiet.cursor, follow=False)):
-            next(quiet.events())
+        site.until(lambda: not refusal_of(lambda: ad_hoc(quiet.cursor, follow=False)))
     site.send(host(2))
     for resumed in (ad_hoc(quiet.cursor), alice.deliveries("ids", cursor=stored.cursor)):
         with resumed:

@@ -19,8 +19,8 @@ def site(tmp_path_factory):
 @pytest.fixture
 def scripted(monkeypatch):
     """Makes a server that gives these raw answers in turn, and notes the requests."""
-    monkeypatch.setattr("tailwatch.client.backoff._FIRST_SECONDS", 0.001)
-    monkeypatch.setattr("tailwatch.client.backoff._LONGEST_SECONDS", 0.002)
+    monkeypatch.setattr("tailwatch.client.transport._FIRST_PAUSE", 0.001)
+    monkeypatch.setattr("tailwatch.client.transport._LONGEST_PAUSE", 0.002)
     servers = []
 
     def make(*answers):

@@ -2,13 +2,12 @@
 
 import json
 import socket
-from itertools import count
+from itertools import count, islice
 
 import pytest
 
 from tailwatch.client import ApiError, Client
-from tailwatch.client.backoff import Backoff
-from tailwatch.client.sse import EventParser
+from tailwatch.client.transport import pauses_for
 
 NONE_YET = {"subscriptions": []}
 
@@ -119,7 +118,18 @@ def test_what_may_have_taken_effect_is_not_sent_again(scripted):
 
 
 @pytest.mark.parametrize(
-    "url", ["", "127.0.0.1:1", "ftp://x", "http://", "http://x:y", "http://u:hunter2@x", "http://a b"]
+    "url",
+    [
+        "",
+        "127.0.0.1:1",
+        "ftp://x",
+        "http://",
+        "http://x:y",
+        "http://u:hunter2@x",
+        "http://a b",
+        "http://x:99999",
+        "http://a..b",
+    ],
 )
 def test_a_bad_url_is_refused(url):
     with pytest.raises(ApiError, match="invalid_parameter") as error:
@@ -135,11 +145,36 @@ def test_a_bad_token_is_not_sent_or_quoted(scripted):
 
 
 def test_pauses_grow_to_a_ceiling_and_differ():
-    backoff = Backoff(None)
-    pauses = [backoff.next_pause() for _ in range(20)]
+    pauses = list(islice(pauses_for(None), 20))
     assert pauses[0] <= 0.1 and all(5 <= each <= 10 for each in pauses[10:]) and len(set(pauses)) == 20
 
 
-def test_events_are_parsed_from_any_pieces():
-    text, parser = b": note\r\n\r\nevent:a\r\ndata: 1\r\ndata: 2\r\n\r\nevent: b\ndata: 3\n", EventParser()
-    assert [each for byte in text for each in parser.feed(bytes([byte]))] == [(b"a", b"1\n2")]
+def test_only_a_line_feed_ends_a_line_of_an_event(scripted):
+    text = "a\u2028b\x85c"
+    raw = row(1).replace(b"{}", json.dumps({"text": text}, ensure_ascii=False).encode())
+    server = scripted(stream(*(bytes([byte]) for byte in raw), CAUGHT_UP))
+    (delivery,) = Client(server.url, "t").subscribe("from events", follow=False, silence=30)
+    assert delivery.row == {"text": text}
+
+
+def test_a_proxy_in_the_environment_is_not_used(scripted, monkeypatch):
+    proxy, server = scripted(b""), scripted(answer(200, NONE_YET))
+    for name in ("http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY"):
+        monkeypatch.setenv(name, proxy.url)
+    for name in ("no_proxy", "NO_PROXY"):
+        monkeypatch.delenv(name, raising=False)
+    assert Client(server.url, "t", retry_for=0).list_subscriptions() == proxy.requests == []
+
+
+def test_a_server_that_does_not_answer_times_out():
+    with socket.create_server(("127.0.0.1", 0)) as mute, pytest.raises(ApiError, match="timed out"):
+        Client(f"http://127.0.0.1:{mute.getsockname()[1]}", "t", timeout=0.05, retry_for=0).capabilities()
+
+
+def test_fields_and_values_that_a_newer_server_adds_are_accepted(scripted):
+    exhibit = {"eventId": "e", "status": "archived", "event": None, "later": 1}
+    server = scripted(answer(200, {"evidence": [exhibit], "later": 1}), answer(400, fault("novel", later=1)))
+    insights = Client(server.url, "t").insights
+    assert [each.status for each in insights.evidence("a")] == ["archived"]
+    with pytest.raises(ApiError, match="novel: because"):
+        insights.evidence("a")

@@ -9,10 +9,8 @@ import pytest
 from typer.testing import CliRunner
 
 from tailwatch.cli.flags.insights import app
-from tailwatch.client import ApiError, Client, Proposal
-from tailwatch.client.connection import Connection
+from tailwatch.client import ApiError, Client, Producer, Proposal, Skill, SourceQuery, Subject, transport
 from tailwatch.client.errors import unreachable
-from tailwatch.client.insight_types import Producer, Skill, SourceQuery, Subject
 from tests.support.insight_site import RIGHTS, client_of, new_event, proposal
 from tests.support.processes import json_lines, tailwatch
 from tests.support.site import Site
@@ -48,13 +46,14 @@ def run(site):
 @pytest.fixture
 def lose_an_answer(monkeypatch):
     """The next request takes effect, but its answer never arrives."""
-    read = Connection.read
+    read = transport._read
 
-    def lose(connection):
-        monkeypatch.setattr(Connection, "read", read)
-        raise unreachable(connection.url, "the answer was cut short")
+    def lose(url, response):
+        monkeypatch.setattr(transport, "_read", read)
+        response.close()
+        raise unreachable(url, "the answer was cut short")
 
-    return lambda: monkeypatch.setattr(Connection, "read", lose)
+    return lambda: monkeypatch.setattr(transport, "_read", lose)
 
 
 def printed(done):

@@ -1,6 +1,9 @@
 """The client against a real server."""
 
 import json
+import re
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
@@ -9,9 +12,8 @@ from ssl import create_default_context
 import pytest
 import trustme
 
-from tailwatch.client import ApiError, CaughtUp, Client, Keepalive, results
+from tailwatch.client import ApiError, CaughtUp, Client, Keepalive
 from tailwatch.files.dump import dump_line
-from tailwatch.models import subscriptions as models
 from tests.api.test_subscribe import EVENTS, IDS, numbered
 from tests.support.processes import eventually
 from tests.support.proxy import Proxy
@@ -48,6 +50,15 @@ def test_another_thread_may_close_a_stream(alice, mine):
         reading = pool.submit(list, stream)
         eventually(lambda: stream.caught_up)
     assert reading.result() == []
+
+
+def test_a_reader_is_told_before_the_stream_waits(site, alice, mine):
+    site.send(*numbered(mine, 1, 2, 3))
+    stream, seen = alice.subscribe(IDS, {"test": mine}), []
+    stream.on_drained = lambda: stream.close() if len(seen) == 3 else None
+    for delivery in stream:
+        seen.append(delivery.seq)
+    assert seen == [1, 2, 3]
 
 
 def test_a_silent_connection_is_given_up(site, mine):
@@ -123,6 +134,17 @@ def test_tls_a_withdrawn_token_and_new_grants(tmp_path):
                 next(stream)
 
 
-@pytest.mark.parametrize("name", ["Appended", "Capabilities", "Subscription", "Watermark", "Rejection"])
-def test_the_results_have_the_servers_fields(name):
-    assert set(getattr(results, name).__struct_fields__) == set(getattr(models, name).model_fields)
+def test_importing_the_client_loads_nothing_of_the_server():
+    code = "import sys; from tailwatch.client import Client; print(*sys.modules)"
+    loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
+    assert "tailwatch.client" in loaded
+    assert not loaded & {"faust", "rocksdict", "aiohttp", "aiokafka", "pydantic", "tailwatch.agents"}
+
+
+def test_the_openapi_document_describes_every_model_and_route(site):
+    document = site.api(None).ok("GET", "/openapi.json")
+    schemas = document["components"]["schemas"]
+    assert "last page" in schemas["Page"]["properties"]["nextCursor"]["description"]
+    assert schemas["Proposal"]["properties"]["subject"]["properties"]["id"]["maxLength"] == 256
+    assert all(each["summary"] for path in document["paths"].values() for each in path.values())
+    assert set(re.findall(r"#/components/schemas/(\w+)", json.dumps(document))) <= schemas.keys()

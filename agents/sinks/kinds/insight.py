@@ -12,6 +12,7 @@ from tailwatch.agents.sinks.base import Sink
 from tailwatch.agents.sinks.context import SinkNode, SinkShard
 from tailwatch.agents.sinks.text.wording import template_fields
 from tailwatch.config.sinks import InsightSinkSettings
+from tailwatch.models.insights import MAX_NAME, MAX_STATEMENT
 from tailwatch.pipeline.access.grants import NOTHING
 from tailwatch.pipeline.basics.errors import TailwatchError
 from tailwatch.pipeline.language.programs.hashing import query_hash
@@ -25,8 +26,6 @@ from tailwatch.pipeline.shards.member import program_of
 from tailwatch.pipeline.shards.shard import shard_of
 from tailwatch.tables.shards.sink_ledger import Outgoing
 
-MAX_STATEMENT = 16_384
-MAX_NAME = 256
 _COMMANDS_AT_ONCE = 200
 _BY_READER = ("globalSeq", "supersedes")
 """The fields that are null for some of those who may see their event or insight."""

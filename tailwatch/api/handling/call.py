@@ -4,51 +4,34 @@ import asyncio
 import time
 from collections.abc import Callable, Generator
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
-from typing import TypeVar
+from functools import cache
+from typing import Any, TypeVar, cast
 
 import msgspec
 from aiohttp import web
-from pydantic import ValidationError
+from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from tailwatch.agents.audit.trail import AuditRecord
-from tailwatch.agents.host.base import Host
 from tailwatch.api.handling.errors import Refusal
-from tailwatch.api.handling.memory_pool import Claim, MemoryPool
-from tailwatch.api.handling.throttle import Slots
-from tailwatch.api.handling.warnings import Inspector
-from tailwatch.api.streams.stream_queue import StreamQueue
+from tailwatch.api.handling.memory_pool import Claim
+from tailwatch.api.handling.shared import Shared
 from tailwatch.auth.access import Identity
-from tailwatch.models.subscriptions import Body, Freshness
+from tailwatch.models.requests import Freshness
 from tailwatch.pipeline.access.grants import Grants
 from tailwatch.pipeline.basics.errors import Code, TailwatchError, did_you_mean
 from tailwatch.tables.state.spill import Loan
-from tailwatch.tables.storage.memory import budget
 
-B = TypeVar("B", bound=Body)
 T = TypeVar("T")
 INDEXES = ("log", "resources", "insights")
 _BODY_SECONDS = 60
 _CATCH_UP_MS = 5000
 _BODY_WEIGHT = 24
-"""How many times its size a body can take once it is decoded, as a list of empty objects does."""
-
-
-class Shared:
-    """What the requests to one server have in common."""
-
-    def __init__(self, host: Host) -> None:
-        self.host = host
-        self.streams = Slots("streams open")
-        self.queries = Slots("one-off queries running")
-        self.inspector = Inspector()
-        self.stopping = False
-        http = host.node.settings.http
-        self.peer_tls = http.client_context() if http.cert_file else True
-        self.memory = MemoryPool(budget().requests)
-        self.stream_queue = StreamQueue(host.node.scheduler)
+"""A decoded body can take this many times its size in memory, as a list of empty objects does."""
 
 
 class Call:
+    """An authenticated request, with its principal, its grants, its audit record and its claim on memory."""
+
     def __init__(
         self,
         request: web.Request,
@@ -64,7 +47,10 @@ class Call:
         self.host, self.node, self.principal = shared.host, shared.host.node, identity.principal
 
     def turn(self) -> AbstractAsyncContextManager[float]:
-        """All work that a request can make large is done in one of these. See `Scheduler.turn`."""
+        """Wait for a turn of the principal's.
+
+        Any work that a request can make large must be done in turns.
+        """
         return self.node.scheduler.turn(self.principal)
 
     def borrow_state(self) -> AbstractContextManager[Loan]:
@@ -85,14 +71,20 @@ class Call:
                         break
 
     async def compute(self, work: Callable[[], T], is_long: bool) -> T:
-        """For work that has no steps. If it may be long, it must touch nothing that the loop changes."""
+        """Do work that cannot be split into steps.
+
+        Long work runs in the background, so it must touch nothing that the event loop changes.
+        """
         if is_long:
             return await self.node.background.run(self.principal, work)
         async with self.turn():
             return work()
 
     async def read(self, limit: int, weight: int = 0) -> bytes:
-        """Each byte is claimed `weight` times. Only a principal who sees everything may send any for free."""
+        """Read the body, and claim `weight` bytes of memory for each of its bytes.
+
+        A weight of 0 is only for routes that need a principal who sees everything.
+        """
         too_large = Refusal(413, "resource_limit", f"the body may have at most {limit:,} bytes")
         if (self.request.content_length or 0) > limit:
             raise too_large
@@ -112,32 +104,12 @@ class Call:
             ) from None
         return bytes(body)
 
-    async def body(self, model: type[B], code: Code = "invalid_parameter") -> B:
-        """No message quotes a value, which may be secret."""
+    async def body(self, model: type[T], code: Code = "invalid_parameter") -> T:
+        """Read and validate a JSON body. No error quotes a value, since that may be secret."""
         text = await self.read(self.node.settings.http.max_body, _BODY_WEIGHT)
         self.body_size = len(text)
         async with self.turn():
-            return self._decode(text, model, code)
-
-    @staticmethod
-    def _decode(text: bytes, model: type[B], code: Code) -> B:
-        try:
-            document = msgspec.json.decode(text.removeprefix(b"\xef\xbb\xbf"))
-        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
-            cause = error if isinstance(error, msgspec.DecodeError) else "not UTF-8, or nested too deeply"
-            raise TailwatchError("invalid_parameter", f"the body is not JSON: {cause}") from None
-        try:
-            return model.model_validate(document)
-        except ValidationError as error:
-            fault = error.errors(include_input=False)[0]
-        where = ".".join(str(part)[:50] for part in fault["loc"] if part != "Query") or "the body"
-        if fault["type"] == "extra_forbidden":
-            known = [field.alias or name for name, field in model.model_fields.items()]
-            raise TailwatchError(code, f"unknown key {where}{did_you_mean(where, known)}")
-        message = (
-            "should be an object" if fault["type"] == "model_type" else fault["msg"].removeprefix("Input ")
-        )
-        raise TailwatchError(code, f"{where}: {message}")
+            return _decode(text, model, code)
 
     def require_everything(self, action: str) -> None:
         if not self.grants.everything:
@@ -156,14 +128,17 @@ class Call:
             raise TailwatchError("freshness_timeout", message) from None
 
     async def reach(self, position: int) -> None:
-        """A cursor may come from a worker whose replica was further on."""
+        """Catch up with a cursor's position.
+
+        The cursor may come from a worker whose replica was further on.
+        """
         if position > self.node.replica.head.global_seq:
             await self.catch_up()
         if position > self.node.replica.head.global_seq:
             raise TailwatchError("cursor_mismatch", "the cursor is from another log")
 
     def confirm_access(self) -> None:
-        """After a wait, and before data goes out."""
+        """Check that the token and the grants still hold. Call this after any wait, before data goes out."""
         access = self.node.access
         if not access.still_holds(self.identity):
             raise Refusal(401, "permission_denied", "the token has expired or been withdrawn")
@@ -174,9 +149,40 @@ class Call:
             )
 
     async def audit(self, as_of: int | None = None) -> None:
-        """Nothing is served before this has returned."""
-        self.claim.revoke = None  # a change may follow, and a refusal would say that it was not made
+        """Write the audit record. A route must not give or change anything before this has returned."""
+        # A change may follow, and an interruption would wrongly report that it was not made.
+        self.claim.revoke = None
         if as_of is not None:
             self.record.as_of_seq = as_of
             self.record.index_generations = dict.fromkeys(INDEXES, self.node.generation)
         await self.host.audit.record(self.record)
+
+
+@cache
+def _validator(model: type) -> TypeAdapter[Any]:
+    return TypeAdapter(model)
+
+
+def _decode(text: bytes, model: type[T], code: Code) -> T:
+    try:
+        document = msgspec.json.decode(text.removeprefix(b"\xef\xbb\xbf"))
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        cause = error if isinstance(error, msgspec.DecodeError) else "not UTF-8, or nested too deeply"
+        raise TailwatchError("invalid_parameter", f"the body is not JSON: {cause}") from None
+    try:
+        body: T = _validator(cast(type, model)).validate_python(document)
+        return body
+    except ValidationError as error:
+        fault = error.errors(include_input=False)[0]
+    where = ".".join(str(part)[:50] for part in fault["loc"] if part != "Query") or "the body"
+    if fault["type"] == "extra_forbidden":
+        raise TailwatchError(code, f"unknown key {where}{did_you_mean(where, _keys_of(model))}")
+    is_object = fault["type"] in ("model_type", "dict_type")
+    message = "should be an object" if is_object else fault["msg"].removeprefix("Input ")
+    raise TailwatchError(code, f"{where}: {message}")
+
+
+def _keys_of(model: Any) -> list[str]:
+    if issubclass(model, BaseModel):
+        return [field.alias or name for name, field in model.model_fields.items()]
+    return [field.encode_name for field in msgspec.structs.fields(model)]

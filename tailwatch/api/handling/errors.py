@@ -1,4 +1,4 @@
-"""Errors as HTTP answers."""
+"""Turn results and errors into HTTP answers."""
 
 from typing import Any
 

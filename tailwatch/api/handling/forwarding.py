@@ -1,4 +1,4 @@
-"""Pass a reader on to the worker that has its deliveries. That worker checks the token for itself."""
+"""Relay a stream from the worker that stores its deliveries. That worker checks the token for itself."""
 
 import logging
 import socket
@@ -9,8 +9,7 @@ from aiohttp import web
 from yarl import URL
 
 from tailwatch.api.handling.call import Call
-from tailwatch.api.handling.outlet import CHUNK_BYTES, Outlet
-from tailwatch.api.streams.stream import HEADERS
+from tailwatch.api.handling.outlet import CHUNK_BYTES, SSE_HEADERS, Outlet
 from tailwatch.pipeline.basics.errors import TailwatchError
 
 FORWARDED = "Tailwatch-Forwarded"
@@ -18,7 +17,7 @@ _CONNECT_SECONDS = 5
 _RECEIVE_BYTES = 64 * 1024
 _CONNECTION_BYTES = 48 * 1024
 _BUFFERED_BYTES = 2 * _RECEIVE_BYTES + 2 * CHUNK_BYTES
-"""What the connection to the other worker takes, and what more it holds while the reader does not read."""
+"""The memory that the connection to the other worker holds while the reader is not reading."""
 log = logging.getLogger(__name__)
 
 
@@ -53,9 +52,10 @@ async def forward(call: Call, owner: str) -> web.StreamResponse:
                 "unavailable", "the worker that has this subscription does not answer"
             ) from None
         _receive_little(answer)
-        outlet = Outlet(call, web.StreamResponse(headers=HEADERS))
+        outlet = Outlet(call, web.StreamResponse(headers=SSE_HEADERS))
         call.claim.revoke = outlet.abort
-        with suppress(aiohttp.ClientError, ConnectionError, TimeoutError):  # the reader resumes by its cursor
+        # After a failure, the reader resumes by its cursor.
+        with suppress(aiohttp.ClientError, ConnectionError, TimeoutError):
             await outlet.open()
             await _relay(call, answer.content, outlet)
         return outlet.response
@@ -67,13 +67,13 @@ async def _relay(call: Call, content: aiohttp.StreamReader, outlet: Outlet) -> N
             await outlet.write(chunk)
         try:
             call.claim.resize(_BUFFERED_BYTES + outlet.held if outlet.is_full else 0)
-        except TailwatchError:  # an error event cannot be put in the middle of the other worker's events
+        except TailwatchError:  # An error event could land in the middle of one of the other worker's events.
             outlet.abort()
             return
         await outlet.drain()
 
 
 def _receive_little(answer: aiohttp.ClientResponse) -> None:
-    """Else the kernel would take megabytes from the other worker for a reader who does not read."""
+    """Shrinks the receive buffer, or the kernel would hold megabytes for a reader who is not reading."""
     if answer.connection and (transport := answer.connection.transport):
         transport.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, _RECEIVE_BYTES)

@@ -1,4 +1,4 @@
-"""Around every route: authentication, grants, rate limits, and the audit of refusals."""
+"""What happens around every route: authentication, grants, rate limits, and the audit of refusals."""
 
 import asyncio
 from collections import Counter
@@ -8,11 +8,12 @@ from contextlib import asynccontextmanager
 from aiohttp import web
 
 from tailwatch.agents.audit.trail import AuditRecord
-from tailwatch.api.handling.call import Call, Shared
+from tailwatch.api.handling.call import Call
 from tailwatch.api.handling.errors import Refusal, error_response, status_of
 from tailwatch.api.handling.memory_pool import Claim
 from tailwatch.api.handling.outlet import CHUNK_BYTES, send_in_turns
 from tailwatch.api.handling.route import Route
+from tailwatch.api.handling.shared import Shared
 from tailwatch.api.handling.throttle import Rates
 from tailwatch.auth.access import Identity
 from tailwatch.pipeline.access.grants import Grants
@@ -24,18 +25,22 @@ _FAILED_LOGINS_PER_SECOND = 20
 _FLOOD_SECONDS = 1
 _ANSWERED_WHILE_UNREADY = ("status", "metrics")
 _NEVER_QUEUED = (*_ANSWERED_WHILE_UNREADY, "events")
-"""Input and monitoring do not wait for their principal's other work."""
+"""Appending events and monitoring do not wait behind their principal's other work."""
 _REQUEST_SECONDS = 0.00025
 _REQUEST_BYTES, _TLS_BYTES = 32 * 1024, 64 * 1024
-"""What any request costs, with its connection and its audit record."""
+"""The memory that any request takes, with its connection and its audit record, and what TLS adds."""
 
 
 class _Flood(Refusal):
+    """A refusal by a rate limit. These are audited as one count a second, and not one by one."""
+
     def __init__(self) -> None:
         super().__init__(429, "resource_limit", "too many requests; slow down")
 
 
 class FrontDoor:
+    """Admits each request to its route, and turns an error into an audited refusal."""
+
     def __init__(self, shared: Shared) -> None:
         self._shared, self._host = shared, shared.host
         self._principals, self._strangers = Rates(), Rates()

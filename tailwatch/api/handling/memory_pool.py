@@ -26,7 +26,7 @@ class _Account:
 
 
 class Claim:
-    """What one request holds, in bytes. Growing it raises `resource_limit` if no room can be made."""
+    """The bytes that one request holds. Growing a claim raises `resource_limit` if no room can be made."""
 
     def __init__(self, pool: "MemoryPool", account: _Account) -> None:
         self._pool, self._account = pool, account
@@ -36,20 +36,20 @@ class Claim:
         self.revoke: Callable[[TailwatchError], None] | None = None
         """Ends the request with this error. It is None while the request must not be interrupted."""
         self.stalled_since = math.inf
-        """Since when its reader has not been reading. Those that have waited longest shed first."""
+        """When its reader stopped reading. The requests that have been stalled longest shed first."""
 
     @property
     def size(self) -> int:
         return self.fixed + self.working
 
     def add(self, size: int) -> None:
-        """For what is held until the request ends."""
+        """Claim memory that is held until the request ends."""
         self.fixed += size
         self._count(size)
         self._pool.make_room(self, self._account)
 
     def resize(self, working: int) -> None:
-        """For what comes and goes. The request may be asked to shed before this returns."""
+        """Set the working memory, which comes and goes. The request may be asked to shed meanwhile."""
         has_grown = working > self.working
         self.record(working)
         if has_grown:
@@ -72,6 +72,8 @@ class Claim:
 
 
 class MemoryPool:
+    """All principals' claims, and the capacity that they share."""
+
     def __init__(self, capacity: int) -> None:
         self.capacity, self.used = capacity, 0
         self._accounts: dict[str, _Account] = {}

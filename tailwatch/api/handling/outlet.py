@@ -12,12 +12,15 @@ from aiohttp.http import StreamWriter
 
 from tailwatch.api.handling.call import Call
 
+SSE_HEADERS = {"Content-Type": "text/event-stream", "Cache-Control": "no-store", "X-Accel-Buffering": "no"}
 CHUNK_BYTES = 16 * 1024
 _UNSENT_IN_KERNEL = 64 * 1024
 _STALL_SECONDS = 600
 
 
 class Outlet:
+    """The sending side of one connection. It never waits unless asked to, and says when it is full."""
+
     def __init__(self, call: Call, response: web.StreamResponse) -> None:
         self.response = response
         self._request, self._claim = call.request, call.claim
@@ -27,8 +30,8 @@ class Outlet:
         """Sends the headers."""
         if transport := self._request.transport:
             transport.set_write_buffer_limits(CHUNK_BYTES)
-            # Linux would take megabytes for each connection. Unlike a small send buffer, this option does
-            # not limit what is in flight, so a distant reader is not slowed.
+            # By default Linux buffers megabytes for each connection. Unlike a small send buffer, this option
+            # does not limit what is in flight, so a distant reader is not slowed.
             with suppress(OSError, AttributeError):
                 connection = transport.get_extra_info("socket")
                 connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, _UNSENT_IN_KERNEL)
@@ -44,7 +47,7 @@ class Outlet:
         return CHUNK_BYTES + self._last_chunk if self.is_full else 0
 
     async def write(self, chunk: bytes) -> None:
-        """It never suspends, so it may be called in a turn. Look at `is_full` first."""
+        """This never suspends, so it may be called in a turn. Check `is_full` first."""
         self._last_chunk = len(chunk)
         await cast(StreamWriter, self._request.writer).write(chunk, drain=False)
 
@@ -69,7 +72,7 @@ class Outlet:
 
 
 async def send_in_turns(call: Call, whole: web.StreamResponse, body: bytes) -> web.StreamResponse:
-    """A large answer counts as its principal's memory until the reader has taken it."""
+    """Send a large answer in pieces. It counts as its principal's memory until the reader has taken it."""
     call.claim.shed = None
     call.claim.resize(len(body))
     outlet = Outlet(call, web.StreamResponse(status=whole.status, headers=whole.headers))

@@ -1,8 +1,10 @@
 """What the routes that read the replica a page at a time have in common."""
 
+import os
+
 from tailwatch.api.handling.call import Call
-from tailwatch.models.subscriptions import PageRequest
-from tailwatch.pipeline.ad_hoc.cursors import Cursors, PageMark
+from tailwatch.models.requests import PageRequest
+from tailwatch.pipeline.ad_hoc.cursors import SALT_BYTES, Cursors, PageMark
 from tailwatch.pipeline.basics.errors import TailwatchError
 
 
@@ -20,6 +22,10 @@ async def open_page(call: Call, cursors: Cursors, cursor: str) -> PageMark:
         )
     await call.reach(mark.as_of)
     return mark
+
+
+def next_cursor(cursors: Cursors, following: PageMark | None) -> str | None:
+    return cursors.seal(following, os.urandom(SALT_BYTES)) if following else None
 
 
 def require_indexes(call: Call, generation: str) -> None:

@@ -1,4 +1,4 @@
-"""Read a resource's events for a caller, with work that does not depend on those that it may not see."""
+"""Read a resource's events for a caller. The work does not depend on events that are hidden from it."""
 
 import time
 from collections.abc import AsyncIterator, Sequence
@@ -15,7 +15,7 @@ _EVENTS_A_TURN = 16
 
 
 async def past_events(call: Call, keys: Sequence[bytes], position: int) -> AsyncIterator[Event]:
-    """From this position back, as the caller sees them. It is bounded by time, like a one-off query."""
+    """The events up to this position that the caller may see, newest first, within a one-off query's time."""
     node, replica = call.node, call.node.replica
     allowed, generation = node.settings.quotas.query_time, node.generation
     deadline = time.monotonic() + allowed / 1000

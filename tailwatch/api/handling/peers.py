@@ -1,4 +1,4 @@
-"""Put a request to the other workers too, for an answer that is spread over all shards."""
+"""Gather an answer that is spread over the shards of several workers."""
 
 import asyncio
 import logging
@@ -8,23 +8,39 @@ import aiohttp
 import msgspec
 from yarl import URL
 
+from tailwatch.agents.host.shards.runner import ShardRunner
 from tailwatch.api.handling.call import Call
 from tailwatch.api.handling.forwarding import FORWARDED, was_forwarded
+from tailwatch.pipeline.log.entries import Definition
+from tailwatch.pipeline.shards.member import Member
+from tailwatch.pipeline.shards.shard import shard_of
 
 _PEER_SECONDS = 10
 log = logging.getLogger(__name__)
 
 
-async def ask_peers(call: Call, body: bytes | None = None) -> dict[str, Any]:
-    """Each other owner's answer by its URL, or None if it gave none. They check the token for themselves."""
+def running_here(call: Call, definition: Definition) -> tuple[ShardRunner, Member] | None:
+    """A subscription's shard and its member of it, if this worker runs the shard and that has started it."""
+    runner = call.host.shards.get(shard_of(definition.key, call.node.settings.shards))
+    member = runner.shard.members.get(definition.key) if runner else None
+    if runner and member and member.definition.incarnation == definition.incarnation:
+        return runner, member
+    return None
+
+
+async def ask_peers(call: Call, body: bytes | None = None) -> list[Any]:
+    """Repeat the request at the other workers that run shards, and give the answers that came.
+
+    Each worker checks the token for itself.
+    """
     if was_forwarded(call):
-        return {}
+        return []
     urls = sorted({url for shard in range(call.node.settings.shards) if (url := call.host.owner_of(shard))})
     headers = {"Authorization": call.request.headers["Authorization"], FORWARDED: "1"}
     timeout = aiohttp.ClientTimeout(total=_PEER_SECONDS)
     async with aiohttp.ClientSession(timeout=timeout, headers=headers) as session:
         answers = await asyncio.gather(*(_ask(session, call, url, body) for url in urls))
-    return dict(zip(urls, answers, strict=True))
+    return [answer for answer in answers if answer]
 
 
 async def _ask(session: aiohttp.ClientSession, call: Call, peer: str, body: bytes | None) -> Any:

@@ -1,4 +1,4 @@
-"""Check the parameters in a request's address."""
+"""Check the parameters in a request's query string."""
 
 from collections.abc import Mapping, Sequence
 

@@ -1,12 +1,17 @@
-"""The query of a request, compiled under its principal's grants."""
+"""Compile the query of a request under its principal's grants."""
 
 from collections.abc import Iterable
 from hashlib import sha256
 from typing import Any, Literal, NamedTuple
 
+import msgspec
+
 from tailwatch.agents.host.background import may_compile_slowly
 from tailwatch.api.handling.call import Call
-from tailwatch.models.subscriptions import API_VERSION, Asking, Query
+from tailwatch.api.handling.warnings import of_query
+from tailwatch.models.base import API_VERSION
+from tailwatch.models.queries import Explanation
+from tailwatch.models.requests import Query, WithQuery
 from tailwatch.pipeline.access.grants import NOTHING
 from tailwatch.pipeline.ad_hoc.cursors import Cursors
 from tailwatch.pipeline.ad_hoc.log_warnings import beyond_retention
@@ -23,32 +28,37 @@ from tailwatch.pipeline.language.programs.program import Program
 from tailwatch.pipeline.log.entries import JsonObject
 
 _PROGRAM_WEIGHT = 80
-"""How many times the size of its text a compiled query takes."""
+"""A compiled query takes about this many times the size of its text in memory."""
 
 
 class Question(NamedTuple):
+    """A request's compiled query, with its parameters and its hash."""
+
     program: Program
     mode: Mode
     parameters: JsonObject
-    """Those that it uses, secret ones too."""
+    """The parameters that the query uses, including the secret ones."""
     secret_names: frozenset[str]
     hash: str
     is_text: bool
-    """Else it came as a JSON plan, which has no spans."""
+    """Whether it came as text. A JSON plan has no text for a warning to point into."""
     is_long: bool
-    """Whether work on the whole of it, such as compiling, may take longer than a turn."""
+    """Whether compiling, printing or explaining it may take longer than a turn."""
     binding: bytes
-    """What its cursors are bound to."""
+    """A digest of the query, its parameters and the principal, to which its cursors are bound."""
 
     def located(self, warnings: Iterable[QueryWarning]) -> list[QueryWarning]:
         return [each if self.is_text else each._replace(place=None) for each in warnings]
 
     async def warnings(self, call: Call, start: str | int = "now") -> list[QueryWarning]:
-        found = self.located(await call.shared.inspector.of_query(call, self.program))
+        found = self.located(await of_query(call, self.program))
         return found + self.beyond_retention(call, start)
 
     def beyond_retention(self, call: Call, start: str | int) -> list[QueryWarning]:
-        """A one-off query of events asks about all time, but "earliest" only about what is retained."""
+        """Warn if the query asks about time that the log no longer has.
+
+        A one-off query of events asks about all time, whereas "earliest" asks only for what is retained.
+        """
         if self.mode == "batch" and self.program.plan.source == "events":
             start = EARLIEST
         if start == "now":
@@ -56,18 +66,18 @@ class Question(NamedTuple):
         return beyond_retention(call.node.replica, self.program, start if isinstance(start, int) else None)
 
     def cursors(self, call: Call) -> Cursors:
-        """The grants are bound apart, so that a reader whose grants changed can be given a fresh cursor."""
+        """The grants are bound separately, so that a reader whose grants changed can get a fresh cursor."""
         return Cursors(lambda: call.node.keyring, self.binding, call.grants.digest())
 
-    async def explanation(self, call: Call) -> JsonObject:
+    async def explanation(self, call: Call) -> Explanation:
         explained = await call.compute(
             lambda: explain(self.program, self.parameters, call.grants, mode=self.mode), self.is_long
         )
-        return {"apiVersion": API_VERSION, **explained, "queryHash": self.hash}
+        return msgspec.convert({"apiVersion": API_VERSION, **explained, "queryHash": self.hash}, Explanation)
 
 
-async def prepare(call: Call, body: Asking, mode: Mode | None) -> Question:
-    """Without a mode, a plan's own is taken."""
+async def prepare(call: Call, body: WithQuery, mode: Mode | None) -> Question:
+    """Check and compile a request's query. Without a `mode`, a plan's own mode is used."""
     if body.api_version != API_VERSION:
         raise TailwatchError("unsupported_version", f"this server speaks apiVersion {API_VERSION}")
     query = Query(sessionql=body.query) if isinstance(body.query, str) else body.query or Query()
@@ -88,7 +98,7 @@ async def prepare(call: Call, body: Asking, mode: Mode | None) -> Question:
 
 
 def _compile(
-    call: Call, body: Asking, query: Query, mode: Mode | None, key: bytes, is_long: bool
+    call: Call, body: WithQuery, query: Query, mode: Mode | None, key: bytes, is_long: bool
 ) -> Question:
     given, limits = body.parameters | body.secret_parameters, call.node.settings.limits.for_queries()
     options: dict[str, Any] = {

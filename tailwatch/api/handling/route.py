@@ -1,26 +1,46 @@
-"""A route that needs a token."""
+"""Declare the routes that need a token."""
 
 from collections.abc import Awaitable, Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from aiohttp import web
 
 from tailwatch.api.handling.call import Call
-from tailwatch.models.subscriptions import Body
+
+Handler = Callable[[Call], Awaitable[web.StreamResponse]]
 
 
 class Route(NamedTuple):
+    """An HTTP route, with all that the OpenAPI document says about it."""
+
     operation: str
-    """Its name in the audit log."""
+    """The route's name in the audit log."""
     method: str
     path: str
-    handle: Callable[[Call], Awaitable[web.StreamResponse]]
-    summary: str
-    takes: type[Body] | None = None
-    gives: type[Body] | None = None
-    """`Delivery` stands for a stream of server-sent events."""
+    handle: Handler
+    takes: type | None = None
+    gives: type | None = None
+    """The model of the answer. `Delivery` stands for a stream of server-sent events."""
     statuses: tuple[int, ...] = (200,)
     records: str | None = None
-    """Says what the body holds, where it is records and not one JSON object."""
+    """What the request's body holds, if that is records and not one JSON object."""
     parameters: tuple[str, ...] = ()
-    """Those that its address may have."""
+    """The names that its query string may have."""
+
+    @property
+    def summary(self) -> str:
+        """The first line of the handler's docstring."""
+        return (self.handle.__doc__ or "").partition("\n")[0]
+
+
+class Routes(list[Route]):
+    """The routes of one module."""
+
+    def add(self, operation: str, method: str, path: str, **more: Any) -> Callable[[Handler], Handler]:
+        """Decorates a route's handler. The arguments are the fields of `Route`."""
+
+        def register(handle: Handler) -> Handler:
+            self.append(Route(operation, method, path, handle, **more))
+            return handle
+
+        return register

@@ -1,4 +1,4 @@
-"""Limits on how fast and how much each caller may ask."""
+"""Limit how often each caller may ask, and how much it may have open."""
 
 import time
 from collections import Counter
@@ -28,7 +28,7 @@ class Rates:
 
 
 class Slots:
-    """What each principal has open at once."""
+    """Counts and limits what each principal has open at once, such as streams."""
 
     def __init__(self, what: str) -> None:
         self._what = what

@@ -1,66 +1,51 @@
 """List, stop, start and delete anyone's durable subscriptions. Only for a principal who sees everything."""
 
-from functools import partial
-from typing import Literal
-
 import msgspec
 from aiohttp import web
-from pydantic import Field
 
 from tailwatch.agents.host import roster
 from tailwatch.api.handling.call import Call
 from tailwatch.api.handling.errors import Refusal, json_response
 from tailwatch.api.handling.forwarding import was_forwarded
-from tailwatch.api.handling.peers import ask_peers
-from tailwatch.api.handling.route import Route
-from tailwatch.models.subscriptions import Body
+from tailwatch.api.handling.peers import ask_peers, running_here
+from tailwatch.api.handling.route import Routes
+from tailwatch.models.requests import Target, TargetAndReason
+from tailwatch.models.subscriptions import ManagedSubscription, ManagedSubscriptions
 from tailwatch.pipeline.basics.errors import TailwatchError
 from tailwatch.pipeline.log.entries import Definition, JsonObject
-from tailwatch.pipeline.shards.shard import shard_of
 
 _PATH = "/v1/admin/subscriptions"
-_WHO = "; only for a principal who sees everything"
+routes = Routes()
 
 
-class ManagedSubscription(Body):
-    name: str
-    principal: str | None
-    origin: Literal["configuration", "api"]
-    shard: int
-    state: Literal["waiting", "replaying", "live", "stopped", "unknown"]
-    reason: str | None
-    """Why it has stopped."""
-    lag_seconds: float | None
-    lag_entries: int | None
-    state_entries: int | None
-    state_bytes: int | None
-    query: str
-
-
-class ManagedSubscriptions(Body):
-    subscriptions: list[ManagedSubscription]
-    """Those with the largest state come first."""
-
-
-class Target(Body):
-    name: str = Field(max_length=128)
-    principal: str | None = Field(default=None, max_length=1024)
-    """Needed only if several principals have a subscription of this name."""
-
-
-class TargetAndReason(Target):
-    reason: str | None = None
-    """Its owner is told this."""
-
-
+@routes.add("admin.list", "GET", _PATH, gives=ManagedSubscriptions)
 async def list_all(call: Call) -> web.StreamResponse:
+    """List everyone's durable subscriptions, with their state and lag. The principal must see everything."""
     call.require_everything("manage others' subscriptions")
     await call.catch_up()
     await call.audit(call.node.replica.head.global_seq)
     return await _listing(call, list(call.node.replica.definitions.values()))
 
 
-async def change(action: roster.Action, call: Call) -> web.StreamResponse:
+@routes.add("admin.stop", "POST", f"{_PATH}/stop", takes=TargetAndReason, gives=ManagedSubscription)
+async def stop(call: Call) -> web.StreamResponse:
+    """Stop anyone's durable subscription. The principal must see everything."""
+    return await _change("stop", call)
+
+
+@routes.add("admin.start", "POST", f"{_PATH}/start", takes=Target, gives=ManagedSubscription)
+async def start(call: Call) -> web.StreamResponse:
+    """Start anyone's stopped durable subscription again. The principal must see everything."""
+    return await _change("start", call)
+
+
+@routes.add("admin.delete", "POST", f"{_PATH}/delete", takes=TargetAndReason, statuses=(204,))
+async def delete(call: Call) -> web.StreamResponse:
+    """Stop and remove anyone's durable subscription. The principal must see everything."""
+    return await _change("delete", call)
+
+
+async def _change(action: roster.Action, call: Call) -> web.StreamResponse:
     call.require_everything("manage others' subscriptions")
     target = await call.body(Target if action == "start" else TargetAndReason)
     call.record.subscription, call.record.owner = target.name, target.principal
@@ -73,7 +58,7 @@ async def change(action: roster.Action, call: Call) -> web.StreamResponse:
         raise Refusal(409, error.code, error.message) from None
     await call.audit(call.node.replica.head.global_seq)
     if action == "start":
-        # Only its shard knows whether it has stopped by itself. The other workers just say what they know.
+        # Only its shard knows whether it stopped by itself, so a forwarded request only reports the state.
         if was_forwarded(call):
             return await _listing(call, [definition])
         body = msgspec.json.encode({"name": definition.name, "principal": definition.principal})
@@ -98,7 +83,7 @@ async def _listing(call: Call, definitions: list[Definition]) -> web.StreamRespo
 async def _describe_all(
     call: Call, definitions: list[Definition], body: bytes | None = None
 ) -> list[JsonObject]:
-    answers = [answer for answer in (await ask_peers(call, body)).values() if answer]
+    answers = await ask_peers(call, body)
     elsewhere = {_identity(each): each for answer in answers for each in answer["subscriptions"]}
     here = [_describe(call, definition) for definition in definitions]
     if was_forwarded(call):
@@ -111,47 +96,7 @@ def _identity(described: JsonObject) -> tuple[str, str | None, str]:
 
 
 def _describe(call: Call, definition: Definition) -> JsonObject:
-    runner = call.host.shards.get(shard_of(definition.key, call.node.settings.shards))
-    member = runner.shard.members.get(definition.key) if runner else None
-    if not runner or not member or member.definition.incarnation != definition.incarnation:
+    if (running := running_here(call, definition)) is None:
         return roster.describe(call.node, definition)
+    runner, member = running
     return roster.describe(call.node, definition, member.current_progress(), runner.shard.front)
-
-
-ROUTES = (
-    Route(
-        "admin.list",
-        "GET",
-        _PATH,
-        list_all,
-        f"Everyone's durable subscriptions, with their state, lag and size{_WHO}",
-        gives=ManagedSubscriptions,
-    ),
-    Route(
-        "admin.stop",
-        "POST",
-        f"{_PATH}/stop",
-        partial(change, "stop"),
-        f"Stop anyone's durable subscription{_WHO}",
-        TargetAndReason,
-        ManagedSubscription,
-    ),
-    Route(
-        "admin.start",
-        "POST",
-        f"{_PATH}/start",
-        partial(change, "start"),
-        f"Start a durable subscription again, if it has stopped{_WHO}",
-        Target,
-        ManagedSubscription,
-    ),
-    Route(
-        "admin.delete",
-        "POST",
-        f"{_PATH}/delete",
-        partial(change, "delete"),
-        f"Stop and remove anyone's durable subscription{_WHO}",
-        TargetAndReason,
-        statuses=(204,),
-    ),
-)

@@ -6,35 +6,40 @@ from aiohttp import web
 
 from tailwatch.api.handling.call import INDEXES, Call
 from tailwatch.api.handling.errors import json_response
+from tailwatch.api.handling.route import Routes
 from tailwatch.api.routes.subscriptions import usable_sinks
-from tailwatch.models.subscriptions import API_VERSION
+from tailwatch.models.base import API_VERSION
+from tailwatch.models.service import Capabilities
 from tailwatch.pipeline.language.expressions.functions import AGGREGATES, FUNCTIONS
 from tailwatch.pipeline.language.json_plan.query_ir import ASP_VERSIONS, IR_VERSION
 from tailwatch.pipeline.language.syntax.parser import SOURCES, STAGES
 
 VERSION = version("tailwatch")
+routes = Routes()
 
 
+@routes.add("capabilities", "GET", "/v1/capabilities", gives=Capabilities)
 async def capabilities(call: Call) -> web.StreamResponse:
+    """Give the server's versions and limits, and what the principal may use."""
     settings = call.node.settings
     limits, quotas = settings.limits, settings.quotas
     return json_response(
-        {
-            "apiVersion": API_VERSION,
-            "version": VERSION,
-            "irVersion": IR_VERSION,
-            "asp": ASP_VERSIONS,
-            "host": call.host.kind,
-            "principal": call.principal,
-            "sources": SOURCES,
-            "stages": [stage.split()[0] for stage in STAGES],
-            "functions": FUNCTIONS,
-            "aggregates": AGGREGATES,
-            "indexes": INDEXES,
-            "embeddings": False,
-            "sinks": usable_sinks(call),
-            "reviews": sorted(call.node.access.listing(call.principal).insights.review),
-            "limits": {
+        Capabilities(
+            api_version=API_VERSION,
+            version=VERSION,
+            ir_version=IR_VERSION,
+            asp=ASP_VERSIONS,
+            host=call.host.kind,
+            principal=call.principal,
+            sources=list(SOURCES),
+            stages=[stage.split()[0] for stage in STAGES],
+            functions=list(FUNCTIONS),
+            aggregates=list(AGGREGATES),
+            indexes=list(INDEXES),
+            embeddings=False,
+            sinks=usable_sinks(call),
+            reviews=sorted(call.node.access.listing(call.principal).insights.review),
+            limits={
                 "queryBytes": limits.query_bytes,
                 "nesting": limits.nesting,
                 "limit": limits.rows,
@@ -54,5 +59,5 @@ async def capabilities(call: Call) -> web.StreamResponse:
                 "logRetention": settings.retention.log,
                 "deliveryRetention": settings.retention.deliveries,
             },
-        }
+        )
     )

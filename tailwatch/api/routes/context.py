@@ -1,14 +1,14 @@
-"""`GET /v1/context`: for an agent, the latest revisions; confirmed ones, unless it asks for more."""
-
-import os
+"""`GET /v1/context`: the insights that an agent should know, each in its latest revision."""
 
 from aiohttp import web
 
 from tailwatch.api.handling.call import Call
 from tailwatch.api.handling.errors import encode, json_response
-from tailwatch.api.handling.paging import open_page
+from tailwatch.api.handling.paging import next_cursor, open_page
 from tailwatch.api.handling.query_string import read_limit, refuse_unknown
-from tailwatch.pipeline.ad_hoc.cursors import SALT_BYTES, Cursors, PageMark
+from tailwatch.api.handling.route import Routes
+from tailwatch.models.insights import ContextPage
+from tailwatch.pipeline.ad_hoc.cursors import Cursors, PageMark
 from tailwatch.pipeline.basics.errors import TailwatchError
 from tailwatch.pipeline.log.revisions import TRANSITIONS, Revision
 from tailwatch.tables.log.insights import Term
@@ -16,9 +16,12 @@ from tailwatch.tables.log.insights import Term
 FILTERS = ("namespace", "kind", "subjectType", "subjectId", "evidenceEventId")
 PARAMETERS = (*FILTERS, "status", "limit", "cursor")
 _MAX_LIMIT = 1000
+routes = Routes()
 
 
+@routes.add("context", "GET", "/v1/context", gives=ContextPage, parameters=PARAMETERS)
 async def context(call: Call) -> web.StreamResponse:
+    """Give the latest revision of each insight. By default, only confirmed insights are given."""
     filters, statuses, limit = _read_parameters(call)
     await call.catch_up()
     cursors = Cursors(
@@ -31,7 +34,7 @@ async def context(call: Call) -> web.StreamResponse:
     insights = call.node.replica.insights
     shares = insights.visible_before(before, call.grants, _terms(filters, statuses))
     while len(found) <= limit:
-        async with call.node.scheduler.turn(call.principal):
+        async with call.turn():
             if (some := next(shares, None)) is None:
                 break
             wanted = (each for each in some if each.status in statuses and _passes(each, filters))
@@ -44,7 +47,7 @@ async def context(call: Call) -> web.StreamResponse:
     return json_response(
         {
             "insights": [each.masked(call.grants) for each in found[:limit]],
-            "nextCursor": following and cursors.seal(following, os.urandom(SALT_BYTES)),
+            "nextCursor": next_cursor(cursors, following),
         }
     )
 

@@ -9,12 +9,14 @@ from tailwatch.agents.host.shards.delivery_reader import DeliveryReader, Readabl
 from tailwatch.agents.host.shards.runner import ShardRunner
 from tailwatch.api.handling.call import Call
 from tailwatch.api.handling.forwarding import forward, was_forwarded
+from tailwatch.api.handling.route import Routes
 from tailwatch.api.routes.subscriptions import find
 from tailwatch.api.streams.stream import Sendable, Source, Stream, given_cursor, grants_changed
 from tailwatch.pipeline.access.grants import Grants
 from tailwatch.pipeline.ad_hoc.cursors import DeliveryMark, delivery_cursors
 from tailwatch.pipeline.basics.errors import TailwatchError
 from tailwatch.pipeline.log.entries import Definition
+from tailwatch.pipeline.output.deliveries import Delivery
 from tailwatch.pipeline.shards.shard import shard_of
 from tailwatch.tables.shards.runs import with_cursor
 from tailwatch.tables.shards.shard_store import Run
@@ -23,10 +25,13 @@ _OWNER_SECONDS = 5
 _FAR_BEHIND = 1000
 _SETTLING_SECONDS = 0.02
 _DELIVERY_BYTES = 250
-"""What a delivery that has been read takes, beside its JSON."""
+"""The memory that a delivery takes once it has been read, besides its JSON."""
+routes = Routes()
 
 
+@routes.add("subscriptions.deliveries", "GET", "/v1/subscriptions/{name}/deliveries", gives=Delivery)
 async def deliveries(call: Call) -> web.StreamResponse:
+    """Stream a durable subscription's deliveries: the stored ones, then each new one."""
     definition, node = await find(call), call.node
     start = call.request.query.get("start", "earliest")
     if start not in ("earliest", "now"):
@@ -43,6 +48,10 @@ async def deliveries(call: Call) -> web.StreamResponse:
 
 
 async def _owner(call: Call, shard: int) -> ShardRunner | str:
+    """The shard if it runs here, or else the URL of its worker.
+
+    It waits a while for a shard that is moving.
+    """
     deadline = time.monotonic() + _OWNER_SECONDS
     while time.monotonic() < deadline:
         if runner := call.host.shards.get(shard):
@@ -58,6 +67,8 @@ def _moving() -> TailwatchError:
 
 
 class _StoredSource(Source):
+    """Reads a durable subscription's stored deliveries from a shard on this worker."""
+
     def __init__(self, call: Call, runner: ShardRunner, definition: Definition) -> None:
         self.wakes = runner.delivered
         self._runner, self._replica = runner, call.node.replica
@@ -97,7 +108,7 @@ class _StoredSource(Source):
 
     @property
     def caught_up(self) -> bool:
-        """Once the shard has reached the watermark, and all that it had delivered by then has been read."""
+        """True once the shard has reached the watermark, and all its deliveries up to there are read."""
         runner = self._runner
         if (
             self._replay_ends is None

@@ -1,39 +1,27 @@
-"""`POST /v1/resources/history`: one resource's events, newest first, by the index and not by a scan."""
-
-import os
+"""`POST /v1/resources/history`: one resource's events, newest first, read through an index."""
 
 from aiohttp import web
 
 from tailwatch.api.handling.call import Call
 from tailwatch.api.handling.errors import encode, json_response
-from tailwatch.api.handling.paging import check_size, open_page, require_indexes
+from tailwatch.api.handling.paging import check_size, next_cursor, open_page, require_indexes
 from tailwatch.api.handling.past_events import past_events
-from tailwatch.api.handling.route import Route
-from tailwatch.models.resume import Id
-from tailwatch.models.subscriptions import Body, Cursor, Freshness, Json, PageRequest
-from tailwatch.pipeline.ad_hoc.cursors import SALT_BYTES, Cursors, PageMark
+from tailwatch.api.handling.route import Routes
+from tailwatch.models.queries import ResourceHistory
+from tailwatch.models.requests import HistoryRequest, PageRequest
+from tailwatch.pipeline.ad_hoc.cursors import Cursors, PageMark
 from tailwatch.pipeline.ad_hoc.first_rows import PAGE_BYTES
 from tailwatch.pipeline.basics.values import size_of
 from tailwatch.pipeline.language.expressions.fields import event_row, resource_json
 from tailwatch.pipeline.log.entries import Event, JsonObject, Resource
 from tailwatch.tables.storage.memory import weight_of_rows
 
-
-class HistoryRequest(Body):
-    id: Id
-    page: PageRequest | None = None
-    freshness: Freshness | None = None
+routes = Routes()
 
 
-class ResourceHistory(Body):
-    resource: Json | None
-    """As it is now. Null if it is deleted, unknown or hidden."""
-    events: list[Json]
-    """Rows as `from events` gives them, newest first."""
-    next_cursor: Cursor | None
-
-
+@routes.add("resources.history", "POST", "/v1/resources/history", takes=HistoryRequest, gives=ResourceHistory)
 async def history(call: Call) -> web.StreamResponse:
+    """Give one resource, and a page of its events."""
     body, node = await call.body(HistoryRequest), call.node
     wanted = body.page or PageRequest()
     check_size(call, wanted)
@@ -50,13 +38,8 @@ async def history(call: Call) -> web.StreamResponse:
         found, following = await _visible(call, keys, position, wanted.size)
     await call.audit(as_of)
     call.confirm_access()
-    return json_response(
-        {
-            "resource": present,
-            "events": [event_row(event) for event in found],
-            "nextCursor": following and cursors.seal(following, os.urandom(SALT_BYTES)),
-        }
-    )
+    cursor = next_cursor(cursors, following)
+    return json_response(ResourceHistory(present, [event_row(event) for event in found], cursor))
 
 
 def _present(call: Call, keys: list[bytes]) -> JsonObject | None:
@@ -67,7 +50,7 @@ def _present(call: Call, keys: list[bytes]) -> JsonObject | None:
 async def _visible(
     call: Call, keys: list[bytes], position: int, count: int
 ) -> tuple[list[Event], PageMark | None]:
-    """A page, which is full by its count or by its bytes, and where the next begins."""
+    """One page of events, limited by count and by bytes, and the place where the next page begins."""
     found, size = list[Event](), 0
     async for event in past_events(call, keys, position):
         found.append(event)
@@ -76,16 +59,3 @@ async def _visible(
         size += size_of(event_row(event))
         call.claim.resize(weight_of_rows(len(found), size))
     return found, None
-
-
-ROUTES = (
-    Route(
-        "resources.history",
-        "POST",
-        "/v1/resources/history",
-        history,
-        "One resource, and a page of its events",
-        HistoryRequest,
-        ResourceHistory,
-    ),
-)

@@ -1,10 +1,11 @@
-"""Parked deliveries: a principal's own, or everybody's for one who sees everything."""
+"""List, resend and discard parked deliveries. Only a principal who sees everything gets those of others."""
 
 import asyncio
 from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
+import msgspec
 from aiohttp import web
 
 from tailwatch.agents.host.shards.runner import ShardRunner
@@ -16,73 +17,51 @@ from tailwatch.api.handling.errors import json_response
 from tailwatch.api.handling.forwarding import was_forwarded
 from tailwatch.api.handling.peers import ask_peers
 from tailwatch.api.handling.query_string import read_limit, refuse_unknown
-from tailwatch.api.handling.route import Route
-from tailwatch.models.subscriptions import Body
+from tailwatch.api.handling.route import Routes
+from tailwatch.models.base import Payload
+from tailwatch.models.requests import ParkedChoice
+from tailwatch.models.subscriptions import ParkedCount, ParkedDeliveries, ParkedDelivery
 from tailwatch.pipeline.basics.errors import TailwatchError
 from tailwatch.pipeline.basics.times import format_time
-from tailwatch.pipeline.log.entries import JsonObject
 from tailwatch.tables.shards.sink_ledger import Lane, Outgoing
 
 PARAMETERS = ("sink", "subscription", "limit")
 _LISTED, _MOST_LISTED = 1000, 10_000
 _AT_ONCE = 2000
 _STORE_SECONDS = 10
+routes = Routes()
 
 
-class ParkedChoice(Body):
-    """What is left out chooses all."""
-
-    sink: str | None = None
-    subscription: str | None = None
-    delivery_ids: list[str] | None = None
-
-
-class ParkedDelivery(Body):
-    sink: str
-    subscription: str
-    principal: str | None
-    delivery_id: str
-    seq: int
-    kind: str
-    summary: str | None
-    made_at: str
-    parked_at: str
-    cause: str
-
-
-class ParkedDeliveries(Body):
-    total: int
-    parked: list[ParkedDelivery]
-    """The oldest, up to `limit`."""
-
-
-class ParkedCount(Body):
-    count: int
-
-
+@routes.add("parked.list", "GET", "/v1/parked", gives=ParkedDeliveries, parameters=PARAMETERS)
 async def list_parked(call: Call) -> web.StreamResponse:
+    """List the deliveries that were set aside because a sink kept failing to take them."""
     query = call.request.query
     refuse_unknown(query, PARAMETERS)
     limit = read_limit(query, _LISTED, _MOST_LISTED)
     choice = ParkedChoice(sink=query.get("sink"), subscription=query.get("subscription"))
     await call.audit()
-    runners, total, listed = dict(call.host.shards), 0, list[JsonObject]()
+    runners, total, listed = dict(call.host.shards), 0, list[ParkedDelivery]()
     for runner in runners.values():
         for lane in _lanes(call, runner, choice):
             total += runner.store.ledger.parked.size(lane)
             places = islice(_parked_in(runner, lane), limit)
             listed = _oldest([*listed, *(_describe(call, runner, place) for place in places)], limit)
     for answer in await _from_peers(call, set(runners), None):
-        total, listed = total + answer["total"], _oldest(listed + answer["parked"], limit)
+        theirs = msgspec.convert(answer, ParkedDeliveries)
+        total, listed = total + theirs.total, _oldest(listed + theirs.parked, limit)
     call.confirm_access()
-    return _answer(call, set(runners), {"total": total, "parked": listed})
+    return _answer(call, set(runners), ParkedDeliveries(total, listed))
 
 
+@routes.add("parked.resend", "POST", "/v1/parked/resend", takes=ParkedChoice, gives=ParkedCount)
 async def resend_parked(call: Call) -> web.StreamResponse:
+    """Send parked deliveries again."""
     return await _take_out(call, resend=True)
 
 
+@routes.add("parked.discard", "POST", "/v1/parked/discard", takes=ParkedChoice, gives=ParkedCount)
 async def discard_parked(call: Call) -> web.StreamResponse:
+    """Give up on parked deliveries."""
     return await _take_out(call, resend=False)
 
 
@@ -105,7 +84,7 @@ async def _take_out(call: Call, resend: bool) -> web.StreamResponse:
     if any(runner.stopped for runner in runners.values()):
         raise _incomplete()
     answers = await _from_peers(call, set(runners), choice.model_dump_json(by_alias=True).encode())
-    return _answer(call, set(runners), {"count": count + sum(answer["count"] for answer in answers)})
+    return _answer(call, set(runners), ParkedCount(count + sum(answer["count"] for answer in answers)))
 
 
 def _lanes(call: Call, runner: ShardRunner, choice: ParkedChoice) -> list[Lane]:
@@ -127,7 +106,7 @@ def _may_send(call: Call, name: str) -> bool:
 
 
 def _chosen(runner: ShardRunner, lane: Lane, choice: ParkedChoice) -> Iterator[list[parking.Place]]:
-    """Each lot is read just before it is used, since another request may be at work too."""
+    """Reads each group just before it is used, since another request may be taking deliveries out too."""
     wanted, start = None if choice.delivery_ids is None else set(choice.delivery_ids), b""
     while lot := list(islice(_parked_in(runner, lane, start), _AT_ONCE)):
         start = lot[-1][1] + b"\0"
@@ -144,7 +123,7 @@ async def _stored(runner: ShardRunner) -> None:
 
 
 async def _from_peers(call: Call, here: set[int], body: bytes | None) -> list[Any]:
-    answers = [answer for answer in (await ask_peers(call, body)).values() if answer]
+    answers = await ask_peers(call, body)
     covered = here.union(*(answer["shards"] for answer in answers))
     if not was_forwarded(call) and len(covered) < call.node.settings.shards:
         raise _incomplete()
@@ -155,58 +134,30 @@ def _incomplete() -> TailwatchError:
     return TailwatchError("unavailable", "a shard is moving between workers, or its worker does not answer")
 
 
-def _answer(call: Call, shards: set[int], body: JsonObject) -> web.Response:
-    return json_response(body | {"shards": sorted(shards)} if was_forwarded(call) else body)
+def _answer(call: Call, shards: set[int], body: Payload) -> web.Response:
+    """The answer to another worker also lists its shards, so that the asker can tell if any are missing."""
+    return json_response(
+        msgspec.to_builtins(body) | {"shards": sorted(shards)} if was_forwarded(call) else body
+    )
 
 
-def _oldest(listed: list[JsonObject], limit: int) -> list[JsonObject]:
-    return sorted(listed, key=lambda each: (each["madeAt"], each["subscription"], each["seq"]))[:limit]
+def _oldest(listed: list[ParkedDelivery], limit: int) -> list[ParkedDelivery]:
+    return sorted(listed, key=lambda each: (each.made_at, each.subscription, each.seq))[:limit]
 
 
-def _describe(call: Call, runner: ShardRunner, place: parking.Place) -> JsonObject:
+def _describe(call: Call, runner: ShardRunner, place: parking.Place) -> ParkedDelivery:
     lane, _, parked = place
     outgoing = parked.outgoing
     allowed = Checker(runner, call.grants).allowed(outgoing)
-    return {
-        "sink": lane.sink,
-        "subscription": outgoing.subscription,
-        "principal": outgoing.principal,
-        "deliveryId": delivery_id(outgoing),
-        "seq": outgoing.seq,
-        "kind": outgoing.kind,
-        "summary": allowed.alert.summary if allowed and allowed.alert else None,
-        "madeAt": format_time(outgoing.written_at),
-        "parkedAt": format_time(parked.parked_at),
-        "cause": parked.cause,
-    }
-
-
-ROUTES = (
-    Route(
-        "parked.list",
-        "GET",
-        "/v1/parked",
-        list_parked,
-        "Deliveries that a sink finally failed to take",
-        gives=ParkedDeliveries,
-        parameters=PARAMETERS,
-    ),
-    Route(
-        "parked.resend",
-        "POST",
-        "/v1/parked/resend",
-        resend_parked,
-        "Send parked deliveries again",
-        ParkedChoice,
-        ParkedCount,
-    ),
-    Route(
-        "parked.discard",
-        "POST",
-        "/v1/parked/discard",
-        discard_parked,
-        "Give up on parked deliveries",
-        ParkedChoice,
-        ParkedCount,
-    ),
-)
+    return ParkedDelivery(
+        sink=lane.sink,
+        subscription=outgoing.subscription,
+        principal=outgoing.principal,
+        delivery_id=delivery_id(outgoing),
+        seq=outgoing.seq,
+        kind=outgoing.kind,
+        summary=allowed.alert.summary if allowed and allowed.alert else None,
+        made_at=format_time(outgoing.written_at),
+        parked_at=format_time(parked.parked_at),
+        cause=parked.cause,
+    )

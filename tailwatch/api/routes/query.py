@@ -1,39 +1,49 @@
 """`POST /v1/query` and `POST /v1/explain`."""
 
-import os
 import time
 
+import msgspec
 from aiohttp import web
 
 from tailwatch.api.handling.call import INDEXES, Call
 from tailwatch.api.handling.errors import json_response
-from tailwatch.api.handling.paging import check_size, open_page, require_indexes
+from tailwatch.api.handling.paging import check_size, next_cursor, open_page, require_indexes
 from tailwatch.api.handling.question import Question, prepare
-from tailwatch.api.handling.warnings import warnings_field
-from tailwatch.models.subscriptions import API_VERSION, ExplainRequest, PageRequest, QueryRequest
-from tailwatch.pipeline.ad_hoc.cursors import SALT_BYTES, Cursors, PageMark
+from tailwatch.api.handling.route import Routes
+from tailwatch.api.handling.warnings import as_sent
+from tailwatch.models import queries
+from tailwatch.models.base import API_VERSION
+from tailwatch.models.queries import ApiWarning, Explanation, Watermark
+from tailwatch.models.requests import ExplainRequest, PageRequest, QueryRequest
+from tailwatch.pipeline.ad_hoc.cursors import Cursors, PageMark
 from tailwatch.pipeline.ad_hoc.one_off import OneOff, Page
 from tailwatch.pipeline.basics.errors import TailwatchError
 from tailwatch.pipeline.basics.times import format_duration
 from tailwatch.tables.storage.memory import MIB, weight_of_rows
 
 _READ_BYTES = 2 * MIB
-"""A running query holds one read of the log, decoded, between its steps."""
+"""The memory for one decoded read of the log, which a running query holds between its steps."""
+routes = Routes()
 
 
+@routes.add("explain", "POST", "/v1/explain", takes=ExplainRequest, gives=Explanation)
 async def explain(call: Call) -> web.StreamResponse:
+    """Give a query's plan, its indexes and the bound on its state."""
     body = await call.body(ExplainRequest)
     question = await prepare(call, body, body.mode)
     await call.freshen(body.freshness)
     warnings = await question.warnings(call)
     explanation = await question.explanation(call)
+    explanation.warnings = as_sent(warnings)
     await call.audit(call.node.replica.head.global_seq)
     async with call.turn():
         call.confirm_access()
-        return json_response(explanation | warnings_field(warnings))
+        return json_response(explanation)
 
 
+@routes.add("query", "POST", "/v1/query", takes=QueryRequest, gives=queries.Page)
 async def query(call: Call) -> web.StreamResponse:
+    """Give one page of a one-off query, at a fixed snapshot."""
     body = await call.body(QueryRequest)
     question, node, wanted = await prepare(call, body, "batch"), call.node, body.page or PageRequest()
     check_size(call, wanted)
@@ -43,20 +53,21 @@ async def query(call: Call) -> web.StreamResponse:
         mark = await _place(call, cursors, wanted.cursor)
         page = await _page(call, question, mark, wanted.size)
         warnings = [] if wanted.cursor else await question.warnings(call)
-        explanation = {"explain": await question.explanation(call)} if body.include_explain else {}
+        explanation = await question.explanation(call) if body.include_explain else None
     await call.audit(mark.as_of)
-    result = {
-        "apiVersion": API_VERSION,
-        "queryHash": question.hash,
-        "asOfSeq": mark.as_of if call.grants.everything else None,
-        "watermarks": _watermarks(call, question) if call.grants.everything else None,
-        "rows": page.rows,
-        "nextCursor": page.following and cursors.seal(page.following, os.urandom(SALT_BYTES)),
-        "warnings": [each.to_json() for each in warnings] + page.warnings,
-    }
+    result = queries.Page(
+        api_version=API_VERSION,
+        query_hash=question.hash,
+        as_of_seq=mark.as_of if call.grants.everything else None,
+        watermarks=_watermarks(call, question) if call.grants.everything else None,
+        rows=page.rows,
+        next_cursor=next_cursor(cursors, page.following),
+        warnings=as_sent(warnings) + msgspec.convert(page.warnings, list[ApiWarning]),
+        explain=explanation,
+    )
     async with call.turn():
         call.confirm_access()
-        return json_response(result | explanation)
+        return json_response(result)
 
 
 async def _place(call: Call, cursors: Cursors, cursor: str | None) -> PageMark:
@@ -96,10 +107,7 @@ async def _page(call: Call, question: Question, mark: PageMark, size: int) -> Pa
     return page
 
 
-def _watermarks(call: Call, question: Question) -> list[dict[str, object]]:
+def _watermarks(call: Call, question: Question) -> list[Watermark]:
     used = question.program.plan.source.replace("events", "log")
     generation, built = call.node.generation, call.node.replica.head.global_seq
-    return [
-        {"index": index, "generation": generation, "builtThroughSeq": built, "used": index == used}
-        for index in INDEXES
-    ]
+    return [Watermark(index, generation, built, index == used) for index in INDEXES]

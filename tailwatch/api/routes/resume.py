@@ -9,19 +9,23 @@ from tailwatch.api.handling.call import Call
 from tailwatch.api.handling.errors import json_response
 from tailwatch.api.handling.paging import require_indexes
 from tailwatch.api.handling.past_events import past_events
-from tailwatch.models.resume import ResumeRequest
-from tailwatch.models.subscriptions import API_VERSION
+from tailwatch.api.handling.route import Routes
+from tailwatch.models.base import API_VERSION
+from tailwatch.models.requests import ResumeRequest
 from tailwatch.pipeline.basics.errors import TailwatchError
 from tailwatch.resume import native, root
 from tailwatch.resume.descriptor import Descriptor
 from tailwatch.resume.runtimes import Roots
 from tailwatch.resume.trace import Trace, session_key
 
-# Its own threads, so that a root on a stalled mount cannot take those that reloading and storage need.
+# The search has its own threads, so that a stalled mount cannot use up those of reloading and storage.
 _SEARCHERS = ThreadPoolExecutor(2, "resume")
+routes = Routes()
 
 
+@routes.add("resume.describe", "POST", "/v1/resume/describe", takes=ResumeRequest, gives=Descriptor)
 async def describe(call: Call) -> web.StreamResponse:
+    """Say what can be done with an agent's session, and by which command."""
     body, node = await call.body(ResumeRequest), call.node
     if body.api_version != API_VERSION:
         raise TailwatchError("unsupported_version", f"the only apiVersion is {API_VERSION}")
@@ -42,7 +46,7 @@ async def describe(call: Call) -> web.StreamResponse:
 
 
 def _from_the_match_alone(call: Call, session_id: str, event_id: str | None) -> Trace:
-    """A short cut for an event that names its native session and its runtime itself."""
+    """Reads only the matched event. That is enough if it names its native session and its runtime."""
     trace, replica = Trace(session_id, event_id, call.grants), call.node.replica
     event = replica.event_named(event_id, session_id, call.grants) if event_id else None
     if event and event.global_seq > replica.earliest:

@@ -1,21 +1,26 @@
-"""`GET /v1/status` and `GET /metrics`. Both answer while the host is unready, or its audit log is away."""
+"""`GET /v1/status` and `GET /metrics`. Both answer even if the host is unready or cannot audit."""
 
 import time
 
 from aiohttp import web
 
 from tailwatch.api.handling.call import Call
-from tailwatch.api.handling.errors import json_response
-from tailwatch.api.handling.route import Route
+from tailwatch.api.handling.errors import error_response, json_response
+from tailwatch.api.handling.route import Routes
+from tailwatch.api.handling.shared import Shared
 from tailwatch.monitoring.examination import examine
 from tailwatch.monitoring.exposition import metrics_response
 from tailwatch.monitoring.report import Installation
-from tailwatch.monitoring.survey import survey
+from tailwatch.monitoring.survey import is_from_peer, survey
+from tailwatch.pipeline.basics.errors import TailwatchError
 
 _SCRAPE_AUDIT_SECONDS = 3600
+routes = Routes()
 
 
+@routes.add("status", "GET", "/v1/status", gives=Installation)
 async def status(call: Call) -> web.StreamResponse:
+    """Say how the whole installation is doing, and what is wrong. The principal must see everything."""
     call.require_everything("ask for this")
     call.host.audit.note(call.record)
     installation = await survey(call.shared)
@@ -23,31 +28,22 @@ async def status(call: Call) -> web.StreamResponse:
     return json_response(installation.model_dump(by_alias=True))
 
 
-class Scrapes:
-    """A principal's scrapes are audited once an hour, by a record that counts those since its last."""
-
-    def __init__(self) -> None:
-        self.route = Route("metrics", "GET", "/metrics", self._metrics, "Prometheus metrics")
-        self._unaudited: dict[str, tuple[float, int]] = {}
-
-    async def _metrics(self, call: Call) -> web.StreamResponse:
-        call.require_everything("ask for this")
-        now = time.monotonic()
-        due, count = self._unaudited.get(call.principal, (now, 0))
-        if now >= due:
-            call.record.count = count + 1
-            call.host.audit.note(call.record)
-        self._unaudited[call.principal] = (now + _SCRAPE_AUDIT_SECONDS, 0) if now >= due else (due, count + 1)
-        return metrics_response(await examine(call.shared))
+@routes.add("metrics", "GET", "/metrics")
+async def metrics(call: Call) -> web.StreamResponse:
+    """Give this process's metrics in Prometheus's text format. The principal must see everything."""
+    call.require_everything("ask for this")
+    # A principal's scrapes are audited once an hour, by a record that counts those since the last one.
+    unaudited, now = call.shared.unaudited_scrapes, time.monotonic()
+    due, count = unaudited.get(call.principal, (now, 0))
+    if now >= due:
+        call.record.count = count + 1
+        call.host.audit.note(call.record)
+    unaudited[call.principal] = (now + _SCRAPE_AUDIT_SECONDS, 0) if now >= due else (due, count + 1)
+    return metrics_response(await examine(call.shared))
 
 
-ROUTES: tuple[Route, ...] = (
-    Route(
-        "status",
-        "GET",
-        "/v1/status",
-        status,
-        "How the whole installation is doing, and what is wrong",
-        gives=Installation,
-    ),
-)
+async def answer_peer(shared: Shared, request: web.Request) -> web.Response:
+    """Gives this worker's report to another worker, which needs no token."""
+    if not is_from_peer(shared, request.headers):
+        return error_response(TailwatchError("permission_denied", "this is for other workers of this log"))
+    return json_response((await examine(shared)).model_dump(by_alias=True))

@@ -9,16 +9,18 @@ from aiohttp import web
 from tailwatch.api.handling.call import Call
 from tailwatch.api.handling.errors import encode
 from tailwatch.api.handling.question import Question, prepare, read_start
+from tailwatch.api.handling.route import Routes
 from tailwatch.api.handling.warnings import of_authorizer
 from tailwatch.api.streams.stream import Sendable, Source, Stream, given_cursor, grants_changed
 from tailwatch.api.streams.timed_feed import TimedFeed
-from tailwatch.models.subscriptions import SubscribeRequest
+from tailwatch.models.requests import SubscribeRequest
 from tailwatch.pipeline.access.grants import Grants
 from tailwatch.pipeline.ad_hoc.cursors import SALT_BYTES, Cursors, FeedMark
 from tailwatch.pipeline.ad_hoc.feed import Feed, Marked, expired, starting_at
 from tailwatch.pipeline.basics.errors import TailwatchError
 from tailwatch.pipeline.log.reading import clock_after
 from tailwatch.pipeline.operators.ranking import Ranking
+from tailwatch.pipeline.output.deliveries import Delivery
 from tailwatch.runtime.clock import wall_clock
 from tailwatch.runtime.signals import Signal
 from tailwatch.tables.state.spill import Loan
@@ -26,12 +28,15 @@ from tailwatch.tables.storage.memory import MIB, weight_of_rows
 
 _FAR_BEHIND = 5000
 _FEED_BYTES = 16 * 1024
-"""What a feed without state takes."""
+"""The memory that a feed takes without its state."""
 _MOST_WEIGHED = 2 * MIB
-"""Deliveries past this much JSON are rankings, which share their rows."""
+"""Weighing stops at this much JSON. Only rankings make more in a step, and they share their rows."""
+routes = Routes()
 
 
+@routes.add("subscribe", "POST", "/v1/subscribe", takes=SubscribeRequest, gives=Delivery)
 async def subscribe(call: Call) -> web.StreamResponse:
+    """Stream a query's deliveries: replay the past, then follow the log."""
     body = await call.body(SubscribeRequest)
     question = await prepare(call, body, "subscription")
     start, cursor = read_start(body.start), given_cursor(call, body.cursor)
@@ -50,14 +55,14 @@ async def subscribe(call: Call) -> web.StreamResponse:
             mark, feed = resumed or places.begin(start), TimedFeed if body.include_time else Feed
             source = _FeedSource(call, question, places, mark, loan, wakes, feed)
         warnings = question.located(of_authorizer(call, question.program))
-        if cursor is None and start == "earliest":  # a time before the log has been refused already
+        if cursor is None and start == "earliest":  # A start time before the log has already been refused.
             warnings += question.beyond_retention(call, start)
         await call.audit(source.watermark)
         return await Stream(call, source, warnings).run()
 
 
 class _Places:
-    """Where this principal's subscription to this question can begin."""
+    """Finds where a subscription begins or resumes, and seals such places as cursors."""
 
     def __init__(self, call: Call, question: Question) -> None:
         self._call, self._question, self._log = call, question, call.node.replica
@@ -87,7 +92,7 @@ class _Places:
         return mark
 
     def fresh(self, mark: FeedMark, grants: Grants) -> str:
-        """A new subscription from the same place: what was counted under the old grants cannot be kept."""
+        """Begins a new subscription at the same place, since the state depends on the old grants."""
         position = mark.position if mark.position >= self._log.floor else self._log.earliest
         return self.seal(self._anew(position), self._cursors.under(grants.digest()))
 
@@ -97,7 +102,7 @@ class _Places:
         return error
 
     def _earliest(self) -> FeedMark:
-        """Two replays of the same history give the same ids. They depend on the clock, which is public."""
+        """The incarnation depends only on the public clock, so replays of one history give the same ids."""
         position = self._log.earliest
         since = clock_after(self._log, position) if position else "the beginning"
         return starting_at(self._log, self._question.program, position, self._incarnation(f"since {since}"))
@@ -110,6 +115,8 @@ class _Places:
 
 
 class _FeedSource(Source):
+    """Runs an ad-hoc subscription's query over the replica."""
+
     def __init__(
         self,
         call: Call,
@@ -123,7 +130,7 @@ class _FeedSource(Source):
         self.wakes = wakes
         self._places, self._loan = places, loan
         self._taken_from = mark
-        """A place before every delivery that has not been sent."""
+        """The place to resume from. It lies before every delivery that has not been sent."""
         self._unsent: Marked = []
         self._unsent_bytes: int | None = 0
         self._call, self._program, self._feed_type = call, question.program, feed
@@ -162,7 +169,7 @@ class _FeedSource(Source):
         return self._encode(feed.mark) if marked else None
 
     def held(self) -> int:
-        if self._unsent_bytes is None:  # usually all have been sent by now, and there is nothing to weigh
+        if self._unsent_bytes is None:  # It is weighed late, because by now all have usually been sent.
             size = 0
             for delivery, _ in self._unsent:
                 if (size := size + len(encode(delivery))) > _MOST_WEIGHED:

@@ -1,17 +1,22 @@
-"""A principal's durable subscriptions. Those of others are as if they did not exist."""
+"""A principal's own durable subscriptions. Another principal's are answered with `not_found`."""
 
 from uuid import uuid4
 
 import msgspec
 from aiohttp import web
 from msgspec.structs import replace
+from pydantic import Field
 
 from tailwatch.api.handling.call import Call
 from tailwatch.api.handling.errors import Refusal, json_response
 from tailwatch.api.handling.question import prepare, read_start
-from tailwatch.api.handling.warnings import warnings_field
+from tailwatch.api.handling.route import Routes
+from tailwatch.api.handling.warnings import as_sent
+from tailwatch.config.alerts import AlertSettings
+from tailwatch.config.kinds import Duration
 from tailwatch.config.sinks import InsightSinkSettings
-from tailwatch.models.subscriptions import PauseRequest, SubscriptionRequest
+from tailwatch.models.requests import Body, Start, WithQuery
+from tailwatch.models.subscriptions import StoredQuery, Subscription, Subscriptions
 from tailwatch.pipeline.basics.errors import TailwatchError
 from tailwatch.pipeline.basics.times import LATEST, format_duration, format_time
 from tailwatch.pipeline.language.syntax.printer import print_plan
@@ -21,20 +26,42 @@ from tailwatch.pipeline.sequencing.commands import Delete, Pause, Put
 from tailwatch.runtime.clock import wall_clock
 
 _MAX_NAME = 128
+_ONE = "/v1/subscriptions/{name}"
+routes = Routes()
 
 
+class SubscriptionRequest(WithQuery):
+    """Defines a durable subscription."""
+
+    start: Start = "now"
+    sinks: list[str] = Field(default_factory=list)
+    alert: AlertSettings | None = None
+
+
+class PauseRequest(Body):
+    """Says how long to pause. Without `for`, the pause lasts until it is ended."""
+
+    duration: Duration | None = Field(None, alias="for", examples=["2h"])
+
+
+@routes.add("subscriptions.list", "GET", "/v1/subscriptions", gives=Subscriptions)
 async def list_subscriptions(call: Call) -> web.StreamResponse:
+    """List the principal's durable subscriptions."""
     await call.catch_up()
-    own = [each for each in call.node.replica.definitions.values() if each.principal == call.principal]
-    own.sort(key=lambda each: each.key)
-    return json_response({"subscriptions": [_describe(call, each) for each in own]})
+    return json_response(Subscriptions([_describe(call, each) for each in own_definitions(call)]))
 
 
+@routes.add("subscriptions.get", "GET", _ONE, gives=Subscription)
 async def get_subscription(call: Call) -> web.StreamResponse:
+    """Give one durable subscription."""
     return json_response(_describe(call, await find(call)))
 
 
+@routes.add(
+    "subscriptions.put", "PUT", _ONE, takes=SubscriptionRequest, gives=Subscription, statuses=(200, 201)
+)
 async def put_subscription(call: Call) -> web.StreamResponse:
+    """Make or change a durable subscription."""
     name, node = _name(call), call.node
     if not (len(name) <= _MAX_NAME and name.isprintable()):
         raise TailwatchError("invalid_parameter", f"a name has 1 to {_MAX_NAME} printable characters")
@@ -74,13 +101,14 @@ async def put_subscription(call: Call) -> web.StreamResponse:
     await call.audit(node.replica.head.global_seq)
     answer = await call.host.execute(Put(uuid4().hex, definition))
     stored = node.replica.definitions.get(definition.key, definition)
-    definition = replace(definition, paused_until=stored.paused_until)
-    return json_response(
-        _describe(call, definition) | warnings_field(warnings), 201 if answer.created else 200
-    )
+    described = _describe(call, replace(definition, paused_until=stored.paused_until))
+    described.warnings = as_sent(warnings)
+    return json_response(described, 201 if answer.created else 200)
 
 
+@routes.add("subscriptions.delete", "DELETE", _ONE, statuses=(204,))
 async def delete_subscription(call: Call) -> web.StreamResponse:
+    """Remove a durable subscription."""
     definition = await find(call)
     _refuse_if_configured(call, definition.name)
     await call.audit(call.node.replica.head.global_seq)
@@ -88,12 +116,16 @@ async def delete_subscription(call: Call) -> web.StreamResponse:
     return web.Response(status=204)
 
 
+@routes.add("subscriptions.pause", "PUT", f"{_ONE}/pause", takes=PauseRequest, gives=Subscription)
 async def pause_subscription(call: Call) -> web.StreamResponse:
+    """Hold back what a durable subscription sends to its sinks."""
     duration = (await call.body(PauseRequest)).duration
     return await _pause(call, await find(call), min(LATEST, wall_clock() + duration) if duration else LATEST)
 
 
+@routes.add("subscriptions.unpause", "DELETE", f"{_ONE}/pause", gives=Subscription)
 async def unpause_subscription(call: Call) -> web.StreamResponse:
+    """End a durable subscription's pause."""
     definition = await find(call)
     if definition.paused:
         raise Refusal(409, "permission_denied", "the configuration pauses this subscription; change it there")
@@ -114,6 +146,11 @@ async def find(call: Call) -> Definition:
         if (found := definitions.get(key)) and found.principal == call.principal and found.name == name:
             return found
     raise TailwatchError("not_found", "there is no such subscription")
+
+
+def own_definitions(call: Call) -> list[Definition]:
+    own = (each for each in call.node.replica.definitions.values() if each.principal == call.principal)
+    return sorted(own, key=lambda each: each.key)
 
 
 def usable_sinks(call: Call) -> list[str]:
@@ -139,29 +176,29 @@ def _refuse_if_configured(call: Call, name: str) -> None:
         raise Refusal(409, "permission_denied", "this subscription is in the configuration; change it there")
 
 
-def _describe(call: Call, definition: Definition) -> JsonObject:
+def _describe(call: Call, definition: Definition) -> Subscription:
     try:
         secret_names = sorted(call.node.unseal(definition)) if definition.sealed else []
     except TailwatchError:
         secret_names = []
     now, until = wall_clock(), definition.paused_until
-    return {
-        "name": definition.name,
-        "principal": definition.principal,
-        "origin": "configuration" if definition.configured else "api",
-        "query": {"sessionql": definition.query},
-        "parameters": definition.parameters,
-        "secretParameters": secret_names,
-        "start": format_time(definition.start) if isinstance(definition.start, int) else definition.start,
-        "sinks": definition.sinks,
-        "alert": definition.alert and _describe_alert(definition.alert),
-        "paused": definition.is_paused(now),
-        "pausedUntil": format_time(until) if now < until < LATEST and not definition.paused else None,
-    }
+    return Subscription(
+        name=definition.name,
+        principal=call.principal,
+        origin="configuration" if definition.configured else "api",
+        query=StoredQuery(definition.query),
+        parameters=definition.parameters,
+        secret_parameters=secret_names,
+        start=format_time(definition.start) if isinstance(definition.start, int) else definition.start,
+        sinks=list(definition.sinks),
+        alert=_describe_alert(definition.alert) if definition.alert else None,
+        paused=definition.is_paused(now),
+        paused_until=format_time(until) if now < until < LATEST and not definition.paused else None,
+    )
 
 
 def _describe_alert(alert: Alerting) -> JsonObject:
-    """In the form in which it is put."""
+    """The `alert` table, in the form that a PUT takes."""
     throttle = alert.throttle and {
         "messages": alert.throttle.messages,
         "per": format_duration(alert.throttle.per),

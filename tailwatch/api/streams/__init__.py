@@ -1,1 +1,1 @@
-"""Answers that go on: server-sent events, and the work that fills them."""
+"""Streams of server-sent events, and the work that fills them."""

@@ -1,4 +1,13 @@
-"""Server-sent events: replay, `caught_up`, then the tail, for as long as the reader's access lasts."""
+"""Send a subscription as server-sent events: its replay, then `caught_up`, then each new delivery.
+
+A `Source` makes the deliveries a step at a time, and a `Stream` writes them out. The request's own task only
+waits for news and sends keep-alives. When there is work, it puts the stream in the `StreamQueue`, which calls
+`Stream.work` in the principal's turns.
+
+No work is done while the reader is not reading. If memory runs short, such a stream drops its state, and
+rebuilds it later as a resume would. A stream ends with an `error` event when its token expires or its grants
+change.
+"""
 
 import time
 from abc import ABC, abstractmethod
@@ -10,18 +19,17 @@ from msgspec.structs import replace
 
 from tailwatch.api.handling.call import Call
 from tailwatch.api.handling.errors import encode, status_of
-from tailwatch.api.handling.outlet import CHUNK_BYTES, Outlet
-from tailwatch.api.handling.warnings import warnings_field
-from tailwatch.api.streams.stream_queue import Left
+from tailwatch.api.handling.outlet import CHUNK_BYTES, SSE_HEADERS, Outlet
+from tailwatch.api.handling.stream_queue import Left
+from tailwatch.api.handling.warnings import as_sent
+from tailwatch.models.queries import CaughtUp, Keepalive
 from tailwatch.pipeline.access.grants import Grants
 from tailwatch.pipeline.basics.errors import TailwatchError
 from tailwatch.pipeline.basics.times import format_time
 from tailwatch.pipeline.basics.warnings import QueryWarning
-from tailwatch.pipeline.log.entries import JsonObject
 from tailwatch.runtime.clock import wall_clock
 from tailwatch.runtime.signals import Signal
 
-HEADERS = {"Content-Type": "text/event-stream", "Cache-Control": "no-store", "X-Accel-Buffering": "no"}
 _LOOK_SECONDS = 1
 
 Sendable = Iterator[tuple[bytes, str]]
@@ -29,12 +37,17 @@ Sendable = Iterator[tuple[bytes, str]]
 
 
 class Source(ABC):
+    """Where a stream's deliveries come from: an ad-hoc subscription, or a durable one's stored deliveries."""
+
     wakes: Signal
 
     @property
     @abstractmethod
     def has_work(self) -> bool:
-        """It must be cheap, since it is asked outside the principal's turns."""
+        """Whether `step` has anything to do.
+
+        This must be cheap, as it is asked outside the principal's turns.
+        """
 
     @property
     @abstractmethod
@@ -50,7 +63,7 @@ class Source(ABC):
 
     @abstractmethod
     def step(self) -> Sendable | None:
-        """A bounded share of the work, which never passes from the replay into the tail."""
+        """Do a bounded share of the work. One step never goes on from the replay into the live deliveries."""
 
     @abstractmethod
     def held(self) -> int:
@@ -66,23 +79,20 @@ class Source(ABC):
 
     @abstractmethod
     def cursor(self) -> str:
-        """For after all that the steps so far have given."""
+        """The cursor that resumes after all the deliveries that have been taken so far."""
 
     @abstractmethod
     def fresh_cursor(self, grants: Grants) -> str:
-        """For going on from here under other grants."""
+        """A cursor that goes on from the same place under other grants."""
 
 
 class Stream:
-    """The request's task waits for news and sends the keep-alives. `StreamQueue` has the work done.
-
-    No work is done while the reader is not reading.
-    """
+    """One reader's connection. It writes a source's deliveries as fast as the reader takes them."""
 
     def __init__(self, call: Call, source: Source, warnings: Sequence[QueryWarning] = ()) -> None:
         """The warnings are about the replay, and go out with `caught_up`."""
         self._call, self._source, self._warnings = call, source, warnings
-        self._outlet = Outlet(call, web.StreamResponse(headers=HEADERS))
+        self._outlet = Outlet(call, web.StreamResponse(headers=SSE_HEADERS))
         self._period = call.node.settings.http.keepalive / 1000
         self._keepalive_at = time.monotonic() + self._period
         self._unsent: Sendable | None = None
@@ -116,7 +126,7 @@ class Stream:
         if self._ending is None:
             try:
                 left = await self._work(deadline)
-            except Exception as error:  # the request's task raises it
+            except Exception as error:  # The request's task raises it.
                 self._end(error)
             try:
                 self._call.claim.resize(self._held())
@@ -139,9 +149,10 @@ class Stream:
                 continue
             may_deliver, now = self._may_deliver(), time.monotonic()
             if now >= self._keepalive_at:
-                # On a fixed period, whatever else is sent or skipped: its timing must tell nothing.
+                # The period is fixed, whatever is sent or skipped, so that its timing reveals no hidden
+                # event.
                 self._keepalive_at += self._period * (1 + (now - self._keepalive_at) // self._period)
-                await self._mark("keepalive", {})
+                await self._mark("keepalive", Keepalive(self._cursor()))
                 continue
             if may_deliver and not self._is_queued and self._has_work():
                 self._is_queued = True
@@ -163,10 +174,12 @@ class Stream:
             elif not self._announced and source.caught_up:
                 self._announced = True
                 watermark = source.watermark if self._call.grants.everything else None
-                await self._mark("caught_up", {"watermark": watermark, **warnings_field(self._warnings)})
+                end = CaughtUp(watermark=watermark, warnings=as_sent(self._warnings), cursor=self._cursor())
+                await self._mark("caught_up", end)
             elif source.has_work:
                 self._unsent = source.step()
-                if self._unsent:  # some are sent at once, so that a stream that is dropped still gets on
+                # Send some before the turn ends, so that a stream that keeps being dropped still advances.
+                if self._unsent:
                     continue
             else:
                 break
@@ -189,7 +202,7 @@ class Stream:
         self._source.drop()
 
     def _revoke(self, reason: Exception) -> None:
-        """A reader who is not reading cannot be told why. It learns that when it resumes."""
+        """Ends the stream. A reader who is not reading cannot be told why, and so is disconnected."""
         self._end(reason)
         if self._outlet.is_full:
             self._outlet.abort()
@@ -201,7 +214,10 @@ class Stream:
         self._served.fire()
 
     def _may_deliver(self) -> bool:
-        """False while the authorizer is away, when the stream waits and loses nothing."""
+        """Raises if the access has ended.
+
+        While the authorizer is unavailable it is false, and the stream waits.
+        """
         call = self._call
         if not call.node.access.still_holds(call.identity):
             raise TailwatchError("permission_denied", "the token has expired or been withdrawn")
@@ -223,10 +239,14 @@ class Stream:
         if chunk:
             await self._outlet.write(bytes(chunk))
 
-    async def _mark(self, name: str, data: JsonObject) -> None:
+    def _cursor(self) -> str:
+        """The cursor after all that has been sent."""
         if not self._unsent:
             self._sent_to = self._source.cursor()
-        await self._outlet.write(_event(name, encode({**data, "cursor": self._sent_to}), self._sent_to))
+        return self._sent_to
+
+    async def _mark(self, name: str, mark: CaughtUp | Keepalive) -> None:
+        await self._outlet.write(_event(name, encode(mark), mark.cursor))
 
 
 def grants_changed(fresh_cursor: str) -> TailwatchError:
@@ -235,7 +255,7 @@ def grants_changed(fresh_cursor: str) -> TailwatchError:
 
 
 def given_cursor(call: Call, in_request: str | None) -> str | None:
-    """A client that reconnects sends its first request again, so the header is the later of the two."""
+    """The header wins, because a client that reconnects sends its first request's cursor again."""
     return call.request.headers.get("Last-Event-ID") or in_request
 
 

@@ -23,7 +23,10 @@ class _TimedDelivery(Delivery):
 
 class _TimingEngine(Engine):
     def apply(self, entries: Sequence[Entry]) -> None:
-        """Each deadline passes alone. Which entry would have passed it depends on hidden events."""
+        """Passes each deadline with a tick of its own, so that its deliveries get the deadline as their time.
+
+        The time of the entry that passed the deadline could reveal a hidden event.
+        """
         for entry in entries:
             position = self.position
             while self._alarms and (due := self._alarms[0][0]) < entry.stamp:
@@ -47,7 +50,7 @@ class _TimingEngine(Engine):
 
 
 class TimedFeed(Feed):
-    """The deliveries of a view's snapshot have no time."""
+    """A feed that gives each delivery a `time`, except those of a view's snapshot."""
 
     def __init__(
         self,

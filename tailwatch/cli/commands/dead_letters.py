@@ -12,10 +12,11 @@ from msgspec import Struct
 from tailwatch.cli.errors import REJECTED_RECORDS, counted, printable
 from tailwatch.cli.printing.output import JsonLinesPrinter
 from tailwatch.cli.support import remote
-from tailwatch.client.dead_letters import DeadLetter, DeadLetters
+from tailwatch.client.dead_letters import DeadLetters
 from tailwatch.files.batching import in_batches
 from tailwatch.files.dump import dump_line
 from tailwatch.files.sources import check_sources
+from tailwatch.models.records import DeadLetter
 from tailwatch.pipeline.decoding.records import PlainRecord
 from tailwatch.pipeline.sequencing.resubmission import Outcome
 
@@ -25,6 +26,8 @@ Filters = Mapping[str, Any]
 
 
 class Run:
+    """Carries out one of the commands, and prints the result as JSON or as text."""
+
     def __init__(self, letters: DeadLetters, as_json: bool) -> None:
         self._letters, self._as_json = letters, as_json
 
@@ -53,7 +56,7 @@ class Run:
         _note(f"exported {counted(count, 'record')}")
 
     def replay(self, filters: Filters, force: bool) -> int:
-        if filters.keys() == {"ids"}:  # so that an id which names no letter gets an outcome too
+        if filters.keys() == {"ids"}:  # Without a search, an unknown id gets an outcome too.
             return self._report([self._letters.replay(filters["ids"], force)])
         pages = filter(None, self._letters.pages(filters))
         return self._report(self._letters.replay([each.id for each in page], force) for page in pages)

@@ -9,13 +9,15 @@ import msgspec
 from tailwatch.cli.support.options import refusal, text_flag
 from tailwatch.cli.support.remote import print_lines
 from tailwatch.client import Exhibit, Insight
-from tailwatch.client.insight_types import Status
 from tailwatch.client.insights import Insights
-from tailwatch.client.results import Json
 from tailwatch.config.text import read_stdin, read_text
+from tailwatch.models.base import Json
+from tailwatch.models.insights import Status
 
 
 class Run:
+    """Carries out one of the commands, and prints the result as JSON or as a table."""
+
     def __init__(self, insights: Insights, as_json: bool) -> None:
         self.insights, self._as_json = insights, as_json
 

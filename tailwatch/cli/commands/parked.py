@@ -21,7 +21,7 @@ from tailwatch.cli.support.options import (
 
 if TYPE_CHECKING:
     from tailwatch.client import Client
-    from tailwatch.client.results import ParkedDelivery
+    from tailwatch.models.subscriptions import ParkedDelivery
 
 app = typer.Typer(rich_markup_mode=None)
 parked = typer.Typer(

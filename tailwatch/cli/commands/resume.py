@@ -39,7 +39,7 @@ def roots_from(flags: Sequence[str]) -> Roots:
 def read(
     files: Sequence[str], grants: Grants, workspace: str | None, session: str, event: str | None
 ) -> tuple[int, Descriptor]:
-    """With the exit status."""
+    """Traces a session through files. Returns the exit status, and the session's descriptor."""
     status, trace = 0, Trace(session, event, grants)
 
     def complain(place: str, cause: str) -> None:
@@ -83,5 +83,5 @@ def _expanded(path: str) -> Path:
     """A shell leaves the tilde in RUNTIME=~/DIR alone."""
     try:
         return Path(path).expanduser()
-    except RuntimeError:  # there is no such home, so nothing will be found under it
+    except RuntimeError:  # There is no such home directory, so nothing will be found under it.
         return Path(path)

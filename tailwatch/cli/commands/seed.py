@@ -44,7 +44,7 @@ def seed(
 
 
 def _readable(files: list[str], counts: Counter[str]) -> Iterator["PlainRecord"]:
-    """Checked here too, so that a fault is named by its place in the file."""
+    """The records that can be decoded. Checking them here lets an error name its place in the file."""
     from tailwatch.files.sources import check_sources
     from tailwatch.pipeline.decoding.exports import decode_export
     from tailwatch.pipeline.decoding.records import UnreadableError

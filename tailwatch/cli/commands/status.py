@@ -13,6 +13,8 @@ _UNWELL = 1
 
 
 class StatusFormat(StrEnum):
+    """The values of `--format`."""
+
     json = "json"
     table = "table"
 

@@ -12,7 +12,7 @@ from tailwatch.cli.printing.output import Output
 from tailwatch.cli.support.cursor_file import CursorFile
 from tailwatch.cli.support.options import refusal
 from tailwatch.cli.support.remote import RETRY_SECONDS, as_own, as_own_warning, status_of
-from tailwatch.client import ApiError, CaughtUp, Caution, Client, Delivery, Stream
+from tailwatch.client import ApiError, ApiWarning, CaughtUp, Client, Delivery, Stream
 from tailwatch.client.transport import Token
 from tailwatch.pipeline.basics.errors import TailwatchError
 
@@ -20,6 +20,8 @@ _MOST_UNSAVED = 1000
 
 
 class Wanted(NamedTuple):
+    """The subscription that the flags ask for, and where to begin."""
+
     query: str | None
     parameters: dict[str, Any]
     secrets: dict[str, Any]
@@ -30,7 +32,10 @@ class Wanted(NamedTuple):
 
 
 class _Signals:
-    """A signal ends the run, but not between printing and saving the cursor. A second one ends it at once."""
+    """Ends the run on a signal, but not between printing and saving the cursor.
+
+    A second signal ends it at once.
+    """
 
     def __init__(self) -> None:
         self._is_held, self._status = False, 0
@@ -54,7 +59,7 @@ class _Signals:
 
 
 class _Printer:
-    """The cursor is saved only after what it stands for is out, so a crash can repeat but never skip."""
+    """Prints deliveries, and saves the cursor only afterwards, so a crash can repeat some but skips none."""
 
     def __init__(self, cursor_file: CursorFile | None, as_json: bool) -> None:
         self._cursor_file, self._as_json = cursor_file, as_json
@@ -62,16 +67,16 @@ class _Printer:
         self._unprinted: list[Delivery] = []
         self._unsaved: str | None = None
         self._trouble: str | None = None
-        self._warned: list[Caution] = []
+        self._warned: list[ApiWarning] = []
 
-    def warn(self, cautions: Iterable[Caution], query: str | None) -> None:
-        for caution in cautions:
-            if caution not in self._warned:
-                self._warned.append(caution)
-                self._output.warn(as_own_warning(caution, query))
+    def warn(self, warnings: Iterable[ApiWarning], query: str | None) -> None:
+        for warning in warnings:
+            if warning not in self._warned:
+                self._warned.append(warning)
+                self._output.warn(as_own_warning(warning, query))
 
     def print_all(self, client: Client, stream: Stream, wanted: Wanted) -> None:
-        has_asked = False
+        has_asked, stream.on_drained = False, self._flush
         try:
             for event in stream.events():
                 if self._trouble:
@@ -80,7 +85,7 @@ class _Printer:
                 self._unsaved = stream.cursor
                 if isinstance(event, Delivery):
                     self._unprinted.append(event)
-                if stream.is_drained or isinstance(event, CaughtUp) or len(self._unprinted) >= _MOST_UNSAVED:
+                if isinstance(event, CaughtUp) or len(self._unprinted) >= _MOST_UNSAVED:
                     self._flush()
                 if isinstance(event, CaughtUp):
                     self.warn([] if has_asked else _ask_for_warnings(client, wanted), wanted.query)
@@ -135,14 +140,14 @@ def run_subscribe(
     return 0
 
 
-def _ask_for_warnings(client: Client, wanted: Wanted) -> list[Caution]:
-    """Those that the stream does not carry. Failing to get them is no reason to end it."""
+def _ask_for_warnings(client: Client, wanted: Wanted) -> list[ApiWarning]:
+    """Fetches the warnings that the stream does not carry. A failure here does not end the stream."""
     with suppress(ApiError):
         if wanted.query is None:
             return [
-                caution for each in client.progress() if each.name == wanted.name for caution in each.warnings
+                warning for each in client.progress() if each.name == wanted.name for warning in each.warnings
             ]
-        if wanted.name is None:  # else they came with the answer to the PUT
+        if wanted.name is None:  # With a name, they came in the answer to the PUT.
             return client.explain(wanted.query, wanted.parameters, secret_parameters=wanted.secrets).warnings
     return []
 

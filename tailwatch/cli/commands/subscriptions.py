@@ -1,4 +1,4 @@
-"""`tailwatch subscriptions`: ask a server, or with the service down go to its store."""
+"""`tailwatch subscriptions`: ask a server, or open its store if the service is down."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -13,7 +13,7 @@ from tailwatch.cli.printing.cells import print_cells
 from tailwatch.cli.support import remote
 from tailwatch.cli.support.options import refusal, text_flag
 from tailwatch.client import Client
-from tailwatch.client.admin import ManagedSubscription
+from tailwatch.models.subscriptions import ManagedSubscription
 from tailwatch.pipeline.basics.errors import TailwatchError
 
 if TYPE_CHECKING:
@@ -25,6 +25,8 @@ _QUERY_SHOWN = 200
 
 
 class Access(NamedTuple):
+    """How to reach the subscriptions: through a server's URLs, or through its configuration."""
+
     urls: list[str] | None
     config: Path | None
     token: str | None

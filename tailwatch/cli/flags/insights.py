@@ -11,7 +11,7 @@ from tailwatch.cli.support.options import CaFile, RowFormat, RowsAs, TokenFile, 
 
 if TYPE_CHECKING:
     from tailwatch.cli.commands.insights import Run
-    from tailwatch.client.insight_types import Status
+    from tailwatch.models.insights import Status
 
 app = typer.Typer(
     help="Propose, review and read insights on a server.\n\n"

@@ -1,4 +1,4 @@
-"""The status, for a person."""
+"""Print the status as tables on a terminal."""
 
 import sys
 from collections.abc import Iterable, Iterator, Sequence
@@ -9,7 +9,7 @@ from rich.text import Text
 
 from tailwatch.cli.errors import printable
 from tailwatch.cli.printing.table import Screen
-from tailwatch.client.results import Json
+from tailwatch.models.base import Json
 
 _MIB = 1024 * 1024
 _Row = Sequence[object]

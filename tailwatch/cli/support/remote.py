@@ -11,7 +11,7 @@ import msgspec
 from tailwatch.cli.errors import FAILED, REFUSED, fail, reader_left
 from tailwatch.cli.printing.output import JsonLinesPrinter
 from tailwatch.cli.support.credentials import token_from
-from tailwatch.client import ApiError, Client, results
+from tailwatch.client import ApiError, ApiWarning, Client
 from tailwatch.pipeline.basics.errors import Code, Place, TailwatchError
 from tailwatch.pipeline.basics.warnings import QueryWarning
 
@@ -22,7 +22,7 @@ RETRY_SECONDS = 10
 def connected(
     urls: Sequence[str], token: str | None, token_file: Path | None, ca_file: Path | None, as_json: bool
 ) -> Iterator[Client]:
-    """Turns a failure into the command's error and exit status."""
+    """Gives a client, and turns any failure in the block into the command's error and exit status."""
     bearer = token_from(token, token_file)
     try:
         yield Client(urls, bearer, ca_file=ca_file, retry_for=RETRY_SECONDS)
@@ -42,7 +42,7 @@ def as_own(error: ApiError, query: str | None = None) -> TailwatchError:
     return own
 
 
-def as_own_warning(given: results.Caution, query: str | None) -> QueryWarning:
+def as_own_warning(given: ApiWarning, query: str | None) -> QueryWarning:
     span = given.span
     place = _place_in(query, span.line, span.column, span.length) if span and query is not None else None
     return QueryWarning(given.code, given.message, place, query)

@@ -11,19 +11,21 @@ from typing import Literal, Protocol
 from tailwatch.runtime.scheduler import Scheduler
 
 Left = Literal["nothing", "unsent", "more"]
-"""What a stream has left to do: nothing for now, deliveries that it has made, or more steps."""
+"""What a stream has left to do: nothing for now, deliveries to send, or more steps to take."""
 
 
 class Job(Protocol):
+    """A stream, as the queue sees it."""
+
     @property
     def is_far_behind(self) -> bool: ...
 
     async def work(self, deadline: float) -> Left:
-        """It must neither suspend nor raise."""
+        """Work until the deadline at the latest. This must neither suspend nor raise."""
 
 
 class _Lines:
-    """Live streams wait apart from those that replay, so that they do not wait for every replay's step."""
+    """One principal's waiting streams. Live ones queue apart, so that replays do not delay them."""
 
     def __init__(self) -> None:
         self.live: deque[Job] = deque()
@@ -35,12 +37,14 @@ class _Lines:
 
 
 class StreamQueue:
+    """Calls the streams that have work, with one task for each principal that has any."""
+
     def __init__(self, scheduler: Scheduler) -> None:
         self._scheduler = scheduler
         self._lines: dict[str, _Lines] = {}
 
     def add(self, principal: str, job: Job) -> None:
-        """It is called until it has nothing left to do."""
+        """Queue a job. It is called again and again until it has nothing left to do."""
         lines = self._lines.get(principal)
         if lines is None:
             lines = self._lines[principal] = _Lines()
@@ -55,7 +59,8 @@ class StreamQueue:
                     while line := first or second:
                         job = line.popleft()
                         left = await job.work(deadline)
-                        if left == "unsent":  # it goes on first, so that few streams hold deliveries at once
+                        # It stays first, so that few streams hold unsent deliveries at once.
+                        if left == "unsent":
                             line.appendleft(job)
                         elif left == "more":
                             lines.add(job)

@@ -1,7 +1,6 @@
-"""List dead letters, and replay them as they are or mended."""
+"""List dead letters, and resubmit them as they are or corrected."""
 
 import time
-from base64 import b64encode
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Collection
 from contextlib import aclosing, asynccontextmanager
 from io import BytesIO
@@ -13,11 +12,11 @@ from aiohttp import web
 from tailwatch.agents.host.letters import Letters
 from tailwatch.api.handling.call import Call
 from tailwatch.api.handling.errors import json_response
-from tailwatch.api.handling.route import Route
+from tailwatch.api.handling.route import Routes
 from tailwatch.files.dump import dump_line
 from tailwatch.files.stream import read_stream
-from tailwatch.models import recovery as models
-from tailwatch.models.subscriptions import Json
+from tailwatch.models.records import DeadLetter, DeadLetterPage, Resubmitted
+from tailwatch.models.requests import MOST_LETTERS, DeadLetterSearch, ResubmitRequest
 from tailwatch.pipeline.basics.errors import TailwatchError
 from tailwatch.pipeline.basics.times import EARLIEST, LATEST, format_time, parse_time
 from tailwatch.pipeline.decoding.records import MAX_RECORD_BYTES, PlainRecord
@@ -26,60 +25,78 @@ from tailwatch.tables.log.dead_letters import Letter
 
 _BYTES_AT_ONCE = 4 * 1024 * 1024
 _PAGE_SECONDS = 10
+routes = Routes()
 
 
+@routes.add(
+    "dead_letters.list", "POST", "/v1/dead-letters/search", takes=DeadLetterSearch, gives=DeadLetterPage
+)
 async def list_letters(call: Call) -> web.StreamResponse:
+    """Give one page of dead letters, oldest first. The principal must see everything."""
     _require_everything(call)
-    search = await call.body(models.DeadLetterSearch)
+    search = await call.body(DeadLetterSearch)
     passes = _filter(search)
     await call.audit(call.node.replica.head.global_seq)
-    page: list[Json] = []
+    page: list[DeadLetter] = []
     following, size, ends = None, 0, time.monotonic() + _PAGE_SECONDS
     async with _reading(call, search.start, search.ids) as (letters, found):
         async for letter in found:
             if passes(letter):
                 page.append(await _describe(letters, letter, search.records))
-                size += len(page[-1].get("record", ""))
+                size += len(page[-1].record or b"")
             if len(page) == search.limit or size > _BYTES_AT_ONCE or time.monotonic() > ends:
                 following = letter.id + 1
                 break
     call.confirm_access()
-    return json_response({"letters": page, "next": following})
+    return json_response(DeadLetterPage(page, following))
 
 
-async def replay_letters(call: Call) -> web.StreamResponse:
+@routes.add(
+    "dead_letters.replay", "POST", "/v1/dead-letters/replay", takes=ResubmitRequest, gives=Resubmitted
+)
+async def resubmit_letters(call: Call) -> web.StreamResponse:
+    """Give dead letters to the sequencer again. The principal must see everything."""
     _require_everything(call)
-    request = await call.body(models.ReplayRequest)
+    request = await call.body(ResubmitRequest)
     await call.audit(call.node.replica.head.global_seq)
-    ids, replaying = set(request.ids), _Replaying(call, request.force)
+    ids, resubmitter = set(request.ids), _Resubmitter(call, request.force)
     async with _reading(call, 0, ids) as (letters, found):
         async for letter in found:
             if letter.id in ids:
-                await replaying.add(await _to_replay(letters, letter), letter.place, letter.id)
-    outcomes = {each.letter: each for each in await replaying.finish()}
+                await resubmitter.add(await _record_of(letters, letter), letter.place, letter.id)
+    outcomes = {each.letter: each for each in await resubmitter.finish()}
     missing = "there is no such dead letter, or retention has removed it"
     return json_response(
-        {"outcomes": [outcomes.get(each) or Outcome("gone", missing, letter=each) for each in sorted(ids)]}
+        Resubmitted([outcomes.get(each) or Outcome("gone", missing, letter=each) for each in sorted(ids)])
     )
 
 
-async def replay_mended(call: Call) -> web.StreamResponse:
+@routes.add(
+    "dead_letters.mended",
+    "POST",
+    "/v1/dead-letters/mended",
+    gives=Resubmitted,
+    records="The records of dead letters, corrected",
+    parameters=("force",),
+)
+async def resubmit_mended(call: Call) -> web.StreamResponse:
+    """Resubmit corrected records. `force=true` accepts even those that are superseded or too old."""
     _require_everything(call)
     force = call.request.query.get("force", "false")
     if force not in ("true", "false"):
         raise TailwatchError("invalid_parameter", 'force is "true" or "false"')
     body = await call.read(call.node.settings.http.max_events_body)
-    records = list(islice(read_stream(BytesIO(body), "body"), models.MOST_AT_ONCE + 1))
-    if len(records) > models.MOST_AT_ONCE:
-        raise TailwatchError("resource_limit", f"send at most {models.MOST_AT_ONCE:,} records at once")
+    records = list(islice(read_stream(BytesIO(body), "body"), MOST_LETTERS + 1))
+    if len(records) > MOST_LETTERS:
+        raise TailwatchError("resource_limit", f"send at most {MOST_LETTERS:,} records at once")
     await call.audit(call.node.replica.head.global_seq)
-    replaying = _Replaying(call, force == "true")
+    resubmitter = _Resubmitter(call, force == "true")
     for record in records:
-        await replaying.add(_refuse_stranger(call, record) or record, record.place)
-    return json_response({"outcomes": await replaying.finish()})
+        await resubmitter.add(_refuse_stranger(call, record) or record, record.place)
+    return json_response(Resubmitted(await resubmitter.finish()))
 
 
-class _Replaying:
+class _Resubmitter:
     """Hands records to the sequencer a few MiB at a time, and keeps their outcomes in order."""
 
     def __init__(self, call: Call, force: bool) -> None:
@@ -110,7 +127,7 @@ class _Replaying:
 
 
 def _require_everything(call: Call) -> None:
-    """A record that cannot be read has no workspace to judge it by."""
+    """An unreadable record has no workspace, so grants cannot decide who may see it."""
     call.require_everything("use dead letters")
 
 
@@ -118,7 +135,7 @@ def _require_everything(call: Call) -> None:
 async def _reading(
     call: Call, start: int, ids: Collection[int] | None
 ) -> AsyncIterator[tuple[Letters, AsyncIterator[Letter]]]:
-    """The letters from `start` on, or only those from the least of the ids to the greatest."""
+    """Opens the letters from `start` on. With `ids`, it reads only from the least id to the greatest."""
     letters = call.host.letters()
     last = None if ids is None else max(ids, default=-1)
 
@@ -133,7 +150,7 @@ async def _reading(
         yield letters, found
 
 
-def _filter(search: models.DeadLetterSearch) -> Callable[[Letter], bool]:
+def _filter(search: DeadLetterSearch) -> Callable[[Letter], bool]:
     since, until = _time("since", search.since, EARLIEST), _time("until", search.until, LATEST)
     ids, cause = set(search.ids or ()), (search.cause or "").casefold()
     return lambda letter: (
@@ -152,30 +169,30 @@ def _time(name: str, text: str | None, default: int) -> int:
     return parsed
 
 
-async def _describe(letters: Letters, letter: Letter, with_record: bool) -> Json:
-    described = {
-        "id": letter.id,
-        "rejectedAt": format_time(letter.rejected_at),
-        "cause": letter.cause,
-        "place": letter.place,
-        "size": letter.size,
-        "truncated": letter.truncated,
-        "gap": letter.is_gap,
-    }
+async def _describe(letters: Letters, letter: Letter, with_record: bool) -> DeadLetter:
+    described = DeadLetter(
+        id=letter.id,
+        rejected_at=format_time(letter.rejected_at),
+        cause=letter.cause,
+        place=letter.place,
+        size=letter.size,
+        truncated=letter.truncated,
+        gap=letter.is_gap,
+    )
     if with_record and not letter.is_gap:
         whole = await letters.original(letter) if letter.truncated else letter.record
-        described |= {"record": b64encode(_line(whole or letter.record)).decode(), "truncated": not whole}
+        described.record, described.truncated = _line(whole or letter.record), not whole
     return described
 
 
 def _line(record: PlainRecord) -> bytes:
-    """A line that could not be read may itself be one of a dump, so it is given back as it was."""
+    """The record as a line of a dump. An unreadable line may be one already, so it is left as it was."""
     if record.fault and record.value and (record.topic, record.key) == (None, None):
         return b" ".join(record.value.splitlines()) + b"\n"
     return dump_line(record)
 
 
-async def _to_replay(letters: Letters, letter: Letter) -> PlainRecord | Outcome:
+async def _record_of(letters: Letters, letter: Letter) -> PlainRecord | Outcome:
     if letter.is_gap:
         return Outcome("gone", "a gap has no record: Kafka removed those before they were read")
     if letter.size > MAX_RECORD_BYTES:
@@ -185,41 +202,9 @@ async def _to_replay(letters: Letters, letter: Letter) -> PlainRecord | Outcome:
 
 
 def _refuse_stranger(call: Call, record: PlainRecord) -> Outcome | None:
-    """On a worker, a record's topic says whether it may be inventory or an agent session."""
+    """Rejects a record whose topic is not a source, since the topic decides what a record may be."""
     if record.fault or call.host.accepts_topic(record.topic):
         return None
     return Outcome(
         "rejected", "its `topic` is not a source; keep the topic, partition and offset as exported"
     )
-
-
-ROUTES = (
-    Route(
-        "dead_letters.list",
-        "POST",
-        "/v1/dead-letters/search",
-        list_letters,
-        "One page of dead letters, oldest first; only for a principal who sees everything",
-        models.DeadLetterSearch,
-        models.DeadLetters,
-    ),
-    Route(
-        "dead_letters.replay",
-        "POST",
-        "/v1/dead-letters/replay",
-        replay_letters,
-        "Give dead letters to the sequencer again",
-        models.ReplayRequest,
-        models.Replayed,
-    ),
-    Route(
-        "dead_letters.mended",
-        "POST",
-        "/v1/dead-letters/mended",
-        replay_mended,
-        "Replay mended records; with ?force=true, also those that are superseded or too old",
-        gives=models.Replayed,
-        records="Dead letters' records, mended",
-        parameters=("force",),
-    ),
-)
