@@ -126,11 +126,11 @@ class Stream:
                     self.on_drained()
 
         watched = httpx.Response(response.status_code, headers=response.headers, content=chunks())
-        try:
-            with network_errors(self._url):
+        with network_errors(self._url):
+            try:
                 yield from EventSource(watched).iter_sse()
-        except SSEError:
-            raise foreign(self._url, "it sent no event stream", response.status_code) from None
+            except SSEError:
+                raise foreign(self._url, "it sent no event stream", response.status_code) from None
 
     def _take(self, arrived: ServerSentEvent) -> Event | None:
         """Returns None for a repeated delivery, and for a kind of event that a newer server has added."""
