@@ -5,7 +5,7 @@ import os
 import sys
 from contextlib import suppress
 from typing import NoReturn
-from unicodedata import category, combining, east_asian_width
+from unicodedata import category
 
 from tailwatch.pipeline.basics.errors import TailwatchError
 from tailwatch.pipeline.basics.warnings import QueryWarning
@@ -83,7 +83,9 @@ def _line_width() -> int:
 
 
 def _width(text: str) -> int:
-    return sum(0 if combining(each) else 2 if east_asian_width(each) in "WF" else 1 for each in text)
+    from rich.cells import cell_len  # slow to import, and needed only to underline a fault
+
+    return cell_len(text)
 
 
 def _clip(text: str, width: int) -> str:
