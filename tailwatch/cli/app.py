@@ -6,8 +6,18 @@ import typer
 from typer._completion_classes import completion_init
 from typer.core import TyperGroup
 
-from tailwatch.cli.commands import mcp, parked, seed, status
-from tailwatch.cli.flags import files, hosts, insights, recovery, resume, setup, subscribe, subscriptions
+from tailwatch.cli.flags import (
+    files,
+    hosts,
+    insights,
+    parked,
+    recovery,
+    resume,
+    service,
+    setup,
+    subscribe,
+    subscriptions,
+)
 
 if TYPE_CHECKING:
     from typer._click import Command, Context, HelpFormatter
@@ -38,9 +48,7 @@ app = typer.Typer(
 app.add_typer(insights.app, name="insights")
 app.add_typer(subscriptions.app, name="subscriptions")
 app.add_typer(resume.app, name="resume")
-for module in (setup, files, hosts, subscribe):
-    app.add_typer(module.app)
-for module in (mcp, parked, recovery, seed, status):
+for module in (setup, files, hosts, subscribe, parked, recovery, service):
     app.add_typer(module.app)
 
 

@@ -1,22 +1,15 @@
-"""`tailwatch mcp`."""
+"""`tailwatch mcp`: serve MCP over stdio, as a client of the API."""
 
-import typer
+from pathlib import Path
 
-from tailwatch.cli.support.options import CaFile, TokenFile, TokenText, Urls, refusal
+from tailwatch.cli.support.credentials import token_from
+from tailwatch.cli.support.options import refusal
+from tailwatch.client import ApiError, Client
 
-app = typer.Typer(rich_markup_mode=None)
 _RETRY_SECONDS = 5
 
 
-@app.command()
-def mcp(url: Urls, token: TokenText = None, token_file: TokenFile = None, ca_file: CaFile = None) -> None:
-    """Give an agent context, one-off queries and a way to propose insights: MCP over stdio.
-
-    Example: tailwatch mcp --url http://127.0.0.1:8470 --token-file agent.token
-    """
-    from tailwatch.cli.support.credentials import token_from
-    from tailwatch.client import ApiError, Client
-
+def run_mcp(url: list[str], token: str | None, token_file: Path | None, ca_file: Path | None) -> None:
     try:
         from tailwatch.mcp.server import make_server
     except ImportError as error:

@@ -1,0 +1,65 @@
+"""The flags of `tailwatch status`, `seed` and `mcp`."""
+
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from tailwatch.cli.support.options import CaFile, TokenFile, TokenText, Urls, wants_json
+
+app = typer.Typer(rich_markup_mode=None)
+
+
+class StatusFormat(StrEnum):
+    """The values of `--format`."""
+
+    json = "json"
+    table = "table"
+
+
+@app.command()
+def status(
+    url: Urls,
+    token: TokenText = None,
+    token_file: TokenFile = None,
+    ca_file: CaFile = None,
+    format: Annotated[StatusFormat | None, typer.Option(help="By default, a table on a terminal.")] = None,
+) -> None:
+    """Say how the whole installation is doing. Exits with 1 if it is unwell, and 3 if no server answers.
+
+    Example: tailwatch status --url http://127.0.0.1:8470
+    """
+    from tailwatch.cli.commands.status import run_status
+
+    raise typer.Exit(run_status(url, token, token_file, ca_file, wants_json(format)))
+
+
+@app.command()
+def seed(
+    url: Urls,
+    files: Annotated[list[str], typer.Argument(metavar="FILE...", help="The export, as JSON; - is stdin.")],
+    token: TokenText = None,
+    token_file: TokenFile = None,
+    ca_file: CaFile = None,
+) -> None:
+    """Fill in the resources that are older than the topic. What the log already knows is left alone.
+
+    Example: tailwatch seed export.jsonl.gz --url http://127.0.0.1:8470
+    """
+    from tailwatch.cli.commands.seed import run_seed
+    from tailwatch.cli.support.remote import connected
+
+    with connected(url, token, token_file, ca_file, as_json=False) as client:
+        exit_status = run_seed(client, files)
+    raise typer.Exit(exit_status)
+
+
+@app.command()
+def mcp(url: Urls, token: TokenText = None, token_file: TokenFile = None, ca_file: CaFile = None) -> None:
+    """Give an agent context, one-off queries and a way to propose insights: MCP over stdio.
+
+    Example: tailwatch mcp --url http://127.0.0.1:8470 --token-file agent.token
+    """
+    from tailwatch.cli.commands.mcp import run_mcp
+
+    run_mcp(url, token, token_file, ca_file)
