@@ -35,7 +35,13 @@ FIRST_RELEASE = [
     " then not u until v then not w within $d grace 1s",
     "from resources | for 010m",
 ]
-EVERY_FORM = [*FIRST_RELEASE]
+EVERY_FORM = [
+    *FIRST_RELEASE,
+    "from resources | lookup c where c.id = a % 2 | lookup keep where true | for 1m | until not a | keep $d",
+    'from events | window 1d in "Europe/Berlin" grace 1s | window 7d in $zone',
+    "from events | where any(n in a.b where all(`in` in [n, 1] where `in` > 0)) or `any`(all)",
+    "from events | match partition by k not a or not b until d: c then e within 1m",
+]
 """Add a query here for each new piece of syntax."""
 
 

@@ -11,7 +11,8 @@ from tests.properties.examples import examples
 from tests.properties.queries import SHAPES, random_query
 
 KEYWORDS = """from where project window every grace group by summarize sort asc desc limit for match partition
-    and or not in is between matches as then next until within true false null events search count""".split()
+    and or not in is between matches as then next until within true false null events search count
+    lookup keep any all""".split()
 NAMES = [
     *KEYWORDS,
     "a",
@@ -54,7 +55,8 @@ class Scribbler:
             lambda: f"summarize {self.several(lambda: f'{self.call(1)} as {self.name()}')}",
             lambda: f"sort by {self.several(lambda: self.expression(1) + self.pick('', ' asc', ' desc'))}",
             lambda: f"window 5m{self.pick('', ' every $p')}{self.pick('', ' grace 0s')}",
-            lambda: self.pick("limit 3", "limit $n", "for 1h"),
+            lambda: self.pick("limit 3", "limit $n", "for 1h", "keep 1h", 'window 1d in "UTC"'),
+            lambda: f"{self.pick('until', f'lookup {self.name()} where')} {self.expression(2)}",
             *[self.match] * 4,
         )
 
@@ -62,6 +64,7 @@ class Scribbler:
         text = (
             "match "
             + self.pick("", f"partition by {self.several(lambda: self.expression(1))} ")
+            + self.pick("", "", f"not {self.expression(1)} until ")
             + self.step()
         )
         for _ in range(self.rng.randint(0, 2)):
@@ -81,7 +84,7 @@ class Scribbler:
 
         if depth <= 0:
             return self.pick(self.path(), self.name(), self.pick(*LITERALS))
-        operator = self.pick(*"or and or and = != < <= > >= + - * / + - * /".split())
+        operator = self.pick(*"or and or and = != < <= > >= + - * / + - * / %".split())
         return self.choose(
             *[lambda: f"{inner()} {operator} {inner()}"] * 6,
             lambda: f"not {inner()}",
@@ -92,6 +95,7 @@ class Scribbler:
             lambda: f"{inner()} matches {self.pick(*LITERALS)}",
             lambda: f"[{self.several(inner)}]",
             lambda: self.call(depth),
+            lambda: f"{self.pick('any', 'all')}({self.name()} in {inner()} where {inner()})",
             inner,
         )
 

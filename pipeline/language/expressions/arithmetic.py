@@ -26,6 +26,7 @@ _SIGNATURES = {
     "-": ((NUMBER, NUMBER, NUMBER), (TIMESTAMP, DURATION, TIMESTAMP), (TIMESTAMP, TIMESTAMP, DURATION)),
     "*": ((NUMBER, NUMBER, NUMBER),),
     "/": ((NUMBER, NUMBER, NUMBER),),
+    "%": ((NUMBER, NUMBER, NUMBER),),
 }
 
 
@@ -33,11 +34,18 @@ def _divide(a: float, b: float) -> float:
     return a // b if type(a) is int and type(b) is int and a % b == 0 else a / b
 
 
+def _remainder(a: float, b: float) -> float:
+    """The result has the sign of `a`, as in SQL. Python's own has the sign of `b`."""
+    remainder = abs(a) % abs(b)
+    return -remainder if a < 0 and remainder else remainder
+
+
 _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
     "+": operator.add,
     "-": operator.sub,
     "*": operator.mul,
     "/": _divide,
+    "%": _remainder,
 }
 
 

@@ -96,6 +96,8 @@ class ExpressionCompiler:
                 return _not(self._truth(item))
             case plan.Logic(operator, items):
                 return _connect(list(map(self._truth, items)), decisive=operator == "or")
+            case plan.Quantified(quantifier):
+                raise TailwatchError("unsupported_capability", f"{quantifier} is not supported", node.place)
             case plan.Arithmetic(symbols, items):
                 operands = [self._operand(item, NUMBER) for item in items]
                 return arithmetic.calculate(symbols, operands, node.place)

@@ -26,6 +26,17 @@ from tailwatch.pipeline.language.syntax.plan import Call
 
 AGGREGATES = ("count", "count_if", "count_distinct", "min", "max", "sum", "avg", "p50", "p95")
 
+_INSTEAD = {
+    **dict.fromkeys(
+        ("now", "ago", "today", "current_timestamp", "current_date", "getdate"),
+        ": a replay must give the same answer. In a view, write age(resource) > 1h or age(TIMESTAMP) > 1h;"
+        " on events, use event.time, a window or for",
+    ),
+    "random": ": a replay must give the same answer",
+    **dict.fromkeys(("case", "iff", "iif"), "; write if(CONDITION, A, B)"),
+}
+"""Advice for the functions of other languages."""
+
 _JSON_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*+)(\.[0-9]++)?([eE][+-]?[0-9]++)?").fullmatch
 
 
@@ -81,8 +92,7 @@ def check_known(node: Call) -> None:
         raise TailwatchError("type_error", message, node.place)
     if name not in FUNCTIONS:
         hint = did_you_mean(name, FUNCTIONS + AGGREGATES) or f"; the functions are {', '.join(FUNCTIONS)}"
-        if name in ("now", "random"):
-            hint = ": a replay must give the same answer; use event.time, a window or for"
+        hint = _INSTEAD.get(name.lower(), hint)
         raise TailwatchError("unsupported_capability", f"there is no function {name}{hint}", node.place)
 
 

@@ -198,6 +198,7 @@ _FORMS |= {
         Template("AmountLiteral", Literal(key("value", _AMOUNT_VALUE), _VALUE_TYPE), kind="literal"),
         name="Amount",
     ),
+    "zone": Choice(Shorthand(Literal(key("", _STRING))), _template_of(plan.Parameter)),
     "count": Choice(Shorthand(Literal(key("", _COUNT))), _template_of(plan.Parameter)),
     "partition key": Choice(Shorthand(Field(_path)), *_EXPRESSION.options),
     "projection": Choice(_FIELD_COLUMN, _AGGREGATE_COLUMN, _COMPUTED_COLUMN),
@@ -219,9 +220,14 @@ _FORMS |= {
         Template("EventTerm", Step(_relation, key("bind", _STRING, None), _predicate), kind="event"),
         Template(
             "AbsenceUntilTerm",
-            Step("then", key("until.bind", _STRING, None), key("until.predicate", _EXPRESSION), _predicate),
+            Step(
+                key("relation", _form_of(typing.Literal["first", "then"])),
+                key("until.bind", _STRING, None),
+                key("until.predicate", _EXPRESSION),
+                _predicate,
+            ),
+            "`not X until STEP`. As the first term, it is an extension.",
             kind="absenceUntil",
-            relation="then",
         ),
         Template(
             "AbsenceTerm",

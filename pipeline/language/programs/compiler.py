@@ -164,6 +164,8 @@ class _Compiler:
                 self._program.hold = self._duration(duration, "for")[0]
 
     def _window(self, stage: plan.Window) -> Windowing:
+        if stage.zone:
+            raise TailwatchError("unsupported_capability", "local days are not supported", stage.zone.place)
         size, size_operand = self._duration(stage.size, "a window")
         step, step_operand = self._duration(stage.step or stage.size, "every", bounded=False)
         if size == 0:
@@ -206,6 +208,8 @@ class _Compiler:
         if stage.within is None:
             message = "match needs a bound on how long it waits: end it with, say, within 10m"
             raise TailwatchError("unsupported_capability", message, stage.place)
+        if stage.steps[0].unless:
+            raise TailwatchError("unsupported_capability", "a first absence is not supported", stage.place)
         if len(stage.steps) > self._limits.steps:
             raise TailwatchError(
                 "resource_limit", f"a pattern has at most {self._limits.steps} steps", stage.place

@@ -42,6 +42,9 @@ _WORDS = {"group": "group by", "sort": "sort by"}
 
 
 def shape_of(query: Plan, one_off: bool = False) -> Shape:
+    for stage in query.stages:
+        if isinstance(stage, plan.Lookup | plan.Until | plan.Keep):
+            raise TailwatchError("unsupported_capability", f"{stage.op} is not supported", stage.place)
     _check_project(query.stages, (plan.Sort, plan.Limit) if one_off else (plan.Sort,))
     stages = [stage for stage in query.stages if not isinstance(stage, plan.Project)]
     order = "".join(f"{stage.op} " for stage in stages)

@@ -56,11 +56,17 @@ class PlanBuilder(Transformer[Token, plan.Plan]):
     def where(self, _: Token, condition: Expression) -> Node:
         return plan.Where(condition)
 
+    def lookup(self, _: Token, name: Token, _where: Token, condition: Expression) -> Node:
+        return plan.Lookup(name.value, condition)
+
     def project(self, _: Token, columns: Columns) -> Node:
         return plan.Project(_named(columns))
 
     def window(self, *words_and_amounts: Any) -> Node:
-        return plan.Window(*words_and_amounts[1::2])
+        size, zone, step, grace = words_and_amounts[1::2]
+        is_name = not isinstance(zone, plan.Literal) or (type(zone.value) is str and not zone.value_type)
+        _require(is_name, 'a time zone is a string, such as "Europe/Berlin"', zone)
+        return plan.Window(size, step, grace, zone)
 
     def group(self, _: Token, _by: Token, columns: Columns) -> Node:
         return plan.Group(_named(columns))
@@ -82,6 +88,12 @@ class PlanBuilder(Transformer[Token, plan.Plan]):
 
     def hold(self, _: Token, duration: Expression) -> Node:
         return plan.Hold(duration)
+
+    def until(self, _: Token, condition: Expression) -> Node:
+        return plan.Until(condition)
+
+    def keep(self, _: Token, duration: Expression) -> Node:
+        return plan.Keep(duration)
 
     def match(self, _: Token, partition: Any, steps: tuple[Step, ...], *words_and_amounts: Any) -> Node:
         return plan.Match(partition or plan.DEFAULT_PARTITION, steps, *words_and_amounts[1::2])
@@ -111,6 +123,9 @@ class PlanBuilder(Transformer[Token, plan.Plan]):
 
     def unnamed_step(self, condition: Expression) -> Node:
         return Step("first", None, condition)
+
+    def first_absence(self, _: Token, unless: Expression, _until: Token, step: Step) -> Node:
+        return Step("first", step.name, step.condition, unless)
 
     def later_step(self, relation: Token, step: Step) -> Node:
         return Step(relation.value, step.name, step.condition)
@@ -165,6 +180,10 @@ class PlanBuilder(Transformer[Token, plan.Plan]):
     def call(self, name: Token, _: Token, arguments: Any, _close: Token) -> Node:
         _require(arguments != "*" or name.value == "count", "only count takes *", arguments)
         return plan.Call(name.value, arguments if type(arguments) is tuple else ())
+
+    def quantified(self, quantifier: Token, *parts: Any) -> Node:
+        name, elements, condition = parts[1::2]
+        return plan.Quantified(quantifier.value, name.value, elements, condition)
 
     def list_of(self, _: Token, items: tuple[Expression, ...] | None, _close: Token) -> Node:
         return plan.ListOf(items or ())

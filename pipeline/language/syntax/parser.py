@@ -6,6 +6,7 @@ expected.
 """
 
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from functools import cache
 from itertools import chain, pairwise
 
@@ -19,14 +20,15 @@ from tailwatch.pipeline.language.syntax.builder import PlanBuilder, place_of
 from tailwatch.pipeline.language.syntax.grammar import GRAMMAR
 from tailwatch.pipeline.language.syntax.limits import DEFAULT_LIMITS, Limits
 from tailwatch.pipeline.language.syntax.plan import Literal, Plan, depth
-from tailwatch.pipeline.language.syntax.tokens import PUNCTUATION, RESERVED, scan
+from tailwatch.pipeline.language.syntax.tokens import PUNCTUATION, QUANTIFIERS, RESERVED, scan
 
-STAGES = ("where", "project", "window", "group by", "summarize", "sort by", "limit", "for", "match")
+STAGES = tuple("where,lookup,project,window,group by,summarize,sort by,limit,for,until,keep,match".split(","))
 SOURCES = ("events", "resources", "insights")
 OTHER_SOURCES = frozenset("sessions turns messages tools approvals artifacts chunks lineage".split())
 
 _SOFT_KEYWORDS = frozenset(
-    "from where project window every grace group by summarize sort asc desc limit for match partition".split()
+    """from where lookup project window every grace group by summarize sort asc desc limit for keep match
+    partition""".split()
 )
 KEYWORDS = RESERVED | _SOFT_KEYWORDS
 _SQL_STAGES = {"select": "project", "filter": "where", "having": "where", "order": "sort by", "top": "limit"}
@@ -35,6 +37,31 @@ _UNSUPPORTED_STAGES = {
     "traverse": "traverse is not supported; to follow one event with another, use match ... within",
 }
 _NEGATED = "not goes before the whole comparison, as in not (FIELD {} ...)"
+_JOIN = (
+    "there is no join: to read a second resource, write a stage such as "
+    '| lookup c where c.type = "k8s_cluster" and c.id = resource.data.cluster'
+)
+_CHOICE = "to choose between values, write if(CONDITION, A, B), with another if as B for more cases"
+_QUANTIFIER = "any and all name each element of a list, as in any(n in resource.data.nodes where n.ready)"
+_JOIN_WORDS = frozenset("join left right inner outer full cross".split())
+_ADVICE_AFTER_NAME = {
+    "distinct": "to count distinct values, write count_distinct(FIELD)",
+    "case": f"there is no case: {_CHOICE}",
+    "if": _CHOICE,
+    "interval": "there is no interval: a duration is a whole number and a unit, as in 10m",
+}
+_UNIT_WORDS = {
+    word: (factor, unit)
+    for factor, unit, words in (
+        (1, "ms", "milli millisecond msec"),
+        (1, "s", "sec second"),
+        (1, "m", "min minute"),
+        (1, "h", "hr hour"),
+        (1, "d", "day"),
+        (7, "d", "week"),
+    )
+    for word in words.split()
+}
 _ADVICE_AFTER = {
     ("PIPE", "within"): "within is part of match: leave out the '|' before it",
     ("PIPE", "grace"): "grace is part of window or match: leave out the '|' before it",
@@ -46,6 +73,9 @@ _ADVICE_AFTER = {
 _ADVICE_AT = {
     "like": 'there is no like: write FIELD matches "regular expression", or contains(FIELD, "text")',
     "contains": 'contains is a function: write contains(FIELD, "text")',
+    "when": _ADVICE_AFTER_NAME["case"],
+    "until": "until follows a '|' in a view, or not in a pattern, as in match not X until STEP within 5m",
+    "in": 'a time zone comes directly after the size, as in window 1d in "Europe/Berlin" grace 1m',
     "by": "to group, put a stage such as group by resource.type before summarize",
     **dict.fromkeys(UNITS, "a duration has no space before its unit, as in 5m"),
 }
@@ -116,6 +146,8 @@ def _feed(text: str, limits: Limits) -> Plan:
     for token, following in pairwise(chain(scan(text), [end, end])):
         if token.type == "WORD":
             _classify(token, previous, following, parser.choices())
+            if token.type == "NOT" and following != "in" and _begins_absence(text, token, parser.choices()):
+                token.type = "FIRST_NOT"
             if token.type == "NOT" and previous.type == "THEN_NOT" and previous == "then":
                 previous = Token("THEN_NOT", "then not")
                 continue
@@ -140,6 +172,8 @@ def _classify(token: Token, previous: Token, following: Token, acceptable: Colle
         token.type, token.value = "LITERAL", Literal(word == "true", place=place_of(token))
     elif word == "then" and following == "not":
         token.type = "THEN_NOT"
+    elif word in QUANTIFIERS and following.type == "OPEN" and "QUANTIFIER" in acceptable:
+        token.type = "QUANTIFIER"
     elif word in RESERVED:
         token.type = f"_{word.upper()}" if word in ("and", "or") else word.upper()
     elif word in _SOFT_KEYWORDS and word.upper() in acceptable and following.type != "COLON":
@@ -148,6 +182,15 @@ def _classify(token: Token, previous: Token, following: Token, acceptable: Colle
         raise TailwatchError("unsupported_capability", _UNSUPPORTED_STAGES[word], place_of(token))
     else:
         token.type = "NAME"
+
+
+def _begins_absence(text: str, negation: Token, acceptable: Collection[str]) -> bool:
+    """Whether this is the `not` of `match not X until STEP`. Only the `until` tells it from a negation."""
+    with suppress(TailwatchError):  # a bad token is reported when the parser comes to it
+        for token in scan(text, place_of(negation)[1]) if "FIRST_NOT" in acceptable else ():
+            if token in ("until", "then", "next", "within", "|"):
+                return token == "until"
+    return False
 
 
 class _Nesting:
@@ -182,10 +225,14 @@ def _explain(token: Token, previous: Token, parser: InteractiveParser) -> Tailwa
         message = f"keywords are lower case: write {word.lower()}"
     elif expected == {"FROM"}:
         message = f"a query begins with from events, resources or insights, not {found}"
-    elif advice := _ADVICE_AFTER.get((previous.type, word)) or ("PIPE" in expected and _ADVICE_AT.get(word)):
+    elif advice := (
+        _ADVICE_AFTER.get((previous.type, word))
+        or ("PIPE" in expected and _ADVICE_AT.get(word))
+        or _advise_on_habit(word.lower(), previous, expected)
+    ):
         message = advice
-    elif previous == "distinct":
-        message = "to count distinct values, write count_distinct(FIELD)"
+    elif _is_in_quantifier(parser):
+        message = _QUANTIFIER
     elif previous.type == "IS" or (previous.type == "NOT" and expected == {"NULL"}):
         message = f"expected is null or is not null, found {found}; compare other values with = or !="
     elif word == "," and expected == {"CLOSE"}:
@@ -204,6 +251,27 @@ def _explain(token: Token, previous: Token, parser: InteractiveParser) -> Tailwa
     else:
         message = f"expected {_describe(expected)}, found {found}"
     return TailwatchError("parse_error", message, place_of(token))
+
+
+def _advise_on_habit(word: str, previous: Token, expected: set[str]) -> str | None:
+    """Return advice on a form that other query languages have."""
+    if previous.type == "NAME" and previous.lower() in _ADVICE_AFTER_NAME:
+        return _ADVICE_AFTER_NAME[previous.lower()]
+    if word in _JOIN_WORDS and (previous.type == "PIPE" or "PIPE" in expected):
+        return _JOIN
+    if previous.type == "LITERAL" and (spelled := _UNIT_WORDS.get(word.removesuffix("s"))):
+        count = int(previous) if previous.isdigit() else 10
+        factor, unit = spelled
+        return f"a duration is a whole number and a short unit, with no space: write {count * factor}{unit}"
+    if previous.type == "IN" and expected == {"LITERAL", "NULL", "PARAMETER"}:
+        return 'a time zone goes in double quotes, as in "Europe/Berlin"'
+    return None
+
+
+def _is_in_quantifier(parser: InteractiveParser) -> bool:
+    """Whether the parser is between `any(` and its `where`."""
+    tokens = [each.type for each in parser.parser_state.value_stack if isinstance(each, Token)]
+    return "QUANTIFIER" in tokens and "WHERE" not in tokens[-1 - tokens[::-1].index("QUANTIFIER") :]
 
 
 def _describe(terminals: set[str]) -> str:

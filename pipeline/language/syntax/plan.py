@@ -69,6 +69,7 @@ class Expression(Node):
 Some = Annotated[tuple[T, ...], "at least one"]
 Word = Annotated[str, "word"]
 Amount = Annotated[Expression, "amount"]
+Zone = Annotated[Expression, "zone"]
 Count = Annotated[Expression, "count"]
 PartitionKey = Annotated[Expression, "partition key"]
 
@@ -175,13 +176,13 @@ class Logic(Expression):
 
 
 class Arithmetic(Expression):
-    """A chain of `+ -`, or of `* /`, applied from left to right. This is an extension.
+    """A chain of `+ -`, or of `* / %`, applied from left to right. This is an extension.
 
     The chain is one node, so that a long sum does not make the tree deep.
     """
 
     kind = "arithmetic"
-    operators: Some[typing.Literal["+", "-", "*", "/"]]
+    operators: Some[typing.Literal["+", "-", "*", "/", "%"]]
     items: Some[Expression]
 
     def canonical(self) -> Expression:
@@ -189,7 +190,7 @@ class Arithmetic(Expression):
         if len(self.items) != len(operators) + 1:
             raise ValueError("expected one more of `items` than of `operators`")
         if len({operator in "+-" for operator in operators}) > 1:
-            raise ValueError("expected only + and -, or only * and /, in one chain; nest the others")
+            raise ValueError("expected only + and -, or only *, / and %, in one chain; nest the others")
         if isinstance(first, Arithmetic) and (first.operators[0] in "+-") == (operators[0] in "+-"):
             return Arithmetic(first.operators + operators, first.items + self.items[1:], place=self.place)
         return self
@@ -215,6 +216,19 @@ class Call(Expression):
     arguments: tuple[Expression, ...]
 
 
+class Quantified(Expression):
+    """`any(name in list where condition)`, or the same with `all`. This is an extension.
+
+    In the condition, a path that begins with the name reads an element of the list.
+    """
+
+    kind = "quantified"
+    quantifier: typing.Literal["any", "all"]
+    name: str
+    elements: Expression = field(name="list")
+    condition: Expression = field(name="predicate")
+
+
 class Column(Node):
     """`expression as alias`, in `project`, `group by` or `summarize`. Only a field may lack the alias."""
 
@@ -238,7 +252,7 @@ class SortKey(Node):
 
 
 class Step(Node):
-    """One step of a pattern. `unless` is the X of `then not X`. A last `then not X` has no condition."""
+    """One step of a pattern. `unless` is the X of `not X`. A last `then not X` has no condition."""
 
     relation: typing.Literal["first", "then", "next"]
     name: str | None
@@ -259,6 +273,14 @@ class Where(Stage):
     condition: Expression = field(name="expression")
 
 
+class Lookup(Stage):
+    """`lookup NAME where CONDITION`. This is an extension."""
+
+    op = "lookup"
+    name: str
+    condition: Expression = field(name="expression")
+
+
 class Project(Stage):
     """`project COLUMN, ...`."""
 
@@ -267,12 +289,13 @@ class Project(Stage):
 
 
 class Window(Stage):
-    """`window SIZE every STEP grace GRACE`. This is an extension."""
+    """`window SIZE in ZONE every STEP grace GRACE`. This is an extension."""
 
     op = "window"
     size: Amount
     step: Amount | None = field(default=None, name="every")
     grace: Amount | None = None
+    zone: Zone | None = None
 
 
 class Group(Stage):
@@ -307,6 +330,20 @@ class Hold(Stage):
     """`for DURATION`. This is an extension."""
 
     op = "for"
+    duration: Amount
+
+
+class Until(Stage):
+    """`until CONDITION`. This is an extension."""
+
+    op = "until"
+    condition: Expression = field(name="expression")
+
+
+class Keep(Stage):
+    """`keep DURATION`. This is an extension."""
+
+    op = "keep"
     duration: Amount
 
 
@@ -366,6 +403,19 @@ def nodes(root: Node) -> Iterator[Node]:
         node = pending.pop()
         yield node
         pending += node.children()
+
+
+def free_fields(root: Node) -> Iterator[Field]:
+    """Yield the paths that read the row. A path to an element, in `any` or `all`, is left out."""
+    pending: list[tuple[Node, frozenset[object]]] = [(root, frozenset())]
+    while pending:
+        node, bound = pending.pop()
+        if isinstance(node, Quantified):
+            pending += [(node.elements, bound), (node.condition, bound | {node.name})]
+        elif not isinstance(node, Field):
+            pending += ((child, bound) for child in node.children())
+        elif node.path[0] not in bound:
+            yield node
 
 
 def depth(root: Node) -> int:

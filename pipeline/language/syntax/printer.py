@@ -6,11 +6,11 @@ from collections.abc import Iterable
 
 from tailwatch.pipeline.language.syntax import plan
 from tailwatch.pipeline.language.syntax.plan import Expression, Path, Plan, Stage
-from tailwatch.pipeline.language.syntax.tokens import RESERVED, WORD
+from tailwatch.pipeline.language.syntax.tokens import QUANTIFIERS, RESERVED, WORD
 
 _is_word = re.compile(WORD).fullmatch
 # A first step that begins like this would be parsed as more of the last partition key, so both get brackets.
-_could_continue_a_key = re.compile(r"[-(\[]|(?:not|asc|desc|every|grace)\b").match
+_could_continue_a_key = re.compile(r"[-(\[]|(?:not|asc|desc|every|grace|where)\b").match
 _OR, _AND, _NOT, _COMPARISON, _SUM, _PRODUCT, _NEGATION, _ATOM = range(8)
 
 
@@ -20,19 +20,22 @@ def print_plan(query: Plan) -> str:
 
 def print_stage(stage: Stage) -> str:
     match stage:
-        case plan.Where(condition):
-            return f"where {print_expression(condition)}"
+        case plan.Where(condition) | plan.Until(condition):
+            return f"{stage.op} {print_expression(condition)}"
+        case plan.Lookup(name, condition):
+            return f"lookup {_name(name)} where {print_expression(condition)}"
         case plan.Project(columns) | plan.Summarize(columns):
             return f"{stage.op} {_columns(columns)}"
         case plan.Group(columns):
             return f"group by {_columns(columns)}"
-        case plan.Window(size, step, grace):
-            return f"window {print_expression(size)}{_option('every', step)}{_option('grace', grace)}"
+        case plan.Window(size, step, grace, zone):
+            options = _option("in", zone) + _option("every", step) + _option("grace", grace)
+            return f"window {print_expression(size)}{options}"
         case plan.Sort(keys):
             return "sort by " + ", ".join(
                 f"{print_expression(key.expression)} {'desc' if key.descending else 'asc'}" for key in keys
             )
-        case plan.Limit(amount) | plan.Hold(amount):
+        case plan.Limit(amount) | plan.Hold(amount) | plan.Keep(amount):
             return f"{stage.op} {print_expression(amount)}"
         case plan.Match():
             return _match(stage)
@@ -63,7 +66,11 @@ def _print(expression: Expression) -> tuple[str, int]:
         case plan.ListOf(items):
             return f"[{_list(items)}]", _ATOM
         case plan.Call(function, arguments):
-            return f"{_name(function)}({_list(arguments)})", _ATOM
+            name = f"`{function}`" if function in QUANTIFIERS else _name(function)
+            return f"{name}({_list(arguments)})", _ATOM
+        case plan.Quantified(quantifier, name, elements, condition):
+            over = f"{_name(name)} in {print_expression(elements, _SUM)}"
+            return f"{quantifier}({over} where {print_expression(condition)})", _ATOM
         case plan.Negate(item):
             return f"-{print_expression(item, _NEGATION)}", _NEGATION
         case plan.Arithmetic(operators, items):
@@ -96,13 +103,13 @@ def _comparison(expression: Expression) -> str:
 
 def _match(stage: plan.Match) -> str:
     text = "match"
-    first = _step(stage.steps[0])
+    first, absent = _step(stage.steps[0]), stage.steps[0].unless
     if stage.partition != plan.DEFAULT_PARTITION:
         keys = [print_expression(key) for key in stage.partition]
-        if stage.steps[0].name is None and _could_continue_a_key(first):
+        if stage.steps[0].name is None and absent is None and _could_continue_a_key(first):
             keys[-1], first = f"({keys[-1]})", f"({first})"
         text += f" partition by {', '.join(keys)}"
-    text += f"\n    {first}"
+    text += f"\n    not {print_expression(absent)} until {first}" if absent else f"\n    {first}"
     for step in stage.steps[1:]:
         text += f"\n    {step.relation} "
         if step.unless is not None:

@@ -13,6 +13,7 @@ from tailwatch.pipeline.basics.values import within_float_range
 from tailwatch.pipeline.language.syntax.plan import Literal
 
 RESERVED = frozenset("and or not in is between matches as then next until within true false null".split())
+QUANTIFIERS = ("any", "all")
 WORD = r"[A-Za-z_][A-Za-z0-9_]*"
 QUOTED_NAME = r"`(?:[^`]|``)*+`"
 
@@ -24,6 +25,7 @@ PUNCTUATION = {
     "-": "MINUS",
     "*": "STAR",
     "/": "SLASH",
+    "%": "PERCENT",
     "(": "OPEN",
     ")": "CLOSE",
     "[": "OPEN_LIST",
@@ -43,6 +45,7 @@ _ADVICE = {
     "`": "this back-quoted name is never closed",
     "$": "a parameter is written $name",
     ".": "a dot is followed by a name; put an odd one in back quotes, and pick from a list with [0]",
+    "?": "to choose between values, write if(CONDITION, A, B)",
     ";": "a query needs no semicolon",
 }
 _SCAN = re.compile(
@@ -61,9 +64,9 @@ _SCAN = re.compile(
 ).finditer
 
 
-def scan(text: str) -> Iterator[Token]:
+def scan(text: str, start: int = 0) -> Iterator[Token]:
     """Yield the tokens. Every word has the type WORD, since only the parser knows which are keywords."""
-    for match in _SCAN(text):
+    for match in _SCAN(text, start):
         kind, written, place = match.lastgroup, match[0], match.span()
         value: object = written
         if kind == "space":
