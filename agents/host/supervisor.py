@@ -12,8 +12,7 @@ does to find the cause:
     thorough     after two in a row. No index works on behalf of a subscription, and each step gets a
                  checkpoint, so that the next run begins at the fatal step
     write-ahead  after two deaths whose notes were lost with their data_dir. Each call is noted in Kafka
-    before
-                 it is made
+                 before it is made
 
 The run becomes a normal one again once the shard has caught up, or has lived for half a minute.
 """
