@@ -28,7 +28,7 @@ from tailwatch.pipeline.log.reading import Log, clock_after, workspaces_to_read
 from tailwatch.pipeline.output.deliveries import Delivery
 from tailwatch.pipeline.subscriptions.allowance import STEP_SECONDS, Stopwatch
 from tailwatch.pipeline.subscriptions.subscription import Channel, DeliveryBuffer, Subscription
-from tailwatch.pipeline.subscriptions.warm_up import History, begins_at, clock_at, history_for
+from tailwatch.pipeline.subscriptions.warm_up import History, bounds_at, clock_at, history_for
 
 Marked = list[tuple[Delivery, FeedMark]]
 
@@ -139,14 +139,13 @@ class Feed:
         return history
 
     def _set_bounds(self) -> None:
-        """Tell a window when the subscription began.
+        """Tell the operator when the subscription began.
 
         This is repeated until the log's clock has started, which a hidden entry may cause.
         """
         since = self.mark.began_clock if self.mark.since is None else self.mark.since
         self._has_bounds = self._log.head.clock > 0
-        if self.subscription.program.windowing:
-            self.subscription.operator.set_bounds(begins_at(self._log, since), self._history.reach)
+        self.subscription.operator.set_bounds(bounds_at(self._log, since, self._history.reach))
 
     def _prepare(self) -> Iterator[Marked]:
         mark, subscription, engine = self.mark, self.subscription, self._engine

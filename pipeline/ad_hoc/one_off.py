@@ -27,7 +27,7 @@ from tailwatch.pipeline.operators.panes import Panes
 from tailwatch.pipeline.operators.view import HeldView
 from tailwatch.pipeline.subscriptions.allowance import STEP_SECONDS, Stopwatch
 from tailwatch.pipeline.subscriptions.subscription import Channel, DeliveryBuffer, Subscription, as_seen_by
-from tailwatch.pipeline.subscriptions.warm_up import begins_at, clock_at
+from tailwatch.pipeline.subscriptions.warm_up import bounds_at, clock_at
 
 _ROWS_AT_ONCE = 50
 Rows = Iterator[list[tuple[bytes, Any]]]
@@ -211,7 +211,7 @@ class OneOff:
         subscription = Subscription(channel, self._program, self._state, self._prefix)
         self._check_retained(self._mark.began)
         reach = clock_after(self._log, self._mark.began) if self._mark.began else None
-        subscription.operator.set_bounds(begins_at(self._log, reach or 0), reach)
+        subscription.operator.set_bounds(bounds_at(self._log, reach or 0, reach))
         engine.add(subscription)
         while self._room and engine.position < self._mark.as_of:
             self._check_retained(engine.position)
@@ -239,8 +239,8 @@ class OneOff:
                 continue
             if delivery.partial:
                 self._warnings["partial"] = (
-                    "some windows are not whole: they were still open at the snapshot, "
-                    "or began before the oldest retained event"
+                    "some rows are not whole: their window was still open at the snapshot, "
+                    "or they rest on time before the oldest retained event"
                 )
             rows.append((int_key(delivery.seq), delivery.row))
             self._room -= rows[-1][0] >= self._mark.after

@@ -10,13 +10,24 @@ then called again with the same entry. Whatever it keeps outside its space is on
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Sequence
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from tailwatch.pipeline.basics.state import Space
 from tailwatch.pipeline.basics.times import format_time
 from tailwatch.pipeline.language.programs.program import Program
 from tailwatch.pipeline.log.entries import Event, JsonObject, Resource
 from tailwatch.pipeline.output.deliveries import Delivery, Kind, Shown, made_from
+
+
+class Bounds(NamedTuple):
+    """Where a subscription stands in time. An operator stores this by position."""
+
+    since: int | None = None
+    """When the subscription began, or None if the log's clock has yet to start."""
+    reach: int | None = None
+    """The time up to which retention may have removed events, or None if that does not matter."""
+    log_began: int | None = None
+    """The first time of which the log tells, or None if its clock has yet to start."""
 
 
 class Emit(Protocol):
@@ -70,11 +81,8 @@ class Operator(ABC):  # noqa: B024  its two kinds are abstract
         """Flush what is still open at the end of a finite input. Return False if it has paused."""
         return True
 
-    def set_bounds(self, since: int | None, reach: int | None) -> None:  # noqa: B027  only windows care
-        """`since` is when the subscription began, or None if the log's clock has yet to start.
-
-        `reach` is the time up to which retention may have removed events, or None if that does not matter.
-        """
+    def set_bounds(self, bounds: Bounds) -> None:  # noqa: B027  only windows and patterns care
+        """Tell it which part of time it can know about."""
 
     def begin_quiet(self) -> None:
         """Drop the state, which history is about to fill again."""

@@ -9,6 +9,7 @@ results, so they keep a tally of each value. The keys are:
 A group's tallies sort directly after the group, so one ordered merge of the panes gives each group in turn.
 """
 
+from bisect import bisect_left
 from collections.abc import Callable, Generator, Iterable, Iterator
 from heapq import merge
 from itertools import chain
@@ -17,8 +18,8 @@ from typing import Any, NamedTuple
 
 from tailwatch.pipeline.basics.ordering import int_from_key, int_key, order_key, prefix_end
 from tailwatch.pipeline.basics.state import Space, walk
-from tailwatch.pipeline.basics.values import Value
-from tailwatch.pipeline.language.programs.program import Summary
+from tailwatch.pipeline.basics.values import Value, size_of
+from tailwatch.pipeline.language.programs.program import Aggregate, Summary
 from tailwatch.pipeline.operators.sorting import Rows
 from tailwatch.pipeline.operators.totals import add_to_total, merge_totals, new_total, rank_of, total_result
 from tailwatch.pipeline.output.deliveries import Shown, made_from
@@ -42,6 +43,8 @@ class _Partial(NamedTuple):
     add: Callable[[Any, Value], Any] | None
     """None if the values themselves must be kept."""
     merge: Callable[[Any, Any], Any]
+    size: Callable[[Any], int] | None = None
+    """The bytes of a partial result that holds values. `add` must replace such a result, not change it."""
 
 
 def _extreme(pick: Callable[..., Value]) -> _Partial:
@@ -52,7 +55,31 @@ def _extreme(pick: Callable[..., Value]) -> _Partial:
             pick(a, b) if type(a) is type(b) and type(a) in (int, float, str) else pick(a, b, key=order_key)
         )
 
-    return _Partial(lambda: None, better, better)
+    return _Partial(lambda: None, better, better, lambda value: len(value) if type(value) is str else 0)
+
+
+def _later(a: list[Any] | None, b: list[Any] | None) -> list[Any] | None:
+    """Each is a global_seq and a value."""
+    return b if a is None or (b is not None and b[0] > a[0]) else a
+
+
+def _collected(aggregate: Aggregate) -> _Partial:
+    def add(values: list[Value], value: Value) -> list[Value]:
+        at = bisect_left(values, key := order_key(value), key=order_key)
+        if at == aggregate.most or (at < len(values) and order_key(values[at]) == key):
+            return values
+        values = [*values[:at], value, *values[at : aggregate.most - 1]]
+        aggregate.check_size(size(values))
+        return values
+
+    def merge_lists(a: list[Value], b: list[Value]) -> list[Value]:
+        by_key = {order_key(value): value for value in (*b, *a)}
+        return [by_key[key] for key in sorted(by_key)[: aggregate.most]]
+
+    def size(values: list[Value]) -> int:
+        return sum(map(size_of, values))
+
+    return _Partial(list, add, merge_lists, size)
 
 
 _TALLIED = _Partial(lambda: None, None, lambda a, b: None)
@@ -63,7 +90,16 @@ _PARTIALS = {
     "avg": _TOTAL,
     "min": _extreme(min),
     "max": _extreme(max),
+    "last": _Partial(lambda: None, _later, _later, lambda pair: size_of(pair[1]) if pair else 0),
 }
+
+
+def _partial_of(aggregate: Aggregate) -> _Partial:
+    return (
+        _collected(aggregate)
+        if aggregate.function == "collect"
+        else _PARTIALS.get(aggregate.function, _TALLIED)
+    )
 
 
 class _Tally:
@@ -107,10 +143,10 @@ class Panes:
         self._keys = summary.keys
         self._pane, self._pane_key = 0, int_key(0)
         self._aggregates = summary.aggregates
-        self._partials = [_PARTIALS.get(aggregate.function, _TALLIED) for aggregate in self._aggregates]
+        self._partials = list(map(_partial_of, self._aggregates))
         self._group_size = _AGGREGATE_BYTES * len(self._aggregates)
         self._inputs = [
-            (slot, aggregate.argument, partial.add)
+            (slot, aggregate.argument, partial.add, partial.size)
             for slot, (aggregate, partial) in enumerate(zip(self._aggregates, self._partials, strict=True))
         ]
 
@@ -135,7 +171,7 @@ class Panes:
             del group[3]
         if len(sample) < self._sample_size:
             sample.append(row.cause)
-        for slot, get, add in self._inputs:
+        for slot, get, add, size in self._inputs:
             value = get(row)
             if value is None:
                 continue
@@ -143,9 +179,8 @@ class Panes:
                 self._tally(key + slot.to_bytes(2) + order_key(value), value)
             else:
                 before, partials[slot] = partials[slot], add(partials[slot], value)
-                # A min or max of strings counts towards the state's size.
-                if type(value) is str or type(before) is str:
-                    space.grow(_text_size([partials[slot]]) - _text_size([before]))
+                if size and partials[slot] is not before:
+                    space.grow(size(partials[slot]) - size(before))
 
     def _tally(self, key: bytes, value: Value) -> None:
         tally = self.space.get(key)
@@ -195,12 +230,15 @@ class Panes:
     def drop(self, start: int, end: int) -> Iterator[None]:
         for key, stored in walk(self.space, int_key(start), int_key(end)):
             is_group = len(stored) > 2
-            self.space.remove(key, self._group_size + _text_size(stored[1]) if is_group else 0)
+            self.space.remove(key, self._size_of_group(stored[1]) if is_group else 0)
             yield
 
     def first_from(self, start: int) -> int | None:
         found = self.space.scan(int_key(start), _LAST_KEY, 1)
         return int_from_key(found[0][0][:8]) if found else None
+
+    def _size_of_group(self, results: list[Any]) -> int:
+        return self._group_size + sum(size(results[slot]) for slot, _, _, size in self._inputs if size)
 
     def _merged(self, panes: list[bytes], prefix: bytes) -> Generator[None, None, Items]:
         """Merge the panes' items under a prefix. The more panes, the smaller each one's pages."""
@@ -226,22 +264,20 @@ class Panes:
                 result = total_result(result, aggregate)
             elif aggregate.function == "count_distinct":
                 result = tally.distinct if tally else 0
+            elif aggregate.function == "last":
+                result = result and result[1]
             elif tally:
                 values: Iterable[tuple[Value, int]] | None = tally.values
                 if values is None:
                     items = yield from self._merged(panes, group.key + slot.to_bytes(2))
                     values = (stored for _, stored in items)
-                rank = rank_of(aggregate.function, tally.count)
+                rank = rank_of(aggregate, tally.count)
                 for result, times in values:  # noqa: B007  the value at the rank is the result
                     if (rank := rank - times) <= 0:
                         break
                     yield None
             row.append(result)
         yield [*row, _shown(group.sources), group.sample]
-
-
-def _text_size(partials: list[Any]) -> int:
-    return sum(len(each) for each in partials if type(each) is str)
 
 
 def _note_sources(sources: Sources, event: Any) -> bool:

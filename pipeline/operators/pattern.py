@@ -7,6 +7,10 @@
 3. An attempt matches when its last step is filled. If the pattern ends in a silence, it matches only when its
    timer fires. Any other attempt is dropped then.
 
+A pattern that begins with `not X until` also keeps the latest time of an X in each partition, its *sighting*.
+An event begins no attempt if the sighting is at most `within` before it. An event can itself be `within` and
+the grace behind the clock without being late, so a sighting is kept for twice `within` and the grace.
+
 To avoid trying each event on every attempt, an attempt is also in a list for each condition that it waits on
 (`attempt_lists.py`). A list's name is made from the partition and from the values that the condition's
 equality terms ask for, so an event looks up only the attempts that it could affect.
@@ -17,18 +21,21 @@ from hashlib import blake2b
 from heapq import merge
 from typing import Any
 
-from tailwatch.pipeline.basics.ordering import NULL_KEY, int_key, order_key
+from tailwatch.pipeline.basics.ordering import NULL_KEY, int_from_key, int_key, order_key
 from tailwatch.pipeline.basics.state import Space, walk
 from tailwatch.pipeline.basics.values import Value, size_of
 from tailwatch.pipeline.language.expressions.typed import Evaluate
 from tailwatch.pipeline.language.programs.program import Program
 from tailwatch.pipeline.log.entries import Event
 from tailwatch.pipeline.operators import attempt_lists
-from tailwatch.pipeline.operators.base import Emit, EventOperator
+from tailwatch.pipeline.operators.base import Bounds, Emit, EventOperator
 from tailwatch.pipeline.operators.timers import expired, timer_key
 from tailwatch.pipeline.output.deliveries import Shown, made_from
 
 _LISTS = b"l"
+_SIGHTINGS = b"s"
+"""Under this and a partition is the key of the sighting's timer, whose value is this key again."""
+_REACH = b"r"
 _PARTITIONS_OF_FORMAT_1 = b"p", b"q"
 _LONGEST_NAME = 100
 Taken = list[list[Value]]
@@ -52,11 +59,22 @@ class Pattern(EventOperator):
         ]
         """Each condition, with the prefix of its lists' names and the number of steps before it."""
         self._candidates: Iterator[bytes] | None = None
+        self._absent = self._steps[0].unless
+        self._reach: int | None = space.get(_REACH) if self._absent else None
         self._list_attempts_of_format_1()
 
     @property
     def horizon(self) -> int:
-        return self._pattern.within + self._pattern.grace
+        return self._pattern.within * (2 if self._absent else 1) + self._pattern.grace
+
+    def set_bounds(self, bounds: Bounds) -> None:
+        if self._absent and bounds.reach is not None:
+            self._reach = bounds.reach
+            self.space.put(_REACH, bounds.reach)
+
+    def begin_quiet(self) -> None:
+        super().begin_quiet()
+        self.set_bounds(Bounds(reach=self._reach))
 
     def on_event(self, event: Event) -> None:
         parts = [order_key(get(event)) for get in self._pattern.partition]
@@ -73,12 +91,33 @@ class Pattern(EventOperator):
         self._candidates, self.is_busy = None, False
         if self._steps[0].condition(((), event)) is True:
             self._begin(partition, event, time)
+        if self._absent and self._absent(((), event)) is True:
+            self._note_sighting(partition, time, event.stamp)
 
     def on_clock(self, clock: int) -> None:
         for key, attempt in expired(self, clock):
+            if type(attempt) is bytes:  # the timer is a sighting's
+                self.space.remove(key)
+                self.space.delete(attempt)
+                continue
             self._end(key, attempt)
             if len(attempt[_TAKEN]) == len(self._steps):
-                self._match(attempt[_TAKEN], attempt[_SOURCES])
+                self._match(attempt[_TAKEN], attempt[_SOURCES], attempt[_DEADLINE])
+
+    def _note_sighting(self, partition: bytes, time: int, clock: int) -> None:
+        name, over_at = _SIGHTINGS + partition, time + self.horizon + 1
+        before, timer = self.space.get(name), timer_key(over_at, name)
+        if over_at <= clock or (before is not None and before >= timer):
+            return
+        if before is not None:
+            self.space.remove(before)
+        self.space.add(timer, name)
+        self.space.put(name, timer)
+        self.wake_at(over_at)
+
+    def _was_sighted(self, partition: bytes, since: int) -> bool:
+        timer = self.space.get(_SIGHTINGS + partition)
+        return timer is not None and int_from_key(timer[1:9]) - self.horizon - 1 >= since
 
     def _find(self, partition: bytes, event: Event) -> Iterator[bytes] | None:
         """The attempts that the event could affect, oldest first."""
@@ -107,6 +146,8 @@ class Pattern(EventOperator):
         over_at = deadline + self._pattern.grace + 1
         if event.stamp >= over_at:
             self.emit_late(event)
+        elif self._absent and self._was_sighted(partition, time - self._pattern.within):
+            return
         elif self._take(
             timer_key(over_at, int_key(event.global_seq)), [partition, deadline, [], 0, [], 0], event
         ):
@@ -138,7 +179,7 @@ class Pattern(EventOperator):
         taken = [*before, [*kept, event.cause]]
         sources = [*sources, *made_from(event)] if self.notes_sources and sources is not None else None
         if len(taken) == len(self._steps) and not self._pattern.silence:
-            self._match(taken, sources)
+            self._match(taken, sources, deadline)
             return False
         self._store(key, [partition, deadline, taken, event.global_seq, sources, size + size_of(kept)])
         return True
@@ -153,12 +194,14 @@ class Pattern(EventOperator):
         for name in self._lists_of(attempt):
             attempt_lists.remove(self.space, name, key)
 
-    def _match(self, taken: Taken, sources: Shown | None) -> None:
+    def _match(self, taken: Taken, sources: Shown | None, deadline: int) -> None:
         row: Any = (taken, None)
         having = self.program.having
         if not self.quiet and (having is None or having(row) is True):
             causes, self.causes = self.causes, [kept[-1] for kept in taken]
-            self.emit("row", self.program.project(row), None, sources)
+            # Retention may have removed an X that would have ruled the match out.
+            is_in_doubt = self._reach is not None and deadline - 2 * self._pattern.within <= self._reach
+            self.emit("row", self.program.project(row), None, sources).partial = is_in_doubt
             self.causes = causes
 
     def _list_attempts_of_format_1(self) -> None:

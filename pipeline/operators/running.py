@@ -67,6 +67,18 @@ class _Distinct(Running):
         state[0] += self._tally(prefix + order_key(value), value, by)
 
 
+class _Collected(_Distinct):
+    """Keeps every distinct value, because any of them may be among the smallest once others have left."""
+
+    def result(self, state: list[Any], prefix: bytes) -> Value:
+        most = min(state[0], self.aggregate.most)
+        return (
+            [tally[0] for _, tally in self._space.scan(prefix, prefix + _PAST_EVERY_VALUE, most)]
+            if most
+            else []
+        )
+
+
 class _Ranked(Running):
     """Maintains min, max or a percentile, with a mark on the value that was the last result.
 
@@ -88,7 +100,7 @@ class _Ranked(Running):
         count, mark, below = state
         if count == 0:
             return None
-        rank, key = rank_of(self.aggregate.function, count), prefix + mark
+        rank, key = rank_of(self.aggregate, count), prefix + mark
         value, times = self._space.get(key) or (None, 0)
         while rank <= below:
             ((key, (value, times)),) = self._space.scan(prefix, key, 1, reverse=True)
@@ -106,5 +118,6 @@ def running(aggregate: Aggregate, space: Space) -> Running:
         "sum": _Total,
         "avg": _Total,
         "count_distinct": _Distinct,
+        "collect": _Collected,
     }
     return kinds.get(aggregate.function, _Ranked)(aggregate, space)

@@ -49,8 +49,6 @@ def total_result(total: Total, aggregate: Aggregate) -> Value:
     return Duration(result) if aggregate.of_durations else result
 
 
-def rank_of(function: str, count: int) -> int:
+def rank_of(aggregate: Aggregate, count: int) -> int:
     """The rank, counted from 1, of the value that is the minimum, maximum or percentile of `count` values."""
-    if function == "min":
-        return 1
-    return -(-count * {"p50": 50, "p95": 95, "max": 100}[function] // 100)
+    return max(1, -(-count * aggregate.share.numerator // aggregate.share.denominator))

@@ -43,7 +43,7 @@ from tailwatch.pipeline.shards.member import ON_ITS_WAY, Change, Member, Progres
 from tailwatch.pipeline.subscriptions.allowance import Allowance, Stopwatch
 from tailwatch.pipeline.subscriptions.subscription import Channel, DeliveryBuffer, Subscription
 from tailwatch.pipeline.subscriptions.supervisor import Step, Supervisor
-from tailwatch.pipeline.subscriptions.warm_up import History, begins_at, clock_at, history_for
+from tailwatch.pipeline.subscriptions.warm_up import History, bounds_at, clock_at, history_for
 
 Principal = str | None
 
@@ -413,8 +413,7 @@ class Shard:
         progress, operator = member.progress, member.subscription.operator
         with self._running(member, "starting"):
             operator.begin_quiet()
-            if member.subscription.program.windowing:
-                operator.set_bounds(begins_at(self._log, member.start_time or 0), history.reach)
+            operator.set_bounds(bounds_at(self._log, member.start_time or 0, history.reach))
         progress.quiet_until, progress.clock = position, clock
         progress.stamp = clock - (operator.horizon or 0) if history.reach is None else history.reach
         if history.position < position or member.subscription.stopped:

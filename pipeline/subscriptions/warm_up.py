@@ -7,6 +7,7 @@ as far back as its operator's horizon, or as far as the log reaches if that is l
 from typing import NamedTuple
 
 from tailwatch.pipeline.log.reading import Log, clock_after
+from tailwatch.pipeline.operators.base import Bounds
 
 
 class History(NamedTuple):
@@ -34,6 +35,9 @@ def clock_at(log: Log, position: int) -> int:
     return clock_after(log, position) - 1 if position else 0
 
 
-def begins_at(log: Log, time: int) -> int | None:
-    """The later of `time` and the log's first time, or None if the log's clock has not started."""
-    return max(time, clock_after(log, log.position_at(1))) if log.head.clock else None
+def bounds_at(log: Log, time: int, reach: int | None) -> Bounds:
+    """The bounds of a subscription that asks to begin at `time`. It cannot begin before the log does."""
+    if not log.head.clock:
+        return Bounds(None, reach, None)
+    first = clock_after(log, log.position_at(1))
+    return Bounds(max(time, first), reach, reach or first)

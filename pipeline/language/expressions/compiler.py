@@ -5,7 +5,7 @@ text ever becomes Python source. The `Scope` decides which fields exist, and how
 """
 
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Any
 
 from tailwatch.pipeline.basics.errors import TailwatchError
 from tailwatch.pipeline.basics.times import parse_duration, parse_time
@@ -13,7 +13,10 @@ from tailwatch.pipeline.basics.values import Duration, Timestamp
 from tailwatch.pipeline.language.expressions import arithmetic, comparisons, functions
 from tailwatch.pipeline.language.expressions.comparisons import Truth
 from tailwatch.pipeline.language.expressions.parameters import Parameters
+from tailwatch.pipeline.language.expressions.prices import Prices
+from tailwatch.pipeline.language.expressions.quantifiers import Budget, ElementScope, quantify
 from tailwatch.pipeline.language.expressions.regexes import Regexes, Search
+from tailwatch.pipeline.language.expressions.scope import Scope
 from tailwatch.pipeline.language.expressions.typed import (
     BOOLEAN,
     LIST,
@@ -34,24 +37,22 @@ from tailwatch.pipeline.language.syntax.plan import Expression
 _COMPARE_IT = "; compare it with something"
 
 
-class Scope(Protocol):
-    """The fields that exist at one point of a query. Both methods raise TailwatchError for any other."""
-
-    def field(self, node: plan.Field) -> Typed: ...
-
-    def changed(self, node: plan.Field) -> Typed: ...
-
-
 class ExpressionCompiler:
     """Compiles expressions in one scope, and records in `uses` what they assume about the data."""
 
     def __init__(
-        self, scope: Scope, parameters: Parameters, regexes: Regexes | None = None, uses: Uses | None = None
+        self,
+        scope: Scope,
+        parameters: Parameters,
+        regexes: Regexes | None = None,
+        uses: Uses | None = None,
+        budget: Budget | None = None,
     ) -> None:
         self.scope = scope
         self.uses = uses or Uses()
         self._parameters = parameters
         self._regexes = regexes or Regexes()
+        self._budget = budget or Budget()
 
     def condition(self, node: Expression) -> Typed:
         operand = self._operand(node, BOOLEAN)
@@ -96,8 +97,8 @@ class ExpressionCompiler:
                 return _not(self._truth(item))
             case plan.Logic(operator, items):
                 return _connect(list(map(self._truth, items)), decisive=operator == "or")
-            case plan.Quantified(quantifier):
-                raise TailwatchError("unsupported_capability", f"{quantifier} is not supported", node.place)
+            case plan.Quantified():
+                return self._quantified(node)
             case plan.Arithmetic(symbols, items):
                 operands = [self._operand(item, NUMBER) for item in items]
                 return arithmetic.calculate(symbols, operands, node.place)
@@ -112,10 +113,23 @@ class ExpressionCompiler:
                 changed, path = self.scope.changed(arguments[0]), arguments[0].path
                 self.uses.read(arguments[0], path[path.index("resource") :])  # a step's name may come first
                 return changed
+            case plan.Call("lag", arguments):
+                functions.check_arity(node, 2)
+                return self.scope.lag(node, self.compile(arguments[1]))
             case plan.Call(_, arguments):
                 functions.check_known(node)
-                return functions.call(node, list(map(self.compile, arguments)))
+                return functions.call(node, list(map(self.compile, arguments)), self._regexes, self.uses)
         raise AssertionError(node)
+
+    def _quantified(self, node: plan.Quantified) -> Typed:
+        needs = f"{node.quantifier} looks in a list"
+        elements = require(self._operand(node.elements, LIST), LIST, needs, node.elements.place)
+        scope = ElementScope(self.scope, node.name, elements)
+        inner = ExpressionCompiler(scope, self._parameters, self._regexes, self.uses, self._budget)
+        condition = inner.condition(node.condition)
+        return quantify(
+            node, scope, elements, condition, Prices(self._parameters, self._regexes), self._budget
+        )
 
     def _operand(self, node: Expression, wanted: Kinds) -> Typed:
         operand = self.compile(node)

@@ -21,6 +21,9 @@ from tailwatch.pipeline.log.entries import Event, JsonObject, Reporter, Resource
 
 Fields = dict[Path, Typed]
 
+EACH = -1
+"""In the path of a `Typed`, this index stands for every element of a list. No query can write it."""
+
 OPEN_PATHS: tuple[Path, ...] = (
     ("resource", "labels"),
     ("resource", "data"),

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tailwatch.pipeline.basics.errors import Code, Place, TailwatchError
-from tailwatch.pipeline.language.expressions.typed import Typed
+from tailwatch.pipeline.language.expressions.typed import Typed, misfit
 
 Search = Callable[[bytes], object]
 
@@ -22,11 +22,12 @@ class Regexes:
     """The regular expressions of one query. RE2 limits the size of each, and this limits their total."""
 
     def __init__(self) -> None:
-        self._compiled: dict[str, Search] = {}
-        self._sizes: dict[str, int] = {}
+        # Each key is a pattern, and whether it captures its groups.
+        self._compiled: dict[tuple[str, bool], Any] = {}
+        self._sizes: dict[tuple[str, bool], int] = {}
 
-    def instructions_of(self, pattern: str) -> int:
-        return self._sizes.get(pattern, 0)
+    def instructions_of(self, pattern: str, captures: bool = False) -> int:
+        return self._sizes.get((pattern, captures), 0)
 
     @property
     def most_bytes(self) -> int:
@@ -34,13 +35,31 @@ class Regexes:
         return sum(map(_room_for, self._sizes.values()))
 
     def compile(self, pattern: Typed, place: Place | None) -> Search:
-        text: str = pattern.value
-        if text not in self._compiled:
-            self._check_room(text.lower().count(r"\p") * _INSTRUCTIONS_PER_CLASS, place)
-            self._compiled[text], instructions = _compile(pattern, place)
+        search: Search = self._regex(pattern, place, captures=False).search
+        return search
+
+    def extractor(self, pattern: Typed, place: Place | None) -> Callable[[str], str | None]:
+        """Return a function that gives the first group of the first match."""
+        regex = self._regex(pattern, place, captures=True)
+        if not regex.groups:
+            raise misfit(
+                'extract gives the first group: put it in brackets, as in "v([0-9]+)"', place, pattern
+            )
+
+        def extract(text: str) -> str | None:
+            found = (match := regex.search(text.encode())) and match[1]
+            return None if found is None else found.decode(errors="replace")  # \C can split a character
+
+        return extract
+
+    def _regex(self, pattern: Typed, place: Place | None, captures: bool) -> Any:
+        key = pattern.value, captures
+        if key not in self._compiled:
+            self._check_room(pattern.value.lower().count(r"\p") * _INSTRUCTIONS_PER_CLASS, place)
+            self._compiled[key], instructions = _compile(pattern, place, captures)
             self._check_room(instructions, place)
-            self._sizes[text] = instructions
-        return self._compiled[text]
+            self._sizes[key] = instructions
+        return self._compiled[key]
 
     def _check_room(self, instructions: int, place: Place | None) -> None:
         used = sum(max(size, _LEAST_INSTRUCTIONS) for size in self._sizes.values())
@@ -90,10 +109,11 @@ def _options() -> Any:
     return options
 
 
-def _compile(pattern: Typed, place: Place | None) -> tuple[Search, int]:
+def _compile(pattern: Typed, place: Place | None, captures: bool) -> tuple[Any, int]:
     import re2
 
     options = _options()
+    options.never_capture = not captures
     try:
         instructions = re2.compile(pattern.value.encode(), options).programsize
         options.max_mem = _room_for(instructions)
@@ -103,4 +123,4 @@ def _compile(pattern: Typed, place: Place | None) -> tuple[Search, int]:
         message = f"not an RE2 regular expression: {str(cause)[:200]}"
         code: Code = "invalid_parameter" if pattern.parameter else "parse_error"
         raise TailwatchError(code, message, place) from None
-    return compiled.search, instructions
+    return compiled, instructions

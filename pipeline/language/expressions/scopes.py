@@ -8,7 +8,6 @@ from msgspec.structs import replace
 
 from tailwatch.pipeline.basics.errors import TailwatchError, did_you_mean
 from tailwatch.pipeline.basics.values import same_json
-from tailwatch.pipeline.language.expressions.compiler import Scope
 from tailwatch.pipeline.language.expressions.fields import (
     EVENT_FIELDS,
     RESOURCE_FIELDS,
@@ -18,13 +17,14 @@ from tailwatch.pipeline.language.expressions.fields import (
 )
 from tailwatch.pipeline.language.expressions.insight_fields import INSIGHT_FIELDS, insight_row
 from tailwatch.pipeline.language.expressions.nearest import nearest_field
+from tailwatch.pipeline.language.expressions.scope import Scope
 from tailwatch.pipeline.language.expressions.typed import BOOLEAN, JSON, LIST, OBJECT, Evaluate, Kinds, Typed
-from tailwatch.pipeline.language.syntax.plan import Field, Path
+from tailwatch.pipeline.language.syntax.plan import Call, Field, Path
 from tailwatch.pipeline.language.syntax.printer import print_path
 from tailwatch.pipeline.log.entries import Event, JsonObject
 
 
-class EventScope:
+class EventScope(Scope):
     """The fields of `from events` or `from insights`. A row is an Event or an InsightEvent."""
 
     def __init__(self, sees_everything: bool, source: str = "events") -> None:
@@ -60,7 +60,7 @@ class EventScope:
         return Typed(evaluate, BOOLEAN)
 
 
-class ResourceScope:
+class ResourceScope(Scope):
     """The fields of `from resources`, whose row is a Resource."""
 
     def field(self, node: Field) -> Typed:
@@ -75,7 +75,7 @@ class ResourceScope:
         raise TailwatchError("type_error", "changed works on events only: write from events", node.place)
 
 
-class SummaryScope:
+class SummaryScope(Scope):
     """The fields after `summarize`. A row lists the window's bounds, the group keys and the aggregates."""
 
     def __init__(self, columns: Sequence[tuple[Path, Kinds]], grouped_by: Mapping[Path, Path | None]) -> None:
@@ -97,7 +97,7 @@ class SummaryScope:
         raise TailwatchError("type_error", message, node.place)
 
 
-class AliasScope:
+class AliasScope(Scope):
     """The fields of a `sort by` after `project`: the aliases, and then the fields that existed before."""
 
     def __init__(self, outer: Scope, aliases: Mapping[str, Typed]) -> None:
@@ -124,6 +124,9 @@ class AliasScope:
     def changed(self, node: Field) -> Typed:
         return self._outer.changed(node)
 
+    def lag(self, node: Call, distance: Typed) -> Typed:
+        return self._outer.lag(node, distance)
+
 
 class Captures:
     """The values that a pattern stores from each step's event: only the fields that are read later."""
@@ -139,7 +142,7 @@ class Captures:
         return Typed(lambda row: row[0][step][slot], typed.kinds, path=typed.path)
 
 
-class PatternScope:
+class PatternScope(Scope):
     """The fields in and after `match`. A row is a pair: the captures of the steps so far, and the current
     event.
 

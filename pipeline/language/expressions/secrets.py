@@ -7,7 +7,11 @@ from tailwatch.pipeline.basics.errors import TailwatchError
 from tailwatch.pipeline.language.syntax import plan
 from tailwatch.pipeline.language.syntax.plan import Node, Parameter, Plan
 
-_TESTS = (plan.Compare, plan.In, plan.Matches, plan.Between, plan.IsNull)
+_TESTS = (
+    *(plan.Compare, plan.In, plan.Matches, plan.Between, plan.IsNull, plan.Quantified),
+    *(plan.Where, plan.Lookup, plan.Until, plan.Step),
+)
+_TESTING_FUNCTIONS = ("contains", "starts_with")
 
 
 @contextmanager
@@ -31,14 +35,12 @@ def keeping_secret(query: Plan, secrets: Collection[str]) -> Iterator[None]:
 
 def _exposed(root: Node) -> Iterator[Parameter]:
     """Yield the parameters whose own value can leave the query, as opposed to the result of a comparison."""
-    pending = [root]
+    pending = [(root, False)]
     while pending:
-        node = pending.pop()
-        if isinstance(node, Parameter):
+        node, is_tested = pending.pop()
+        if isinstance(node, Parameter) and not is_tested:
             yield node
-        elif not (isinstance(node, (*_TESTS, plan.Where, plan.Step)) or _is_contains(node)):
-            pending += node.children()
-
-
-def _is_contains(node: Node) -> bool:
-    return isinstance(node, plan.Call) and node.function == "contains"
+        function = node.function if isinstance(node, plan.Call) else None
+        is_tested = is_tested or isinstance(node, _TESTS) or function in _TESTING_FUNCTIONS
+        # The duration of a lag shows in the bound on the state, wherever the lag stands.
+        pending += ((child, is_tested and function != "lag") for child in node.children())

@@ -85,6 +85,10 @@ def kinds_of(value_type: type) -> Kinds:
     return _KINDS[value_type]
 
 
+def types_of(kinds: Kinds) -> frozenset[type]:
+    return frozenset(value_type for value_type, its_kinds in _KINDS.items() if its_kinds & kinds)
+
+
 def constant(value: Value, parameter: str | None = None) -> Typed:
     return Typed(lambda _: value, _KINDS[type(value)], True, parameter)
 

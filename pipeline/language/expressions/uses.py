@@ -8,7 +8,7 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from tailwatch.pipeline.basics.errors import Place
-from tailwatch.pipeline.language.expressions.fields import OPEN_PATHS
+from tailwatch.pipeline.language.expressions.fields import EACH, OPEN_PATHS
 from tailwatch.pipeline.language.expressions.typed import ORDERED, Kinds, Typed
 from tailwatch.pipeline.language.syntax import plan
 from tailwatch.pipeline.language.syntax.plan import Expression, Path
@@ -60,6 +60,11 @@ def open_root(path: Path) -> Path | None:
     return next((root for root in OPEN_PATHS if path[: len(root)] == root), None)
 
 
+def root_of(path: Path) -> Path:
+    """Return the innermost element of a list that a path begins with, or else its open root, or else ()."""
+    return path[: len(path) - path[::-1].index(EACH)] if EACH in path else open_root(path) or ()
+
+
 class Uses:
     """Collects the uses of one query while it is compiled."""
 
@@ -72,7 +77,10 @@ class Uses:
 
     def read(self, node: plan.Field, path: Path | None) -> None:
         """Record that `node` reads the field `path`. Reading it through an alias is not recorded again."""
-        if path and open_root(path) not in (None, path) and node.path[-len(path) :] == path:
+        if not path or open_root(path) in (None, path):
+            return
+        spelled = path[len(root_of(path)) :] if EACH in path else path[1:]  # the name before it may differ
+        if spelled and node.path[1:][-len(spelled) :] == spelled:
             self._note(Read(evidence_path(path), node.path, node.place))
 
     def needs(self, node: Expression, operand: Typed, wanted: Kinds, other: Path | None = None) -> None:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from tailwatch.pipeline.language.programs.program import Program
 
-_FIXED_IN_WINDOWS = ("count", "sum", "avg", "min", "max")
+_FIXED_IN_WINDOWS = ("count", "sum", "avg", "min", "max", "collect", "last")
 # A view must find the next least or greatest value when a member leaves, so it keeps them all.
 _FIXED_IN_VIEWS = ("count", "sum", "avg")
 
@@ -41,9 +41,11 @@ def _needs(program: Program) -> tuple[int | None, str]:
     if program.summary:
         return _grouped_view(program)
     if pattern := program.pattern:
-        if len(pattern.steps) == 1 and pattern.silence is None:
+        kept = ["live attempt"] * (len(pattern.steps) > 1 or pattern.silence is not None)
+        kept += ["partition in which the first not has recently been true"] * bool(pattern.steps[0].unless)
+        if not kept:
             return 0, "nothing: each attempt matches at once"
-        return None, "one entry for each live attempt"
+        return None, f"one entry for each {', and for each '.join(kept)}"
     if program.shape == "top-n":
         return program.limit, f"the first {program.limit:,} rows"
     if program.shape == "ranked-view":
@@ -60,11 +62,17 @@ def _needs(program: Program) -> tuple[int | None, str]:
 def _window(program: Program) -> tuple[int | None, str]:
     assert program.windowing and program.summary
     size, step, grace = program.windowing.size, program.windowing.step, program.windowing.grace
-    panes = -(-(size + grace) // step) * (2 if size % step else 1)
+    panes = -(-(size + grace + program.windowing.slack) // step) * (2 if size % step else 1)
     tallied = bool(tallied_functions(program))
     each = "one entry for each group" if program.summary.keys else "one entry"
     each += ", and one for each distinct value of a count_distinct or percentile," * tallied
     words = f"{each} in each of at most {panes:,} open pane{'s' * (panes != 1)} of time"
+    if lag := program.windowing.longest_lag:
+        closed = lag // step + 1  # the oldest is deleted just after the newest is stored
+        words += (
+            f", and for lag one{' for each group' * bool(program.summary.keys)} in {closed:,} closed windows"
+        )
+        panes += closed
     return (None if program.summary.keys or tallied else panes), words
 
 
@@ -74,5 +82,7 @@ def _grouped_view(program: Program) -> tuple[int | None, str]:
     tallied = bool(tallied_functions(program))
     words = ("one entry", "two entries")[per_group - 1]
     words += " for each group" if program.summary.keys else " for the one group"
-    words += ", and one for each distinct value of a min, max, count_distinct or percentile" * tallied
+    words += (
+        ", and one for each distinct value of a min, max, count_distinct, percentile or collect" * tallied
+    )
     return (None if program.summary.keys or tallied else per_group), words

@@ -14,10 +14,12 @@ from weakref import WeakValueDictionary
 from tailwatch.pipeline.basics.errors import TailwatchError
 from tailwatch.pipeline.basics.ordering import descending_key, order_key
 from tailwatch.pipeline.basics.times import SECOND, format_duration
-from tailwatch.pipeline.language.expressions.compiler import ExpressionCompiler, Scope, all_of
+from tailwatch.pipeline.language.expressions.compiler import ExpressionCompiler, all_of
 from tailwatch.pipeline.language.expressions.fields import PLAIN_COLUMNS, RESOURCE_FIELDS, view_row
 from tailwatch.pipeline.language.expressions.parameters import Parameters
+from tailwatch.pipeline.language.expressions.quantifiers import Budget
 from tailwatch.pipeline.language.expressions.regexes import Regexes
+from tailwatch.pipeline.language.expressions.scope import Scope
 from tailwatch.pipeline.language.expressions.scopes import (
     AliasScope,
     Captures,
@@ -54,6 +56,7 @@ from tailwatch.pipeline.language.programs.program import (
 from tailwatch.pipeline.language.programs.shapes import shape_of
 from tailwatch.pipeline.language.programs.terms import alternatives_of, term_of
 from tailwatch.pipeline.language.programs.time_range import asked_since
+from tailwatch.pipeline.language.programs.windows import WindowScope, local_days
 from tailwatch.pipeline.language.syntax import plan
 from tailwatch.pipeline.language.syntax.limits import DEFAULT_LIMITS, Limits
 from tailwatch.pipeline.language.syntax.parser import parse
@@ -106,6 +109,7 @@ class _Compiler:
     def __init__(self, program: Program, parameters: Parameters, uses: Uses, sees_everything: bool) -> None:
         self._program, self._limits = program, program.limits
         self._parameters, self._uses, self._regexes = parameters, uses, Regexes()
+        self._budget = Budget()
         self._events = EventScope(sees_everything, program.plan.source)
         on_events = program.plan.source != "resources"
         if on_events:
@@ -135,12 +139,13 @@ class _Compiler:
         if self._output is not None:
             program.project = _row_of(self._output)
         program.term = term_of(program.plan, first, of_the_source)
-        window_size = program.windowing.size if program.windowing else 0
-        program.since = asked_since([program.term.alternatives, *on_windows], window_size)
+        program.since = asked_since([program.term.alternatives, *on_windows], program.windowing)
         program.columns = [*(PLAIN_COLUMNS[program.plan.source] if self._output is None else self._output)]
         program.parameter_types = self._parameters.types()
         fields = RESOURCE_FIELDS if program.plan.source == "resources" else self._events.fields
-        program.cost = cost_of(program.plan, self._parameters, fields, self._regexes, self._limits)
+        program.cost = cost_of(
+            program.plan, self._parameters, fields, self._regexes, self._limits, self._budget
+        )
         program.regex_bytes, program.uses = self._regexes.most_bytes, self._uses.all()
         return program
 
@@ -164,9 +169,9 @@ class _Compiler:
                 self._program.hold = self._duration(duration, "for")[0]
 
     def _window(self, stage: plan.Window) -> Windowing:
-        if stage.zone:
-            raise TailwatchError("unsupported_capability", "local days are not supported", stage.zone.place)
         size, size_operand = self._duration(stage.size, "a window")
+        if stage.zone:
+            return local_days(stage, size_operand, self._grace(stage.grace), self._expressions)
         step, step_operand = self._duration(stage.step or stage.size, "every", bounded=False)
         if size == 0:
             raise misfit("a window must be longer than zero", stage.size.place, size_operand)
@@ -195,10 +200,15 @@ class _Compiler:
             grouped_by[column.path] = key.path
         for column in columns:
             assert isinstance(column.expression, plan.Call)
-            aggregate, kinds = compile_aggregate(column.expression, self._expressions)
+            aggregate, kinds = compile_aggregate(column.expression, self._expressions, self._program)
             summary.aggregates.append(aggregate)
             fields[_output_name(column, fields)] = (column.path, kinds)
-        self._expressions = self._within(SummaryScope(list(fields.values()), grouped_by))
+        listed, windowing = list(fields.values()), self._program.windowing
+        self._expressions = self._within(
+            WindowScope(listed, grouped_by, windowing, self._limits)
+            if windowing
+            else SummaryScope(listed, grouped_by)
+        )
         self._output = {
             name: self._expressions.compile(plan.Field(path)) for name, (path, _) in fields.items()
         }
@@ -208,8 +218,6 @@ class _Compiler:
         if stage.within is None:
             message = "match needs a bound on how long it waits: end it with, say, within 10m"
             raise TailwatchError("unsupported_capability", message, stage.place)
-        if stage.steps[0].unless:
-            raise TailwatchError("unsupported_capability", "a first absence is not supported", stage.place)
         if len(stage.steps) > self._limits.steps:
             raise TailwatchError(
                 "resource_limit", f"a pattern has at most {self._limits.steps} steps", stage.place
@@ -244,7 +252,7 @@ class _Compiler:
         # No attempt waits for the first step, and any event ends the wait for a `next` step.
         if step.relation != "then":
             return [Join()] * (step.relation == "next")
-        compiler = ExpressionCompiler(scope, self._parameters, self._regexes)
+        compiler = ExpressionCompiler(scope, self._parameters, self._regexes, budget=self._budget)
         return [join_of(each, earlier, compiler) for each in (step.condition, step.unless) if each]
 
     def _project(self, columns: Sequence[Column]) -> None:
@@ -294,7 +302,7 @@ class _Compiler:
         return int(operand.value), operand
 
     def _within(self, scope: Scope) -> ExpressionCompiler:
-        return ExpressionCompiler(scope, self._parameters, self._regexes, self._uses)
+        return ExpressionCompiler(scope, self._parameters, self._regexes, self._uses, self._budget)
 
 
 def _check_alias_uses(keys: Sequence[plan.SortKey], columns: Sequence[Column]) -> None:

@@ -1,12 +1,11 @@
 """Estimate from a query's plan what one event can cost it.
 
-Work is counted in units of about a nanosecond. Each operation has a price for each byte that it is given, and
-a field's *weight* is the sum of the prices of all that the query does with it. Most queries are light: even
-the largest record costs them little. A heavy query measures each event before it handles it, and stops at the
-limit. The count depends only on the query and the event, so a replay stops at the same place.
+Work is counted in the units of `expressions/prices.py`, which gives each field a weight for each of its
+bytes. Most queries are light: even the largest record costs them little. A heavy query measures each event
+before it handles it, counts the work of `any` and `all` as they run, and stops at the limit. The count
+depends only on the query and the event, so a replay stops at the same place.
 """
 
-import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
@@ -15,21 +14,23 @@ from tailwatch.pipeline.basics.errors import LimitError, TailwatchError
 from tailwatch.pipeline.basics.values import size_of
 from tailwatch.pipeline.language.expressions.fields import Fields, find
 from tailwatch.pipeline.language.expressions.parameters import Parameters
+from tailwatch.pipeline.language.expressions.prices import (
+    COPY,
+    OPERATION,
+    SCAN,
+    Prices,
+    Weighed,
+    by_size_of_list,
+    rough_size,
+)
+from tailwatch.pipeline.language.expressions.quantifiers import Budget
 from tailwatch.pipeline.language.expressions.regexes import Regexes
 from tailwatch.pipeline.language.expressions.typed import Evaluate
 from tailwatch.pipeline.language.syntax import plan
 from tailwatch.pipeline.language.syntax.limits import Limits
 
-_COPY, _SCAN, _WALK = 1, 4, 32
-"""The prices per byte of copying a value, scanning a string, and walking a list or object in Python."""
-_PRICES = {"length": 0, "coalesce": 0, "count": 0, "lower": _SCAN, "number": _SCAN, "timestamp": _SCAN}
-_Constant = plan.Literal | plan.Parameter
-_OPERATION = 100
 _LIGHT_WEIGHT, _LIGHT_OPERATIONS = 1024, 1000
-_ANY_EXPRESSION = 10_000
-"""The price of a regular expression that has not been compiled yet."""
 _WHOLE_EVENT: list[plan.Path] = [("resource",), ("previous",), ("payload",), ("insight",)]
-_WILDCARDS = re.compile(r"[.\[(\\?*+]")
 
 
 class Cost(NamedTuple):
@@ -46,12 +47,12 @@ class Cost(NamedTuple):
 def refuse_costly_plan(query: plan.Plan, parameters: Mapping[str, Any], limits: Limits) -> None:
     """This runs before the plan is compiled, because compiling already evaluates the constants."""
     work = 0
-    sizes = {name: _rough_size(value) for name, value in parameters.items()}  # values of any JSON type
-    for leaf, weight in _weights(query, lambda _: _ANY_EXPRESSION):
+    sizes = {name: rough_size(value) for name, value in parameters.items()}  # values of any JSON type
+    for leaf, weight in _weights(query, prices := Prices()):
         if isinstance(leaf, plan.Parameter):
             work += weight * sizes.get(leaf.name, 0)
-        elif isinstance(leaf, plan.Literal):
-            work += weight * _rough_size(leaf.value)
+        elif not isinstance(leaf, plan.Field):
+            work += weight * prices.size_of(leaf)
         if work > limits.work:
             message = (
                 "the query does too much with its parameters and constants; use each large one only once"
@@ -66,25 +67,46 @@ def refuse_costly_plan(query: plan.Plan, parameters: Mapping[str, Any], limits: 
 
 
 def cost_of(
-    query: plan.Plan, parameters: Parameters, fields: Fields, regexes: Regexes, limits: Limits
+    query: plan.Plan, parameters: Parameters, fields: Fields, regexes: Regexes, limits: Limits, budget: Budget
 ) -> Cost:
-    def price_of_regex(node: plan.Expression) -> int:
-        text = (
-            parameters.bind(node).value if isinstance(node, plan.Parameter) else getattr(node, "value", None)
-        )
-        return _price_of_regex(text, regexes.instructions_of(text)) if type(text) is str else _ANY_EXPRESSION
+    """If the query is heavy, this also gives its loops their `budget`."""
+    weights = list(_weights(query, prices := Prices(parameters, regexes, by_size_of_list)))
+    fixed = OPERATION * sum(1 for _ in plan.nodes(query))
+    fixed += sum(weight * prices.size_of(leaf) for leaf, weight in weights if isinstance(leaf, plan.Call))
+    per_byte = sum(weight for _, weight in _reads(query, weights, fields))
+    is_linear = not any(isinstance(leaf, plan.Quantified) for leaf, _ in weights)
+    if is_linear and per_byte <= _LIGHT_WEIGHT and fixed <= _LIGHT_OPERATIONS * OPERATION:
+        return Cost(fixed, per_byte)
+    budget.units = limits.work // max(_loops_in(query), 1)
+    reads = _reads(query, list(_weights(query, Prices(parameters, regexes))), fields)
+    return Cost(fixed, sum(weight for _, weight in reads), _checker(reads, limits.work))
 
+
+def _reads(query: plan.Plan, weights: list[Weighed], fields: Fields) -> list[tuple[Evaluate, int]]:
+    """Return a getter for each field of the source that the query works on, with the field's weight."""
     steps = {node.name for node in plan.nodes(query) if isinstance(node, plan.Step)}
     by_path: Counter[plan.Path] = Counter()
-    for leaf, weight in _weights(query, price_of_regex):
+    for leaf, weight in weights:
         if isinstance(leaf, plan.Field) and weight:
             path = leaf.path[1:] if leaf.path[0] in steps else leaf.path
             for each in [path] if path else _WHOLE_EVENT:
                 by_path[each] += weight
-    reads = [(typed.evaluate, weight) for path, weight in by_path.items() if (typed := find(fields, path))]
-    operations, per_byte = sum(1 for _ in plan.nodes(query)), sum(weight for _, weight in reads)
-    is_light = per_byte <= _LIGHT_WEIGHT and operations <= _LIGHT_OPERATIONS
-    return Cost(operations * _OPERATION, per_byte, None if is_light else _checker(reads, limits.work))
+    return [(typed.evaluate, weight) for path, weight in by_path.items() if (typed := find(fields, path))]
+
+
+def _loops_in(query: plan.Plan) -> int:
+    """Count the outermost loops that run for one row. Those in an alias run at each use in `sort by`."""
+
+    def outermost(node: plan.Node) -> int:
+        return 1 if isinstance(node, plan.Quantified) else sum(map(outermost, node.children()))
+
+    count, of_aliases = outermost(query), dict[object, int]()
+    for stage in query.stages:
+        if isinstance(stage, plan.Project):
+            of_aliases = {column.alias: outermost(column) for column in stage.columns}
+        elif isinstance(stage, plan.Sort):
+            count += sum(of_aliases.get(field.path[0], 0) for field in plan.free_fields(stage))
+    return count
 
 
 def _checker(reads: list[tuple[Evaluate, int]], limit: int) -> Callable[[Any], None]:
@@ -101,73 +123,29 @@ def _checker(reads: list[tuple[Evaluate, int]], limit: int) -> Callable[[Any], N
     return check
 
 
-def _price_of_regex(pattern: str, instructions: int) -> int:
-    """RE2 keeps a thread for each partial match, and counted repeats such as {900} make many of those."""
-    if "{" in pattern:
-        return 2 * instructions
-    longest_word = max(map(len, pattern.split("|")))
-    return min(2 * instructions, longest_word + instructions // 64 + 8 * len(_WILDCARDS.findall(pattern)))
-
-
-def _weights(
-    query: plan.Plan, price_of_regex: Callable[[plan.Expression], int]
-) -> Iterator[tuple[plan.Node, int]]:
-    """Yield each field, parameter and literal, with the price of what the query does with it.
+def _weights(query: plan.Plan, prices: Prices) -> Iterator[Weighed]:
+    """Yield each field and constant, with the price of what the query does with it.
 
     The stages are visited from last to first, so that a column is charged for every later use of its name.
     """
     of_names: Counter[plan.Path] = Counter()
     for stage in reversed(query.stages):
-        pending: list[tuple[plan.Node, int]] = []
+        roots: list[Weighed] = []
         for child in stage.children():
             if isinstance(child, plan.Column):
                 name = (child.alias,) if child.alias else getattr(child.expression, "path", ())
-                pending.append((child.expression, _COPY + of_names.pop(name, 0)))
+                roots.append((child.expression, COPY + of_names.pop(name, 0)))
             else:
-                pending.append((child, _SCAN if isinstance(stage, plan.Sort | plan.Match) else 0))
-        while pending:
-            node, weight = pending.pop()
-            if isinstance(node, plan.Field | plan.Parameter | plan.Literal):
+                roots.append((child, SCAN if isinstance(stage, plan.Sort | plan.Match) else 0))
+        for root in roots:
+            for node, weight in prices.weights(*root):
                 yield node, weight
                 of_names[getattr(node, "path", ())] += weight
-            else:
-                pending += _operands(node, weight, price_of_regex)
-
-
-def _operands(
-    node: plan.Node, weight: int, price_of_regex: Callable[[plan.Expression], int]
-) -> list[tuple[plan.Node, int]]:
-    """Return the operands and their weights. They inherit `weight` only if the result can be as large."""
-    match node:
-        case plan.Matches(value, pattern):
-            return [(value, price_of_regex(pattern)), (pattern, _COPY)]
-        case plan.Compare(_, left, right):
-            price = _COPY if isinstance(left, _Constant) or isinstance(right, _Constant) else _WALK
-        case plan.In(value, options):
-            listed = options.items if isinstance(options, plan.ListOf) else ()
-            fields = sum(not isinstance(each, _Constant) for each in listed)
-            return [(value, _COPY + _WALK * fields), (options, _WALK)]
-        case plan.Call(function):
-            passes_it_on = function in ("coalesce", "lower", "version", "min", "max")
-            price = _PRICES.get(function, _WALK) + weight * passes_it_on
-        case plan.ListOf() | plan.SortKey():
-            price = weight
-        case _:
-            price = 0
-    return [(child, price) for child in node.children()]
-
-
-def _rough_size(value: Any) -> int:
-    if type(value) is list:
-        return sum(len(each) + 3 if type(each) is str else 8 for each in value)
-    if type(value) is dict:
-        return sum(len(each) for each in value.values() if type(each) is str)
-    return len(value) if type(value) is str else 8
 
 
 def _values_in(expression: plan.Expression) -> int:
     if isinstance(expression, plan.ListOf):
         return sum(map(_values_in, expression.items)) or 1
-    if isinstance(expression, plan.Call) and expression.function == "coalesce":
+    if isinstance(expression, plan.Call) and expression.function in ("coalesce", "if"):
         return max(map(_values_in, expression.arguments), default=1)
     return 1

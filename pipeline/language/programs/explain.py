@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tailwatch.pipeline.access.grants import Grants
-from tailwatch.pipeline.basics.times import format_duration
+from tailwatch.pipeline.basics.times import DAY, format_duration
 from tailwatch.pipeline.language.expressions.compiler import ExpressionCompiler
 from tailwatch.pipeline.language.expressions.parameters import Parameters
 from tailwatch.pipeline.language.expressions.scopes import EventScope, ResourceScope
@@ -73,6 +73,8 @@ def _cost(program: Program, bound: Bound) -> JsonObject:
     words = f"{cost.fixed:,} units of work an event, and up to {cost.per_byte:,} a byte that it reads"
     if cost.check:
         words += f"; at {limits.work:,} for one event it stops, and no index narrows its events"
+        if any(isinstance(node, plan.Quantified) for node in plan.nodes(program.plan)):
+            words += "; any and all count their work as they run, and may do as much again between them"
     if program.pattern and any(not join.of_event for joins in program.pattern.joins for join in joins):
         words += "; an event may be tried on each attempt of its partition"
     return {
@@ -176,6 +178,12 @@ def _window(program: Program) -> _Method:
     assert program.windowing
     size, step, grace = program.windowing.size, program.windowing.step, program.windowing.grace
     notes = [f"a window closes {format_duration(grace)} after its end; events for it after that are late"]
+    if program.windowing.zone:
+        notes.append(
+            f"a window starts at local midnight{' on a Monday' * (size > DAY)}, so its length varies"
+        )
+    if lag := program.windowing.longest_lag:
+        notes.append(f"for lag, results are kept for {format_duration(lag)} after their window has closed")
     if step < size:
         windows = f"{'up to ' * bool(size % step)}{-(-size // step):,} windows"
         notes.append(f"an event counts in {windows} but is added to one pane; a window merges its panes")
@@ -191,12 +199,16 @@ def _summarize(program: Program) -> _Method:
 def _match(stage: plan.Match, program: Program) -> _Method:
     pattern = program.pattern
     assert pattern
+    kept = format_duration(2 * pattern.within + pattern.grace)
+    absence = [f"each partition keeps the time at which the first not was last true, for {kept}"]
+    absence *= bool(pattern.steps[0].unless)
     if len(pattern.steps) == 1 and pattern.silence is None:
-        return _Method([], ["each attempt matches at once"])
+        return _Method(["partitions", "timers"] * len(absence), [*absence, "each attempt matches at once"])
     life = f"{format_duration(pattern.within)} and a grace of {format_duration(pattern.grace)}"
     keys = ", ".join(map(print_expression, plan.partition_of(stage, program.plan.source)))
     is_joined = any(join.of_event for joins in pattern.joins for join in joins)
     notes = [
+        *absence,
         f"an event is tried on each live attempt with the same {keys}"
         + ", and that its = terms pick" * is_joined,
         f"an attempt lives for at most {life}" + ", and matches when that is over" * bool(pattern.silence),

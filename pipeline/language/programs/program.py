@@ -1,10 +1,13 @@
 """A query that has been checked and compiled. Times and durations here are in milliseconds."""
 
 from collections.abc import Callable
-from typing import Any
+from datetime import tzinfo
+from fractions import Fraction
+from typing import Any, NamedTuple
 
 from msgspec import Struct
 
+from tailwatch.pipeline.basics.times import HOUR
 from tailwatch.pipeline.language.expressions.typed import Evaluate
 from tailwatch.pipeline.language.expressions.uses import Use
 from tailwatch.pipeline.language.programs.costs import Cost
@@ -17,12 +20,35 @@ from tailwatch.pipeline.log.entries import JsonObject
 Key = Callable[[Any], bytes]
 
 
+_CLOCK_CHANGE = 3 * HOUR
+"""The most by which a zone sets its clocks back."""
+
+
+class Lag(NamedTuple):
+    """A use of `lag`: the index of its aggregate, and how much earlier its window began."""
+
+    aggregate: int
+    distance: int
+
+
 class Windowing(Struct):
-    """The durations of a `window` stage."""
+    """A compiled `window` stage."""
 
     size: int
     step: int
     grace: int
+    zone: tzinfo | None = None
+    """With a zone, the durations of the window and its lags count local days."""
+    lags: list[Lag] = []
+
+    @property
+    def longest_lag(self) -> int:
+        return max((lag.distance for lag in self.lags), default=0)
+
+    @property
+    def slack(self) -> int:
+        """How much longer than their durations say a run of its windows may last."""
+        return _CLOCK_CHANGE if self.zone else 0
 
 
 class Aggregate(Struct):
@@ -32,6 +58,12 @@ class Aggregate(Struct):
     argument: Evaluate
     """This gives None for each row that the function skips."""
     of_durations: bool = False
+    share: Fraction = Fraction(0)
+    """For min, max and percentiles: the share of the values that are at most the result."""
+    most: int = 0
+    """For collect: how many values it keeps."""
+    check_size: Callable[[int], object] = int
+    """For collect: raises LimitError if values of this size could not be delivered."""
 
 
 class Summary(Struct):
@@ -46,6 +78,7 @@ class PatternStep(Struct):
 
     condition: Evaluate
     unless: Evaluate | None
+    """The X of `not X until`. In the first step, it is tried on the events before the attempt."""
     must_be_next: bool
     captures: list[Evaluate]
 

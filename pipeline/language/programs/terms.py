@@ -179,7 +179,7 @@ def _is_of_the_row(expression: Expression) -> bool:
 
 
 def _reads(query: plan.Plan) -> dict[str, Evaluate]:
-    paths = {node.path for node in plan.nodes(query) if isinstance(node, plan.Field)}
+    paths = {node.path for node in plan.free_fields(query)}
     if not any(isinstance(stage, plan.Project | plan.Summarize) for stage in query.stages):
         paths = {("resource",)}
     # A path that is not a field is an alias, and the fields that the alias reads are in `paths` too.

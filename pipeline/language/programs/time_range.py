@@ -4,15 +4,19 @@ from collections.abc import Iterable
 
 from tailwatch.pipeline.basics.times import EARLIEST, LATEST
 from tailwatch.pipeline.basics.values import Timestamp
+from tailwatch.pipeline.language.programs.program import Windowing
 from tailwatch.pipeline.language.programs.terms import Alternatives, Test
 
 
-def asked_since(conditions: Iterable[Alternatives], window_size: int) -> int | None:
+def asked_since(conditions: Iterable[Alternatives], windowing: Windowing | None) -> int | None:
     """Return the earliest time of an event that can pass all the conditions.
 
     The result is None if they do not mention time, and EARLIEST if they give only an end.
     """
-    offsets = {"event.time": 0, "window.start": 0, "window.end": window_size}
+    offsets = {"event.time": 0}
+    if windowing:
+        lag = windowing.longest_lag
+        offsets |= {"window.start": lag, "window.end": lag + windowing.size + windowing.slack}
 
     def is_of_time(test: Test) -> bool:
         return test.text in offsets and test.family is Timestamp

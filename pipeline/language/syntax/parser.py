@@ -189,7 +189,7 @@ def _begins_absence(text: str, negation: Token, acceptable: Collection[str]) -> 
     with suppress(TailwatchError):  # a bad token is reported when the parser comes to it
         for token in scan(text, place_of(negation)[1]) if "FIRST_NOT" in acceptable else ():
             if token in ("until", "then", "next", "within", "|"):
-                return token == "until"
+                return str(token) == "until"
     return False
 
 
