@@ -1,63 +1,100 @@
-"""Run work that cannot be cut into steps, such as compiling a long query, beside the event loop.
+"""Run work that has no steps of its own, such as compiling a long query, in its principal's turns.
 
-A query of 64 KiB takes up to a second to compile. In a thread it shares the interpreter with the loop, which
-goes on serving. Each principal has one such job at a time, and then rests for as long as the job took.
+A query of 64 KiB takes about a second to compile. The work therefore gets a thread, which can be suspended
+at any function call. The thread runs only during a turn, while the event loop waits for it. If the two ran
+side by side, the loop would have to win the interpreter back after each of its system calls.
 """
 
 import asyncio
 import sys
+import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from concurrent.futures import Future
+from typing import Generic, TypeVar
 from weakref import WeakValueDictionary
 
+from tailwatch.runtime.scheduler import Scheduler
+
 T = TypeVar("T")
-_THREADS = ThreadPoolExecutor(2, "compiler")
-_USUAL_SWITCH_SECONDS = sys.getswitchinterval()
-_SWITCH_SECONDS = 0.0002
-"""The loop waits this long for the interpreter after each system call. Python's default is 5 ms."""
 _SHORT_BYTES = 1024
+_GRACE_SECONDS = 0.02
+"""How long past the end of a turn the loop waits for the thread to suspend itself."""
+_LONGEST_SUSPENSION_SECONDS = 3
+"""If no turn has come by then, the loop may be waiting for a lock that the thread holds, such as an import's.
+"""
 
 
 def may_compile_slowly(query: str, size: int) -> bool:
     """`size` counts the query and its parameters. Even a short regular expression can be slow."""
-    return size > _SHORT_BYTES or "matches" in query.lower()
+    return size > _SHORT_BYTES or "matches" in query.lower() or "extract" in query.lower()
+
+
+class _Abandoned(BaseException):
+    """Ends work whose caller has gone."""
+
+
+class _Job(Generic[T]):
+    """Work in a thread that runs only while `step` waits for it."""
+
+    def __init__(self, work: Callable[[], T]) -> None:
+        self.outcome: Future[T] = Future()
+        self._resumed, self._suspended = threading.Event(), threading.Event()
+        self._ends_at, self._is_abandoned = 0.0, False
+        self._thread = threading.Thread(target=self._run, args=(work,), name="compiler", daemon=True)
+
+    def step(self, ends_at: float) -> None:
+        self._ends_at = ends_at
+        self._suspended.clear()
+        self._resumed.set()
+        if self._thread.ident is None:
+            self._thread.start()
+        if not self.outcome.done():
+            self._suspended.wait(ends_at - time.monotonic() + _GRACE_SECONDS)
+
+    def abandon(self) -> None:
+        self._is_abandoned = True
+        self._resumed.set()
+
+    def _run(self, work: Callable[[], T]) -> None:
+        try:
+            sys.settrace(self._suspend_if_late)
+            try:
+                result = work()
+            finally:
+                sys.settrace(None)
+            self.outcome.set_result(result)
+        except BaseException as error:
+            self.outcome.set_exception(error)
+        self._suspended.set()
+
+    def _suspend_if_late(self, *_: object) -> None:
+        """Python calls this whenever the work calls a function."""
+        if time.monotonic() < self._ends_at:
+            return
+        self._resumed.clear()
+        self._suspended.set()
+        if not (self._is_abandoned or self._resumed.wait(_LONGEST_SUSPENSION_SECONDS)):
+            sys.settrace(None)
+        if self._is_abandoned:
+            raise _Abandoned
 
 
 class Background:
-    """Runs jobs in a small pool of threads, one at a time for each principal."""
+    """Runs one job at a time for each principal."""
 
-    def __init__(self) -> None:
+    def __init__(self, scheduler: Scheduler) -> None:
+        self._scheduler = scheduler
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
-        self._running = 0
 
     async def run(self, principal: str, work: Callable[[], T]) -> T:
-        """Run `work` in a thread. It must not touch anything that the event loop changes."""
-        loop, lock = asyncio.get_running_loop(), self._locks.setdefault(principal, asyncio.Lock())
-        await lock.acquire()
-        seconds = 0.0
-
-        def timed() -> T:
-            nonlocal seconds
-            began = time.thread_time()
+        """The work must touch nothing that the loop changes."""
+        async with self._locks.setdefault(principal, asyncio.Lock()):
+            job = _Job(work)
             try:
-                return work()
+                while not job.outcome.done():
+                    async with self._scheduler.turn(principal) as ends_at:
+                        job.step(ends_at)
             finally:
-                seconds = time.thread_time() - began
-
-        def finish(done: asyncio.Future[T]) -> None:
-            done.exception()  # marks the exception as retrieved, in case the caller has gone
-            self._count(-1)
-            loop.call_later(seconds, lock.release)
-
-        self._count(1)
-        job = loop.run_in_executor(_THREADS, timed)
-        job.add_done_callback(finish)
-        # A thread cannot be stopped, so a caller that hangs up must not free the principal's place.
-        await asyncio.wait([job])
-        return job.result()
-
-    def _count(self, change: int) -> None:
-        self._running += change
-        sys.setswitchinterval(_SWITCH_SECONDS if self._running else _USUAL_SWITCH_SECONDS)
+                job.abandon()
+            return job.outcome.result()

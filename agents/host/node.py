@@ -49,7 +49,7 @@ class Node:
         self.replica = Replica(settings.data_dir / "replica", durability)
         self.spill = Spill(settings.data_dir / "spill")
         self.scheduler = Scheduler(lambda: self.replica.head.events)
-        self.background = Background()
+        self.background = Background(self.scheduler)
         self.log_grew = Signal()
         self.listeners = Listeners()
         self.awaited: dict[str, asyncio.Future[Answer]] = {}

@@ -2,21 +2,25 @@
 
 The event loop accepts one connection in each of its rounds, oldest first. Behind a thousand new connections,
 anyone else would wait until all of those had been parsed and authenticated. So this site takes connections
-from the kernel as fast as they come, sorts them by caller, and hands the server one from each caller in turn.
+from the kernel as fast as they come, sorts them by caller, and hands them to the server in each caller's
+turns.
 """
 
 import asyncio
 import re
 import socket
 import ssl
-from collections import deque
 from contextlib import suppress
 
 from aiohttp import web
 
+from tailwatch.runtime.scheduler import Scheduler
+
 _BACKLOG = 2048
 _MOST_WAITING = 8192
 """Past this many accepted connections that the server has not been given, the kernel's queue takes over."""
+_CONNECTION_SECONDS = 0.001
+"""About what it costs to set up a connection and begin its first request, which no turn can measure."""
 _PEEKED_BYTES = 4096
 _PAUSE_SECONDS = 0.1
 _AUTHORIZATION = re.compile(rb"\r\nauthorization:([^\r]*)", re.IGNORECASE)
@@ -25,13 +29,12 @@ _AUTHORIZATION = re.compile(rb"\r\nauthorization:([^\r]*)", re.IGNORECASE)
 class FairSite(web.BaseSite):
     """A listening address of an aiohttp server, which takes callers' new connections in turn."""
 
-    def __init__(self, runner: web.BaseRunner, host: str, port: int, tls: ssl.SSLContext | None) -> None:
+    def __init__(
+        self, runner: web.BaseRunner, host: str, port: int, tls: ssl.SSLContext | None, scheduler: Scheduler
+    ) -> None:
         super().__init__(runner, ssl_context=tls)
-        self.host, self.port = host, port
+        self.host, self.port, self._scheduler = host, port, scheduler
         self._listeners: list[socket.socket] = []
-        self._waiting: dict[int, deque[socket.socket]] = {}
-        """Accepted connections, by caller. The callers are in the order of their next turns."""
-        self._room = _MOST_WAITING
         self._tasks: set[asyncio.Task[None]] = set()
 
     @property
@@ -57,10 +60,7 @@ class FairSite(web.BaseSite):
         for listener in self._listeners:
             asyncio.get_running_loop().remove_reader(listener)
             listener.close()
-        for connections in self._waiting.values():
-            for connection in connections:
-                connection.close()
-        self._listeners, self._waiting = [], {}
+        self._listeners = []
         for task in self._tasks:
             task.cancel()
         await super().stop()
@@ -71,35 +71,26 @@ class FairSite(web.BaseSite):
 
     def _accept(self, listener: socket.socket) -> None:
         loop = asyncio.get_running_loop()
-        while self._room:
+        while len(self._tasks) < _MOST_WAITING:
             try:
                 connection, address = listener.accept()
             except (BlockingIOError, ConnectionAbortedError):
                 return
             except OSError:  # the process has run out of file descriptors
                 break
-            if not self._waiting:
-                loop.call_soon(self._hand_over_next)
-            self._waiting.setdefault(_caller_of(connection, address[0]), deque()).append(connection)
-            self._room -= 1
+            task = asyncio.create_task(self._hand_over(connection, _caller_of(connection, address[0])))
+            self._tasks.add(task)
+            task.add_done_callback(self._tasks.discard)
         loop.remove_reader(listener)
         loop.call_later(_PAUSE_SECONDS, self._watch, listener)
 
-    def _hand_over_next(self) -> None:
-        """Give the server one connection in each round of the loop."""
-        if not self._waiting:  # the site has stopped
-            return
-        connections = self._waiting.pop(caller := next(iter(self._waiting)))
-        task = asyncio.create_task(self._serve(connections.popleft()))
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
-        self._room += 1
-        if connections:
-            self._waiting[caller] = connections
-        if self._waiting:
-            asyncio.get_running_loop().call_soon(self._hand_over_next)
-
-    async def _serve(self, connection: socket.socket) -> None:
+    async def _hand_over(self, connection: socket.socket, caller: str) -> None:
+        try:
+            async with self._scheduler.turn(caller):
+                self._scheduler.spend(caller, _CONNECTION_SECONDS)
+        except asyncio.CancelledError:
+            connection.close()
+            raise
         assert self._runner.server is not None
         with suppress(OSError):  # the caller has gone, or its TLS handshake has failed
             await asyncio.get_running_loop().connect_accepted_socket(
@@ -107,7 +98,7 @@ class FairSite(web.BaseSite):
             )
 
 
-def _caller_of(connection: socket.socket, address: str) -> int:
+def _caller_of(connection: socket.socket, address: str) -> str:
     """A caller is an address and a token, or the address alone if TLS hides the token.
 
     The token is not checked here, since it decides nothing but the order.
@@ -116,4 +107,4 @@ def _caller_of(connection: socket.socket, address: str) -> int:
         token = _AUTHORIZATION.search(connection.recv(_PEEKED_BYTES, socket.MSG_PEEK | socket.MSG_DONTWAIT))
     except OSError:
         token = None
-    return hash((address, token and token[1]))
+    return f"connections of {address} {token and hash(token[1])}"

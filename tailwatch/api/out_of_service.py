@@ -9,6 +9,7 @@ from tailwatch.api.handling.errors import error_response, json_response
 from tailwatch.api.server import listen_on, runner_for
 from tailwatch.config.settings import Settings
 from tailwatch.pipeline.basics.errors import TailwatchError
+from tailwatch.runtime.scheduler import Scheduler
 
 
 @asynccontextmanager
@@ -31,7 +32,7 @@ async def out_of_service(settings: Settings, reason: str) -> AsyncIterator[None]
                 app.router.add_route("*", "/{path:.*}", answer)
                 runners.append(runner_for(app))
                 with suppress(TailwatchError):  # If a port is taken, the next start reports it.
-                    await listen_on(runners[-1], listen, "", tls)
+                    await listen_on(runners[-1], listen, "", tls, Scheduler(count_events=lambda: 0))
         yield
     finally:
         for runner in runners:

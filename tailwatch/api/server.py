@@ -28,6 +28,7 @@ from tailwatch.monitoring.heartbeat import send_heartbeats
 from tailwatch.monitoring.probes import not_ready, watch_progress
 from tailwatch.monitoring.survey import REPORT_PATH
 from tailwatch.pipeline.basics.errors import TailwatchError
+from tailwatch.runtime.scheduler import Scheduler
 
 _STOP_SECONDS = 1
 _IDLE_SECONDS = 75
@@ -77,7 +78,11 @@ class Server:
     async def start(self) -> None:
         _allow_many_sockets()
         self.port = await listen_on(
-            self._runner, self._http.listen, "http.listen", self._http.server_context()
+            self._runner,
+            self._http.listen,
+            "http.listen",
+            self._http.server_context(),
+            self._host.node.scheduler,
         )
         self._host.vitals.url = self.advertised_url
         log.info("listening on %s", self.url)
@@ -106,7 +111,7 @@ class Server:
         runner = runner_for(app)
         try:
             if listen := self._host.node.settings.metrics.listen:
-                port = await listen_on(runner, listen, "metrics.listen", None)
+                port = await listen_on(runner, listen, "metrics.listen", None, self._host.node.scheduler)
                 log.info("metrics and probes are at http://%s:%d", listen.rpartition(":")[0], port)
             async with asyncio.TaskGroup() as group:
                 chores = (watch_progress(self._host), send_heartbeats(self._shared))
@@ -154,11 +159,13 @@ def runner_for(app: web.Application) -> web.AppRunner:
     )
 
 
-async def listen_on(runner: web.AppRunner, listen: str, setting: str, tls: ssl.SSLContext | None) -> int:
+async def listen_on(
+    runner: web.AppRunner, listen: str, setting: str, tls: ssl.SSLContext | None, scheduler: Scheduler
+) -> int:
     """Starts listening, and returns the port. An error tells the operator to change `setting`."""
     address, _, port = listen.rpartition(":")
     await runner.setup()
-    site = FairSite(runner, address.strip("[]"), int(port), tls)
+    site = FairSite(runner, address.strip("[]"), int(port), tls, scheduler)
     try:
         await site.start()
     except OSError as error:

@@ -4,10 +4,10 @@ All work that a principal can make large is done in short slices, each inside `S
 
 1. A principal that asks for little gets its turn at once, and pays for it from its allowance.
 2. Once the allowance is spent, the principal queues. The one that has had the least time goes first.
-3. A principal that fills its queued slices earns no allowance meanwhile. Otherwise ten busy principals could
-   take the whole core in turns that never queue.
+3. A principal that fills its slices, or has a long queue, earns no allowance meanwhile. Otherwise ten busy
+   principals could take the whole core in turns that never queue.
 4. An event needs many rounds of the event loop to become a page. So while events arrive, each queued slice is
-   followed by a rest, in which those rounds pass quickly.
+   followed by a rest, in which those rounds pass quickly. It goes on until the loop is idle, up to a limit.
 """
 
 import asyncio
@@ -22,6 +22,13 @@ Principal = str | None
 
 _LONGEST_SLICE_SECONDS = 0.03
 _LONGEST_REST_SECONDS = 0.5
+_RESERVE_SECONDS = 0.015
+"""While anyone queues, this much of each allowance is held back, so that many bursts cannot add up."""
+_LONG_QUEUE = 16
+_PATIENCE = 6
+"""While the loop stays busy, a rest may last this many times as long as the work before it."""
+_IDLE_ROUND_SECONDS = 0.00005
+_SECONDS_PER_EVENT = 0.00002
 _LIVE_SECONDS = 2
 """For this long after an event, more are expected."""
 _MOST_REMEMBERED = 10_000
@@ -50,11 +57,8 @@ class Scheduler:
         """Yield the `time.monotonic()` by which the block should end. The block must not await."""
         allowance = self._allowances[principal]
         if self.has_credit(principal):
-            await asyncio.sleep(0)
-            is_queued = allowance.credit <= 0  # its other work may have come first
-        else:
-            is_queued = True
-        if is_queued:
+            await asyncio.sleep(0)  # other work of this principal may come first, and use the credit up
+        if is_queued := not self.has_credit(principal):
             await self._wait(principal)
         began, seconds = time.monotonic(), self._slice if is_queued else STEP_SECONDS
         try:
@@ -65,12 +69,20 @@ class Scheduler:
                 allowance.credit -= took
             else:
                 self.charge(principal, took)
-                if took >= seconds:
+                if took >= seconds or len(self._queues.get(principal, ())) > _LONG_QUEUE:
                     allowance.empty()
 
     def has_credit(self, principal: Principal) -> bool:
         """Whether the principal's turn would come at once."""
-        return principal not in self._queues and self._allowances[principal].refill()
+        allowance = self._allowances[principal]
+        if principal in self._queues or not allowance.refill():
+            return False
+        return not self._queues or allowance.credit > _RESERVE_SECONDS
+
+    @property
+    def is_contended(self) -> bool:
+        """Whether several principals are waiting for turns."""
+        return len(self._queues) > 1
 
     def charge(self, principal: Principal, seconds: float) -> None:
         """Count time against a principal's place in the queue, such as that of a checkpoint it caused."""
@@ -79,7 +91,7 @@ class Scheduler:
 
     def spend(self, principal: Principal, seconds: float) -> None:
         """Count a cost that no turn measures. It uses up the principal's allowance, as a turn would."""
-        if principal in self._queues or self._allowances[principal].credit <= 0:
+        if not self.has_credit(principal):
             self.charge(principal, seconds)
         else:
             self._allowances[principal].credit -= seconds
@@ -108,15 +120,24 @@ class Scheduler:
             self._used.clear()
 
     async def _rest(self) -> None:
+        """Leave the event loop to the work that does not queue."""
         worked, self._unrested = self._unrested, 0
         began, events = time.monotonic(), self._count_events()
         if events != self._events:
             self._events, self._events_at = events, began
         # A step that ran far past its slice earns a longer rest, so that one page meets few such steps.
         overrun = max(0, worked - 2 * self._slice)
-        rest = min(worked + 2 * overrun, _LONGEST_REST_SECONDS)
-        rest = rest if overrun or began - self._events_at < _LIVE_SECONDS else 0
-        await asyncio.sleep(rest)
-        # When the loop's other work has long rounds, as in a backlog, short slices would starve the queue.
-        others = time.monotonic() - began - rest
-        self._slice = min(max(STEP_SECONDS, others / 2), _LONGEST_SLICE_SECONDS)
+        if overrun or began - self._events_at < _LIVE_SECONDS:
+            await asyncio.sleep(min(worked + 2 * overrun, _LONGEST_REST_SECONDS))
+            await _until_idle(began + min(_PATIENCE * worked, _LONGEST_REST_SECONDS))
+        # A backlog of events keeps the loop busy for long rounds, and short slices would starve the queue.
+        arrived = self._count_events() - events
+        self._slice = min(max(STEP_SECONDS, arrived * _SECONDS_PER_EVENT), _LONGEST_SLICE_SECONDS)
+
+
+async def _until_idle(deadline: float) -> None:
+    """Wait for a round of the event loop in which nothing else has run."""
+    while (began := time.monotonic()) < deadline:
+        await asyncio.sleep(0)
+        if time.monotonic() - began < _IDLE_ROUND_SECONDS:
+            return

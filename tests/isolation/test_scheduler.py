@@ -52,3 +52,17 @@ def test_a_thousand_tasks_get_no_more_than_one(stopwatch):
 def test_long_slices_get_no_more_than_short_ones(stopwatch):
     used = shares(stopwatch, [("long", 0.008)] * 2 + [("short", 0.001)] * 2, 2)
     assert used["short"] == pytest.approx(1, rel=0.2)
+
+
+def test_a_principal_with_endless_work_stays_in_the_queue(stopwatch):
+    """Its allowance would otherwise give it a tenth of the core on top of its turns, with no rests."""
+
+    async def run():
+        scheduler = Scheduler(lambda: 0)
+        for _ in range(20):
+            async with scheduler.turn("busy") as deadline:
+                stopwatch.now = deadline + 0.001
+        stopwatch.now += 0.2
+        return scheduler.has_credit("busy"), scheduler.has_credit("other")
+
+    assert asyncio.run(run()) == (False, True)

@@ -48,6 +48,7 @@ _MOST_UNWRITTEN = 5000
 _CHECKPOINT_SECONDS = 5
 _SOON_SECONDS = 0.2
 _LONGEST_GATHERING = 1
+_CONTENDED_GATHERING = 0.1
 _DRAIN_SECONDS = 3
 _REPLICA_POLL_SECONDS = 0.05
 log = logging.getLogger(__name__)
@@ -317,7 +318,8 @@ class ShardRunner:
     def _patience(self) -> float:
         """The seconds for which deliveries may gather. In a backlog, fewer transactions catch up sooner."""
         behind = (wall_clock() - self._node.replica.head.clock) / 1000 if self._journal else 0
-        return min(behind / 4, _LONGEST_GATHERING)
+        least = _CONTENDED_GATHERING if self._journal and self._node.scheduler.is_contended else 0
+        return min(max(behind / 4, least), _LONGEST_GATHERING)
 
     async def _checkpoint(self, is_last: bool = False) -> None:
         """Commit the shard: its state, its position, its deliveries and its sinks' progress, all or none."""

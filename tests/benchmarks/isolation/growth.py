@@ -8,7 +8,7 @@ from tests.benchmarks.isolation import bystander
 from tests.benchmarks.isolation.offenders import PATTERN, RANKING, hosts, paired_events
 
 TENANTS = [f"{job}-{size}" for job in ("snapshot", "pattern", "ranking") for size in ("small", "large")]
-_QUERIES = 41
+_QUERIES, _ROUNDS = 41, 3
 
 
 def query_seconds(stage):
@@ -36,14 +36,31 @@ def measure(stage, scale):
         yield job, size, 10 * size, small, large
 
 
-def _snapshot(stage, tenant, size, _):
-    stage.load(hosts(tenant, size))
+def _median_of_rounds(stage, work):
+    """The server's CPU seconds for the work. Each round waits for RocksDB to finish with what came before."""
+    seconds = []
+    for _ in range(_ROUNDS):
+        stage.until(lambda: _is_idle(stage))
+        seconds.append(work(stage.cpu_seconds()))
+    return median(seconds)
+
+
+def _is_idle(stage):
     began = stage.cpu_seconds()
-    with stage.api(tenant).subscribe("from resources | project resource.id", start="now") as stream:
-        stage.send(list(hosts("elsewhere", 1)))  # from here on the snapshot is of an earlier position
-        if (rows := len(stream.replay())) != size:
-            raise BenchmarkError(f"a snapshot of {size:,} resources had {rows:,} rows")
-    return (stage.cpu_seconds() - began) / size
+    time.sleep(0.2)
+    return stage.cpu_seconds() - began < 0.03
+
+
+def _snapshot(stage, tenant, size, _):
+    def read(began):
+        with stage.api(tenant).subscribe("from resources | project resource.id", start="now") as stream:
+            stage.send(list(hosts("elsewhere", 1)))  # from here on the snapshot is of an earlier position
+            if (rows := len(stream.replay())) != size:
+                raise BenchmarkError(f"a snapshot of {size:,} resources had {rows:,} rows")
+        return stage.cpu_seconds() - began
+
+    stage.load(hosts(tenant, size))
+    return _median_of_rounds(stage, read) / size
 
 
 def _pattern(stage, tenant, size, _):
@@ -59,8 +76,7 @@ def _ranking(stage, tenant, size, scale):
 
 
 def _replay(stage, tenant, query, deliveries):
-    api, began = stage.api(tenant), stage.cpu_seconds()
-    assert api.put("measured", query, start="earliest").status == 201
+    api = stage.api(tenant)
 
     def is_done():
         (progress,) = api.ok("GET", "/v1/progress")["subscriptions"]
@@ -68,7 +84,11 @@ def _replay(stage, tenant, query, deliveries):
             raise BenchmarkError(f"{tenant} should make {deliveries:,} deliveries, but is at {progress}")
         return progress["deliveries"] == deliveries
 
-    stage.until(is_done)
-    seconds = stage.cpu_seconds() - began
-    api.ok("DELETE", "/v1/subscriptions/measured")
-    return seconds
+    def replay(began):
+        assert api.put("measured", query, start="earliest").status == 201
+        stage.until(is_done)
+        seconds = stage.cpu_seconds() - began
+        api.ok("DELETE", "/v1/subscriptions/measured")
+        return seconds
+
+    return _median_of_rounds(stage, replay)

@@ -2,6 +2,7 @@
 
 import math
 import resource
+import sys
 import threading
 from contextlib import ExitStack, closing, contextmanager, suppress
 from http.client import HTTPException
@@ -28,6 +29,8 @@ _GROWTH_HEADINGS = ["host", "measure", "small", "large", "µs, small", "µs, lar
 def run(folder, chosen_hosts, rows, seconds, scale, rate):
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    # The offenders are threads of this process. They must not hold up the threads that time the other tenant.
+    sys.setswitchinterval(0.0002)
     trials = []
     for host in chosen_hosts:
         with ExitStack() as stack:
