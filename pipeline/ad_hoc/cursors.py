@@ -55,6 +55,8 @@ class FeedMark(Mark, frozen=True):
     """The seq of the last delivery that was sent. One entry can make many."""
     since: int | None = None
     """When the subscription began. By default, at `began_clock`."""
+    start: int | None = None
+    """The position at which it began, if its state depends on all that has happened since."""
 
     def is_lost_in(self, restore: Restore) -> bool:
         is_within_the_next_entry = self.seq > self.seq_at_position and not self.in_snapshot

@@ -5,15 +5,16 @@ Starting and resuming take the same steps:
 
 1. A window, pattern, top-N or view with `for` reads its history up to the mark quietly, to rebuild its state.
 2. A view loads a snapshot at the mark, if it needs one. It delivers the rows only if the reader has not had
-   them all.
+   them all. A query that needs the resources as they were during its history loads them before step 1.
 3. The feed replays the log up to the watermark, which is where the head was when the feed was made.
 4. It tails the log.
 
 Deliveries are deterministic, so a resumed feed makes the same ones again, and drops those up to the mark's
-seq.
+seq. What `until` holds cannot be told from any bounded history, so such a view is rebuilt at the position
+where it began, and then reads on up to the mark.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
@@ -23,10 +24,11 @@ from tailwatch.pipeline.basics.errors import TailwatchError
 from tailwatch.pipeline.basics.state import State
 from tailwatch.pipeline.engine.engine import Engine
 from tailwatch.pipeline.language.programs.program import Program
-from tailwatch.pipeline.log.entries import Definition
-from tailwatch.pipeline.log.reading import Log, clock_after, workspaces_to_read
+from tailwatch.pipeline.log.entries import Definition, Resource
+from tailwatch.pipeline.log.reading import Log, clock_after
 from tailwatch.pipeline.output.deliveries import Delivery
 from tailwatch.pipeline.subscriptions.allowance import STEP_SECONDS, Stopwatch
+from tailwatch.pipeline.subscriptions.snapshots import clock_before, with_times
 from tailwatch.pipeline.subscriptions.subscription import Channel, DeliveryBuffer, Subscription
 from tailwatch.pipeline.subscriptions.warm_up import History, bounds_at, clock_at, history_for
 
@@ -39,8 +41,9 @@ def starting_at(
     """The mark of a new feed. `time` is the requested start; no entry after `position` is earlier."""
     clock = clock_at(log, position) if time is None else time - 1
     began = min(position, log.earliest) if program.has_timers else position
-    since = clock if time is None else time
-    return FeedMark(incarnation, began, clock_after(log, began), position, clock, True, 0, 0, since)
+    start = position if program.needs_all_history else None
+    since = clock if time is None or start is not None else time
+    return FeedMark(incarnation, began, clock_after(log, began), position, clock, True, 0, 0, since, start)
 
 
 def expired() -> TailwatchError:
@@ -68,8 +71,11 @@ class Feed:
         definition = Definition("", None, "", {}, "now", (), grants, mark.incarnation.hex())
         self._channel = Channel(definition, self._buffer, self.watermark)
         self.subscription = Subscription(self._channel, program, state, prefix)
-        self._workspaces = workspaces_to_read(program.plan.source, grants)
         self.subscription.began = mark.began
+        self._position, self._clock = mark.position, mark.clock
+        """Where its state is rebuilt."""
+        if mark.start is not None and mark.since is not None:
+            self._position, self._clock = mark.start, mark.since
         self._history = self._history_needed()
         self._has_bounds = False
         self._is_in_mid_entry = False
@@ -128,9 +134,9 @@ class Feed:
         log, mark, horizon = self._log, self.mark, self.subscription.operator.horizon
         if horizon is None:
             is_top_n = self.subscription.program.shape == "top-n"
-            history = History(mark.began if is_top_n else mark.position, None)
+            history = History(mark.began if is_top_n else self._position, None)
         else:
-            history = history_for(log, horizon, mark.position, mark.clock, mark.began, mark.began_clock)
+            history = history_for(log, horizon, self._position, self._clock, mark.began, mark.began_clock)
             # Retention has moved on since the subscription began, and may have taken some of that history.
             if mark.began < log.floor == history.position:
                 raise expired()
@@ -150,42 +156,60 @@ class Feed:
     def _prepare(self) -> Iterator[Marked]:
         mark, subscription, engine = self.mark, self.subscription, self._engine
         program, reach = subscription.program, self._history.reach
-        if program.has_timers or program.shape == "top-n":
-            yield from self._read_quietly()
+        horizon = subscription.operator.horizon
+        has_history = horizon is not None or program.shape == "top-n"
+        if has_history:
+            subscription.operator.begin_quiet()
+            self._set_bounds()
+        if program.loads_first:
+            yield from self._load(clock_before(self._log, self._history, self._clock, horizon))
+        if has_history and not subscription.stopped:
+            yield from self._read_up_to(self._position)
+            if not subscription.stopped:
+                subscription.end_quiet(self._clock)
+                self._take()
         # A resumed view needs a snapshot only if it keeps state about all its members. A view with `for`
         # keeps only the waiting ones, and its history has those unless retention has cut it short.
         keeps_members = program.summary or program.sort_key
-        if subscription.is_view and (mark.in_snapshot or keeps_members or reach is not None):
+        if program.loads_first:
+            if has_history and subscription.is_view:
+                yield from self._load_from(None, self._clock)
+        elif subscription.is_view and (mark.in_snapshot or keeps_members or reach is not None):
             yield from self._load(mark.clock - (program.hold or 0) if reach is None else reach)
+        yield from self._read_up_to(mark.position)
         if not subscription.stopped:
             engine.add(subscription)
         if not mark.in_snapshot:
             self._channel.seq = mark.seq_at_position
         self.mark = replace(self.mark, in_snapshot=False, seq_at_position=self._channel.seq)
 
-    def _read_quietly(self) -> Iterator[Marked]:
-        mark, subscription, engine = self.mark, self.subscription, self._engine
-        subscription.operator.begin_quiet()
-        self._set_bounds()
+    def _read_up_to(self, position: int) -> Iterator[Marked]:
+        """Read the log only for its effect on the state."""
+        subscription, engine = self.subscription, self._engine
+        if subscription.stopped or engine.position >= position:
+            return
         engine.add(subscription)
-        while engine.position < mark.position:
-            engine.apply(self._log.read_in(engine.position, mark.position, self._workspaces))
+        while engine.position < position:
+            engine.apply(self._log.read_in(engine.position, position, subscription.workspaces))
             self._take()
             yield []
         if not subscription.stopped:
             engine.remove(subscription)
-            subscription.end_quiet(mark.clock)
-            self._take()
 
     def _load(self, since: int) -> Iterator[Marked]:
-        mark = self.mark
-        self.subscription.begin_load()
-        page: bytes | None = b""
-        is_loaded = False
+        self.subscription.begin_load(since)
+        return self._load_from(b"", since)
+
+    def _load_from(self, page: bytes | None, since: int) -> Iterator[Marked]:
+        """Load the snapshot at the engine's position. With no page, only deliver what the view holds."""
+        mark, position, is_loaded = self.mark, self._engine.position, False
         while not (is_loaded or self.subscription.stopped):
             self._buffer.global_seq = mark.position
             if page is not None:
-                resources, following = self._log.snapshot(mark.position, page, self.subscription.grants)
+                resources: Iterable[Resource]
+                resources, following = self._log.snapshot(position, page, self.subscription.grants)
+                if self.subscription.program.has_ages:
+                    resources = with_times(self._log, position, resources)
                 page = self.subscription.load(resources, None, since, mark.clock) or following
                 del resources  # else each feed that waits for its next step would hold a page
             is_loaded = page is None and self.subscription.end_load()
@@ -201,7 +225,7 @@ class Feed:
         marked: Marked = []
         engine, buffer, room = self._engine, self._buffer, self._buffer.room
         position, clock = self.mark.position, self.mark.clock
-        for entry in self._log.read_in(engine.position, goal, self._workspaces):
+        for entry in self._log.read_in(engine.position, goal, self.subscription.workspaces):
             seq, due = self._channel.seq, self.subscription.operator.due
             buffer.room = room  # taking the deliveries has reset it, but they are still held
             engine.apply((entry,))

@@ -3,9 +3,11 @@
 Each row has a key that gives its order, and a page is the first rows after the previous page's last key.
 Nothing is kept between pages, so any worker can serve the next. Most queries read events, resources or
 insights directly. Windows and patterns run their operator over the log, and its deliveries are the rows.
+A query with lookups first loads the resources that they can find.
 """
 
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -16,17 +18,26 @@ from tailwatch.pipeline.ad_hoc.feed import Feed, expired
 from tailwatch.pipeline.ad_hoc.first_rows import PAGE_BYTES, FirstRows
 from tailwatch.pipeline.basics.errors import LimitError, TailwatchError
 from tailwatch.pipeline.basics.ordering import int_from_key, int_key
-from tailwatch.pipeline.basics.state import State, space_in
+from tailwatch.pipeline.basics.state import Space, State, space_in
 from tailwatch.pipeline.basics.values import size_of
 from tailwatch.pipeline.engine.engine import Engine
 from tailwatch.pipeline.language.programs.program import Program
-from tailwatch.pipeline.log.entries import Definition, Event, JsonObject
+from tailwatch.pipeline.log.entries import Definition, Event, JsonObject, Resource
 from tailwatch.pipeline.log.reading import Log, clock_after, workspaces_to_read
 from tailwatch.pipeline.log.revisions import InsightEvent
+from tailwatch.pipeline.operators.lookups import Lookups
 from tailwatch.pipeline.operators.panes import Panes
+from tailwatch.pipeline.operators.stepwise_view import StepwiseView
 from tailwatch.pipeline.operators.view import HeldView
 from tailwatch.pipeline.subscriptions.allowance import STEP_SECONDS, Stopwatch
-from tailwatch.pipeline.subscriptions.subscription import Channel, DeliveryBuffer, Subscription, as_seen_by
+from tailwatch.pipeline.subscriptions.snapshots import with_times
+from tailwatch.pipeline.subscriptions.subscription import (
+    Channel,
+    DeliveryBuffer,
+    Subscription,
+    as_partner,
+    as_seen_by,
+)
 from tailwatch.pipeline.subscriptions.warm_up import bounds_at, clock_at
 
 _ROWS_AT_ONCE = 50
@@ -75,8 +86,9 @@ class OneOff:
         left = size + 1 if delivered or program.limit is None else program.limit - mark.served
         wanted = mark.ties + min(size + 1, left)
         sort_key = None if delivered else program.sort_key
+        is_projected = delivered or (program.holds_rows and program.loads_first)
         first = self._first = FirstRows(
-            mark.ties, wanted, (lambda row: row) if delivered else program.project
+            mark.ties, wanted, (lambda row: row) if is_projected else program.project
         )
         self._buffer.begin_step(STEP_SECONDS)
         for rows in self._delivered(wanted) if delivered else self._rows(seek=sort_key is None):
@@ -125,30 +137,83 @@ class OneOff:
 
     def _rows(self, seek: bool) -> Rows:
         """Yield the rows in key order. With `seek`, those of earlier pages may be skipped."""
-        if self._program.summary:
-            return self._summaries()
-        return self._held() if self._program.hold else self._source(self._mark.after if seek else b"")
+        if self._program.holds_rows:
+            return self._held()
+        return self._summaries() if self._program.summary else self._source(self._mark.after if seek else b"")
+
+    @cached_property
+    def _space(self) -> Space:
+        space = space_in(self._state, self._prefix, self._program.limits.state_entries)
+        space.weight_limit = self._program.limits.state_bytes
+        return space
+
+    @cached_property
+    def _lookups(self) -> Lookups:
+        return Lookups(self._program.lookups, self._space)
 
     def _source(self, after: bytes) -> Rows:
         where, check_cost = self._program.where, self._program.cost.check
-        sources = {"events": self._events, "resources": self._resources, "insights": self._insights}
+        sources = {"events": self._events, "resources": self._live_resources, "insights": self._insights}
+        is_joined = self._program.lookups or self._program.captures
         for rows in sources[self._program.plan.source](after):
             at_once = 1 if check_cost else _ROWS_AT_ONCE
             for at in range(0, max(len(rows), 1), at_once):
                 some = rows[at : at + at_once]
                 if check_cost and some:
                     check_cost(some[0][1])
-                yield [pair for pair in some if where(pair[1]) is True] if where else some
+                some = [pair for pair in some if where(pair[1]) is True] if where else some
+                yield self._joined(some) if is_joined else some
+
+    def _joined(self, pairs: list[tuple[bytes, Any]]) -> list[tuple[bytes, Any]]:
+        """Give events or resources their partners and the clock, and keep those that pass."""
+        program, rows = self._program, list[Any]()
+        if program.captures:
+            for resource in self._with_times(self._mark.as_of, [resource for _, resource in pairs]):
+                rows.append(row := [[get(resource) for get in program.captures], [self._clock, None]])
+                self._lookups.join(row, row)
+        else:
+            rows += (self._lookups.joined(event) for _, event in pairs)
+        passes = program.joined_where
+        keyed = zip((key for key, _ in pairs), rows, strict=True)
+        return [pair for pair in keyed if passes is None or passes(pair[1]) is True]
+
+    @cached_property
+    def _clock(self) -> int:
+        self._check_retained(self._mark.as_of)
+        return clock_at(self._log, self._mark.as_of)
+
+    def _with_times(self, position: int, resources: Iterable[Resource]) -> Iterable[Resource]:
+        return with_times(self._log, position, resources) if self._program.has_ages else resources
+
+    def _load(self, lookups: Lookups, position: int) -> Rows:
+        """Show the lookups every resource as it stood at a position."""
+        for rows in self._resources(position, b""):
+            for resource in self._with_times(position, [resource for _, resource in rows]):
+                lookups.change(None, as_partner(self._program, self._grants, resource))
+                yield []
+            yield []
 
     def _events(self, after: bytes) -> Rows:
         position = int_from_key(after) - 1 if after else self._mark.began
+        if self._program.lookups:
+            yield from self._load(self._lookups, position)
         while position < self._mark.as_of:
             self._check_retained(position)
             entries = self._log.read_in(position, self._mark.as_of, self._workspaces)
             position = entries[-1].global_seq
-            events = (entry for entry in entries if type(entry) is Event and not entry.seeded)
-            seen = (as_seen_by(self._grants, event) for event in events)
-            yield [(int_key(event.global_seq), event) for event in seen if event]
+            events = [entry for entry in entries if type(entry) is Event]
+            if not self._program.lookups:
+                yield self._visible(events)
+                continue
+            for event in events:  # one at a time, since each must be joined before the next is taken in
+                states = event.previous, event.after()
+                self._lookups.change(*(as_partner(self._program, self._grants, each) for each in states))
+                yield self._visible([event])
+            yield []
+
+    def _visible(self, events: list[Event]) -> list[tuple[bytes, Any]]:
+        seen = (as_seen_by(self._grants, event) for event in events if not event.seeded)
+        return [(int_key(event.global_seq), event) for event in seen if event]
 
     def _insights(self, after: bytes) -> Rows:
         """Read the insight stream, which keeps revisions for longer than the log keeps entries."""
@@ -161,19 +226,22 @@ class OneOff:
             )
             yield [(int_key(event.global_seq), event) for event in seen if event]
 
-    def _resources(self, after: bytes) -> Rows:
+    def _live_resources(self, after: bytes) -> Rows:
+        if self._program.lookups:
+            yield from self._load(self._lookups, self._mark.as_of)
+        yield from self._resources(self._mark.as_of, after)
+
+    def _resources(self, position: int, after: bytes) -> Rows:
         page: bytes | None = after
         while page is not None:
-            self._check_retained(self._mark.as_of)
-            resources, page = self._log.snapshot(self._mark.as_of, page, self._grants)
+            self._check_retained(position)
+            resources, page = self._log.snapshot(position, page, self._grants)
             yield [(each.key(), each) for each in resources]
 
     def _summaries(self) -> Rows:
         program = self._program
         assert program.summary is not None
-        space = space_in(self._state, self._prefix, program.limits.state_entries)
-        space.weight_limit = program.limits.state_bytes
-        panes, is_empty = Panes(program.summary, space, sample_size=0), True
+        panes, is_empty = Panes(program.summary, self._space, sample_size=0), True
         for rows in self._source(b""):
             for _, row in rows:
                 panes.add(0, row)
@@ -186,7 +254,7 @@ class OneOff:
             count += passes
 
     def _held(self) -> Rows:
-        """Yield the rows of a view with `for`: the resources that match, and are no longer waiting."""
+        """Yield the rows of a view with `for`, `until` or `keep`, as a new subscription would hold them."""
         log, as_of = self._log, self._mark.as_of
         self._check_retained(as_of)
         # Waiting counts from where the first page began. If retention has removed that position, the feed
@@ -200,6 +268,12 @@ class OneOff:
             feed.step()
             yield []
         view = feed.subscription.operator
+        if isinstance(view, StepwiseView):
+            start: bytes | None = self._mark.after
+            while start is not None:
+                held, start = view.held(start, _ROWS_AT_ONCE)
+                yield [(each.position, each.row) for each in held]
+            return
         assert isinstance(view, HeldView)
         for rows in self._source(self._mark.after):
             yield [pair for pair in rows if not view.is_waiting(pair[1])]
@@ -212,6 +286,8 @@ class OneOff:
         self._check_retained(self._mark.began)
         reach = clock_after(self._log, self._mark.began) if self._mark.began else None
         subscription.operator.set_bounds(bounds_at(self._log, reach or 0, reach))
+        if subscription.lookups:
+            yield from self._load(subscription.lookups, self._mark.began)
         engine.add(subscription)
         while self._room and engine.position < self._mark.as_of:
             self._check_retained(engine.position)

@@ -68,13 +68,13 @@ class Space:
         if self.entries >= self.limit:
             raise _past_limit(f"{self.limit:,} state entries", "state_entries")
         self.entries += 1
-        self.grow(_key_weight(key) + size)
+        self.grow(key_weight(key) + size)
         self.put(key, value)
 
     def remove(self, key: bytes, size: int = 0) -> None:
         """Delete a key that `add` counted. The weight stops at 0, because format 1 counted no sizes."""
         self.entries -= 1
-        self.weight = max(0, self.weight - _key_weight(key) - size)
+        self.weight = max(0, self.weight - key_weight(key) - size)
         self.delete(key)
 
     def grow(self, size: int) -> None:
@@ -110,7 +110,7 @@ class Space:
         return [key for key, _ in self.scan(start, PAST_EVERY_KEY, PAGE)]
 
 
-def _key_weight(key: bytes) -> int:
+def key_weight(key: bytes) -> int:
     """A key counts twice, because its value usually repeats it.
 
     A long key counts once more for each 512 bytes, because RocksDB's indexes stay in memory, and grow with

@@ -90,6 +90,11 @@ def same_json(a: Any, b: Any) -> bool:
     return a is b or (a == b and _booleans_agree(a, b))
 
 
+def identical(a: Any, b: Any) -> bool:
+    """Whether no query can tell two values apart. Even 1 and 1.0 differ, since totals count them apart."""
+    return a is b or (a == b and _encode(a) == _encode(b))
+
+
 def _booleans_agree(a: Any, b: Any) -> bool:
     if a is b:
         return True

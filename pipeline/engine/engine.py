@@ -55,6 +55,8 @@ class Engine:
         self._buffer, self._insights, self._evict = buffer, insights, evict
         self._events = self.index_type(of_views=False)
         self._views = self.index_type(of_views=True)
+        self._has_lookups = False
+        """Whether a subscription may be in both indexes: a query of events follows its partners as a view."""
         self._of_insights: dict[Subscription, None] = {}
         self._alarms: list[tuple[int, int, Subscription]] = []
         self._turns = count()
@@ -66,16 +68,16 @@ class Engine:
         if subscription.program.plan.source == "insights":
             self._of_insights[subscription] = None
             subscription.insights = self._insights
-        else:
-            (self._views if subscription.is_view else self._events).add(subscription)
+        for index in self._indexes_of(subscription):
+            index.add(subscription)
+        self._has_lookups |= subscription.lookups is not None
         self.schedule(subscription)
 
     def remove(self, subscription: Subscription) -> None:
         del self.members[subscription]
-        if subscription in self._of_insights:
-            del self._of_insights[subscription]
-        else:
-            (self._views if subscription.is_view else self._events).remove(subscription)
+        self._of_insights.pop(subscription, None)
+        for index in self._indexes_of(subscription):
+            index.remove(subscription)
         alarms = self._alarms
         # An alarm would keep its subscription in memory until it rang, which may take a month.
         if len(alarms) > 2 * len(self.members):
@@ -110,8 +112,8 @@ class Engine:
                 found, self._unfinished = self._unfinished, []
             elif type(entry) is Event:
                 found = for_event(entry) if for_event and not entry.seeded else []
-                if for_change:
-                    found += for_change(entry)
+                if for_change and (changed := for_change(entry)):
+                    found = list(dict.fromkeys(found + changed)) if self._has_lookups else found + changed
             else:
                 found = list(self._of_insights) if type(entry) is Revised else []
             began, now = now, stopwatch()
@@ -140,6 +142,11 @@ class Engine:
             except LimitError as error:
                 self._stop(subscription, error)
         return True
+
+    def _indexes_of(self, subscription: Subscription) -> list[Unindexed]:
+        if subscription.program.plan.source != "events":
+            return [self._views] if subscription.is_view else []
+        return [self._events, self._views] if subscription.lookups else [self._events]
 
     def _offer(self, entry: Entry, found: list[Subscription], now: float) -> float:
         """Give one entry to these subscriptions, and return the stopwatch's time at the end."""

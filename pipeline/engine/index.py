@@ -63,7 +63,7 @@ class Index(Unindexed):
             self._sieve, self._newcomers, self._removed = None, dict(self.members), 0
         self._tries += events * len(self._newcomers)
         if self._newcomers and len(self.members) > 1 and self._tries >= _TRIES_PER_BUILD * len(self.members):
-            self._sieve, self._newcomers = Sieve(list(self.members)), {}
+            self._sieve, self._newcomers = Sieve(list(self.members), self._of_views), {}
             self._tries = self._removed = 0
         sieve, newcomers = self._sieve, self._newcomers
         if sieve is None:

@@ -7,7 +7,8 @@ a large integer, and a search starts with all bits set:
 2. The row's workspace clears the bits of subscriptions that may not see it.
 3. Each probe looks at one field, and clears the bits whose test on that field fails.
 
-The subscriptions that own the remaining bits are the result.
+The subscriptions that own the remaining bits are the result. A subscription has further bits for the
+resources that each of its lookups can find.
 """
 
 from collections import Counter, defaultdict
@@ -38,7 +39,7 @@ _Branch = tuple[int, list[Probe], int, list[tuple[int, Evaluate]]]
 class Sieve:
     """An index over the conditions of a fixed set of subscriptions."""
 
-    def __init__(self, subscriptions: Sequence[Subscription]) -> None:
+    def __init__(self, subscriptions: Sequence[Subscription], of_views: bool) -> None:
         self._owners: list[Subscription | None] = [None]
         """The subscription that owns each bit, by the bit's `bit_length`."""
         self._places: dict[Subscription, range] = {}
@@ -48,7 +49,7 @@ class Sieve:
         self._reads: dict[str, tuple[int, Evaluate]] = {}
         tests: dict[tuple[str, str, int], list[tuple[int, Test]]] = defaultdict(list)
         for subscription in reversed(subscriptions):  # the highest bit is found first
-            for bit, alternative in self._admit(subscription):
+            for bit, alternative in self._admit(subscription, _terms_of(subscription, of_views)):
                 layers: Counter[tuple[str, str]] = Counter()
                 for test in alternative:
                     name = test.text, test.kind if test.kind in ("regex", "contains") else ""
@@ -99,23 +100,25 @@ class Sieve:
                 affected |= readers
         return self._owners_of(alive & affected)
 
-    def _admit(self, subscription: Subscription) -> list[tuple[int, list[Test]]]:
-        term = (subscription.is_indexed and subscription.program.term) or _NO_TERM
-        first = len(self._owners)
-        places = self._places[subscription] = range(first, first + len(term.alternatives))
-        self._owners += [subscription] * len(places)
-        bits = [1 << (place - 1) for place in places]
-        mask = sum(bits)
+    def _admit(self, subscription: Subscription, terms: Sequence[Term]) -> list[tuple[int, list[Test]]]:
+        first, marked = len(self._owners), list[tuple[int, list[Test]]]()
+        for term in terms:
+            bits = [1 << (len(self._owners) + at - 1) for at in range(len(term.alternatives))]
+            self._owners += [subscription] * len(bits)
+            marked += zip(bits, term.alternatives, strict=True)
+            if term.reads is None:
+                self._always_affected |= sum(bits)
+            for text, get in (term.reads or {}).items():
+                if text not in _NEVER_CHANGES:
+                    self._reads[text] = self._reads.get(text, (0,))[0] | sum(bits), get
+        self._places[subscription] = range(first, len(self._owners))
+        mask = sum(bit for bit, _ in marked)
         if subscription.grants.everything:
             self._everywhere |= mask
         else:
             for workspace in subscription.grants.workspaces:
                 self._by_workspace[workspace] |= mask
-        if term is _NO_TERM:
-            self._always_affected |= mask
-        for text in term.reads.keys() - _NEVER_CHANGES:
-            self._reads[text] = self._reads.get(text, (0,))[0] | mask, term.reads[text]
-        return list(zip(bits, term.alternatives, strict=True))
+        return marked
 
     def _holding(self, resource: Resource | None) -> int:
         if resource is None:
@@ -147,6 +150,14 @@ class Sieve:
             if owner is not last and owner is not None:
                 found.append(last := owner)
         return found
+
+
+def _terms_of(subscription: Subscription, of_views: bool) -> list[Term]:
+    program = subscription.program
+    if not (subscription.is_indexed and program.term):
+        return [_NO_TERM]
+    own = [program.term] if subscription.is_view == of_views else []
+    return own + [lookup.term for lookup in program.lookups if of_views]
 
 
 def _passing(alive: int, probes: list[Probe], row: Any) -> int:

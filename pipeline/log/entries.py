@@ -9,6 +9,7 @@ Fields are stored by position or by name, so rename none in storage, and add new
 from typing import Any, Literal
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from tailwatch.pipeline.access.grants import Grants
 from tailwatch.pipeline.basics.errors import Code
@@ -50,6 +51,19 @@ class Resource(Struct, array_like=True, gc=False):
     is_session: bool = False
     workspace_is_default: bool = False
     """Whether this agent session took its workspace from the settings, because no event named one."""
+    seen_at: int | None = None
+    """The effective time of its last event. Format 1 lacks it, so read `last_time` instead."""
+
+    @property
+    def last_time(self) -> int | None:
+        """The time from which `age(resource)` counts."""
+        if self.seen_at is not None:
+            return self.seen_at
+        return self.created_at if self.updated_at is None else self.updated_at
+
+    def dated(self, entered_at: int) -> "Resource":
+        """Return it with a `last_time`. If it has no time of its own, that is when it entered the log."""
+        return replace(self, seen_at=entered_at) if self.last_time is None else self
 
     def key(self) -> bytes:
         """A key that sorts by id, and tells an agent session from a Kessel resource with the same id."""

@@ -41,6 +41,9 @@ class Log(Protocol):
     def events_at(self, global_seqs: Iterable[int]) -> Iterator[Event]:
         """Yield the entries with these numbers that are events and are still retained."""
 
+    def events_of(self, key: bytes, position: int, count: int) -> list[Event]:
+        """Up to `count` retained events of one resource, from a position backwards."""
+
     def knows(self, key: bytes) -> bool:
         """Whether the resource is live, or has a retained event."""
 

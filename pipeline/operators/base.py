@@ -44,6 +44,15 @@ class Emit(Protocol):
         """`shows` names the row's sources. Without them, the row is withheld if the grants shrink."""
 
 
+class Held(NamedTuple):
+    """A row that a view has stored. `position` gives the order of the rows, and `key` is a delivery's."""
+
+    position: bytes
+    key: Any
+    row: JsonObject
+    shows: Shown | None
+
+
 class Operator(ABC):  # noqa: B024  its two kinds are abstract
     """The stateful part of a subscription.
 
@@ -58,6 +67,8 @@ class Operator(ABC):  # noqa: B024  its two kinds are abstract
         """The earliest clock at which `on_clock` may have work, or None if there is no timer."""
         self.causes: Sequence[str] = ()
         """The events behind the next delivery. This is the current event, unless the operator sets it."""
+        self.global_seq = 0
+        """For a view, the number of the current event."""
         self.must_pause: Callable[[], bool] = bool
         """Its subscription replaces this. The default, `bool`, always returns False."""
         self.is_busy = False
@@ -141,7 +152,8 @@ class ViewOperator(Operator):
         """
         self.on_change(None, resource, since)
 
-    def begin_rebuild(self) -> None:
+    def begin_rebuild(self, clock: int, is_narrower: bool) -> None:
+        """Begin to load a snapshot. `is_narrower` says that new grants hide some of what it has seen."""
         self.rebuilding = True
 
     def end_rebuild(self) -> bool:

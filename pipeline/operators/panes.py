@@ -20,6 +20,7 @@ from tailwatch.pipeline.basics.ordering import int_from_key, int_key, order_key,
 from tailwatch.pipeline.basics.state import Space, walk
 from tailwatch.pipeline.basics.values import Value, size_of
 from tailwatch.pipeline.language.programs.program import Aggregate, Summary
+from tailwatch.pipeline.log.joined import JoinedEvent
 from tailwatch.pipeline.operators.sorting import Rows
 from tailwatch.pipeline.operators.totals import add_to_total, merge_totals, new_total, rank_of, total_result
 from tailwatch.pipeline.output.deliveries import Shown, made_from
@@ -284,9 +285,13 @@ def _note_sources(sources: Sources, event: Any) -> bool:
     """Add the event's sources, and return False if there are now too many to keep."""
     resource, previous = event.resource, event.previous
     is_known = resource is not None and resource.type in sources.get(resource.workspace_id, ())
-    if is_known and (
-        previous is None
-        or (previous.workspace_id == resource.workspace_id and previous.type == resource.type)
+    if (
+        is_known
+        and type(event) is not JoinedEvent
+        and (
+            previous is None
+            or (previous.workspace_id == resource.workspace_id and previous.type == resource.type)
+        )
     ):
         return True
     for workspace, name in made_from(event):

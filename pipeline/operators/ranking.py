@@ -138,10 +138,14 @@ class Ranking:
         self._edits, self._new_bytes = [], 0
         self._emit("ranking", None, None, self.sources(), rows)
 
+    def take_over(self, other: "Ranking") -> None:
+        """Go on from the list that another ranking last delivered."""
+        self._shown = other._shown
+
     def hold(self, start_again: bool = False) -> None:
-        """Begin a rebuild. The last delivered list is stored, because a rebuild may span checkpoints."""
+        """Store the last delivered list until `release`, because a rebuild may span checkpoints."""
         if (shown := self._space.get(_SHOWN)) is None:
-            shown = list(self.rows)
+            shown = list(self._shown)
         if start_again:
             self._space.clear()
             self._forget_rows()

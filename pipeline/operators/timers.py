@@ -7,7 +7,9 @@ from tailwatch.pipeline.basics.ordering import int_from_key, int_key
 from tailwatch.pipeline.basics.state import walk
 from tailwatch.pipeline.operators.base import Operator
 
-_TIMERS, _TIMERS_END = b"t", b"u"
+_TIMERS, TIMERS_END = b"t", b"u"
+FIRST_TICK = 1
+"""A deadline that passes as soon as the log's clock starts. Until then the clock is 0."""
 
 
 def timer_key(deadline: int, order: bytes) -> bytes:
@@ -23,7 +25,7 @@ def expired(operator: Operator, clock: int) -> Iterator[tuple[bytes, Any]]:
     future, pauses = timer_key(clock + 1, b""), False
     # Starting at `due` skips the deleted timers that the store has not yet compacted.
     start, operator.next_timer = operator.next_timer or timer_key(operator.due, b""), None
-    for timer in walk(operator.space, start, _TIMERS_END, first_page=2):
+    for timer in walk(operator.space, start, TIMERS_END, first_page=2):
         if pauses or timer[0] >= future:
             operator.due = int_from_key(timer[0][1:9])
             operator.next_timer = timer[0] if operator.due <= clock else None

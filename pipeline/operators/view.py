@@ -128,8 +128,8 @@ class RankedView(ViewOperator):
         if not self.rebuilding:
             self.ranking.publish()
 
-    def begin_rebuild(self) -> None:
-        super().begin_rebuild()
+    def begin_rebuild(self, clock: int, is_narrower: bool) -> None:
+        super().begin_rebuild(clock, is_narrower)
         self.ranking.hold()
 
     def end_rebuild(self) -> bool:

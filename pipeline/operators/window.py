@@ -117,7 +117,7 @@ class WindowOperator(EventOperator):
         program = self.program
         if program.having is None:
             return False
-        later = program.plan.stages[len(plan.first_conditions(program.plan)) :]
+        later = program.plan.stages[len(plan.leading_stages(program.plan)) :]
         read = (node for stage in later if isinstance(stage, plan.Where) for node in plan.nodes(stage))
         if any(map(_varies_by_window, read)):
             return True

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from tailwatch.pipeline.access.grants import EVERYTHING, Grants, union
 from tailwatch.pipeline.log.entries import Event, JsonObject, Resource
+from tailwatch.pipeline.log.joined import NO_PARTNER, JoinedEvent, sources_of
 
 Kind = Literal["row", "late", "enter", "update", "leave", "ranking", "notice"]
 VIEW_KINDS = ("enter", "update", "leave")
@@ -40,7 +41,13 @@ def global_seq_of_revision(source: tuple[str | None, str | None]) -> int | None:
 
 def made_from(event: Event) -> Shown:
     """The sources of an event, or of an `InsightEvent`, which has no resource."""
+    if type(event) is JoinedEvent:
+        return [*shown_by(event.resource, event.previous), *sources_of(event.partners)]
     return shown_by(event.resource, event.previous) or [revision_at(event.global_seq)]
+
+
+def lacks_a_partner(shown: Shown) -> bool:
+    return any(workspace == NO_PARTNER for workspace, _ in shown)
 
 
 def sight_of(shown: Shown) -> Grants:

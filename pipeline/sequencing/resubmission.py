@@ -40,9 +40,7 @@ class Outcome(Struct, rename="camel", omit_defaults=True):
 
 
 class History(Inventory, Log, Protocol):
-    """A log that can also find a resource's latest events."""
-
-    def events_of(self, key: bytes, position: int, count: int) -> list[Event]: ...
+    """A log together with the state that it has led to."""
 
 
 class Resubmitter:

@@ -249,6 +249,7 @@ class Draft:
         key = resource.key()
         if key in self._resources:
             return False
+        resource = resource.dated(self.clock or self.wall)
         stored, time = _encode(resource), resource.updated_at or self.clock
         event = Event(
             self._next_global_seq(), self.clock, "", None, "created", time, resource, None, seeded=True
@@ -402,6 +403,7 @@ class Draft:
 
         key, operation = resource.key(), report.operation
         previous, before = self._resources.get(key) or self._inventory.resource(key)
+        resource.seen_at = report.time if report.time < self.clock else self.clock
         if operation == "deleted":
             resource = previous or resource
         elif previous is not None:

@@ -43,6 +43,18 @@ class Change(Struct, array_like=True):
     definition: Definition
 
 
+class Legacy(Struct, array_like=True):
+    """The state of the view that a subscription replaces, until it has inherited from it."""
+
+    definition: Definition
+    generation: int
+    position: int
+    clock: int
+    """The subscription inherits when it gets to `position` and `clock`."""
+    page: bytes | None = None
+    """Where inheriting goes on, or None if it has not begun."""
+
+
 class Progress(Struct, array_like=True):
     """What a checkpoint stores of a subscription, beside its definition and its operator's state."""
 
@@ -71,6 +83,7 @@ class Progress(Struct, array_like=True):
     generation: int = 0
     changes: list[Change] = []
     stop_reason: str | None = None
+    legacy: Legacy | None = None
 
 
 def progress_key(definition: Definition) -> bytes:
@@ -103,6 +116,7 @@ class Member:
         self._state = state
         self._programs: dict[bool, Program] = {}
         """Its compiled query, by whether the principal sees everything. No other grant affects compiling."""
+        self._predecessor: Subscription | None = None
 
     @classmethod
     def load_all(cls, state: State, buffer: DeliveryBuffer) -> Iterator["Member"]:
@@ -131,11 +145,17 @@ class Member:
 
     @property
     def next_stop(self) -> int | None:
-        """The position at which its quiet reading ends, or else at which its definition next changes."""
+        """The position at which its quiet reading ends, or else it inherits, or else it is redefined."""
         progress = self.progress
-        if progress.quiet_until is None and progress.changes:
-            return progress.changes[0].position
-        return progress.quiet_until
+        if progress.quiet_until is not None:
+            return progress.quiet_until
+        if progress.legacy:
+            return progress.legacy.position
+        return progress.changes[0].position if progress.changes else None
+
+    @property
+    def is_inheriting(self) -> bool:
+        return self.progress.legacy is not None and self.progress.legacy.page is not None
 
     @property
     def has_progressed(self) -> bool:
@@ -187,9 +207,39 @@ class Member:
         stored = msgspec.to_builtins(self.progress, builtin_types=(bytes,))
         self._state.put(progress_key(self.definition), stored)
 
+    def bequeath(self, position: int, clock: int) -> Legacy | None:
+        """Give up a running view's state, for whatever replaces the view at this place in the log."""
+        progress = self.current_progress()
+        is_whole = progress.stage in ("front", "behind") and progress.quiet_until is None
+        if not (is_whole and self.subscription.is_view):
+            return None
+        legacy = Legacy(self.definition, progress.generation, position, clock)
+        progress.generation += 1
+        self.running, progress.entries = None, 0
+        return legacy
+
+    def predecessor(self, limits: Limits, unseal: Unseal | None) -> Subscription | None:
+        """Return the view that it replaces, only to be read, or None if that no longer compiles."""
+        legacy = self.progress.legacy
+        if legacy and self._predecessor is None:
+            old = legacy.definition
+            try:
+                program = program_of(old, unseal(old) if unseal and old.sealed else {}, limits)
+            except TailwatchError:
+                return None
+            prefix = operator_prefix(old, legacy.generation)
+            self._predecessor = Subscription(Channel(old, DeliveryBuffer()), program, self._state, prefix)
+        return self._predecessor
+
+    def drop_legacy(self) -> None:
+        if legacy := self.progress.legacy:
+            self.leftovers.append(operator_prefix(legacy.definition, legacy.generation))
+        self.progress.legacy = self._predecessor = None
+
     def drop_state(self, is_deferred: bool = False) -> None:
         """Discard the operator's state. The subscription must be compiled again before it runs."""
         self._note_progress()
+        self.drop_legacy()
         progress = self.progress
         space = self.running.space if self.running else space_in(self._state, self._prefix, 0)
         space.entries = progress.entries

@@ -8,7 +8,7 @@ Each subscription is in one of six stages, and `_place` moves it between them:
 
     compiling  its query is long, and the host is compiling it in a thread
     waiting    its start lies ahead of the log's clock
-    loading    it is a view, and is being shown a snapshot, a page at a time
+    loading    it is a view or has lookups, and is being shown a snapshot, a page at a time
     behind     it is catching up with the front. For part of the way it may be *quiet*: it then reads history
                only to build its state, and delivers nothing
     front      it has caught up
@@ -17,6 +17,10 @@ Each subscription is in one of six stages, and `_place` moves it between them:
 A new subscription goes through them in this order, and skips those that do not apply:
 
     compiling -> waiting -> behind (quiet) -> loading -> behind -> front
+
+One that needs the resources as they were during its history loads its snapshot before it reads that. A view
+then comes back to `loading` to announce its rows, and once more if it inherits from the view that it
+replaces.
 
 A change of grants sends it through the last four again. One that takes too much of the front's time is
 evicted, and is behind until it has caught up. An edit or a change of grants applies at its own place in the
@@ -36,11 +40,14 @@ from tailwatch.pipeline.basics.state import State, space_in, walk
 from tailwatch.pipeline.engine.engine import Engine
 from tailwatch.pipeline.language.syntax.limits import Limits
 from tailwatch.pipeline.log.entries import Definition, Subscribe, Unsubscribe
-from tailwatch.pipeline.log.reading import Log, clock_after, workspaces_to_read
+from tailwatch.pipeline.log.reading import Log, clock_after
+from tailwatch.pipeline.operators.top_n import TopN
 from tailwatch.pipeline.output.deliveries import Delivery
 from tailwatch.pipeline.shards.backlog import Backlog, Trailing
 from tailwatch.pipeline.shards.member import ON_ITS_WAY, Change, Member, Progress, Stage, Unseal
 from tailwatch.pipeline.subscriptions.allowance import Allowance, Stopwatch
+from tailwatch.pipeline.subscriptions.inheritance import inherit_page, may_inherit
+from tailwatch.pipeline.subscriptions.snapshots import clock_before, with_times
 from tailwatch.pipeline.subscriptions.subscription import Channel, DeliveryBuffer, Subscription
 from tailwatch.pipeline.subscriptions.supervisor import Step, Supervisor
 from tailwatch.pipeline.subscriptions.warm_up import History, bounds_at, clock_at, history_for
@@ -239,7 +246,7 @@ class Shard:
         """Whether a new definition must wait until the subscription has reached the front's position.
 
         New grants and edits apply at their own place in the log. But an edit of a subscription that starts in
-        the past need not wait, since the new incarnation does not go on from the old.
+        the past need not wait, since the new incarnation does not go on from the old, unless it inherits.
         """
         if member.stage not in ON_ITS_WAY:
             return False
@@ -247,7 +254,7 @@ class Shard:
         old = changes[-1].definition if changes else member.definition
         if old.incarnation == new.incarnation:
             return bool(changes) or old.grants != new.grants
-        return old.start == "now"
+        return old.start == "now" or may_inherit(new)
 
     def _define(self, key: str, definition: Definition | None, here: int, clock: int) -> None:
         """Make, change or delete a subscription, with effect after the entry at `here`."""
@@ -261,13 +268,16 @@ class Shard:
             if former != definition.grants and member.stage != "stopped":
                 self._regrant(member, former, here, clock)
             return
+        legacy = None
         if member:
             self._displace(member)
+            if definition and definition.lineage == member.definition.lineage and may_inherit(definition):
+                legacy = member.bequeath(here, clock)
             self._changed.discard(member)
             self.members.pop(key).erase()
             self._note_leftovers(member)
         if definition:
-            progress = Progress(here, changes=member.progress.changes if member else [])
+            progress = Progress(here, changes=member.progress.changes if member else [], legacy=legacy)
             self._admit(Member(definition, progress, self._state, self.buffer), here, clock)
 
     def _make_next_change(self, member: Member) -> None:
@@ -304,6 +314,7 @@ class Shard:
         if time is None:
             self._begin(member, log.earliest, clock_at(log, log.earliest))
         elif time > clock:
+            member.drop_legacy()
             self._place(member, "waiting")
         elif member.definition.start == "now":
             self._begin(member, here, clock)
@@ -363,22 +374,24 @@ class Shard:
             return
         if stage == "waiting":
             self._place(member, stage)
-        elif member.subscription.is_view:
+        elif member.subscription.is_view or member.subscription.program.shape == "filter":
             self._load(member, here, clock, former)
-        elif member.subscription.program.shape == "filter":
-            self._place(member, "behind", here)
         else:
             began, floor = member.progress.began, self._log.floor
             history = self._history_of(member, here, clock) or History(
                 max(began, floor), clock_after(self._log, floor) if began < floor else None
             )
             if history.reach is not None and member.definition.grants.covers(former):
-                self._place(member, "behind", here)  # its state knows more than the log could give it again
+                self._load(
+                    member, here, clock, former
+                )  # its state knows more than the log could give it again
                 return
-            if member.subscription.program.has_timers:  # a top-N compares its new ranking with its old
-                member.drop_state()
-                if not self._compile(member):
-                    return
+            old = member.subscription.operator
+            member.drop_state()
+            if not self._compile(member):
+                return
+            if isinstance(old, TopN) and isinstance(new := member.subscription.operator, TopN):
+                new.ranking.take_over(old.ranking)
             self._read_quietly(member, history, here, clock)
 
     # Starting.
@@ -395,12 +408,12 @@ class Shard:
         progress, subscription = member.progress, member.subscription
         progress.began = subscription.began = position
         progress.watermark = member.channel.watermark = max(progress.watermark, position)
+        if progress.legacy and progress.legacy.position < position:
+            progress.legacy.position, progress.legacy.clock = position, clock
         if history := self._history_of(member, position, clock):
             self._read_quietly(member, history, position, clock)
-        elif subscription.is_view:
-            self._load(member, position, clock, None)
         else:
-            self._place(member, "behind", position)
+            self._load(member, position, clock, None)
 
     def _history_of(self, member: Member, position: int, clock: int) -> History | None:
         log, horizon = self._log, member.subscription.operator.horizon
@@ -416,7 +429,11 @@ class Shard:
             operator.set_bounds(bounds_at(self._log, member.start_time or 0, history.reach))
         progress.quiet_until, progress.clock = position, clock
         progress.stamp = clock - (operator.horizon or 0) if history.reach is None else history.reach
-        if history.position < position or member.subscription.stopped:
+        if member.subscription.program.loads_first:
+            self._load(
+                member, history.position, clock_before(self._log, history, clock, operator.horizon), None
+            )
+        elif history.position < position or member.subscription.stopped:
             self._place(member, "behind", history.position)
         else:
             self._end_quiet(member, position)
@@ -427,27 +444,38 @@ class Shard:
         self.buffer.global_seq, self.buffer.stamp = position, progress.clock
         with self._running(member, "starting"):
             member.subscription.end_quiet(progress.clock)
-        if member.subscription.is_view and not member.subscription.stopped:
-            self._load(member, position, progress.stamp, None)
-        else:
+        if not member.subscription.is_view or member.subscription.stopped:
             self._place(member, "behind", position)
+        elif member.subscription.program.loads_first:
+            progress.page = None
+            self._place(member, "loading", position)
+        else:
+            self._load(member, position, progress.stamp, None)
 
     def _load(self, member: Member, position: int, stamp: int, former: Grants | None) -> None:
+        """Have the subscription load a snapshot, if it needs one, and go on from there."""
+        if not (member.subscription.is_view or member.subscription.lookups):
+            self._place(member, "behind", position)
+            return
         member.progress.stamp, member.progress.page, member.progress.former = stamp, b"", former
         with self._running(member, "starting"):
-            member.subscription.begin_load()
+            member.subscription.begin_load(stamp, former)
         self._place(member, "loading", position)
 
     # The backlog.
 
     def _step_loading(self, backlog: Backlog) -> None:
         """Show one page of a snapshot to all the views that need it next, and move them to the back."""
-        first = next(iter(backlog.loading)).progress
-        position, start = first.position, first.page
+        first = next(iter(backlog.loading))
+        if first.is_inheriting:
+            del backlog.loading[first]
+            self._step_inheriting(first)
+            return
+        position, start = first.progress.position, first.progress.page
         sharing = [
             each
             for each in backlog.loading
-            if (each.progress.position, each.progress.page) == (position, start)
+            if (each.progress.position, each.progress.page) == (position, start) and not each.is_inheriting
         ]
         needed = {
             each.digest(): each
@@ -462,9 +490,10 @@ class Shard:
             del backlog.loading[member]
             self.buffer.global_seq, self.buffer.stamp = position, max(progress.stamp, progress.clock)
             is_loaded = False
+            page = with_times(self._log, position, resources) if subscription.program.has_ages else resources
             with self._running(member, "snapshot"):
                 progress.page = (
-                    subscription.load(resources, progress.former, progress.stamp, progress.clock) or following
+                    subscription.load(page, progress.former, progress.stamp, progress.clock) or following
                 )
                 is_loaded = progress.page is None and subscription.end_load()
             if is_loaded:
@@ -473,6 +502,20 @@ class Shard:
             self._go_on_if_idle(member.definition.key)
             if self.buffer.must_pause():
                 return
+
+    def _step_inheriting(self, member: Member) -> None:
+        legacy, new = member.progress.legacy, member.subscription
+        assert legacy is not None and legacy.page is not None
+        start, legacy.page = legacy.page, None
+        self.buffer.global_seq, self.buffer.stamp = legacy.position, legacy.clock
+        with self._running(member, "snapshot"):
+            if old := member.predecessor(self._limits, self._unseal):
+                legacy.page = inherit_page(old, new, self._log, legacy.position, legacy.clock, start)
+        if legacy.page is None:
+            member.drop_legacy()
+            new.end_load()
+        self._place(member, "behind" if legacy.page is None else "loading", legacy.position)
+        self._go_on_if_idle(member.definition.key)
 
     def _step_trailing(self, backlog: Backlog, trailing: Trailing) -> None:
         engine = trailing.engine
@@ -497,11 +540,15 @@ class Shard:
             for member in going_on:
                 self._place(member, "behind", engine.position)
         for member in arrived:
-            if member.progress.quiet_until is None:
-                self._make_next_change(member)
-            else:
+            if member.progress.quiet_until is not None:
                 self._displace(member)
                 self._end_quiet(member, engine.position)
+            elif member.progress.legacy:
+                self._displace(member)
+                member.progress.legacy.page = b""
+                self._place(member, "loading", engine.position)
+            else:
+                self._make_next_change(member)
         for member in members:
             self._go_on_if_idle(member.definition.key)
 
@@ -534,7 +581,9 @@ class Shard:
         ]
         for member in lost:
             self._displace(member)
+            legacy = member.bequeath(0, 0) if may_inherit(member.definition) else None
             member.forget_state()
+            member.progress.legacy = legacy
             changes, member.progress.changes = member.progress.changes, []
             if changes and not front_is_lost:
                 self._define(
@@ -597,11 +646,10 @@ class Shard:
 
 def _places_of(members: list[Member]) -> Collection[str] | None:
     """Return the places that these subscriptions need of the log, or None if they need all of it."""
-    of_each = {
-        (each.subscription.program.plan.source, each.definition.grants.digest()): each.definition.grants
-        for each in members
-    }
-    places = [workspaces_to_read(source, grants) for (source, _), grants in of_each.items()]
-    if None in places:
-        return None
-    return places[0] if len(places) == 1 else {place for some in places for place in some or ()}
+    of_each = {}
+    for member in members:
+        if (workspaces := member.subscription.workspaces) is None:
+            return None
+        of_each[member.subscription.program.plan.source, member.definition.grants.digest()] = workspaces
+    places = list(of_each.values())
+    return places[0] if len(places) == 1 else {place for some in places for place in some}

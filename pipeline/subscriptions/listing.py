@@ -2,15 +2,16 @@
 
 from typing import Any, NamedTuple
 
-from tailwatch.pipeline.log.entries import JsonObject, resource_keys
+from tailwatch.pipeline.log.entries import JsonObject, Resource, resource_keys
 from tailwatch.pipeline.log.reading import Log
-from tailwatch.pipeline.operators.grouped_view import GroupedView
+from tailwatch.pipeline.operators.groups import Groups
 from tailwatch.pipeline.operators.ranking import Ranking
+from tailwatch.pipeline.operators.tracked_view import TrackedView
 from tailwatch.pipeline.operators.view import HeldView
 from tailwatch.pipeline.output.deliveries import Kind, Shown, shown_by
 from tailwatch.pipeline.subscriptions.subscription import Subscription
 
-_GROUPS_AT_ONCE = 500
+_ROWS_AT_ONCE = 500
 
 
 class Listed(NamedTuple):
@@ -32,22 +33,31 @@ def list_rows(
     if ranking is not None:
         whole = Listed("ranking", None, None, ranking.sources(), list(ranking.rows))
         return [whole] if ranking.rows else [], None
-    if isinstance(operator, GroupedView):
-        groups, following = operator.delivered(start, _GROUPS_AT_ONCE)
-        return [Listed("enter", key, row, None) for key, row in groups], following
+    if stored := operator if isinstance(operator, TrackedView) else groups_of(subscription):
+        held, following = stored.held(start, _ROWS_AT_ONCE)
+        return [Listed("enter", each.key, each.row, each.shows) for each in held], following
     if not subscription.is_view:
         return [], None
     resources, following = log.snapshot(position, start, subscription.grants)
-    passing = (each for each in resources if subscription.passes(each))
-    entered = (each for each in passing if not (isinstance(operator, HeldView) and operator.is_waiting(each)))
+    entered = (each for each in resources if holds(subscription, each))
     project = subscription.program.project
     return [Listed("enter", each.id, project(each), shown_by(each)) for each in entered], following
 
 
+def groups_of(subscription: Subscription) -> Groups | None:
+    return getattr(subscription.operator, "groups", None)
+
+
+def holds(subscription: Subscription, resource: Resource) -> bool:
+    """Whether a plain view holds a resource. The subscription must be where the resource had this state."""
+    view = subscription.operator
+    if isinstance(view, TrackedView):
+        return view.holds(resource)
+    return subscription.passes(resource) and not (isinstance(view, HeldView) and view.is_waiting(resource))
+
+
 def has_entered(subscription: Subscription, log: Log, position: int, resource_id: str) -> bool:
     """Whether a view with `for` holds this resource. The subscription must be at this position."""
-    view = subscription.operator
-    assert isinstance(view, HeldView)
     pages = ((key, log.snapshot(position, key, subscription.grants)[0]) for key in resource_keys(resource_id))
     found = (each for key, page in pages for each in page if each.key() == key)
-    return any(subscription.passes(each) and not view.is_waiting(each) for each in found)
+    return any(holds(subscription, each) for each in found)

@@ -17,6 +17,7 @@ from msgspec import Raw, Struct
 from tailwatch.pipeline.access.grants import Grants
 from tailwatch.pipeline.basics.ordering import order_key
 from tailwatch.pipeline.insights.forgetting import find_revision
+from tailwatch.pipeline.log.joined import NO_PARTNER
 from tailwatch.pipeline.log.revisions import Insights
 from tailwatch.pipeline.output.deliveries import (
     VIEW_KINDS,
@@ -51,7 +52,7 @@ def is_visible(shown: Shown | None, made_under: Grants | None, grants: Grants, i
         return False  # its row may hold globalSeq, which counts hidden events
     for source in shown:
         if (global_seq := global_seq_of_revision(source)) is None:
-            if not grants.allow(*source):
+            if source[0] != NO_PARTNER and not grants.allow(*source):
                 return False
         elif made_under is not None:
             revision = find_revision(insights, global_seq)

@@ -1,14 +1,15 @@
 """One running subscription.
 
 An event passes three steps: the principal's grants, the query's `where`, and the operator, which keeps the
-state and makes deliveries. Nothing that the grants hide gets past the first step.
+state and makes deliveries. Nothing that the grants hide gets past the first step. If the query has lookups,
+the resources that they can find pass the same first step.
 
 Each delivery goes through the subscription's `Channel`, which numbers it, into a `DeliveryBuffer`, which all
 subscriptions of a shard share until the next checkpoint.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from hashlib import blake2b
 from typing import Any
 
@@ -21,13 +22,18 @@ from tailwatch.pipeline.basics.values import size_of
 from tailwatch.pipeline.insights import forgetting
 from tailwatch.pipeline.language.programs.program import Program
 from tailwatch.pipeline.log.entries import Definition, Event, JsonObject, Resource
+from tailwatch.pipeline.log.reading import workspaces_to_read
 from tailwatch.pipeline.log.revisions import FORGOTTEN, InsightEvent, Insights
 from tailwatch.pipeline.operators.base import EventOperator, Operator, ViewOperator
 from tailwatch.pipeline.operators.filter import Filter
 from tailwatch.pipeline.operators.grouped_view import GroupedView
+from tailwatch.pipeline.operators.lookups import Lookups
 from tailwatch.pipeline.operators.pattern import Pattern
 from tailwatch.pipeline.operators.ranking import RankedRows
+from tailwatch.pipeline.operators.stepwise_view import StepwiseView
+from tailwatch.pipeline.operators.timers import FIRST_TICK
 from tailwatch.pipeline.operators.top_n import TopN
+from tailwatch.pipeline.operators.tracked_view import TrackedView
 from tailwatch.pipeline.operators.view import HeldView, RankedView, View
 from tailwatch.pipeline.operators.window import WindowOperator
 from tailwatch.pipeline.output.deliveries import Delivery, Kind, Shown, has_stopped
@@ -157,7 +163,9 @@ class Subscription:
         self._reads_text = forgetting.reads_text(program)
         self.is_view = isinstance(self.operator, ViewOperator)
         self.stopped = False
-        self._where = program.where
+        self._where = None if program.captures else program.where
+        self.lookups = Lookups(program.lookups, self.space) if program.lookups and not self.is_view else None
+        """The lookups of a query of events. A view keeps its own."""
         if isinstance(self.operator, ViewOperator):
             self._on_change = self.operator.on_change
         elif isinstance(self.operator, EventOperator):
@@ -171,8 +179,14 @@ class Subscription:
         self.strikes = min(self.strikes + 1, 2 * _STRIKES) if is_slow else max(self.strikes - 1, 0)
 
     def on_event(self, event: Event) -> bool:
-        """Returns whether the event reached the operator."""
+        """Returns whether the event may have changed its state."""
         seen = event if self.grants.everything else as_seen_by(self.grants, event)
+        if self.lookups is not None:
+            old, new = self._partner(event.previous, self.grants), self._partner(event.after(), self.grants)
+            self.lookups.change(old, new)
+            if seen is not None and not event.seeded:
+                self.offer(seen)
+            return seen is not None or old is not None
         return seen is not None and self.offer(seen)
 
     def offer(self, seen: Any) -> bool:
@@ -181,6 +195,10 @@ class Subscription:
             self._check_cost(seen)
         if self._where is not None and self._where(seen) is not True:
             return False
+        if self.lookups is not None:
+            seen, joined_where = self.lookups.joined(seen), self.program.joined_where
+            if joined_where is not None and joined_where(seen) is not True:
+                return False
         self.operator.causes = (seen.cause,)
         self._on_event(seen)
         return True
@@ -198,23 +216,28 @@ class Subscription:
         resource = event.resource  # the event that moves a resource out of sight is itself hidden
         is_shown = not event.seeded and self.grants.allow(resource.workspace_id, resource.type)
         self.operator.causes = (event.cause,) if is_shown else ()
+        self.operator.global_seq = event.global_seq
         self._on_change(old, new, event.stamp)
         return True
 
-    def load(self, page: Sequence[Resource], former: Grants | None, stamp: int, clock: int) -> bytes | None:
+    def load(self, page: Iterable[Resource], former: Grants | None, stamp: int, clock: int) -> bytes | None:
         """Show a view one page of a snapshot. Its resources count as having passed the `where` since `stamp`.
 
         After a change of grants, the view already holds what the `former` grants allow. Otherwise this is its
         first snapshot, taken at `clock`. If the step ends early, return the key of the resource to go on
-        from.
+        from. A query of events loads a snapshot in the same way, for its lookups.
         """
         operator, must_pause = self.operator, self.operator.must_pause
-        assert isinstance(operator, ViewOperator)
         operator.causes = ()
         try:
             for at, resource in enumerate(page):
                 if at and must_pause():
                     return resource.key()
+                if not isinstance(operator, ViewOperator):
+                    assert self.lookups is not None
+                    old = self._partner(resource, former) if former else None
+                    self.lookups.change(old, self._partner(resource, self.grants))
+                    continue
                 new = self._member(resource, self.grants)
                 if former is None:
                     if new is not None:
@@ -227,9 +250,8 @@ class Subscription:
 
     def end_load(self) -> bool:
         """Finish the snapshot. If this returns False, the step has ended early, so call it again."""
-        assert isinstance(self.operator, ViewOperator)
         try:
-            return self.stopped or self.operator.end_rebuild()
+            return self.stopped or not isinstance(self.operator, ViewOperator) or self.operator.end_rebuild()
         except LimitError as error:
             self.stop(error.code, error.message)
             return True
@@ -240,16 +262,24 @@ class Subscription:
         except LimitError as error:
             self.stop(error.code, error.message)
 
-    def begin_load(self) -> None:
-        assert isinstance(self.operator, ViewOperator)
-        self.operator.begin_rebuild()
+    def begin_load(self, clock: int, former: Grants | None = None) -> None:
+        if isinstance(self.operator, ViewOperator):
+            self.operator.begin_rebuild(clock, former is not None and not self.grants.covers(former))
 
     def begin_with_the_log(self) -> None:
         """Start a subscription where the log starts, with no history to read and an empty snapshot."""
-        if self.is_view:
-            self.begin_load()
-            while not self.end_load():
-                pass
+        self.begin_load(0)
+        while not self.end_load():
+            pass
+
+    @property
+    def workspaces(self) -> Collection[str] | None:
+        """The workspaces whose entries it must read next, or None for all.
+
+        While it waits for the log's clock to start, it reads all, since a hidden entry may start the clock.
+        """
+        is_waiting = self.operator.due == FIRST_TICK
+        return None if is_waiting else workspaces_to_read(self.program.plan.source, self.grants)
 
     def passes(self, resource: Resource) -> bool:
         """Whether a resource is visible, and passes a view's first `where`."""
@@ -319,6 +349,18 @@ class Subscription:
             self._check_cost(resource)
         return resource if self._where is None or self._where(resource) is True else None
 
+    def _partner(self, resource: Resource | None, grants: Grants) -> Resource | None:
+        return as_partner(self.program, grants, resource)
+
+
+def as_partner(program: Program, grants: Grants, resource: Resource | None) -> Resource | None:
+    """Return a resource for the program's lookups to consider, unless it is hidden."""
+    if resource is None or not grants.allow(resource.workspace_id, resource.type):
+        return None
+    if program.check_partner:
+        program.check_partner(resource)
+    return resource
+
 
 def as_seen_by(grants: Grants, event: Event) -> Event | None:
     """Return the event as these grants show it: None if it is hidden, and without a hidden previous state."""
@@ -345,8 +387,10 @@ def operator_prefix(definition: Definition, generation: int = 0) -> bytes:
 
 def _operator_for(program: Program) -> type[Operator]:
     if program.plan.source == "resources":
+        if program.captures:
+            return TrackedView
         if program.summary:
-            return GroupedView
+            return StepwiseView if program.holds_rows else GroupedView
         return RankedView if program.sort_key else HeldView if program.hold else View
     operators: dict[str, type[Operator]] = {
         "filter": Filter,

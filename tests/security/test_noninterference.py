@@ -136,7 +136,7 @@ def test_the_quicker_run_finds_nothing_without_a_mutation(tmp_path):
     assert first_leak(tmp_path, ONE_QUERY, count=1) is None
 
 
-def _mutate(monkeypatch, function, check, without):
+def mutate(monkeypatch, function, check, without):
     source, made = textwrap.dedent(inspect.getsource(function)), {}
     assert source.count(check) == 1, "the check has been reworded; reword its mutation"
     exec(source.replace(check, without), function.__globals__, made)
@@ -145,9 +145,9 @@ def _mutate(monkeypatch, function, check, without):
 
 @pytest.mark.parametrize("name", MUTATIONS | INSIGHT_MUTATIONS)
 def test_it_notices_when_a_check_is_removed(name, tmp_path, monkeypatch):
-    _mutate(monkeypatch, *(MUTATIONS | INSIGHT_MUTATIONS)[name])
+    mutate(monkeypatch, *(MUTATIONS | INSIGHT_MUTATIONS)[name])
     if name == "view-snapshot":  # the snapshot would keep hidden resources from ever reaching the check
-        _mutate(monkeypatch, Shard._step_loading, "start, grants)", "start, Grants(everything=True))")
+        mutate(monkeypatch, Shard._step_loading, "start, grants)", "start, Grants(everything=True))")
     # The index by audience would keep most hidden insights from ever reaching the checks.
     monkeypatch.setattr("tailwatch.tables.log.insights.InsightTable._audiences", lambda *_: iter([[b""]]))
     assert first_leak(tmp_path, ONE_QUERY if name in INSIGHT_MUTATIONS else None)

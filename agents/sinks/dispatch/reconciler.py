@@ -155,6 +155,8 @@ class Reconciler:
         if member.stage != "front" or self._runner.shard.unread < 0 or not is_current:
             self._goals.pop(lane, None)
             return False
+        if member.subscription.operator.is_busy:  # it is in the middle of one change
+            return False
         if self._goals.get(lane, ("", 0))[0] != incarnation:
             self._goals[lane] = incarnation, member.channel.seq
         goal = self._goals[lane][1]

@@ -19,7 +19,7 @@ from tailwatch.pipeline.language.programs.hashing import query_hash
 from tailwatch.pipeline.language.programs.program import Program
 from tailwatch.pipeline.log.alerts import Alerting
 from tailwatch.pipeline.log.entries import Answer, Definition, read_cause
-from tailwatch.pipeline.output.deliveries import decode_delivery, sight_of
+from tailwatch.pipeline.output.deliveries import decode_delivery, lacks_a_partner, sight_of
 from tailwatch.pipeline.output.templates import fill
 from tailwatch.pipeline.sequencing.insights import Author, Propose
 from tailwatch.pipeline.shards.member import program_of
@@ -85,7 +85,9 @@ class InsightSink(Sink):
         grants = store.grants(outgoing.grants)
         assert grants is not None
         # An aggregate rests on more events than its sample, so its readers need all of its grants.
+        # So does a lookup that has found nothing, since it has looked everywhere.
         rests_on_one = program.shape in ("filter", "view") and not of_insights
+        rests_on_one = rests_on_one and not lacks_a_partner(outgoing.shown or ())
         sight = sight_of(outgoing.shown) if rests_on_one and outgoing.shown else grants
         if of_insights:
             fields = _for_any_reader(fields)

@@ -10,7 +10,7 @@ from typing import Any
 from tailwatch.pipeline.basics.errors import TailwatchError
 from tailwatch.pipeline.basics.times import parse_duration, parse_time
 from tailwatch.pipeline.basics.values import Duration, Timestamp
-from tailwatch.pipeline.language.expressions import arithmetic, comparisons, functions
+from tailwatch.pipeline.language.expressions import ages, arithmetic, comparisons, functions
 from tailwatch.pipeline.language.expressions.comparisons import Truth
 from tailwatch.pipeline.language.expressions.parameters import Parameters
 from tailwatch.pipeline.language.expressions.prices import Prices
@@ -54,6 +54,10 @@ class ExpressionCompiler:
         self._regexes = regexes or Regexes()
         self._budget = budget or Budget()
 
+    def without_uses(self) -> "ExpressionCompiler":
+        """Return a compiler for expressions that the user did not write, which must cause no warning."""
+        return ExpressionCompiler(self.scope, self._parameters, self._regexes, None, self._budget)
+
     def condition(self, node: Expression) -> Typed:
         operand = self._operand(node, BOOLEAN)
         return require(operand, BOOLEAN, "a condition is true or false", node.place, _COMPARE_IT)
@@ -72,6 +76,8 @@ class ExpressionCompiler:
                 operands = list(map(self.compile, items))
                 getters = [operand.evaluate for operand in operands]
                 return derived(lambda row: [get(row) for get in getters], LIST, *operands)
+            case plan.Compare(_, left, right) if ages.is_age(left) or ages.is_age(right):
+                return ages.compare_age(node, self.scope.field, self.compile)
             case plan.Compare(symbol, left, right):
                 first, second = self.compile(left), self.compile(right)
                 self.uses.compared(symbol, left, first, right, [second])

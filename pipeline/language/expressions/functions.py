@@ -79,7 +79,10 @@ _PLAIN = {
     "floor": _Plain(scalars.floor, (NUMBER,), NUMBER, _READ_NUMBER),
     "abs": _Plain(scalars.magnitude, (NUMBER | DURATION,), NUMBER | DURATION, _READ_NUMBER),
 }
-FUNCTIONS = (*_PLAIN, *"contains coalesce if concat string extract hour weekday changed any all lag".split())
+FUNCTIONS = (
+    *_PLAIN,
+    *"contains coalesce if concat string extract hour weekday changed any all lag age".split(),
+)
 
 
 def check_known(node: Call) -> None:

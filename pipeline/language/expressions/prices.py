@@ -20,7 +20,7 @@ OPERATION = 100
 MOST_COLLECTED = 100
 
 _PRICES = {
-    **dict.fromkeys(("length", "coalesce", "count", "if", "lag", "hour", "weekday"), 0),
+    **dict.fromkeys(("length", "coalesce", "count", "if", "lag", "age", "hour", "weekday"), 0),
     **dict.fromkeys(("lower", "upper", "starts_with", "number", "timestamp"), SCAN),
 }
 _PASS_IT_ON = frozenset("coalesce if lower upper version min max last lag".split())

@@ -29,17 +29,23 @@ class EventScope(Scope):
 
     def __init__(self, sees_everything: bool, source: str = "events") -> None:
         self._sees_everything = sees_everything
-        self.row: Callable[[Any], JsonObject]
-        self.fields, self.row = (
-            (INSIGHT_FIELDS, insight_row) if source == "insights" else (EVENT_FIELDS, event_row)
-        )
+        self.fields = INSIGHT_FIELDS if source == "insights" else EVENT_FIELDS
+
+    def has(self, path: Path) -> bool:
+        return find(self.fields, path) is not None
+
+    def whole_row(self) -> Callable[[Any], JsonObject]:
+        """Return the function that makes a row where there is no `project`."""
+        return insight_row if self.fields is INSIGHT_FIELDS else event_row
 
     def field(self, node: Field) -> Typed:
         found = find(self.fields, node.path)
         if found is None:
             if node.path[0] == "insight" and self.fields is EVENT_FIELDS:
-                raise _unknown(node, " in from events: an insight is never an event; write from insights")
-            raise _unknown(node, _suggest(node.path, self.fields))
+                raise unknown_field(
+                    node, " in from events: an insight is never an event; write from insights"
+                )
+            raise unknown_field(node, _suggest(node.path, self.fields))
         if node.path in (("globalSeq",), ("insight", "globalSeq")) and not self._sees_everything:
             message = (
                 "globalSeq is only for principals who see everything: its gaps would count hidden events"
@@ -67,8 +73,8 @@ class ResourceScope(Scope):
         found = find(RESOURCE_FIELDS, node.path)
         if found is None:
             if find(EVENT_FIELDS, node.path) is not None:
-                raise _unknown(node, " in from resources, which has resource.* alone; write from events")
-            raise _unknown(node, _suggest(node.path, RESOURCE_FIELDS))
+                raise unknown_field(node, " in from resources, which has resource.* alone; write from events")
+            raise unknown_field(node, _suggest(node.path, RESOURCE_FIELDS))
         return found
 
     def changed(self, node: Field) -> Typed:
@@ -89,7 +95,7 @@ class SummaryScope(Scope):
         if node.path not in self._fields:
             names = ", ".join(print_path(path) for path in list(self._fields)[:20])
             hint = did_you_mean(print_path(node.path), map(print_path, self._fields))
-            raise _unknown(node, f" after summarize, where the fields are {names}{hint}")
+            raise unknown_field(node, f" after summarize, where the fields are {names}{hint}")
         return self._fields[node.path]
 
     def changed(self, node: Field) -> Typed:
@@ -113,7 +119,7 @@ class AliasScope(Scope):
                 if error.code == "type_error" and (
                     hint := did_you_mean(print_path(node.path), self._aliases)
                 ):
-                    raise _unknown(node, hint) from None
+                    raise unknown_field(node, hint) from None
                 raise
         if len(node.path) == 1:
             return alias
@@ -160,9 +166,9 @@ class PatternScope(Scope):
     def field(self, node: Field) -> Typed:
         step, inner = self._split(node)
         if not inner.path:
-            return self._read(step, (), Typed(self._events.row, OBJECT))
-        if find(self._events.fields, inner.path) is None:
-            raise _unknown(node, self._advise(node.path, inner.path))
+            return self._read(step, (), Typed(self._events.whole_row(), OBJECT))
+        if not self._events.has(inner.path):
+            raise unknown_field(node, self._advise(node.path, inner.path))
         return self._read(step, inner.path, self._events.field(inner))
 
     def changed(self, node: Field) -> Typed:
@@ -172,7 +178,7 @@ class PatternScope(Scope):
     def _advise(self, path: Path, inner: Path) -> str:
         if inner != path:
             return _suggest(inner, self._events.fields, step=path[:1])
-        if find(self._events.fields, path[1:]) is None or path[0] == "previous":
+        if not self._events.has(path[1:]) or path[0] == "previous":
             return _suggest(path, self._events.fields)
         meant = path[1:]
         if self._last is not None and self._names:
@@ -191,7 +197,7 @@ class PatternScope(Scope):
         return Typed(lambda row: get(row[1]), typed.kinds, path=typed.path)
 
 
-def _unknown(node: Field, advice: str) -> TailwatchError:
+def unknown_field(node: Field, advice: str) -> TailwatchError:
     return TailwatchError(
         "type_error", f"there is no field {print_path(node.path)[:200]}{advice}", node.place
     )

@@ -20,6 +20,9 @@ class Bound(NamedTuple):
 
 def state_bound(program: Program) -> Bound:
     entries, words = _needs(program)
+    if stored := _stored_resources(program):
+        is_all = entries == 0 or (program.captures and not program.summary and not program.sort_key)
+        entries, words = None, stored if is_all else f"{stored}; and {words}"
     limit = program.limits.state_entries
     if entries is None or entries > limit:
         return Bound(limit, True, f"{words}; the data decides how many, and at {limit:,} entries it stops")
@@ -32,6 +35,15 @@ def tallied_functions(program: Program) -> list[str]:
     fixed = _FIXED_IN_WINDOWS if program.windowing else _FIXED_IN_VIEWS
     functions = dict.fromkeys(aggregate.function for aggregate in program.summary.aggregates)
     return [function for function in functions if function not in fixed]
+
+
+def _stored_resources(program: Program) -> str:
+    """Return words for the resources that the program stores, or "" if it stores none."""
+    sides = [f"that the lookup {lookup.name} can find" for lookup in program.lookups]
+    if program.captures:
+        held = ", or is held in the view" * program.lingers
+        sides.insert(0, f"that passes the conditions on itself{held}")
+    return f"one entry for each visible resource {', and for each '.join(sides)}" if sides else ""
 
 
 def _needs(program: Program) -> tuple[int | None, str]:

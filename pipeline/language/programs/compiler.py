@@ -3,7 +3,7 @@
 1. The text is parsed to a plan.
 2. The plan is refused if it would reveal a secret parameter, or if its constants would cost too much.
 3. The order of its stages must be one of the shapes in `shapes.py`.
-4. The stages are compiled in order. `summarize`, `match` and `project` each change the scope of later stages.
+4. The stages are compiled in order. `lookup`, `summarize`, `match` and `project` change what later ones see.
 5. The program gets its index term, its time range and its cost.
 """
 
@@ -14,8 +14,10 @@ from weakref import WeakValueDictionary
 from tailwatch.pipeline.basics.errors import TailwatchError
 from tailwatch.pipeline.basics.ordering import descending_key, order_key
 from tailwatch.pipeline.basics.times import SECOND, format_duration
+from tailwatch.pipeline.language.expressions.ages import has_age, refuse_misplaced_ages
 from tailwatch.pipeline.language.expressions.compiler import ExpressionCompiler, all_of
 from tailwatch.pipeline.language.expressions.fields import PLAIN_COLUMNS, RESOURCE_FIELDS, view_row
+from tailwatch.pipeline.language.expressions.joined_scopes import JoinedEventScope, TrackedScope
 from tailwatch.pipeline.language.expressions.parameters import Parameters
 from tailwatch.pipeline.language.expressions.quantifiers import Budget
 from tailwatch.pipeline.language.expressions.regexes import Regexes
@@ -44,6 +46,7 @@ from tailwatch.pipeline.language.expressions.uses import Uses
 from tailwatch.pipeline.language.programs.aggregates import compile_aggregate, scalars
 from tailwatch.pipeline.language.programs.costs import cost_of, refuse_costly_plan
 from tailwatch.pipeline.language.programs.joins import join_of
+from tailwatch.pipeline.language.programs.lookups import asking_for_ids, compile_lookup, split, stores_rows
 from tailwatch.pipeline.language.programs.program import (
     Join,
     Key,
@@ -54,7 +57,7 @@ from tailwatch.pipeline.language.programs.program import (
     Windowing,
 )
 from tailwatch.pipeline.language.programs.shapes import shape_of
-from tailwatch.pipeline.language.programs.terms import alternatives_of, term_of
+from tailwatch.pipeline.language.programs.terms import alternatives_of, term_of, term_of_tracked
 from tailwatch.pipeline.language.programs.time_range import asked_since
 from tailwatch.pipeline.language.programs.windows import WindowScope, local_days
 from tailwatch.pipeline.language.syntax import plan
@@ -83,6 +86,7 @@ def compile_query(
         query = parse(text, limits)
         with keeping_secret(query, secrets):
             refuse_costly_plan(query, parameters or {}, limits)
+            refuse_misplaced_ages(query)
             program = Program(query, shape_of(query, one_off), limits, view_row, text=text)
             return _Compiler(program, Parameters(parameters or {}), Uses(secrets), sees_everything).compile()
     except TailwatchError as error:
@@ -111,10 +115,13 @@ class _Compiler:
         self._parameters, self._uses, self._regexes = parameters, uses, Regexes()
         self._budget = Budget()
         self._events = EventScope(sees_everything, program.plan.source)
+        self._joined: TrackedScope | JoinedEventScope | None = None
+        if stores_rows(program.plan):
+            self._joined = TrackedScope()
+        elif plan.lookup_names(program.plan):
+            self._events = self._joined = JoinedEventScope(sees_everything)
         on_events = program.plan.source != "resources"
-        if on_events:
-            program.project = self._events.row
-        self._expressions = self._within(self._events if on_events else ResourceScope())
+        self._expressions = self._within(self._joined or (self._events if on_events else ResourceScope()))
         self._groups: Sequence[Column] = ()
         self._projected: Sequence[Column] = ()
         self._output: dict[str, Typed] | None = None
@@ -122,11 +129,10 @@ class _Compiler:
 
     def compile(self) -> Program:
         program, stages = self._program, self._program.plan.stages
-        first = plan.first_conditions(program.plan)
-        if first:
-            program.where = all_of([self._expressions.condition(node) for node in first]).evaluate
-        of_the_source, having, on_windows = self._expressions, [], []
-        for stage in stages[len(first) :]:
+        leading, joined = plan.leading_stages(program.plan), self._joined
+        of_the_source = self._within(joined.own) if isinstance(joined, TrackedScope) else self._expressions
+        first, having, on_windows = self._leading(leading, of_the_source), [], []
+        for stage in stages[len(leading) :]:
             if isinstance(stage, plan.Where):
                 having.append(self._expressions.condition(stage.condition))
                 if program.windowing:
@@ -138,16 +144,44 @@ class _Compiler:
             self._output = {name: self._expressions.compile(plan.Field((name,))) for name in self._step_names}
         if self._output is not None:
             program.project = _row_of(self._output)
+        elif joined or program.plan.source != "resources":
+            program.project = (joined or self._events).whole_row()
         program.term = term_of(program.plan, first, of_the_source)
+        if isinstance(joined, TrackedScope):
+            program.captures, program.has_ages = joined.own.captures, has_age(program.plan)
+            program.term = term_of_tracked(program.term, joined.own.reads, program.lingers)
         program.since = asked_since([program.term.alternatives, *on_windows], program.windowing)
-        program.columns = [*(PLAIN_COLUMNS[program.plan.source] if self._output is None else self._output)]
+        plain = [*PLAIN_COLUMNS[program.plan.source], *plan.lookup_names(program.plan)]
+        program.columns = plain if self._output is None else [*self._output]
         program.parameter_types = self._parameters.types()
         fields = RESOURCE_FIELDS if program.plan.source == "resources" else self._events.fields
         program.cost = cost_of(
             program.plan, self._parameters, fields, self._regexes, self._limits, self._budget
         )
+        if program.lookups:
+            arguments = self._parameters, RESOURCE_FIELDS, self._regexes, self._limits, Budget()
+            program.check_partner = cost_of(program.plan, *arguments).check
         program.regex_bytes, program.uses = self._regexes.most_bytes, self._uses.all()
         return program
+
+    def _leading(self, stages: Sequence[plan.Stage], of_the_source: ExpressionCompiler) -> list[Expression]:
+        """Compile the first `where` and `lookup` stages. Return the conditions on the source's own row."""
+        program, first, own, others = self._program, list[Expression](), list[Typed](), list[Typed]()
+        for stage in stages:
+            if isinstance(stage, plan.Where):
+                terms, rest = (
+                    split(stage.condition, program.plan.source) if self._joined else ([stage.condition], [])
+                )
+                names = [lookup.name for lookup in program.lookups]
+                first += terms
+                own += map(of_the_source.condition, terms)
+                others += (self._expressions.condition(asking_for_ids(term, names)) for term in rest)
+            elif isinstance(stage, plan.Lookup) and self._joined:
+                program.lookups.append(compile_lookup(stage, program.lookups, self._joined, self._within))
+        program.where, program.joined_where = (
+            all_of(each).evaluate if each else None for each in (own, others)
+        )
+        return first
 
     def _stage(self, stage: plan.Stage) -> None:
         match stage:
@@ -167,6 +201,10 @@ class _Compiler:
                 self._program.limit = self._limit(count)
             case plan.Hold(duration):
                 self._program.hold = self._duration(duration, "for")[0]
+            case plan.Until(condition):
+                self._program.until = self._expressions.condition(condition).evaluate
+            case plan.Keep(duration):
+                self._program.keep = self._duration(duration, "keep")[0]
 
     def _window(self, stage: plan.Window) -> Windowing:
         size, size_operand = self._duration(stage.size, "a window")
@@ -236,7 +274,7 @@ class _Compiler:
                 silence = unless
                 break
             if step.name is not None:
-                if step.name in names or (step.name,) in self._events.fields:
+                if step.name in names or self._events.has((step.name,)):
                     message = f"the name {step.name} is taken; give this step another"
                     raise TailwatchError("type_error", message, step.place)
                 names[step.name] = len(steps)

@@ -85,10 +85,12 @@ def cost_of(
 def _reads(query: plan.Plan, weights: list[Weighed], fields: Fields) -> list[tuple[Evaluate, int]]:
     """Return a getter for each field of the source that the query works on, with the field's weight."""
     steps = {node.name for node in plan.nodes(query) if isinstance(node, plan.Step)}
-    by_path: Counter[plan.Path] = Counter()
+    partners, by_path = plan.lookup_names(query), Counter[plan.Path]()
     for leaf, weight in weights:
         if isinstance(leaf, plan.Field) and weight:
             path = leaf.path[1:] if leaf.path[0] in steps else leaf.path
+            if path and path[0] in partners:  # each partner is checked by itself, as a resource
+                path = ("resource", *path[1:])
             for each in [path] if path else _WHOLE_EVENT:
                 by_path[each] += weight
     return [(typed.evaluate, weight) for path, weight in by_path.items() if (typed := find(fields, path))]

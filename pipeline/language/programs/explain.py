@@ -5,14 +5,16 @@ from typing import Any, NamedTuple
 
 from tailwatch.pipeline.access.grants import Grants
 from tailwatch.pipeline.basics.times import DAY, format_duration
+from tailwatch.pipeline.language.expressions.ages import has_age
 from tailwatch.pipeline.language.expressions.compiler import ExpressionCompiler
 from tailwatch.pipeline.language.expressions.parameters import Parameters
 from tailwatch.pipeline.language.expressions.scopes import EventScope, ResourceScope
 from tailwatch.pipeline.language.json_plan.query_ir import Mode, plan_to_json
 from tailwatch.pipeline.language.programs.bounds import Bound, state_bound, tallied_functions
 from tailwatch.pipeline.language.programs.hashing import query_hash
-from tailwatch.pipeline.language.programs.program import Program
-from tailwatch.pipeline.language.programs.terms import alternatives_of
+from tailwatch.pipeline.language.programs.lookups import split
+from tailwatch.pipeline.language.programs.program import Lookup, Program
+from tailwatch.pipeline.language.programs.terms import Alternatives, alternatives_of
 from tailwatch.pipeline.language.syntax import plan
 from tailwatch.pipeline.language.syntax.printer import print_expression, print_plan, print_stage
 from tailwatch.pipeline.log.entries import JsonObject
@@ -93,12 +95,14 @@ def _row_types(query: plan.Plan) -> list[str]:
     keys: list[str] = []
     for stage in query.stages:
         match stage:
+            case plan.Lookup(name):
+                types.append(f"{types[-1]} {'and' if ' with ' in types[-1] else 'with'} {name}")
             case plan.Window():
                 keys += ["window.start", "window.end"]
                 types.append("events by window")
             case plan.Group(columns):
                 keys += _names(columns)
-                types.append(f"{query.source} by {'window and ' * ('by window' in types[-1])}group")
+                types.append(f"{query.source} by {'window and ' * (types[-1] == 'events by window')}group")
             case plan.Summarize(columns):
                 types.append(f"row({', '.join(keys + _names(columns))})")
             case plan.Project(columns):
@@ -122,6 +126,8 @@ def _source(program: Program, grants: Grants) -> _Method:
         return _Method(["insights"], ["only revisions that the principal may read reach the query"])
     if program.plan.source == "resources":
         notes.append("reads a snapshot of the live resources when it starts, then follows their events")
+    elif program.lookups:
+        notes.append("reads a snapshot of the live resources for its lookups when it starts")
     if grants.everything:
         return _Method([], [*notes, "the principal sees every workspace"])
     granted = _count(len(grants.workspaces), "granted workspace")
@@ -129,22 +135,43 @@ def _source(program: Program, grants: Grants) -> _Method:
 
 
 def _filters(program: Program, parameters: Mapping[str, Any], grants: Grants) -> list[_Method]:
-    conditions = plan.first_conditions(program.plan)
+    stages, lookups = plan.leading_stages(program.plan), iter(program.lookups)
     if program.plan.source == "insights":
-        return [_Method([], ["tried on every visible revision"]) for _ in conditions]
+        return [_Method([], ["tried on every visible revision"]) for _ in stages]
     scope = EventScope(grants.everything) if program.plan.source == "events" else ResourceScope()
     compiler = ExpressionCompiler(scope, Parameters(parameters))
     sides = ", before or after the event" * (program.plan.source == "resources")
     methods = []
-    for condition in conditions:
-        tests = (test for alternative in alternatives_of(condition, compiler) for test in alternative)
-        if indexes := list(dict.fromkeys(f"{test.kind}({test.text})" for test in tests)):
-            methods.append(_Method(indexes, [f"tried only on the events that the index finds{sides}"]))
-        else:
-            methods.append(
-                _Method([], ["the index cannot narrow this; compare a field with a value, or a few"])
-            )
+    for stage in stages:
+        if not isinstance(stage, plan.Where):
+            methods.append(_lookup(next(lookups), program))
+            continue
+        own, others = split(stage.condition, program.plan.source)
+        indexes = _indexes(alternatives_of(plan.Logic("and", tuple(own)), compiler))
+        notes = ["the index cannot narrow this; compare a field with a value, or a few"] * bool(own)
+        if program.lingers:
+            indexes = [each for each in indexes if each.endswith("(resource.id)")]
+            notes = ["a row may stay after it fails this, so the index narrows it only by resource.id"]
+        elif indexes:
+            notes = [f"tried only on the events that the index finds{sides}"]
+        if not all(map(has_age, others)):
+            notes.append("what reads a lookup is tried on each row once that has its partners")
+        if has_age(stage):
+            indexes.append("timers")
+            notes.append("a row has one timer, for when an age next crosses its bound")
+        methods.append(_Method(indexes, notes))
     return methods
+
+
+def _indexes(alternatives: Alternatives) -> list[str]:
+    return list(dict.fromkeys(f"{test.kind}({test.text})" for tests in alternatives for test in tests))
+
+
+def _lookup(lookup: Lookup, program: Program) -> _Method:
+    notes = [f"keeps the fields that the query reads of each visible resource that may be {lookup.name}"]
+    if program.captures:
+        notes.append(f"a change of {lookup.name} updates only the rows that have it, in key order")
+    return _Method(["partners", *_indexes(lookup.term.alternatives)], notes)
 
 
 def _method(stage: plan.Stage, program: Program) -> _Method:
@@ -161,7 +188,13 @@ def _method(stage: plan.Stage, program: Program) -> _Method:
             return _match(stage, program)
         case plan.Hold() if program.hold:
             wait = format_duration(program.hold)
-            return _Method(["timers"], [f"a resource enters once it has passed for {wait} on the log clock"])
+            noun = "group" if program.summary else "resource"
+            return _Method(["timers"], [f"a {noun} enters once it has passed for {wait} on the log clock"])
+        case plan.Until():
+            return _Method([], ["a row that fails the where stays until this is true as well"])
+        case plan.Keep() if program.keep:
+            wait = format_duration(program.keep)
+            return _Method(["timers"], [f"a row leaves once it has been due to leave for {wait}"])
         case plan.Sort() if program.windowing:
             return _Method([], ["sorts each window's rows when it closes"])
         case plan.Sort():

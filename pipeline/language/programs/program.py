@@ -107,6 +107,20 @@ class Pattern(Struct):
     """
 
 
+class Lookup(Struct):
+    """A compiled `lookup` stage."""
+
+    name: str
+    accepts: Evaluate | None
+    """The terms that read only the resource that is looked up."""
+    of_resource: list[Evaluate]
+    of_row: list[Evaluate]
+    """Each value must equal the one at the same index of `of_resource`."""
+    captures: list[Evaluate]
+    """These read the values that are kept of the resource."""
+    term: Term
+
+
 class Program(Struct, weakref=True):
     """All that an operator needs to run a query. It holds no state, so subscriptions can share it."""
 
@@ -119,6 +133,15 @@ class Program(Struct, weakref=True):
     """The most memory that the query's regular expressions can take."""
     parameter_types: dict[str, str] = {}
     where: Evaluate | None = None
+    """The first conditions, as far as they read only the event or the resource itself."""
+    lookups: list[Lookup] = []
+    joined_where: Evaluate | None = None
+    """The rest of the first conditions, which read a partner or an age."""
+    captures: list[Evaluate] = []
+    """Only a view that stores its rows has these. They read the values that it keeps of a resource."""
+    has_ages: bool = False
+    check_partner: Callable[[Any], None] | None = None
+    """Like the check in `cost`, for a resource that a lookup may find."""
     term: Term | None = None
     """What the index tests. Without it, the query is tried on every event of its workspaces."""
     windowing: Windowing | None = None
@@ -129,6 +152,8 @@ class Program(Struct, weakref=True):
     sort_key: Key | None = None
     limit: int | None = None
     hold: int | None = None
+    until: Evaluate | None = None
+    keep: int | None = None
     columns: list[str] = []
     """The keys that the query's rows may have."""
     text: str = ""
@@ -139,4 +164,24 @@ class Program(Struct, weakref=True):
 
     @property
     def has_timers(self) -> bool:
-        return bool(self.windowing or self.pattern or self.hold)
+        return bool(self.windowing or self.pattern or self.hold or self.keep or self.has_ages)
+
+    @property
+    def holds_rows(self) -> bool:
+        """Whether `for`, `until` or `keep` has a say in which rows the view has."""
+        return bool(self.hold or self.until or self.keep)
+
+    @property
+    def lingers(self) -> bool:
+        """Whether a resource can be in the view although it fails the first conditions."""
+        return not self.summary and bool(self.until or self.keep)
+
+    @property
+    def needs_all_history(self) -> bool:
+        """With both `for` and `keep`, a row that passes only now and then can stay for ever."""
+        return bool(self.until or (self.hold and self.keep))
+
+    @property
+    def loads_first(self) -> bool:
+        """Whether it needs the resources as they were at the start of any history that it reads."""
+        return bool(self.lookups or self.captures or (self.summary and self.holds_rows))

@@ -1,6 +1,7 @@
 """A shape is an order of stages that a query may have. Each has a bound on its state.
 
-A shape is written as a regular expression over the stages' names, without `project` and the leading `where`s.
+A shape is written as a regular expression over the stages' names, without `project`, and without the leading
+`where` and `lookup` stages.
 """
 
 import re
@@ -16,6 +17,7 @@ Shape = typing.Literal[
 ]
 
 _GROUPED = "(group )?summarize (where )*"
+_HELD = "(for )?(until )?(keep )?"
 _SHAPES: dict[str, dict[Shape, str]] = {
     "events": {
         "filter": "",
@@ -24,8 +26,8 @@ _SHAPES: dict[str, dict[Shape, str]] = {
         "pattern": "match (where )*",
     },
     "resources": {
-        "view": "(for )?",
-        "grouped-view": _GROUPED,
+        "view": _HELD,
+        "grouped-view": _GROUPED + _HELD,
         "ranked-view": f"({_GROUPED})?sort limit ",
     },
 }
@@ -34,22 +36,20 @@ _SORTED = "(sort )?(limit )?"
 _ANY_SOURCE: dict[Shape, str] = {"rows": _SORTED, "summary": _GROUPED + _SORTED}
 _ONE_OFF_SHAPES: dict[str, dict[Shape, str]] = {
     "events": _ANY_SOURCE | {"window": f"window {_GROUPED}{_SORTED}", "pattern": "match (where )*"},
-    "resources": _ANY_SOURCE | {"view": "for "},
+    "resources": _ANY_SOURCE | {"view": _HELD, "grouped-view": _GROUPED + _HELD},
 }
 _KINDS = {"events": "events", "insights": "events", "resources": "resources"}
-_ORDER = ("match", "for", "window", "group", "summarize", "sort", "limit")
+_ORDER = ("lookup", "match", "window", "group", "summarize", "for", "until", "keep", "sort", "limit")
 _WORDS = {"group": "group by", "sort": "sort by"}
 
 
 def shape_of(query: Plan, one_off: bool = False) -> Shape:
-    for stage in query.stages:
-        if isinstance(stage, plan.Lookup | plan.Until | plan.Keep):
-            raise TailwatchError("unsupported_capability", f"{stage.op} is not supported", stage.place)
     _check_project(query.stages, (plan.Sort, plan.Limit) if one_off else (plan.Sort,))
     stages = [stage for stage in query.stages if not isinstance(stage, plan.Project)]
     order = "".join(f"{stage.op} " for stage in stages)
+    leading = "(where )*" if query.source == "insights" else "(where |lookup )*"
     for shape, pattern in (_ONE_OFF_SHAPES if one_off else _SHAPES)[_KINDS[query.source]].items():
-        if re.fullmatch(f"(where )*{pattern}", order):
+        if re.fullmatch(leading + pattern, order):
             return shape
     stage, advice = _advise(query.source, stages, one_off)
     raise TailwatchError("unsupported_capability", advice, stage.place)
@@ -72,15 +72,24 @@ def _advise(source: str, stages: Sequence[Stage], one_off: bool) -> tuple[Stage,
     events = source != "resources"
     # Each entry has a stage, the condition under which that stage is at fault, and the advice.
     faults = (
+        ("lookup", source == "insights", "lookup finds resources for events or resources, not for insights"),
         ("for", events, "for holds resources back: write from resources"),
+        *((op, events, f"{op} holds the rows of a view: write from resources") for op in ("until", "keep")),
         ("window", not events, "a window counts events: write from events"),
         ("match", not events, "match follows events: write from events"),
-        (
-            "for",
-            len(by_op.keys() - {"where"}) > 1,
-            "for cannot be grouped or ranked: keep only where and project with it",
+        *(
+            (
+                op,
+                "sort" in by_op or "limit" in by_op,
+                f"{op} does not go with a ranking: leave out sort by and limit",
+            )
+            for op in ("for", "until", "keep")
         ),
-        ("match", len(by_op.keys() - {"where"}) > 1, "only where and project can go with match"),
+        (
+            "match",
+            len(by_op.keys() - {"where", "lookup"}) > 1,
+            "only where, lookup and project can go with match",
+        ),
         (
             "window",
             "summarize" not in by_op,
@@ -114,6 +123,8 @@ def _advise(source: str, stages: Sequence[Stage], one_off: bool) -> tuple[Stage,
 def _out_of_order(stages: Sequence[Stage]) -> tuple[Stage, str]:
     earlier: list[str] = []
     for stage in stages:
+        if stage.op == "lookup" and not earlier:
+            continue
         if stage.op in earlier:
             return stage, f"a query has at most one {_WORDS.get(stage.op, stage.op)}"
         if stage.op != "where":

@@ -63,8 +63,8 @@ class Term(Struct):
     """What the index needs to know to decide which events reach a query."""
 
     alternatives: Alternatives
-    reads: dict[str, Evaluate] = {}
-    """For a view: the fields that it reads. An event that changes none of them cannot change the view."""
+    reads: dict[str, Evaluate] | None = None
+    """For a view or a lookup: the fields that it reads. An event that changes none of them cannot matter."""
 
     def may_equal(self, text: str, value: str) -> bool:
         """Whether a row can pass the term if the expression `text` has this value."""
@@ -81,10 +81,21 @@ def term_of(query: plan.Plan, conditions: Sequence[Expression], compiler: Expres
     for stage in query.stages:
         # With `next`, any event of the partition can end an attempt, so none may be filtered out.
         if isinstance(stage, plan.Match) and all(step.relation != "next" for step in stage.steps):
-            names = {step.name for step in stage.steps}
+            names = {*(step.name for step in stage.steps), *plan.lookup_names(query)}
             tried = (each for step in stage.steps for each in (step.condition, step.unless) if each)
             parts.append(_either([alternatives_of(each, compiler, names) for each in tried]))
-    return Term(_all(parts), _reads(query) if query.source == "resources" else {})
+    return Term(_all(parts), _reads(query) if query.source == "resources" else None)
+
+
+def term_of_tracked(term: Term, reads: dict[str, Evaluate], lingers: bool) -> Term:
+    """Adapt the term of a view that stores its rows, and reads these fields of their own resources.
+
+    If a row can stay although it fails the `where`, only the tests of its id are sure to hold.
+    """
+    kept = [
+        [test for test in tests if not lingers or test.text == "resource.id"] for tests in term.alternatives
+    ]
+    return Term(_either([kept]), reads)
 
 
 def alternatives_of(

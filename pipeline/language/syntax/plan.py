@@ -14,6 +14,7 @@ that is added to an existing node needs a default.
 
 import typing
 from collections.abc import Iterator
+from itertools import takewhile
 from typing import Annotated, ClassVar, TypeVar
 
 from msgspec import Struct, field
@@ -375,14 +376,13 @@ class Plan(Node):
 DEFAULT_PARTITION: tuple[Expression, ...] = (Field(("resource", "id")),)
 
 
-def first_conditions(query: Plan) -> list[Expression]:
-    """Return the conditions of the `where` stages that come before any other stage."""
-    conditions = []
-    for stage in query.stages:
-        if not isinstance(stage, Where):
-            break
-        conditions.append(stage.condition)
-    return conditions
+def leading_stages(query: Plan) -> list[Stage]:
+    """Return the `where` and `lookup` stages that come before any other."""
+    return list(takewhile(lambda stage: isinstance(stage, Where | Lookup), query.stages))
+
+
+def lookup_names(query: Plan) -> list[str]:
+    return [stage.name for stage in query.stages if isinstance(stage, Lookup)]
 
 
 def partition_of(stage: Match, source: str) -> tuple[Expression, ...]:

@@ -13,6 +13,7 @@ from tailwatch.pipeline.engine.engine import Engine
 from tailwatch.pipeline.language.programs.program import Program
 from tailwatch.pipeline.log.entries import Entry, Tick
 from tailwatch.pipeline.log.reading import Log
+from tailwatch.pipeline.operators.timers import FIRST_TICK
 from tailwatch.pipeline.output.deliveries import Delivery
 from tailwatch.pipeline.subscriptions.allowance import Stopwatch
 
@@ -29,7 +30,7 @@ class _TimingEngine(Engine):
         """
         for entry in entries:
             position = self.position
-            while self._alarms and (due := self._alarms[0][0]) < entry.stamp:
+            while self._alarms and FIRST_TICK < (due := self._alarms[0][0]) < entry.stamp:
                 self._apply_one(Tick(entry.global_seq, due))
                 self.position = position
                 if self._buffer.must_pause():
