@@ -30,10 +30,15 @@ Fields: eventId; event.type, .operation (created, updated, deleted), .time; reso
 .labels.*, .data.*; previous.* (the resource before). Agent sessions add sessionId, runId, turnId, payload.*.
 A misspelt path below data, labels or payload is null. Read `warnings` before you trust an empty answer: they
 name such a slip and its fix, and say when retention has removed part of the time that you asked about.
-Operators: = != < <= > >= and or not + - * /, in [..], is [not] null, between A and B, matches "regex".
+Operators: = != < <= > >= and or not + - * / %, in [..], is [not] null, between A and B, matches "regex".
 Values: "text" in double quotes, 4, true, 2026-05-14T09:00:00Z unquoted, 90s 5m 1h 7d, $parameter. No now().
-Functions: changed(resource.PATH), coalesce, contains, length, lower, number, timestamp, version.
-Aggregates: count(), count_if, count_distinct, min, max, sum, avg, p50, p95.
+Functions: changed(resource.PATH), coalesce, contains, length, lower, upper, starts_with, concat, string,
+extract(s, "(regex)"), number, round, floor, abs, timestamp, hour(t[, "Europe/Berlin"]), weekday, version,
+if(COND, A, B), any(n in LIST where COND), all(n in LIST where COND).
+Aggregates: count(), count_if, count_distinct, min, max, sum, avg, p50, p95, p99, percentile(x, 99.9),
+collect(x, N) (the N smallest distinct values), last(x) (events only).
+Windows: `window 1d in "Europe/Berlin"` counts local days. After summarize, lag(NAME, 7d) is the aggregate
+NAME of the window so much earlier. `match not X until a: COND within 1h` finds events with no X before them.
 
 Examples:
 """ + "\n".join(EXAMPLES)

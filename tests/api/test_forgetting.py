@@ -15,6 +15,12 @@ QUERIES = {
     f' | project insight.statement as text, "{"x" * 3000}" as padding',
     "window": "from insights | window 1s grace 1s | group by insight.statement as text"
     " | summarize count() as n",
+    "kept values": "from insights | window 1s grace 0s | summarize last(string(insight)) as whole,"
+    ' collect(concat(upper(insight.statement), "!"), 5) as texts',
+    "lagged": "from insights | window 1s grace 0s | summarize max(insight.statement) as text"
+    " | where lag(text, 1s) is not null | project lag(text, 1s) as before",
+    "open lag": "from insights | window 1s grace 0s | summarize collect(insight.statement, 5) as texts"
+    " | project lag(texts, 1h) as before",
     "open window": "from insights | window 31d | summarize max(insight.statement) as text",
     "match": "from insights | match partition by insight.namespace a: true then b: true within 1h",
     "open attempt": "from insights | match a: true then not false within 1h"
@@ -41,7 +47,7 @@ def test_forgetting_reaches_stored_deliveries_rankings_and_state(make_site):
         assert alice.put(name.replace(" ", "-"), query).status == 201
     gone = propose(alice, "gone", statement=SECRET)
     propose(alice, "kept", statement="Kept")
-    site.until(lambda: len(stored(alice)["window"]) == 2)
+    site.until(lambda: len((found := stored(alice))["window"]) == 2 and found["lagged"])
     assert all(has_secret(found) for name, found in stored(alice).items() if not name.startswith("open"))
 
     with alice.subscribe(QUERIES["ranking"]) as live:

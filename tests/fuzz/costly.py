@@ -70,8 +70,20 @@ def _many(rng, make, joined_by):
 def _text(rng):
     text = rng.choice(_TEXTS)
     for _ in range(rng.choice([0, 0, 1, 40])):
-        text = f"lower({text})"
+        text = f"{rng.choice(['lower', 'upper'])}({text})"
+    if rng.random() < 0.3:
+        regex = rng.choice([f"({rng.choice(_REGEXES)[:-1]})", "(.*)" * rng.choice([1, 9, 90])])
+        form = rng.choice(["string([{}])", "concat({}, resource.data)", "extract({}, REGEX)"])
+        for _ in range(rng.choice([1, 1, 3, 10])):
+            text = form.format(text).replace("REGEX", f'"{regex}"')
     return text
+
+
+def _loops(rng):
+    term = rng.choice(["n = -1", "n = resource.data.n + 0.5", "contains($list, n)", f"{_text(rng)} is null"])
+    for _ in range(rng.choice([1, 1, 2, 3, 20])):
+        term = f"any(n in {rng.choice(['resource.data.list', '$list', '[1, 2, 3]'])} where {term})"
+    return term
 
 
 def _term(rng):
@@ -85,6 +97,8 @@ def _term(rng):
             f"version({_text(rng)}) < version({_text(rng)})",
             f"{_text(rng)} in $list",
             f"[{rng.choice(_FIELDS)}] = [{rng.choice(_FIELDS)}]",
+            _loops(rng),
+            f'round(resource.data.n / 7, {rng.choice([2, 400])}) = hour(resource.updated_at, "Asia/Tokyo")',
             f"resource.data.n != {rng.randrange(9000)}",
         ]
     )
@@ -99,7 +113,9 @@ def _named(rng, make):
 
 
 def _aggregate(rng):
-    function = rng.choice(["max", "min", "count_distinct", "p95", "sum"])
+    function = rng.choice(["max", "min", "count_distinct", "p95", "sum", "collect", "last"])
+    if function == "collect":
+        return f"collect(concat(resource.data.n, {_text(rng)}), 100)"
     return f"{function}({'resource.data.n' if function in ('p95', 'sum') else _text(rng)})"
 
 
@@ -119,6 +135,9 @@ def costly_query(rng):
             f"from events{where}{project}",
             f"from events{where}{sort}{project}",
             f"from events{where} | window {rng.choice(['24h every 1m', '1440ms every 1ms', '1h'])}{summary}",
+            f"from events{where} | window 1s{summary}, count() as n | where lag(n, 1s) > lag(n, 31d)",
+            f'from events{where} | window 1d in "Europe/Berlin"{summary}',
+            f"from events{where} | match partition by {_text(rng)} not {_term(rng)} until true within 1h",
             f"from events{where} | window 1ms | summarize count() as n | where n < 1",
             f"from events{where} | match partition by {_text(rng)} a: true{steps} within 1h{project}",
             f"from resources{where}{rng.choice(['', ' | for 1m', sort])}{project}",

@@ -21,6 +21,8 @@ NESTINGS = [
     "({} is null)",
     "(payload or payload and {} = true)",
     "({} between false and true)",
+    "any(n in payload where {})",
+    "if(payload, 1, {})",
 ]
 CHAINS = {
     "or": (WHERE, "payload=#", " or ", ""),

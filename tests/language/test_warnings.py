@@ -23,7 +23,7 @@ SESSION = {"schemaVersion": "1.0", "eventId": "s", "type": "tool.started", "sess
 def events(tmp_path_factory):
     path = tmp_path_factory.mktemp("warnings") / "events.jsonl"
     records = [
-        change("c1", CLUSTER | {"nodes": [{"cpu": 2}], "mixed": "1"}, kind="k8s_cluster"),
+        change("c1", CLUSTER | {"nodes": [{"cpu": 2, "tags": ["gpu"]}], "mixed": "1"}, kind="k8s_cluster"),
         change("h1", {"status": "READY", "mixed": 1}),
         change("h2", {"status": "failed", "secret": 1}, workspace="vault", kind="safe"),
     ]
@@ -49,8 +49,18 @@ SLIPS = [
     (
         "where «resource.data.nodes.cpu» = 1",
         FIELD,
-        "resource.data.nodes[0].cpu. To test every element takes any()",
+        "any(each in resource.data.nodes where each.cpu ...), or name one element",
     ),
+    ("where any(n in resource.data.nodes where «n.cpus» > 1)", FIELD, "mean n.cpu?"),
+    ("where any(n in «resource.data.node» where n.cpu > 1)", FIELD, "mean resource.data.nodes?"),
+    ("where all(n in «resource.data.spec» where n.cpu > 1)", TYPES, "name a list"),
+    ('where any(n in previous.data.nodes where «n.cpu» = "2")', TYPES, "without quotes"),
+    ('where any(n in resource.data.nodes where any(t in n.tags where t = «"GPU"»))', VALUE, 'mean "gpu"?'),
+    ("where any(n in resource.data.nodes where «n.tags.name» = 1)", FIELD, "any(each in n.tags where"),
+    ("where round(«resource.data.size») > 1", TYPES, "number("),
+    ('where starts_with(«resource.data.cores», "8")', TYPES, "holds only numbers"),
+    ("project if(«resource.data.up», 1, 2) as n", TYPES, '= "true"'),
+    ("window 1m | summarize percentile(«resource.data.size», 9) as n", TYPES, "number("),
     ("where «payload.exti» = 1", FIELD, "mean payload.exit?"),
     ("where «resource.data.secret» = 1", FIELD, "did you mean"),
     ("project «resource.data.core» as n", FIELD, "mean resource.data.cores?"),
@@ -98,6 +108,7 @@ def test_a_slip_is_named_with_its_place_and_its_fix(events, marked, code, fix):
         'where lower(resource.data.status) = "failed" and resource.data.status != "failed"',
         'where resource.data.mixed > 1 or resource.data.mixed = "2"',
         "where resource.data.gone > 1 or number(resource.data.size) > 4 or resource.data.nodes[0].cpu = 9",
+        'where any(resource in resource.data.nodes where resource.cpu > 1 and contains(resource.tags, "a"))',
         "window 1m | summarize count() as payload | where payload > 1",
         "project resource.data.spec as payload | sort by payload.zone | limit 1",
     ],
@@ -171,6 +182,10 @@ NINE = "2026-05-14T09:00:00Z"
         (f"where event.time between {NINE} and {NINE} + 1h", parse_time(NINE)),
         (f"where event.time < {NINE}", EARLIEST),
         (f'where event.time > {NINE} or eventId = "a"', EARLIEST),
+        (
+            f"window 1m | summarize count() as n | where window.start >= {NINE} and n > lag(n, 5m)",
+            parse_time(NINE) - 5 * MINUTE,
+        ),
         (f"window 1m | summarize count() as n | where window.end >= {NINE}", parse_time(NINE) - MINUTE),
     ],
 )

@@ -13,6 +13,7 @@ SHAPES = EVENT_SHAPES + VIEW_SHAPES
 
 _COMPARISONS = ["=", "!=", "<", "<=", ">", ">="]
 _OPEN_PATHS = ["data.x", "data.y", "data.f", "data.n", "data.x[0]", "data.x.x", "data.`a b`", "labels.team"]
+_ZONES = [', "Asia/Tokyo"', ', "America/St_Johns"']
 _KINDS = ["open", "number", "string", "time", "version", "condition"]
 
 
@@ -37,6 +38,10 @@ class _Writer:
         self._rng = rng
         self._on_events = on_events
         self._steps = []
+        self._element = None
+        """The name of the element, inside any or all."""
+        self._window_step = None
+        self._totals = []
         self._summarized = None
         """The fields after summarize, each with whether it is surely a number."""
         self._parameters, self._literals = {}, {}
@@ -59,7 +64,9 @@ class _Writer:
 
     def _window(self):
         size = self._pick(1, 2, 5, 7, 10, 20)
-        every = f" every {self._duration(self._rng.randint(1, size))}" if self._chance(0.6) else ""
+        hops = self._chance(0.6)
+        self._window_step = self._rng.randint(1, size) if hops else size
+        every = f" every {self._duration(self._window_step)}" if hops else ""
         return f"window {self._duration(size)}{every}{self._grace()}"
 
     def _grace(self):
@@ -73,6 +80,8 @@ class _Writer:
         for name in "abcd"[: self._pick(1, 2, 2, 2, 3, 3, 4)]:
             if name != "a":
                 text += self._pick(" then", " then", " next", f" then not {self._filter()} until")
+            elif self._chance(0.25):
+                text += f" not {self._filter()} and {self._count()} > 1 until"
             is_named = name == "a" or self._chance(0.8)
             text += f" {name}:" * is_named + f" ({self._filter()})"
             self._steps += [name] * is_named
@@ -90,16 +99,24 @@ class _Writer:
         totals = ["count() as n"]
         fields["n"] = True
         for name in ["t1", "t2", "t3"][: self._pick(0, 1, 2, 3)]:
-            total, fields[name] = self._aggregate()
+            total, fields[name] = self._aggregate(in_window)
             totals.append(f"{total} as {name}")
+        self._totals = [total.rpartition(" ")[2] for total in totals]
         self._summarized = fields | dict.fromkeys(["window.start", "window.end"] * in_window, False)
         stages = [f"group by {', '.join(keys)}"] * bool(keys) + [f"summarize {', '.join(totals)}"]
         if self._chance(0.3):
             stages.append(f"where {self._summarized_number()} {self._pick(*_COMPARISONS)} {self._small()}")
         return stages
 
-    def _aggregate(self):
-        function = self._pick(*"count count_if count_distinct min max sum avg p50 p95".split())
+    def _aggregate(self, in_window):
+        functions = "count count_if count_distinct min max sum avg p50 p95 p99 percentile collect".split()
+        function = self._pick(*functions, *["last"] * in_window)
+        if function == "last":
+            return f"last({self._value(1)})", False
+        if function == "collect":
+            return f"collect({self._value(1)}, {self._constant(1, 2, 3, 100)})", False
+        if function == "percentile":
+            return f"percentile({self._open(1)}, {self._constant(0.1, 25, 33.4, 75, 100)})", True
         if function == "count_if":
             return f"count_if({self._condition(1)})", True
         if function in ("count", "count_distinct", "min", "max"):
@@ -109,7 +126,14 @@ class _Writer:
         return f"{function}({self._pick(self._open, self._number)(1)})", True
 
     def _summarized_number(self):
-        return self._pick(*[name for name, is_number in self._summarized.items() if is_number])
+        return self._perhaps_lagged(
+            self._pick(*[name for name, is_number in self._summarized.items() if is_number])
+        )
+
+    def _perhaps_lagged(self, name):
+        if self._window_step and name in self._totals and self._chance(0.3):
+            return f"lag({name}, {self._duration(self._window_step, 2 * self._window_step)})"
+        return name
 
     def _ending(self, sorts, limits):
         columns = {f"c{at}": self._column() for at in range(self._pick(0, 1, 1, 2, 3))}
@@ -131,7 +155,9 @@ class _Writer:
 
     def _column(self):
         if self._summarized:
-            return self._pick(*self._summarized, f"{self._summarized_number()} / n")
+            return self._pick(
+                *map(self._perhaps_lagged, self._summarized), f"{self._summarized_number()} / n"
+            )
         if self._chance(0.15):
             whole = [self._resource(), f"{self._resource()}.data", f"[{self._open(0)}, {self._number(0)}]"]
             return self._pick(*whole, self._span())
@@ -162,7 +188,8 @@ class _Writer:
             kinds = self._rng.sample(_KINDS, 2)
             # Two groups could then have keys that are written alike, such as a version and its string.
             kinds = kinds if {"time", "version"}.isdisjoint(kinds) else [kinds[0]] * 2
-            return f"coalesce({', '.join(getattr(self, f'_{kind}')(0) for kind in kinds)})"
+            choices = ", ".join(getattr(self, f"_{kind}")(0) for kind in kinds)
+            return self._pick(f"coalesce({choices})", f"if({self._condition(0)}, {choices})")
         return getattr(self, f"_{self._pick('open', *_KINDS)}")(depth)
 
     def _condition(self, depth):
@@ -184,18 +211,33 @@ class _Writer:
             lambda: f"contains({self._open(0)}, {any_json(0)})",
             lambda: f"{self._span()} {sign} {self._duration(0, 1, 2)}",
             lambda: self._open(0),
+            lambda: f"starts_with({self._pick(self._open, self._string)(0)}, {self._string(0)})",
         ]
         if self._on_events:
             paths = [*_OPEN_PATHS, "data", "updated_at"]
             choices.append(lambda: f"changed({self._event()}resource.{self._pick(*paths)})")
         if depth:
+            choices += [lambda: self._quantified(depth)] * 3
             choices += [lambda: f"not {self._condition(inner)}"] * 2
             choices += [
                 lambda: f"{self._condition(inner)} {self._pick('and', 'or')} {self._condition(inner)}"
             ] * 5
         return f"({self._pick(*choices)()})"
 
+    def _quantified(self, depth):
+        path = f"{self._resource()}.data.list"
+        elements = self._pick(
+            path, path, f"coalesce({path}, [])", self._open(0), f"[{self._open(0)}, {path}]"
+        )
+        outer, self._element = self._element, self._pick("e", "f")
+        condition = self._condition(depth - self._chance(0.7))
+        text = f"{self._pick('any', 'all')}({self._element} in {elements} where {condition})"
+        self._element = outer
+        return text
+
     def _open(self, depth):
+        if self._element and self._chance(0.6):
+            return self._element + self._pick("", "", ".x", "[0]")
         if depth and self._chance(0.2):
             return f"coalesce({self._open(0)}, {self._open(depth - 1)})"
         if self._on_events and self._chance(0.08):
@@ -209,6 +251,10 @@ class _Writer:
             choices += [
                 lambda: f"{operand(depth - 1)} {self._pick(*'+-*/')} {self._number(depth - 1)}",
                 lambda: f"({operand(depth - 1)} {self._pick(*'+-*/')} {self._number(depth - 1)})",
+                lambda: f"({operand(depth - 1)} % {self._number(depth - 1)})",
+                lambda: f"{self._pick('round', 'floor', 'abs')}({operand(depth - 1)})",
+                lambda: f"round({operand(depth - 1)}, {self._constant(-1, 0, 1, 2)})",
+                lambda: f"{self._pick('hour', 'weekday')}({self._time(0)}{self._pick('', *_ZONES)})",
                 lambda: f"-{operand(depth - 1)}",
                 lambda: f"{self._pick('length', 'number')}({self._open(0)})",
             ]
@@ -225,8 +271,15 @@ class _Writer:
         if self._on_events:
             names = ["eventId", "event.type", "sessionId", "toolCallId", "provenance.runtime"]
             fields += [self._event() + name for name in self._rng.sample(names, 2)]
-        if depth and self._chance(0.3):
-            return f"lower({self._pick(self._open, self._string)(depth - 1)})"
+        if depth and self._chance(0.4):
+            text = self._pick(self._open, self._string)(depth - 1)
+            choices = [
+                lambda: f"{self._pick('lower', 'upper')}({text})",
+                lambda: f"string({self._pick(text, self._value(0), self._span())})",
+                lambda: f"concat({text}, {self._value(0)})",
+                lambda: f"extract({text}, {self._constant('(.)', '^([a-z]*)', '(b)?[0-9]', '(?:h|E)(.+)')})",
+            ]
+            return self._pick(*choices)()
         return self._constant(*streams.STRINGS, "h1", "prod") if self._chance(0.2) else self._pick(*fields)
 
     def _time(self, depth):

@@ -60,6 +60,7 @@ def random_data(rng):
         "f": rng.choice(NUMBERS),
         "x": rng.choice(ANYTHING),
         "y": rng.choice(ANYTHING),
+        "list": rng.sample(ANYTHING, rng.randint(0, 3)),
         "v": rng.choice(VERSIONS),
         "t": rng.choice(TIMES),
         "a b": rng.random() < 0.5,

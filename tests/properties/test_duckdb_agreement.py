@@ -44,13 +44,26 @@ class Bilingual:
             ('({} matches "^a|b$")', "regexp_matches({}, '^a|b$')", self.text),
             ("contains({}, {})", None, self.text, self.text),
             ("resource.data.b", "b"),
+            ("starts_with({}, {})", None, self.text, self.text),
         ]
         if depth:
             forms += [("(not {})", None, self.condition)] * 2
+            passing = f"len(list_filter([{{}}, {{}}], lambda n: n {sign} {{}}))"
+            forms += [
+                (
+                    f"{word}(n in [{{}}, {{}}] where n {sign} {{}})",
+                    f"({passing} >= {least})",
+                    *[self.leaf] * 3,
+                )
+                for word, least in (("any", 1), ("all", 2))
+            ]
             forms += [
                 (f"({{}} {word} {{}})", None, self.condition, self.condition) for word in ("and", "or")
             ] * 3
         return self._fill(forms, depth)
+
+    def leaf(self, _):
+        return self.number(0)
 
     def number(self, depth):
         forms = [("resource.data.i", "i"), ("resource.data.f", "f"), (str(self.rng.randint(0, 3)), None)]
@@ -61,6 +74,10 @@ class Bilingual:
                 ("(0 / {})", "(0 / nullif({}, 0))", self.number),
                 ("(-{})", None, self.number),
                 ("length({})", None, self.text),
+                ("({} % {})", "({} % nullif({}, 0))", self.number, self.number),
+                *((f"{name}({{}})", None, self.number) for name in ("round", "floor", "abs")),
+                ("round({}, -1)", None, self.number),
+                ("if({}, {}, {})", None, self.condition, self.number, self.number),
                 ("coalesce({}, {})", None, self.number, self.number),
             ]
         return self._fill(forms, depth)
@@ -70,9 +87,14 @@ class Bilingual:
         forms = [("resource.data.s", "s")] * 2 + [(json.dumps(constant), f"'{constant}'")]
         if depth:
             forms += [("lower({})", None, self.text), ("coalesce({}, {})", None, self.text, self.text)]
+            forms += [
+                ("upper({})", None, self.text),
+                ("concat({}, {}, resource.data.i)", "({} || {} || i)", self.text, self.text),
+                ('extract({}, "^.(.)")', "nullif(regexp_extract({}, '^.(.)', 1), '')", self.text),
+            ]
         return self._fill(forms, depth)
 
-    def aggregate(self):
+    def aggregate(self, in_window):
         any_value = self.rng.choice([self.number, self.text, self.condition])
         forms = [
             ("count(*)", None),
@@ -80,6 +102,10 @@ class Bilingual:
             ("count_distinct({})", "count(distinct {})", any_value),
             ("p50({})", "quantile_disc({}, 0.5)", self.number),
             ("p95({})", "quantile_disc({}, 0.95)", self.number),
+            ("p99({})", "quantile_disc({}, 0.99)", self.number),
+            ("percentile({}, 12.5)", "quantile_disc({}, 0.125)", self.number),
+            ("collect({}, 3)", "list_sort(list_distinct(list({})))[:3]", any_value),
+            *[("last({})", "arg_max({}, number)", any_value)] * in_window,
             *((f"{name}({{}})", None, any_value) for name in ("count", "min", "max")),
             *((f"{name}({{}})", f"{name}({{}}::double)", self.number) for name in ("sum", "avg")),
         ]
@@ -127,11 +153,11 @@ def select(database, sql):
     return [list(row) for row in database.execute(sql).fetchall()]
 
 
-def summary(write, rng):
+def summary(write, rng, in_window=False):
     """`where`, a group key and three aggregates, in each language."""
     where = write.condition(1) if rng.random() < 0.5 else ("true", "true")
     key = rng.choice([write.text, write.condition, write.number])(1)
-    totals = [write.aggregate() for _ in range(3)]
+    totals = [write.aggregate(in_window) for _ in range(3)]
     listed = [", ".join(f"{total[side]} as t{at}" for at, total in enumerate(totals)) for side in (0, 1)]
     return zip(where, key, listed, strict=True)
 
@@ -156,7 +182,7 @@ def test_windows(database):
     for rng in examples("duckdb windows", 5):
         entries, write = fill(database, rng), Bilingual(rng)
         for _ in range(15):
-            (where, key, totals), (sql_where, sql_key, sql_totals) = summary(write, rng)
+            (where, key, totals), (sql_where, sql_key, sql_totals) = summary(write, rng, in_window=True)
             size = rng.choice([5, 12, 30])
             step = rng.randint(2, size)
             text = (

@@ -167,6 +167,8 @@ def test_when_retention_overtakes_a_shard_it_says_so_and_starts_again(host, pace
         stream, queries = closed_stream(rng), {shape: random_query(rng, shape) for shape in SHAPES}
         grants, log = random_grants(rng), sequence(stream)
         read, kept = rng.randint(1, 15), rng.randint(20, 35)
+        while log[kept].event is None and not isinstance(stream[kept], int):  # this record makes no entry
+            kept += 1
         host.begin(pace)
         host.configure([define(query, grants, name) for name, query in queries.items()])
         host.append(stream[:read])

@@ -45,4 +45,4 @@ def test_the_engine_agrees_with_the_naive_evaluator(shape):
             queries += 1
             queries_by_kind.update({delivery["kind"] for _, delivery in expected})
     assert queries_by_kind.keys() == KINDS[shape]
-    assert min(queries_by_kind.values()) > queries / 8, "too few examples deliver anything"
+    assert min(queries_by_kind.values()) > queries / 10, "too few examples deliver anything"

@@ -69,9 +69,9 @@ def test_state_returns_to_nothing_once_the_clock_has_passed(shape):
         host.apply(entries)
         held_any += sizes(host) != (0, 0)
         host.apply([tick])
-        # A rule about too few events goes on waking, and keeps the time at which it began.
+        # A rule about too few events goes on waking, and keeps the time at which it began. So does lag.
         wakes = host.subscriptions["s"].operator.due is not None
-        assert sizes(host) == (0, wakes), query
+        assert sizes(host) == (0, wakes or "lag(" in query.text), query
         assert host.subscriptions["s"].space.weight == 0, query
         assert not wakes or (shape == "window" and "group by" not in query.text), query
     assert held_any >= 5
@@ -103,7 +103,7 @@ def test_ten_times_the_duration_takes_the_same_state(shape):
         period.sort(key=lambda item: item[0])
         stream = [
             report(f"{turn}-{at}", START + turn * 20_000 + time, data, resource_id)
-            for turn in range(30)
+            for turn in range(60)
             for at, (time, data, resource_id) in enumerate(period)
         ]
         host, entries = MemoryHost([define(query)]), entries_of(stream)

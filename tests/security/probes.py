@@ -22,6 +22,7 @@ _DOUBTFUL = [
     {"query": 'from resources | where resource.type = "k8s_cluster" or resource.id = "OTHER-WORKSPACE"'},
     {"query": 'from events | where eventId = "OTHER-TYPE" or previous.workspace_id = "Vault"'},
     {"query": 'from events | where resource.data.staus = "FAILED" or resource.labels.team > 1'},
+    {"query": 'from events | where any(each in resource.data.x where each.y = 1 or each = "A")'},
 ]
 """Their warnings would change if hidden resources or events were looked at."""
 _MOST_PAGES = 4

@@ -20,6 +20,21 @@ _FRANK = [
     Query("from resources"),
     Query("from events | window 2s grace 0s | group by resource.id | summarize count() as n"),
 ]
+_WITH_MEMORY = [
+    Query(
+        "from events | window 2s grace 0s | summarize count() as n, collect(resource.id, 9) as ids,"
+        " last(previous) as before, percentile(resource.data.n, 75) as p | where n <= coalesce(lag(n, 2s), 9)"
+        " | project n, ids, before, p, lag(n, 2s) as was, lag(ids, 4s) as were"
+    ),
+    Query(
+        'from events | window 1d in "Asia/Tokyo" grace 20s | summarize count() as n, last(concat(previous.id,'
+        ' hour(event.time, "Asia/Tokyo"), any(x in coalesce(previous.data.x, []) where x = 1))) as text'
+    ),
+    Query(
+        'from events | match partition by true not resource.data.status = "FAILED" until a: true within 3s'
+    ),
+]
+"""Each says something about other events than its own, of which some could be hidden."""
 OF_INSIGHTS = [
     Query("from insights"),
     Query("from insights | window 2s grace 0s | group by insight.status | summarize count() as n"),
@@ -56,7 +71,7 @@ def random_case(rng):
     cuts = [0, *sorted(rng.sample(range(10, len(steps)), ACTS - 1)), len(steps)]
     acts = [opening(at) + steps[cuts[at] : cuts[at + 1]] for at in range(ACTS)]
     acts[-1].append(streams.after_everything(stream))
-    queries = _FRANK + [random_query(rng, shape) for shape in SHAPES] + OF_INSIGHTS
+    queries = _FRANK + _WITH_MEMORY + [random_query(rng, shape) for shape in SHAPES] + OF_INSIGHTS
     start = streams.START + rng.randrange(8000)
     return Case(grants, rng.choice([2, 4, 10_000]), queries, acts, start, rng.choice([1, 2, 5]))
 

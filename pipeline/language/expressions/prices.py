@@ -26,6 +26,11 @@ _PRICES = {
 _PASS_IT_ON = frozenset("coalesce if lower upper version min max last lag".split())
 """The functions whose result can be as large as an argument."""
 _TO_TEXT = ("concat", "string")
+_SLOW: dict[object, int] = {
+    **dict.fromkeys((plan.Matches, "version", "timestamp"), 10),
+    **dict.fromkeys(("round", "hour", "weekday", "extract", *_TO_TEXT), 30),
+}
+"""In a loop, these count as several operations, because they are slow even on the smallest values."""
 _Constant = plan.Literal | plan.Parameter
 _ANY_EXPRESSION = 10_000
 """The price of a regular expression that has not been compiled yet."""
@@ -147,10 +152,11 @@ def only_its_list(prices: Prices, loop: plan.Quantified) -> Iterator[Weighed]:
 
 
 def operations_in(root: Node) -> int:
-    """Count the nodes that are evaluated for one row, without the conditions of the loops among them."""
+    """Count the operations for one row, without those in the conditions of its loops."""
     count, pending = 0, [root]
     while pending:
-        node, count = pending.pop(), count + 1
+        node = pending.pop()
+        count += _SLOW.get(node.function if isinstance(node, plan.Call) else type(node), 1)
         pending += [node.elements] if isinstance(node, plan.Quantified) else node.children()
     return count
 

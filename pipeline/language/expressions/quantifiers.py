@@ -5,6 +5,7 @@ they go, and stop the query at their share of the limit. The count depends only 
 """
 
 from collections.abc import Mapping
+from operator import itemgetter
 from typing import Any
 
 from msgspec.structs import replace
@@ -18,10 +19,10 @@ from tailwatch.pipeline.language.expressions.typed import ANY, BOOLEAN, JSON, ON
 from tailwatch.pipeline.language.expressions.uses import open_root
 from tailwatch.pipeline.language.syntax import plan
 
-# Inside a loop, a row is a list with these indexes. _LEFT is a list that holds the units of work that remain,
-# and is shared with the loops around it.
-_OUTER, _ELEMENT, _LEFT = range(3)
-_METERING = 4 * OPERATION
+# Inside a loop, a row is a list: the row outside all loops, a list that holds the units of work that remain,
+# and the element of each loop from the outermost on.
+_OUTER, _LEFT, _FIRST_ELEMENT = range(3)
+_METERING = 8 * OPERATION
 
 
 class Budget:
@@ -37,6 +38,7 @@ class ElementScope(Scope):
 
     def __init__(self, outer: Scope, name: str, elements: Typed) -> None:
         self.outer, self._name = outer, name
+        self.slot: int = outer.slot + 1 if isinstance(outer, ElementScope) else _FIRST_ELEMENT
         path = elements.path
         self._path = (*path, EACH) if path and open_root(path) else None
         self._kinds = JSON if path else ANY
@@ -46,7 +48,7 @@ class ElementScope(Scope):
     def field(self, node: plan.Field) -> Typed:
         if node.path[0] != self._name:
             return self.lifted(self.outer.field(node))
-        element, rest = Typed(lambda row: row[_ELEMENT], self._kinds, path=self._path), node.path[1:]
+        element, rest = Typed(itemgetter(self.slot), self._kinds, path=self._path), node.path[1:]
         if not rest:
             return element
         kinds = JSON if self._path else ANY
@@ -60,8 +62,10 @@ class ElementScope(Scope):
 
     def lifted(self, typed: Typed) -> Typed:
         """Make an expression of the scope around the loop read a row inside it."""
+        if typed.is_constant or self.slot > _FIRST_ELEMENT:
+            return typed
         get = typed.evaluate
-        return typed if typed.is_constant else replace(typed, evaluate=lambda row: get(row[_OUTER]))
+        return replace(typed, evaluate=lambda row: get(row[_OUTER]))
 
 
 def quantify(
@@ -74,7 +78,7 @@ def quantify(
 ) -> Typed:
     """An element for which the condition is unknown does not pass, so only a missing list gives null."""
     get_list, test, is_any = elements.evaluate, condition.evaluate, node.quantifier == "any"
-    is_nested = isinstance(scope.outer, ElementScope)
+    is_nested = scope.slot > _FIRST_ELEMENT
     price, weights = _price_of_a_try(node, prices)
     reads = [(scope.field(plan.Field(path)).evaluate, weight) for path, weight in weights.items()]
 
@@ -82,9 +86,9 @@ def quantify(
         found = get_list(row)
         if type(found) is not list:
             return None
-        left = row[_LEFT] if is_nested else None if budget.units is None else [budget.units]
-        inner = [row, None, left]
-        for inner[_ELEMENT] in found:
+        inner = [*row, None] if is_nested else [row, None if budget.units is None else [budget.units], None]
+        left = inner[_LEFT]
+        for inner[-1] in found:
             if left:
                 left[0] -= price + sum([weight * size_of(get(inner)) for get, weight in reads])
                 if left[0] < 0:

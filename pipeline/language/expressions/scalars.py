@@ -68,9 +68,9 @@ def _as_text(value: Value) -> str:
 
 def _canonical(value: Value) -> Value:
     if type(value) is list:
-        return list(map(_canonical, value))
+        return value and [*map(_canonical, value)]
     if type(value) is dict:
-        return dict(zip(value, map(_canonical, value.values()), strict=True))
+        return value and {name: _canonical(each) for name, each in value.items()}
     return int(value) if type(value) is float and value.is_integer() and abs(value) < _LARGE else value
 
 

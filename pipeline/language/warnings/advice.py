@@ -5,8 +5,9 @@ from collections.abc import Collection
 from heapq import nlargest
 
 from tailwatch.pipeline.basics.warnings import QueryWarning
+from tailwatch.pipeline.language.expressions.fields import EACH
 from tailwatch.pipeline.language.expressions.typed import BOOLEAN, LIST, NUMBER, OBJECT, STRING, Kinds
-from tailwatch.pipeline.language.expressions.uses import TYPE, Equality, Operand, Read, open_root
+from tailwatch.pipeline.language.expressions.uses import TYPE, Equality, Operand, Read, root_of
 from tailwatch.pipeline.language.programs.program import Program
 from tailwatch.pipeline.language.syntax.plan import Path
 from tailwatch.pipeline.language.syntax.printer import print_path
@@ -19,21 +20,22 @@ _TYPES_LISTED = 8
 
 def on_unknown_field(use: Read, evidence: Evidence) -> str:
     def as_written(path: Path) -> str:
-        """Print a path under the step's name, or under `previous`, if the query does so."""
+        """Print a path under a step's or an element's name, or under `previous`, as the query does."""
+        if EACH in path:
+            return _name((use.written[0], *path[len(root_of(path)) :]))
         return _name((*use.written[: len(use.written) - len(use.path) + 1], *path[1:]))
 
-    noun = "resource" if evidence.is_of_resources else "event"
+    noun = "element" if EACH in use.path else "resource" if evidence.is_of_resources else "event"
     missing = f"no {noun} that you can see has {_name(use.written)}"
     if holder := evidence.list_on_the_way:
-        element = (*holder, 0, *use.path[len(holder) :])
+        rest = use.path[len(holder) :]
         return (
             f"{missing}, because {as_written(holder)} is a list;"
-            f" name one element, as in {as_written(element)}."
-            " To test every element takes any(), which this release does not have"
+            f" write any(each in {as_written(holder)} where {_name(('each', *rest))} ...),"
+            f" or name one element, as in {as_written((*holder, 0, *rest))}"
         )
-    root = open_root(use.path)
-    assert root
-    known = [path for path in evidence.neighbours if open_root(path) == root or path[-1] == use.path[-1]]
+    root = root_of(use.path)
+    known = [path for path in evidence.neighbours if root_of(path) == root or path[-1] == use.path[-1]]
     if not known:
         return f"{missing}, or anything else below {as_written(root)}"
     return f"{missing}; did you mean {as_written(_nearest(use.path, known))}?"
@@ -41,7 +43,9 @@ def on_unknown_field(use: Read, evidence: Evidence) -> str:
 
 def on_type_mismatch(use: Operand, found: Kinds, wanted: Kinds) -> str:
     name = _name(use.written)
-    if found & STRING and wanted & NUMBER:
+    if wanted == LIST:
+        fix = "; compare it directly, or name a list"
+    elif found & STRING and wanted & NUMBER:
         fix = f"; write number({name}), or compare it with text in quotes"
     elif found & STRING and wanted & BOOLEAN:
         fix = f'; compare it with text in quotes, as in {name} = "true"'
@@ -50,7 +54,8 @@ def on_type_mismatch(use: Operand, found: Kinds, wanted: Kinds) -> str:
     elif found & BOOLEAN:
         fix = "; compare it with true or false, without quotes"
     elif found & LIST:
-        fix = f"; write contains({name}, VALUE) or length({name}), or name one element, as in {name}[0]"
+        fix = f"; write contains({name}, VALUE), any(each in {name} where ...) or length({name})"
+        fix += f", or name one element, as in {name}[0]"
     else:
         fix = "; name a field below it" if found & OBJECT else "; compare it with a value of that type"
     return f"{name} holds only {_plural(found, 'and')}, but is used with {_plural(wanted, 'or')}{fix}"
@@ -94,7 +99,7 @@ def _nearest(path: Path, known: Collection[Path]) -> Path:
     from difflib import SequenceMatcher
 
     def texts(each: Path) -> tuple[str, str]:
-        below = each[len(open_root(each) or ()) :]
+        below = each[len(root_of(each)) :]
         return ".".join(map(str, below))[:_LONGEST].lower(), str(each[-1])[:_LONGEST].lower()
 
     matchers = [SequenceMatcher(b=text) for text in texts(path)]

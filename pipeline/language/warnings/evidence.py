@@ -5,20 +5,24 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any
 
-from tailwatch.pipeline.language.expressions.fields import EVENT_FIELDS, RESOURCE_FIELDS, find
-from tailwatch.pipeline.language.expressions.typed import Evaluate, Kinds, kinds_of
-from tailwatch.pipeline.language.expressions.uses import TYPE, open_root
+from tailwatch.pipeline.language.expressions.fields import EACH, EVENT_FIELDS, RESOURCE_FIELDS, below, find
+from tailwatch.pipeline.language.expressions.typed import JSON, Evaluate, Kinds, kinds_of
+from tailwatch.pipeline.language.expressions.uses import TYPE, root_of
 from tailwatch.pipeline.language.syntax.plan import Path
 
 _MOST_NAMES = 1000
 _PATHS_OF_A_ROW = 200
 _ROWS_TO_MAP = 20
 _MOST_TYPES = 100
+_MOST_ELEMENTS = 1000
 _RESOURCE_ROOTS: tuple[Path, ...] = (("resource", "data"), ("resource", "labels"))
 
 
 class Evidence:
-    """What is known of one path so far: whether it exists, its types, and which sought strings it has had."""
+    """What is known of one path so far: whether it exists, its types, and which sought strings it has had.
+
+    For a path to the elements of a list, as `any` reads them, each element counts as a row.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -36,8 +40,8 @@ class Evidence:
         """A prefix of the path at which a row had a list, where the path expects an object."""
         self.neighbours: set[Path] = set()
         """Paths that do exist, to suggest. They are gathered only until this path is seen."""
-        self._root = open_root(path)
-        self.exists = self._root in (None, path)
+        self._root = root_of(path)
+        self.exists = self._root in ((), path)
         self._get = self._getter(path)
         self._sought: set[str] = set()
         self._folded: set[str] = set()
@@ -49,6 +53,12 @@ class Evidence:
         self._folded.add(text.casefold())
 
     def take(self, rows: Sequence[Any]) -> None:
+        if EACH in self.path:
+            elements = [self._elements_of(row) for row in rows]
+            if None in elements:  # a list that is too long to inspect may hold anything
+                self.exists, self.kinds, self.found = True, JSON, self._sought
+                return
+            rows = [each for some in elements for each in some or ()]
         self.has_rows |= bool(rows)
         self.exists = self.exists or self._is_in_any(rows)
         if not self.exists:
@@ -64,6 +74,20 @@ class Evidence:
                 self.spellings[folded] = min(text, self.spellings.get(folded, text))
         if self.path == TYPE:
             self.types = set(sorted(self.types | texts)[:_MOST_TYPES])
+
+    def _elements_of(self, row: Any) -> list[Any] | None:
+        """Return the values at the path's root, or None if they are too many."""
+        first = self.path.index(EACH)
+        values = [self._getter(self.path[:first])(row)]
+        for part in self._root[first:]:
+            if part != EACH:
+                values = list(map(below(lambda value: value, (part,)), values))
+                continue
+            lists = [value for value in values if type(value) is list]
+            if sum(map(len, lists)) > _MOST_ELEMENTS:
+                return None
+            values = [each for value in lists for each in value]
+        return values
 
     def _is_in_any(self, rows: Sequence[Any]) -> bool:
         """Whether any row has the path. A key whose value is null counts."""
@@ -100,10 +124,13 @@ class Evidence:
             self.list_on_the_way = self.path[:depth]
         if is_news and len(self.neighbours) < 2 * _MOST_NAMES:
             self._mapped += 1
-            for root in _RESOURCE_ROOTS if self.is_of_resources else [("payload",)]:
+            is_own_root = EACH in self.path or not self.is_of_resources
+            for root in [self._root] if is_own_root else _RESOURCE_ROOTS:
                 self.neighbours.update(islice(_paths_below(root, self._getter(root)(row)), _PATHS_OF_A_ROW))
 
     def _getter(self, path: Path) -> Evaluate:
+        if EACH in path:
+            return below(lambda element: element, path[len(self._root) :])
         field = find(RESOURCE_FIELDS if self.is_of_resources else EVENT_FIELDS, path)
         assert field is not None
         return field.evaluate

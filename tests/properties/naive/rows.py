@@ -2,10 +2,10 @@
 
 import re
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 
 from tailwatch.pipeline.language.syntax import plan
-from tests.properties.naive.expressions import aggregate, evaluate, holds
+from tests.properties.naive.expressions import LAG, aggregate, evaluate, holds
 from tests.properties.naive.values import as_key, same, sorted_by, written
 
 _RESERVED = "and or not in is between matches as then next until within true false null".split()
@@ -34,6 +34,12 @@ class Stages:
     def has_late_where(self):
         return bool(self._late)
 
+    @property
+    def lags(self):
+        """How far back each `lag` goes."""
+        calls = [node for stage in self._stages for node in plan.nodes(stage) if isinstance(node, plan.Call)]
+        return [milliseconds(call.arguments[1]) for call in calls if call.function == "lag"]
+
     def get(self, stage_type):
         return next((stage for stage in self._stages if isinstance(stage, stage_type)), None)
 
@@ -43,13 +49,29 @@ class Stages:
     def keeps(self, scope):
         return all(holds(condition, scope) for condition in self._late)
 
-    def summarize(self, scopes, given=()):
-        """A row for each group that the later `where` keeps, by key. `given` is (path, value) pairs."""
+    def summarize(self, scopes, given=(), earlier=None):
+        """A row for each group that the later `where` keeps, by key. `given` is (path, value) pairs.
+
+        `earlier` gives the events of the window that began so much earlier, or None if the log had not begun.
+        """
         columns = self.get(plan.Group).columns if self.get(plan.Group) else ()
         totals = self.get(plan.Summarize).columns
+
+        def key_of(scope):
+            return [as_key(evaluate(column.expression, scope)) for column in columns]
+
+        def lag(key, name, distance):
+            (call,) = [total.expression for total in totals if total.alias == name]
+            events = earlier(distance)
+            return (
+                None
+                if events is None
+                else aggregate(call, [each for each in events if same(key_of(each), key)])
+            )
+
         groups = [] if columns else [([], [])]
         for scope in scopes:
-            key = [as_key(evaluate(column.expression, scope)) for column in columns]
+            key = key_of(scope)
             if not any(same(key, known) for known, _ in groups):
                 groups.append((key, []))
             next(members for known, members in groups if same(key, known)).append(scope)
@@ -59,7 +81,7 @@ class Stages:
             named = list(zip([*columns, *totals], values, strict=True))
             flat = {".".join(path): value for path, value in given} | {_name(c): value for c, value in named}
             scope = _nest([*given, *(((c.alias,) if c.alias else c.expression.path, v) for c, v in named)])
-            rows.append(Row(scope, flat, key))
+            rows.append(Row(scope | {LAG: partial(lag, key)}, flat, key))
         return [row for row in rows if self.keeps(row.scope)]
 
     def output(self, row):

@@ -4,14 +4,17 @@ A shape yields (at, delivery), where `at` is the index of the entry that brings 
 the log's length for a window that is still open at the end.
 """
 
+import functools
 import math
+from datetime import datetime
 from typing import NamedTuple
+from zoneinfo import ZoneInfo
 
 from tailwatch.pipeline.language.syntax import plan
 from tests.properties.naive.expressions import evaluate, holds
 from tests.properties.naive.log import as_seen, may_see
 from tests.properties.naive.rows import Row, Stages, milliseconds
-from tests.properties.naive.values import Time, as_key, same, sorted_by, written
+from tests.properties.naive.values import EPOCH, MILLISECOND, Time, as_key, same, sorted_by, written
 
 DEFAULT_GRACE = 10_000
 # An entry first moves the clock, and is then applied.
@@ -67,32 +70,62 @@ def _first_to_reach(time, stamps):
     return next((at for at, stamp in enumerate(stamps) if stamp >= time), len(stamps))
 
 
+class _Calendar:
+    """Windows are numbered. Number 0 is the first of 1970, or of its first whole week."""
+
+    def __init__(self, window):
+        self.size = milliseconds(window.size)
+        self.step, self._zone = (
+            milliseconds(window.step, self.size),
+            window.zone and ZoneInfo(window.zone.value),
+        )
+
+    def edges(self, number):
+        if self._zone is None:
+            return number * self.step, number * self.step + self.size
+        monday = datetime(1970, 1, 5, tzinfo=self._zone)  # adding to this goes by the local clock
+        return tuple(
+            (monday + n * self.step * MILLISECOND - EPOCH) // MILLISECOND for n in (number, number + 1)
+        )
+
+    def meeting(self, first, last):
+        """The windows that hold some time from the first to the last."""
+        near = range((first - self.size) // self.step - 6, last // self.step + 2)
+        return [number for number in near if self.edges(number)[0] <= last and first < self.edges(number)[1]]
+
+
 def _windows(stages, passed, stamps, began):
     window = stages.get(plan.Window)
-    size = milliseconds(window.size)
-    step, grace = milliseconds(window.step, size), milliseconds(window.grace, DEFAULT_GRACE)
-    members = {}
+    calendar, grace, members = _Calendar(window), milliseconds(window.grace, DEFAULT_GRACE), {}
     for at, moment in passed:
-        time = moment.effective_time
-        starts = range(time // step * step, time - size, -step)
-        still_open = [start for start in starts if moment.stamp < start + size + grace]
-        for start in still_open:
-            members.setdefault(start, []).append(moment.event)
-        if len(still_open) < len(starts):
+        numbers = calendar.meeting(moment.effective_time, moment.effective_time)
+        still_open = [number for number in numbers if moment.stamp < calendar.edges(number)[1] + grace]
+        for number in still_open:
+            members.setdefault(number, []).append(moment.event)
+        if len(still_open) < len(numbers):
             yield (at, _ON_APPLYING), _late(moment.event)
     reach = -math.inf if began.reach is None else began.reach
+
+    def is_cut(number):
+        lagged = [calendar.edges(number - lag // calendar.step) for lag in stages.lags]
+        return calendar.edges(number)[0] <= reach or any(start <= reach < end for start, end in lagged)
+
+    def earlier(number, distance):
+        number -= distance // calendar.step
+        return members.get(number, []) if calendar.edges(number)[1] > stamps[0] else None
+
     if stamps and not stages.get(plan.Group) and stages.has_late_where:
-        since = max(began.since, stamps[0])
-        for start in range(since // step * step - size // step * step, stamps[-1] - size - grace + 1, step):
-            if start + size > since and start > reach:
-                members.setdefault(start, [])
-    for start, events in members.items():
-        if start + size + grace <= began.clock:
+        for number in calendar.meeting(max(began.since, stamps[0]), stamps[-1]):
+            if calendar.edges(number)[1] + grace <= stamps[-1] and not is_cut(number):
+                members.setdefault(number, [])
+    for number, events in members.items():
+        start, end = calendar.edges(number)
+        if end + grace <= began.clock:
             continue
-        at = _first_to_reach(start + size + grace, stamps)
-        edges = [(("window", "start"), Time(start)), (("window", "end"), Time(start + size))]
-        for row in stages.ranked(stages.summarize(events, edges)):
-            partial = {"partial": True} if at == len(stamps) or start <= reach else {}
+        at = _first_to_reach(end + grace, stamps)
+        edges = [(("window", "start"), Time(start)), (("window", "end"), Time(end))]
+        for row in stages.ranked(stages.summarize(events, edges, functools.partial(earlier, number))):
+            partial = {"partial": True} if at == len(stamps) or is_cut(number) else {}
             yield (at, _ON_THE_CLOCK, start), {"kind": "row", "row": row, **partial}
 
 
@@ -110,6 +143,11 @@ def _matches(stages, passed, stamps, start):
         if ends <= began:
             yield (began, _AFTER_MATCHES), _late(first.event)
             continue
+        absent, since = pattern.steps[0].unless, first.effective_time - within
+        before = [each for at, each, other in keyed if absent and at < began and same(key, other)]
+        if any(each.effective_time >= since and holds(absent, each.event) for each in before):
+            continue
+        partial = {"partial": True} if absent and start.reach is not None and since <= start.reach else {}
         following = [(at, moment) for at, moment, other in keyed if began < at < ends and same(key, other)]
         taken = _attempt(pattern.steps, [(began, first)], iter(following), deadline)
         silence = pattern.steps[-1].condition is None
@@ -119,7 +157,7 @@ def _matches(stages, passed, stamps, start):
         row = Row(taken[-1][1].event | named, named)
         if stages.keeps(row.scope):
             place = (ends, _ON_THE_CLOCK, deadline, began) if silence else (taken[-1][0], _ON_APPLYING, began)
-            yield place, {"kind": "row", "row": stages.output(row)}
+            yield place, {"kind": "row", "row": stages.output(row), **partial}
 
 
 def _attempt(steps, taken, following, deadline):
