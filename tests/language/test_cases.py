@@ -33,7 +33,7 @@ def run(case, query, folder):
     return backtest(query, events, params, policy if principal else None, principal, case.get("until"))
 
 
-LANGUAGE = load("language.jsonl") + load("corrections.jsonl")
+LANGUAGE = load("language.jsonl") + load("additions.jsonl") + load("corrections.jsonl")
 
 
 @each([case for case in LANGUAGE if "error" not in case])

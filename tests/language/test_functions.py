@@ -164,3 +164,14 @@ def test_a_secret_can_be_tested_and_its_length_changes_no_explanation():
     )
     assert short == long
     assert SECRET not in json.dumps(short)
+
+
+def test_a_row_with_a_lag_is_rechecked_against_what_the_earlier_window_held():
+    query = Query("from events | window 1s grace 0s | summarize count() as n | project lag(n, 1s) as before")
+    host = MemoryHost([define(query, {"dev": None, "prod": None})])
+    origins = host.subscriptions["s"].channel.origins = []
+    reports = ({"id": name, "type": "host", "workspace_id": name} for name in ("dev", "prod"))
+    times = (START, START + 1000)
+    changes = [Change(each["id"], "updated", at, at, each) for each, at in zip(reports, times, strict=True)]
+    _, second = host.apply(entries_of([*changes, START + 2000]))
+    assert (second["row"], set(origins[1][1])) == ({"before": 1}, {("dev", "host"), ("prod", "host")})

@@ -245,3 +245,12 @@ def test_new_grants_revive_the_attempts_of_a_pattern_within_no_time(host):
         host.append([Change(f"e{n}", "updated", START, START, {"id": "h", "type": "host"})])
     host.catch_up()
     assert [each.get("row") for each in host.deliveries["s"]] == [None, {"id": "e1"}]
+
+
+def test_a_one_off_window_keeps_to_a_limit_that_has_no_sort(host):
+    host.begin()
+    host.append([Change(name, "updated", START, START, {"id": name, "type": "host"}) for name in "cab"])
+    text = "from events | window 1m | group by resource.id as id | summarize count() as n | limit 2"
+    log = host.replica
+    page = page_of(log, compile_query(text, one_off=True), None, PageMark(0, log.head.global_seq), 9)
+    assert [row["id"] for row in page.rows] == ["a", "b"]
