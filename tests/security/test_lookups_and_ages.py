@@ -10,6 +10,7 @@ from tests.properties.naive.log import Change
 from tests.properties.queries import Query
 from tests.properties.streams import START
 from tests.security import stage
+from tests.security.probes import PROBES
 from tests.security.test_noninterference import first_leak, mutate
 from tests.support.records import change
 from tests.support.site import GRANTS
@@ -42,6 +43,9 @@ def test_hidden_things_change_nothing_that_these_forms_give(tmp_path, monkeypatc
 @pytest.mark.parametrize("form", FORMS)
 def test_it_notices_when_their_check_is_removed(form, tmp_path, monkeypatch):
     stage.take_control(monkeypatch)
+    # The others add only time, and a leaking stream can make its probe wait for deliveries that never come.
+    for operation in PROBES.keys() - {"subscriptions.put", "subscriptions.deliveries", "query"}:
+        monkeypatch.delitem(PROBES, operation)
     mutation, text = FORMS[form]
     mutate(monkeypatch, *mutation)
     assert first_leak(tmp_path, [Query(text)])
