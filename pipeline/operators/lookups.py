@@ -51,6 +51,8 @@ class Lookups:
                 before = _name(number, lookup.of_resource, old)
             if new is not None and (accepts is None or accepts(new) is True):
                 after = _name(number, lookup.of_resource, new)
+            if before is after is None:
+                continue
             if old is not None and before and before != after and self._remove(before, old.key()):
                 changed.append(before)
             if (

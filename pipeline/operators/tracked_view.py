@@ -40,7 +40,7 @@ class TrackedView(StepwiseView):
     def __init__(self, program: Program, space: Space, emit: Emit) -> None:
         super().__init__(program, space, emit)
         self._lookups = Lookups(program.lookups, space)
-        self._lingers = program.lingers
+        self._lingers, self._has_timers = program.lingers, program.has_timers
 
     def on_change(self, old: Resource | None, new: Resource | None, stamp: int) -> None:
         if self._job is None or self.rebuilding:
@@ -48,6 +48,9 @@ class TrackedView(StepwiseView):
                 new = new.dated(stamp)
             names, own_row = self._lookups.change(old, new), self._take(old, new)
             if self.rebuilding or not (names or own_row):
+                return
+            if not (names or self.groups or self.ranking):  # the usual case, which needs no job to be kept
+                self._refresh(own_row[0], Job("event", stamp))
                 return
             self._job = Job("event", stamp, [_READERS + name for name in names], (), own_row)
         self._work()
@@ -95,13 +98,14 @@ class TrackedView(StepwiseView):
         return [key]
 
     def _put(self, key: bytes, stored: list[Any] | None, values: Captured | None) -> None:
+        causes = self.causes if self._has_timers else ()
         if stored is None:
-            side_keys = len(self.program.lookups) + self.program.has_timers
+            side_keys = len(self.program.lookups) + self._has_timers
             size = size_of(values) + side_keys * (key_weight(key) + _SIDE_KEY_BYTES)
-            self.space.add(ROWS + key, [values, self.causes, [], None, None, None, size], size)
+            self.space.add(ROWS + key, [values, causes, [], None, None, None, size], size)
         else:
             self._replace(stored, _VALUES, values)
-            stored[_CAUSES] = self.causes
+            stored[_CAUSES] = causes
             self.space.put(ROWS + key, stored)
 
     def _replace(self, stored: list[Any], index: int, value: Any) -> None:
@@ -145,7 +149,8 @@ class TrackedView(StepwiseView):
         timer = self._timer_of(key, job.now, clock[1], wait) if wait or clock[1] else None
         if not (is_candidate or new):
             names, timer = [], None
-        self._move_timer(old_timer, timer)
+        if timer != old_timer:
+            self._move_timer(old_timer, timer)
         if names != old_names:
             for name in old_names:
                 space.delete(_READERS + name + key)
@@ -155,7 +160,8 @@ class TrackedView(StepwiseView):
             space.remove(ROWS + key, stored[_SIZE])
         elif (names, wait, timer) != (old_names, old_wait, old_timer) or not identical(old, new):
             stored[_NAMES], stored[_WAIT], stored[_TIMER] = names, wait, timer
-            self._replace(stored, _OUTPUT, new)
+            if old or new:
+                self._replace(stored, _OUTPUT, new)
             space.put(ROWS + key, stored)
 
     def _timer_of(self, key: bytes, now: int, ages_at: int | None, wait: Wait | None) -> bytes:

@@ -32,7 +32,11 @@ _ENTRY_OVERHEAD = 200
 _WEIGH_EVERY, _JITTER = 32, 8
 """How often a new value is sampled. Without jitter, rows that alternate with timers would be missed."""
 _MOST_GROWN = 4 * 1024 * 1024
-_LOADED_WHOLE = 256
+_LOADED_WHOLE, _RELOADED_WHOLE = 256, 16
+"""The most keys of a part that is loaded whole at first, and after it was evicted.
+
+If many parts together outgrow the cache, loading all of one for each use would cost far more than it saves.
+"""
 _SORTED_ANEW = 16
 
 
@@ -170,7 +174,7 @@ class _Part(Space):
         self._owner.entries -= len(self._items)
         self._owner.size -= self.size
         del self._owner.parts[self.prefix]
-        self._may_be_small = bool(self.prefix)
+        self._may_be_small = bool(self.prefix) and max(len(self._items), self.entries) <= _RELOADED_WHOLE
         self._items, self._is_whole, self._order, self._moved = {}, False, None, []
 
     def _touch(self, key: bytes) -> None:
