@@ -17,7 +17,7 @@ from functools import reduce
 from operator import or_
 from typing import Any
 
-from tailwatch.pipeline.basics.values import same_json
+from tailwatch.pipeline.basics.values import identical
 from tailwatch.pipeline.engine.probes import Probe, probe_of
 from tailwatch.pipeline.language.expressions.typed import Evaluate
 from tailwatch.pipeline.language.programs.terms import Term, Test
@@ -168,5 +168,5 @@ def _passing(alive: int, probes: list[Probe], row: Any) -> int:
 
 
 def _differ(a: Any, b: Any) -> bool:
-    """Compare types too, since a total counts its integers and floats apart."""
-    return type(a) is not type(b) or not same_json(a, b)
+    """This must be as strict as the operators are, since one that has paused must be found again."""
+    return a != b if type(a) is str else not identical(a, b)

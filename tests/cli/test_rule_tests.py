@@ -156,3 +156,13 @@ def test_a_file_that_gives_no_events_cannot_pass_for_silence(inline, examples):
     )
     assert (broken.status, empty.status) == (1, 1)
     assert "broken.gz:1" in broken.out
+
+
+def test_a_group_that_passes_from_the_start_waits_from_the_start_of_the_test(inline):
+    query = "from resources | summarize count() as n | where n < 2 | for 10m"
+    test = f"""
+    events = [{{ at = "0s", {HOST} }}]
+    expect = [{{ at = "10m", kind = "enter", row = {{ n = 1 }} }}]
+    """
+    outcome = inline(query, test)
+    assert outcome.status == 0, outcome.out

@@ -7,10 +7,10 @@ import pytest
 from tests.properties.examples import examples
 from tests.properties.in_memory import MemoryHost, define, entries_of
 from tests.properties.linked import PACES, append_while_running, durably, linked_stream, paged, streamed
-from tests.properties.naive.log import may_see, sequence
+from tests.properties.naive.log import Change, may_see, sequence
 from tests.properties.queries import Query
 from tests.properties.reader import assert_same, contents, essence
-from tests.properties.streams import random_grants
+from tests.properties.streams import START, random_grants
 
 LOOKUP = 'lookup c where c.type = "k8s_cluster" and c.data.name = resource.data.on'
 # Each condition with its meaning, given a resource, its cluster or {}, and the clock.
@@ -246,3 +246,21 @@ def test_an_edit_keeps_what_is_firing_even_without_the_log_that_made_it_fire(hos
         stored = {key[1:25].decode() for key, _ in host.store.state_table.scan(b"o", b"p")}
         assert stored == {each.incarnation for each in host.replica.definitions.values()}
     assert kept > 10
+
+
+def test_what_until_holds_outlasts_a_gap_in_the_log(host):
+    query = Query("from resources | where resource.data.n > 90 | until resource.data.n < 80")
+    reports = [{"id": "h", "type": "host", "data": {"n": n}} for n in (95, 85, 86)]
+    host.begin()
+    host.configure([define(query)])
+    for number, reported in enumerate(reports):
+        host.append([Change(f"e{number}", "updated", START + number, START + number, reported)])
+        if number == 0:
+            host.catch_up()
+    assert host.replica.trim(host.replica.head.global_seq - 1)
+    host.catch_up()
+    told = [
+        each.get("code") or (each["kind"], each["row"]["resource"]["data"]["n"])
+        for each in host.deliveries["s"]
+    ]
+    assert told == [("enter", 95), "gap", ("enter", 85), ("update", 86)]

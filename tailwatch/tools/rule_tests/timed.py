@@ -20,7 +20,7 @@ class TimedBacktest:
     """A backtest that ticks whenever a timer is due, as a worker would, and times each delivery."""
 
     def __init__(self, backtest: Backtest, start: int) -> None:
-        self._backtest = backtest
+        self._backtest, self._start = backtest, start
         self.deliveries = [Timed(start, delivery) for delivery in backtest.take().deliveries]
         self.rejects: list[Reject] = []
 
@@ -29,7 +29,8 @@ class TimedBacktest:
 
     def advance(self, until: int) -> None:
         while (due := self._backtest.next_due) is not None and due <= until:
-            self._note(self._backtest.tick(due))
+            # What waits for the log's clock to start must see it start with the test, and not in 1970.
+            self._note(self._backtest.tick(max(due, min(self._start, until))))
 
     def _note(self, steps: Iterable[Step]) -> None:
         for step in list(steps):  # run all the steps first, so that the clock has moved
