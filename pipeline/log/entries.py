@@ -100,7 +100,7 @@ class Event(Struct, array_like=True, tag="event", tag_field="entry", gc=False):
     previous: Resource | None
     session: Session | None = None
     seeded: bool = False
-    """Whether it only adds a resource from an export. Views see such an event; `from events` does not."""
+    """Whether it comes from an export, not a record. Views see such an event; `from events` does not."""
 
     def after(self) -> Resource | None:
         """The resource's state once this event is applied, or None if it was deleted."""
@@ -290,6 +290,7 @@ class Answer(Struct, array_like=True):
     created: bool = False
     revision: int = 0
     count: int = 0
+    verdicts: list[str] = []
 
 
 class Batch(Struct):

@@ -11,8 +11,8 @@ from msgspec.structs import replace
 
 from tailwatch.pipeline.basics.errors import TailwatchError
 from tailwatch.pipeline.log.entries import Answer, Definition, Resource
-from tailwatch.pipeline.log.reading import Log
 from tailwatch.pipeline.sequencing.insights import InsightCommand, InsightEditor
+from tailwatch.pipeline.sequencing.reconciling import Reconcile, Reconciler, StoredLog
 from tailwatch.pipeline.sequencing.sequencer import Draft
 
 
@@ -64,10 +64,10 @@ class Seed(Struct, tag="seed"):
     resources: list[Resource]
 
 
-Command = Put | Delete | Halt | Restart | Pause | Seed | InsightCommand
+Command = Put | Delete | Halt | Restart | Pause | Seed | Reconcile | InsightCommand
 
 
-def decide(draft: Draft, commands: Iterable[Command], log: Log, quota: int) -> None:
+def decide(draft: Draft, commands: Iterable[Command], log: StoredLog, quota: int) -> None:
     """Add each command's entries and answer to the draft. A command's id seeds any new incarnation."""
     definitions, editor = dict(log.definitions), InsightEditor(log, draft)
     made = Counter(each.principal for each in definitions.values() if not each.configured)
@@ -75,6 +75,8 @@ def decide(draft: Draft, commands: Iterable[Command], log: Log, quota: int) -> N
         answer = Answer(command.id)
         if isinstance(command, Seed):
             answer.count = sum(draft.seed(each) for each in command.resources if not log.knows(each.key()))
+        elif isinstance(command, Reconcile):
+            answer.verdicts = Reconciler(log, command.cutoff).apply(command.claims, draft)
         elif not isinstance(command, Put | Delete | Halt | Restart | Pause):
             try:
                 answer.revision = editor.decide(command)

@@ -38,6 +38,7 @@ from tailwatch.pipeline.log.entries import (
     Entry,
     Event,
     Head,
+    Operation,
     Resource,
     Revised,
     Stop,
@@ -246,21 +247,31 @@ class Draft:
 
         The caller has checked that the stored log does not know it.
         """
-        key = resource.key()
-        if key in self._resources:
+        if self.has_changed(resource.key()):
             return False
         resource = resource.dated(self.clock or self.wall)
-        stored, time = _encode(resource), resource.updated_at or self.clock
+        self.mend(None, resource, resource.updated_at or self.clock)
+        return True
+
+    def has_changed(self, key: bytes) -> bool:
+        """Whether this batch already has an event of the resource."""
+        return key in self._resources
+
+    def mend(self, previous: Resource | None, state: Resource | None, time: int) -> None:
+        """Add, replace or delete a resource on an export's word. Views see that; `from events` does not."""
+        resource = state or previous
+        assert resource is not None
+        operation: Operation = "deleted" if state is None else "updated" if previous else "created"
+        key, after, before = resource.key(), _encode(resource), _encode(previous) if previous else b""
         event = Event(
-            self._next_global_seq(), self.clock, "", None, "created", time, resource, None, seeded=True
+            self._next_global_seq(), self.clock, "", None, operation, time, resource, previous, seeded=True
         )
         self._events += 1
-        self._bytes += len(stored)
-        self._resources[key] = resource, stored
+        self._bytes += len(before) + len(after)
+        self._resources[key] = (resource, after) if state else (None, b"")
         self._entries.append(event)
         place = place_key(resource.workspace_id, resource.type)
-        self.accepted.append(Accepted(event, key, id_hash(""), place, stored))
-        return True
+        self.accepted.append(Accepted(event, key, id_hash(""), place, after, before))
 
     def read_up_to(self, topic: str, partition: int, offset: int) -> None:
         self._offsets.setdefault(topic, {})[partition] = offset
