@@ -7,7 +7,7 @@ COPY tables tables
 COPY agents agents
 COPY tailwatch tailwatch
 RUN uv venv /opt/tailwatch \
- && uv pip install --python /opt/tailwatch --no-cache --compile-bytecode --constraints requirements.lock ".[kessel]"
+ && uv pip install --python /opt/tailwatch --no-cache --compile-bytecode --constraints requirements.lock ".[kessel,postgres]"
 
 FROM python:3.12-slim
 COPY --from=build /opt/tailwatch /opt/tailwatch
