@@ -34,21 +34,27 @@ FORMS = {
 }
 
 
-def test_hidden_things_change_nothing_that_these_forms_give(tmp_path, monkeypatch):
+def probing(monkeypatch, *operations):
+    """Keep to the routes that run queries. The others add only time."""
     stage.take_control(monkeypatch)
-    if leak := first_leak(tmp_path, [Query(text) for _, text in FORMS.values()], count=3):
+    for operation in PROBES.keys() - {"subscriptions.put", "subscriptions.deliveries", "query", *operations}:
+        monkeypatch.delitem(PROBES, operation)
+
+
+@pytest.mark.parametrize("state_entries", [7, 10_000], ids=["some stop at their limit", "none stops"])
+def test_hidden_things_change_nothing_that_these_forms_give(tmp_path, monkeypatch, state_entries):
+    probing(monkeypatch, "subscribe", "explain")
+    queries = [Query(text) for _, text in FORMS.values()]
+    if leak := first_leak(tmp_path, queries, count=1, state_entries=state_entries):
         pytest.fail(leak, pytrace=False)
 
 
 @pytest.mark.parametrize("form", FORMS)
 def test_it_notices_when_their_check_is_removed(form, tmp_path, monkeypatch):
-    stage.take_control(monkeypatch)
-    # The others add only time, and a leaking stream can make its probe wait for deliveries that never come.
-    for operation in PROBES.keys() - {"subscriptions.put", "subscriptions.deliveries", "query"}:
-        monkeypatch.delitem(PROBES, operation)
+    probing(monkeypatch)  # a stream that leaks can make its probe wait for deliveries that never come
     mutation, text = FORMS[form]
     mutate(monkeypatch, *mutation)
-    assert first_leak(tmp_path, [Query(text)])
+    assert first_leak(tmp_path, [Query(text)], state_entries=10_000)
 
 
 @pytest.mark.parametrize(

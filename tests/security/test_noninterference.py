@@ -106,10 +106,10 @@ def _time_of(step):
     return step if isinstance(step, int) else getattr(getattr(step, "change", step), "arrival", 0)
 
 
-def first_leak(folder, queries=None, count=EXAMPLES):
+def first_leak(folder, queries=None, count=EXAMPLES, **changed):
     for number, rng in enumerate(examples("noninterference", count)):
         case = worlds.random_case(rng)
-        case = replace(case, queries=queries or case.queries)
+        case = replace(case, queries=queries or case.queries, **changed)
         seen = (
             asyncio.run(observe(folder / f"{number}-{at}", case, worlds.history(rng, case, disguise)))
             for at, disguise in enumerate([worlds.as_it_was, *worlds.DISGUISES])
