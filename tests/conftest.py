@@ -1,8 +1,10 @@
+import os
 import signal
 from contextlib import ExitStack, closing
 
 import pytest
 
+from tests.slow import is_slow
 from tests.support.broker import Broker
 from tests.support.receivers import HttpReceiver
 from tests.support.shared_broker import BrokerLender, borrow_broker
@@ -22,13 +24,17 @@ _LENDER = pytest.StashKey[str]()
 
 
 def pytest_addoption(parser):
-    parser.addoption("--all", action="store_true", help="also run the tests marked `slow`, as CI does")
+    parser.addoption(
+        "--all", action="store_true", help="also run the slow tests, as CI does; see tests/slow.py"
+    )
 
 
 def pytest_configure(config):
     # A run in the background of a shell ignores Ctrl-C, and so would the programs that tests send it to.
     if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
         signal.signal(signal.SIGINT, signal.default_int_handler)
+    # The tests start hundreds of servers, and without cached bytecode each would compile the whole source.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     if hasattr(config, "workerinput"):
         config.stash[_LENDER] = config.workerinput["lender"]
     else:
@@ -42,8 +48,12 @@ def pytest_configure_node(node):
 
 
 @pytest.hookimpl(trylast=True)
-def pytest_collection_modifyitems(items):
-    """The slowest files first, then those that wait on Kafka, and the quick ones to fill the gaps."""
+def pytest_collection_modifyitems(config, items):
+    """Leave out the slow tests, unless `--all` is given or the command names the tests to run."""
+    if not config.getoption("all") and config.args_source != pytest.Config.ArgsSource.ARGS:
+        config.hook.pytest_deselected(items=[item for item in items if is_slow(item)])
+        items[:] = [item for item in items if not is_slow(item)]
+    # The slowest files go first, then those that wait on Kafka, and the quick ones fill the gaps.
     on_kafka = {item.path for item in items if item.get_closest_marker("kafka")}
 
     def rank(item):
