@@ -1,5 +1,9 @@
-"""Read and write Kafka records as `kcat -C -J` dumps them, and tell such a dump from a bare event."""
+"""Read Kafka records as `kcat -C -J` and `rpk` dump them, and tell such a dump from a bare event.
 
+`dump_line` writes kcat's form. A dump that cannot be used is rejected with the commands that make a good one.
+"""
+
+import re
 from itertools import chain
 from typing import Annotated
 
@@ -11,11 +15,25 @@ from tailwatch.pipeline.decoding.records import Headers, PlainRecord, Record, Un
 _NOT_UTF_8 = (
     "the text is not UTF-8; save the file as UTF-8, or convert it: iconv -f WINDOWS-1252 -t UTF-8 FILE"
 )
-_OTHER_DUMP = (
-    "a Kafka record with `value` in place of `payload`; rename it, or dump the topic with kcat -C -J"
+_GOOD_DUMPS = (
+    "dump the topic with `kcat -b BROKER -t TOPIC -C -e -J`, with `rpk topic consume TOPIC --offset :end`, "
+    "or with `kafka-console-consumer --bootstrap-server BROKER --topic TOPIC --from-beginning "
+    "--property print.timestamp=true --property print.partition=true --property print.offset=true "
+    "--property print.headers=true --property print.key=true`"
 )
+_OTHER_DUMP = f"a Kafka record in the form of a tool that Tailwatch does not read; {_GOOD_DUMPS}"
+_BARE_DELETE = (
+    "the value is empty, as that of a delete is, but the record lacks the key or the headers that say "
+    f"what was deleted; {_GOOD_DUMPS}"
+)
+_EMPTY_VALUE = re.compile(
+    rb'\{\s*(?:"schema"\s*:.*,\s*"payload"\s*:\s*(?:\{\s*\}|"\{\}")\s*)?\}|"\{\}"', re.DOTALL
+)
+_LONGEST_EMPTY_VALUE = 256
 _ABSENT = Raw()
 _KCAT_FIELDS = {"topic", "partition", "offset", "tstype", "ts", "broker", "headers", "key", "payload"}
+_RPK_ORIGIN = {"topic", "partition", "offset", "timestamp"}
+_RPK_FIELDS = {*_RPK_ORIGIN, "headers", "key", "value"}
 
 _Int64 = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
 
@@ -45,7 +63,15 @@ class _Fields(Struct, gc=False):
     key: Raw = _ABSENT
     payload: Raw = _ABSENT
     value: Raw = _ABSENT
+    timestamp: Raw = _ABSENT
+    Offset: Raw = _ABSENT
+    Value: Raw = _ABSENT
     schemaVersion: Raw = _ABSENT
+
+
+class _RpkHeader(Struct, gc=False, forbid_unknown_fields=True):
+    key: str
+    value: Raw = _ABSENT
 
 
 class _Origin(Struct, gc=False):
@@ -60,6 +86,7 @@ _read_untouched = msgspec.json.Decoder(_Untouched).decode
 _read_fields = msgspec.json.Decoder(_Fields).decode
 _read_members = msgspec.json.Decoder(dict[str, Raw]).decode
 _read_headers = msgspec.json.Decoder(list[Raw] | dict[str, Raw] | None).decode
+_read_rpk_headers = msgspec.json.Decoder(list[_RpkHeader]).decode
 _read_string = msgspec.json.Decoder(str).decode
 _read_topic = msgspec.json.Decoder(str | None).decode
 _read_number = msgspec.json.Decoder(_Int64 | None, strict=False).decode
@@ -85,15 +112,22 @@ def read_object(text: bytes, place: str) -> PlainRecord:
     if text.startswith(b'{"topic"') and (record := _untouched_record(text, place)):
         return record
     fields = _read_fields(text)
+    if fields.Offset and fields.Value:
+        return PlainRecord(text, place=place, fault=_OTHER_DUMP)
     if fields.schemaVersion or not (
         fields.topic or fields.partition or fields.offset or fields.ts or fields.headers or fields.key
     ):
         return bare_record(text, place)
     try:
-        # A dump without a payload is skipped as a tombstone, so it must have only kcat's fields.
-        if fields.payload or _read_members(text).keys() <= _KCAT_FIELDS:
-            return _edited_record(fields, place)
-        if fields.topic and fields.value:
+        if fields.payload:
+            return _edited_record(fields, fields.payload, _number(fields.ts, "ts"), place)
+        # A dump without a value is taken for a tombstone, so it must have only its tool's fields.
+        names = _read_members(text).keys()
+        if names <= _KCAT_FIELDS:
+            return _edited_record(fields, _ABSENT, _number(fields.ts, "ts"), place)
+        if _RPK_ORIGIN <= names <= _RPK_FIELDS:
+            return _edited_record(fields, fields.value, _number(fields.timestamp, "timestamp"), place)
+        if fields.value and (fields.offset or (fields.topic and bytes(fields.value).startswith(b'"{'))):
             raise UnreadableError(_OTHER_DUMP)
     except UnreadableError as error:
         return PlainRecord(text, place=place, fault=str(error))
@@ -116,7 +150,24 @@ def skim_object(text: bytes, place: str) -> PlainRecord:
 
 
 def bare_record(text: bytes, place: str) -> PlainRecord:
-    return PlainRecord(text, place=place, fault=None if _is_utf_8(text) else _NOT_UTF_8)
+    return checked(PlainRecord(text, place=place))
+
+
+def checked(record: PlainRecord) -> PlainRecord:
+    """Give the record a fault if the way in which it was dumped or saved has made it unusable."""
+    value = record.value
+    if not value or value.startswith(b"\0"):  # the decoder knows Avro, which begins with a zero byte
+        return record
+    if not _is_utf_8(value):
+        record.fault = _NOT_UTF_8
+    elif (
+        len(value) <= _LONGEST_EMPTY_VALUE
+        and record.topic is None  # the tools that print the topic leave nothing out
+        and not (record.key and record.headers)
+        and _EMPTY_VALUE.fullmatch(value)
+    ):
+        record.fault = _BARE_DELETE
+    return record
 
 
 def _untouched_record(text: bytes, place: str) -> PlainRecord | None:
@@ -143,33 +194,23 @@ def _untouched_record(text: bytes, place: str) -> PlainRecord | None:
     )
 
 
-def _edited_record(fields: _Fields, place: str) -> PlainRecord:
+def _edited_record(fields: _Fields, value: Raw, timestamp: int | None, place: str) -> PlainRecord:
     try:
         topic = _read_topic(fields.topic) if fields.topic else None
     except msgspec.DecodeError:
         raise UnreadableError("the dump's `topic` is not a string") from None
-    value = _unquote(fields.payload)
-    # The decoder has better advice for Avro, which begins with a zero byte.
-    readable = value is None or value.startswith(b"\0") or _is_utf_8(value)
-    return PlainRecord(
-        value,
-        _unquote(fields.key),
-        _headers(fields.headers),
-        _number(fields.ts, "ts"),
-        topic,
-        _number(fields.partition, "partition"),
-        _number(fields.offset, "offset"),
-        place,
-        None if readable else _NOT_UTF_8,
-    )
+    key, headers = _unquote(fields.key), _headers(fields.headers)
+    partition, offset = _number(fields.partition, "partition"), _number(fields.offset, "offset")
+    return checked(PlainRecord(_unquote(value), key, headers, timestamp, topic, partition, offset, place))
 
 
 def _number(json: Raw, field: str) -> int | None:
     try:
         number: int | None = _read_number(json) if json else None
     except msgspec.DecodeError:
-        unit = " of milliseconds" if field == "ts" else ""
-        raise UnreadableError(f"the dump's `{field}` is not a whole number{unit} that fits 64 bits") from None
+        unit = " of milliseconds" if field in ("ts", "timestamp") else ""
+        cause = f"the dump's `{field}` is not a whole number{unit} that fits 64 bits"
+        raise UnreadableError(f"{cause}; {_GOOD_DUMPS}") from None
     return number
 
 
@@ -180,12 +221,14 @@ def _headers(json: Raw) -> Headers:
             return ()
         if isinstance(headers, dict):
             return [(name, _unquote(value)) for name, value in headers.items()]
+        if bytes(headers[0]).startswith(b"{"):
+            return [(each.key, _unquote(each.value)) for each in _read_rpk_headers(json)]
         if len(headers) % 2 == 0:
             pairs = zip(headers[::2], headers[1::2], strict=True)
             return [(_read_string(name), _unquote(value)) for name, value in pairs]
     except msgspec.DecodeError:
         pass
-    raise UnreadableError("the dump's `headers` are neither [name, value, name, value, ...] nor an object")
+    raise UnreadableError(f"the dump's `headers` are neither as kcat nor as rpk writes them; {_GOOD_DUMPS}")
 
 
 def _quote(data: bytes | None) -> Raw | None:

@@ -1,4 +1,4 @@
-"""Read the records of one stream: JSON Lines, JSON arrays, or values one after another.
+"""Read the records of one stream: JSON Lines, JSON arrays, values in a row, or a console consumer's lines.
 
 Only the value that is being read is held in memory. Two fast paths guess where an object ends, and msgspec
 confirms the guess as it reads the record. For anything else, the `json` module finds the value's end.
@@ -9,11 +9,12 @@ is pretty-printed. Nothing after the break is read of an array or of gzip data.
 
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from typing import IO, NoReturn
 
 import msgspec
 
+from tailwatch.files import console
 from tailwatch.files.dump import bare_record, read_object
 from tailwatch.files.text import CHUNK_BYTES, DamagedError, Text
 from tailwatch.pipeline.decoding.records import MAX_NESTING, MAX_RECORD_BYTES, PlainRecord, UnreadableError
@@ -31,6 +32,8 @@ _ARRAY_OF_RECORDS = re.compile(r'\[\s*(?:[{"\]]|null)')  # unlike a log line suc
 _AFTER_SCALAR = re.compile(r'[ \t]*(?:[\n,\]{\["\x1a\x1e\ufeff]|null)')
 _OPENING = re.compile(r'\{\s*"\w+"')
 _LONGEST_GUESS = 16 * 1024
+_LONGEST_FIELDS = 64 * 1024
+"""How far into a line of `kafka-console-consumer` its value may begin."""
 _PRETTY_OBJECT = re.compile(r"\{[ \t]*\n")
 _NEXT_LINE = re.compile(r"\n")
 _NEXT_OBJECT = re.compile(r'\n(?=\{|[ \t]*\{")')
@@ -123,10 +126,46 @@ class _Reader:
             self._advance(at + 1)
         else:
             try:
+                if not (self._array_line or self._column) and (yield from self._console_line()):
+                    return
                 if record := self._object_like_the_next() or self._value():
                     yield record
             except UnreadableError as error:
                 yield from self._reject(str(error))
+
+    def _console_line(self) -> Generator[PlainRecord, None, bool]:
+        """Read a line of `kafka-console-consumer`, or fetch more of it. Return False if it is not one."""
+        text, at = self._text, self._at
+        end = text.find("\n", at, at + _LONGEST_FIELDS)
+        line = text[at : end if end >= 0 else at + _LONGEST_FIELDS]
+        start = console.value_start(line) if "\t" in line else 0
+        if not (start or console.NOTICE.match(line)):
+            return (
+                end < 0 and len(line) < _LONGEST_FIELDS and self._may_get_fields(line) and self._read_more()
+            )
+        end = text.find("\n", at)
+        if _PRETTY_OBJECT.match(text, at + start):  # the producer wrote the value on several lines
+            try:
+                end = _parse(text, at + start)[1]
+            except json.JSONDecodeError as error:
+                end = end if text.find("\n", error.pos) >= 0 else -1
+            except RecursionError:
+                pass
+        if end < 0:
+            if len(text) - at > MAX_TEXT_LENGTH:
+                raise UnreadableError(f"the line goes on for more than {MAX_TEXT_LENGTH >> 20} MiB")
+            if self._read_more():
+                return True
+            end = len(text)
+        if start:
+            yield console.read_line(line[:start], text[at + start : end], self._place, self._source.errors)
+        self._advance(end)
+        return True
+
+    @staticmethod
+    def _may_get_fields(line: str) -> bool:
+        """Whether an unfinished line could be a console consumer's. A whole event must not wait for more."""
+        return not line.startswith("{") or console.may_be_key(line.partition("\t")[0])
 
     def _object_like_the_next(self) -> PlainRecord | None:
         """A fast path: guess that this object ends where its first key opens another, and try that text."""

@@ -68,7 +68,7 @@ def test_a_dump_without_a_payload_is_a_tombstone():
         (b'{"topic":7,"payload":"{}"}', "`topic` is not a string"),
         (b'{"topic":"t","headers":["id"],"payload":"{}"}', "`headers` are neither"),
         (b'{"topic":"t","headers":[null,"x"],"payload":"{}"}', "`headers` are neither"),
-        (b'{"topic":"t","value":"{}"}', "`value` in place of `payload`"),
+        (b'{"topic":"t","value":"{}"}', "a tool that Tailwatch does not read; dump the topic with `kcat"),
         (b'{"topic":"t","payload":"caf\xe9"}', "save the file as UTF-8"),
         (b'{"unread":"caf\xe9"}', "save the file as UTF-8"),
         (b'{"topic":"t","payload":"\\u0000\\u0000\xff"}', "Avro framing"),
