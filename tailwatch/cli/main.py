@@ -28,7 +28,8 @@ def _errors_as_json() -> bool:
 
 def main() -> None:
     # Batches make many short-lived containers and no cycles; the default threshold scans them over and over.
-    gc.set_threshold(50_000, 20, 20)
+    # The middle generation is collected often, because a large one pauses a server for a quarter of a second.
+    gc.set_threshold(50_000, 1, 150)
     atexit.register(gc.freeze)  # Python would scan every module for garbage on its way out
     sys.stderr = sys.stderr or Path(os.devnull).open("w")  # noqa: SIM115
     if sys.stdout is None:

@@ -82,7 +82,7 @@ class Scheduler:
     @property
     def is_contended(self) -> bool:
         """Whether several principals are waiting for turns."""
-        return len(self._queues) > 1
+        return len(self._queues) > 2
 
     def charge(self, principal: Principal, seconds: float) -> None:
         """Count time against a principal's place in the queue, such as that of a checkpoint it caused."""

@@ -21,6 +21,7 @@ HOSTS = ["serve", "worker"]
 ROWS = [*OFFENDERS, "all", "growth"]
 _TENANTS = [bystander.NAME, *OFFENDERS, *growth.TENANTS]
 _PAGE_RATIO, _PAGE_SECONDS, _MEMORY_RATIO, _QUERY_RATIO, _ITEM_RATIO = 3, 0.25, 1.1, 2, 1.3
+_WARM_UP_SECONDS = 45
 _HEADINGS = ["host", "row", "the offender", "p50 ms", "p99 ms", "× idle", "/healthz ms", "query ms"]
 _HEADINGS += ["peak MiB", "× memory", "disk MiB", "targets"]
 _GROWTH_HEADINGS = ["host", "measure", "small", "large", "µs, small", "µs, large", "ratio", "target"]
@@ -61,6 +62,8 @@ class _Trial:
     def run(self, rows):
         if set(rows) - {"growth"}:
             with self._server("idle") as (stage, other):
+                if self._cluster:  # a broker that has just started is slow until its JVM has compiled itself
+                    other.watch(_WARM_UP_SECONDS * self._scale)
                 self._watch("idle", stage, other, [])
         for name in (name for name in OFFENDERS if name in rows and name != Million.name):
             with self._server(name) as (stage, other):
