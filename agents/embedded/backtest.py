@@ -58,6 +58,11 @@ class Backtest:
         """The earliest clock at which a subscription may have something to do."""
         return min((due for due in self._engine.members.values() if due is not None), default=None)
 
+    @property
+    def waiting(self) -> set[str]:
+        """The names of the subscriptions that have something to do when the clock moves on."""
+        return {each.channel.definition.name for each, due in self._engine.members.items() if due is not None}
+
     def feed(self, records: Sequence[Record]) -> Iterator[Step]:
         while records:
             draft = self._draft()

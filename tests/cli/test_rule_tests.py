@@ -166,3 +166,44 @@ def test_a_group_that_passes_from_the_start_waits_from_the_start_of_the_test(inl
     """
     outcome = inline(query, test)
     assert outcome.status == 0, outcome.out
+
+
+def test_a_lookup_follows_a_reporters_own_id_and_time_passes_for_age_and_keep(inline):
+    query = (
+        "from resources | lookup c where c.reporter.local_resource_id = resource.data.on"
+        " | where c is not null and age(resource) > 1d | until c.data.up | keep 5m | project c.id as on"
+    )
+    test = f"""
+        events = [
+          {{ id = "c", type = "k8s_cluster", workspace = "prod", reporter.local_resource_id = "shop" }},
+          {{ at = "1h", {HOST}, data.on = "shop" }},
+          {{ at = "2d", id = "a" }},
+          {{ at = "2d1h", id = "c", data.up = true }},
+        ]
+        expect = [
+          {{ at = "1d1h1ms", kind = "enter", row.on = "c" }},
+          {{ at = "2d1h5m", kind = "leave" }},
+          {{ at = "3d1ms", kind = "enter" }},
+        ]
+    """
+    outcome = inline(query, test)
+    assert outcome.status == 0, outcome.out
+
+
+@pytest.mark.parametrize(
+    ("ending", "until"), [("where n < 1", 'until = "2d"'), ("where n < lag(n, 1d)", 'until = "9d"')]
+)
+def test_a_rule_fires_on_an_empty_local_day(inline, ending, until):
+    expected = '{ at = "1d1h10s", row.n = 0 }'
+    query = f'from events | window 1d in "Atlantic/Azores" | summarize count() as n | {ending}'
+    test = f"events = [{{ {HOST} }}]\nexpect = [{expected}]"
+    outcome = inline(query, f"{until}\n{test}")
+    assert outcome.status == 0, outcome.out
+    assert "give an `until`" in inline(query, test).err
+
+
+def test_a_baseline_by_group_needs_no_until(inline):
+    query = "from events | window 1h every 20m | group by resource.id | summarize count() as n"
+    test = f'events = [{{ {HOST} }}]\nexpect = "nothing"'
+    outcome = inline(f"{query} | where n < lag(n, 1d)", test)
+    assert outcome.status == 0, outcome.err

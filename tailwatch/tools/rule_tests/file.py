@@ -83,6 +83,12 @@ class SampleReporter(Table):
     """Which reporter of that type it is."""
     version: str | None = None
     """The reporter's version."""
+    local_resource_id: str | None = None
+    """The reporter's own id for the resource."""
+    api_href: str | None = None
+    """The resource's address in the reporter's API."""
+    console_href: str | None = None
+    """The resource's address in the reporter's console."""
 
 
 class SampleEvent(Table):

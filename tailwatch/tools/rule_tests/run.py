@@ -119,6 +119,8 @@ def _run(
                 raise _refusal(f"{record.place} arrives after `until`")
             timed.advance(time)
             timed.add(record)
+        if not case.until:
+            _close_windows(subscriptions, backtest, timed)
         timed.advance(until)
     faults = []
     if len(timed.rejects) != case.rejected:
@@ -133,6 +135,19 @@ def _run(
         for name, expected in case.expect.items()
     }
     return lines, faults
+
+
+def _close_windows(subscriptions: list[Checked], backtest: Backtest, timed: TimedBacktest) -> None:
+    """Run past every window that the events can affect, and refuse a rule that would go on for ever."""
+    ends = sorted(
+        (backtest.clock + each.size + each.grace + each.longest_lag + each.slack, definition.name)
+        for definition, program in subscriptions
+        if (each := program.windowing)
+    )
+    for end, name in ends:
+        timed.advance(end)
+        if name in backtest.waiting:
+            raise _refusal(f"{name!r} is also tried on empty windows, which never end, so give an `until`")
 
 
 def _records(case: Case) -> tuple[int, Iterable[tuple[int, PlainRecord]]]:

@@ -10,6 +10,8 @@ from tailwatch.pipeline.decoding.kessel import TYPE_PREFIX
 from tailwatch.pipeline.decoding.records import PlainRecord
 from tailwatch.tools.rule_tests.file import SampleEvent
 
+_ON_THE_WIRE = {key: f"reporter_{key}" for key in ("type", "instance_id", "version")}
+
 
 def sample_records(events: Sequence[SampleEvent], start: int, wall: int) -> Iterator[PlainRecord]:
     arrived: int | None = None
@@ -41,7 +43,7 @@ def sample_records(events: Sequence[SampleEvent], start: int, wall: int) -> Iter
         types[event.id], workspaces[event.id] = kind, workspace
         operation = event.operation or ("updated" if event.id in live else "created")
         (live.discard if operation == "deleted" else live.add)(event.id)
-        reporter = event.reporter and {f"reporter_{key}": value for key, value in event.reporter}
+        reporter = event.reporter and {_ON_THE_WIRE.get(key, key): value for key, value in event.reporter}
         envelope = {
             "id": event.event_id or f"event-{number + 1}",
             "type": f"{TYPE_PREFIX}{kind}.{operation}",
