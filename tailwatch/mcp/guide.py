@@ -14,6 +14,9 @@ EXAMPLES = (
     'from resources | where version(resource.data.kube_version) < version("1.28") | project resource.id',
     'from events | match a: event.operation = "created" then b: event.operation = "deleted" within 10m'
     " | project a.eventId, b.eventId",
+    'from resources | where resource.type = "host" | lookup c where c.type = "k8s_cluster"'
+    " and c.data.external_cluster_id = resource.data.cluster_id | project resource.id, c.data.cluster_status",
+    'from resources | where resource.type = "host" and age(resource) > 24h | project resource.id',
     'from insights | where insight.status = "rejected" | project insight.statement',
 )
 
@@ -39,6 +42,14 @@ Aggregates: count(), count_if, count_distinct, min, max, sum, avg, p50, p95, p99
 collect(x, N) (the N smallest distinct values), last(x) (events only).
 Windows: `window 1d in "Europe/Berlin"` counts local days. After summarize, lag(NAME, 7d) is the aggregate
 NAME of the window so much earlier. `match not X until a: COND within 1h` finds events with no X before them.
+Lookups, in place of joins: among the first `where` stages, `lookup NAME where NAME.type = "k8s_cluster" and
+NAME.id = resource.data.cluster` adds NAME.*, with the fields of resource. It needs an = between NAME and the
+row. NAME is the visible match with the smallest id, or null: `where NAME is null` finds rows with no match.
+Ages, in `from resources` only: age(resource) is the time since its last event; age(NAME) and age(TIMESTAMP)
+work too. Compare one with a constant duration, in a `where` before summarize or in count_if, nowhere else.
+Alerts that do not flap: after the last `where` of `from resources`, `for 10m` admits a row once it has passed
+for so long, `until COND` holds it until it fails and COND is true, and `keep 5m` holds it for so much longer.
+`until` matters only in a subscription: a query that runs once gives the rows that pass now.
 
 Examples:
 """ + "\n".join(EXAMPLES)

@@ -56,6 +56,36 @@ def test_the_editor_colours_completes_underlines_and_gives_the_bound(console):
     expect(console.column("Stages", 1)).to_have_count(4)
 
 
+def test_the_editor_knows_a_lookup_with_its_fields_and_every_stage_and_function(console):
+    page, editor = console.page, console.editor
+    options = page.get_by_role("listbox", name="Suggestions").get_by_role("option")
+    with page.expect_response("**/v1/query") as sample:
+        editor.fill("from resources ")
+    sample.value.finished()
+
+    for typed, offered in (
+        ("| loo", "lookup"),
+        ("home ", "where"),
+        ("home.work", "home.workspace_id"),
+        (" = resource.workspace_id | where home.data.cluster_s", "home.data.cluster_status"),
+        (" = ", '"READY"'),
+        (" and ag", "age("),
+        ("home) > 1h and an", "any("),
+        ("item ", "in"),
+        ("home.data.nodes where ite", "item"),
+        (" = 1) | summarize perc", "percentile("),
+        ("home.data.nodes, 90) as n | where n > 1 | unt", "until"),
+        ("n < 1 | ke", "keep"),
+    ):
+        editor.press_sequentially(typed)
+        options.filter(has_text=re.compile(f"^{re.escape(offered)}")).first.click()
+    editor.press_sequentially("5m")
+
+    expect(console.verdict).to_contain_text("grouped-view")
+    expect(page.locator(".editor .t-function")).to_have_text(["age", "any", "percentile"])
+    expect(page.locator(".editor .t-keyword")).to_contain_text(["lookup", "until", "keep"])
+
+
 def test_a_recipe_runs_with_its_parameters_and_a_link_only_shows_its_query(console, site):
     site.send(*(record for name in "abc" for record in (change(f"gone-{name}"), delete(f"gone-{name}"))))
 

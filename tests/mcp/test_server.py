@@ -15,6 +15,8 @@ from mcp.client.stdio import stdio_client
 from tailwatch.mcp.answers import MAX_BYTES
 from tailwatch.mcp.guide import EXAMPLES
 from tailwatch.mcp.server import make_server
+from tailwatch.pipeline.basics.times import HOUR
+from tailwatch.runtime.clock import wall_clock
 from tests.support.insight_site import RIGHTS, client_of, new_event, proposal
 from tests.support.processes import TAILWATCH, tailwatch
 from tests.support.records import change, delete
@@ -73,6 +75,29 @@ def test_an_empty_answer_comes_with_its_warning(site):
 
     (warning,) = asyncio.run(ask())["warnings"]
     assert (warning["code"], warning["span"]["column"]) == ("unknown_field", 24)
+
+
+def test_lookups_ages_and_held_rows_are_answered_as_the_guide_says(site):
+    def host(name, disk, **options):
+        return change(name, {"on": "linked", "disk": disk}, **options)
+
+    site.send(change("linked", {"name": "Shop"}, kind="k8s_cluster"))
+    site.send(host("silent", 95, time=wall_clock() - 2 * HOUR), host("dipped", 95), host("dipped", 85))
+    hosts = 'from resources | lookup c where c.id = resource.data.on | where c.data.name = "Shop" and '
+    endings = {
+        "age(resource) > 1h": ["silent"],
+        "resource.data.disk > 90 | until resource.data.disk < 80": ["silent"],
+        "resource.data.disk > 90 | keep 1h": ["dipped", "silent"],
+    }
+
+    async def ask():
+        async with in_process(site, "agent") as agent:
+            for ending, names in endings.items():
+                page = await answer(agent, "query", query=f"{hosts}{ending} | project resource.id as id")
+                assert [row["id"] for row in page["rows"]] == names
+            assert "lookup c where" in await refusal(agent, "query", query="from resources | join clusters")
+
+    asyncio.run(ask())
 
 
 def test_the_whole_loop(site):
