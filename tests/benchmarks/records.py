@@ -52,7 +52,13 @@ class Records:
     def _generate(self, folder):
         report.progress(f"generating {self.count:,} records of {self.resources:,} resources")
         traffic = Traffic(
-            0, self.resources, WORKSPACES, start=_START, rate=_RECORDS_PER_SECOND, partitions=PARTITIONS
+            0,
+            self.resources,
+            WORKSPACES,
+            start=_START,
+            rate=_RECORDS_PER_SECOND,
+            partitions=PARTITIONS,
+            linked=False,
         )
         records = islice(traffic, self.count)
         for number in range(0, self.count, _CHUNK):

@@ -178,7 +178,7 @@ def soak(stack, minutes, rate):
     answers = Answers(installation)
     broker_data, loads, sent = kafka.log_file.parent / "data", [], 0
     began, cpu_before = time.monotonic(), [worker.cpu_seconds() for worker in workers]
-    records = iter(Traffic(1, _RESOURCES, start=wall_clock(), rate=rate))
+    records = iter(Traffic(1, _RESOURCES, start=wall_clock(), rate=rate, linked=False))
     following = next(records)
     for number in range(int(minutes * 60 / _SAMPLE_SECONDS)):
         while time.monotonic() < began + (number + 1) * _SAMPLE_SECONDS:

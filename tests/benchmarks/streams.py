@@ -70,7 +70,9 @@ def run(folder, streams, history, seconds):
     ):
         site.set_grants(**{name: f'grants = [{{ workspace = "{name}" }}]' for name in principals})
         report.progress(f"writing {history:,} records of history")
-        traffic = iter(Traffic(1, history, start=wall_clock() - HOUR, rate=max(history / 1800, 1)))
+        traffic = iter(
+            Traffic(1, history, start=wall_clock() - HOUR, rate=max(history / 1800, 1), linked=False)
+        )
         for _ in range(0, history, 1000):
             topics.send(site.source, list(islice(traffic, 1000)))
         rows = asyncio.run(_measure(site.start(1), principals, seconds))

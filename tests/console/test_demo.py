@@ -64,6 +64,19 @@ def test_every_stop_of_the_tour_has_something_to_show(console):
 
 
 @pytest.mark.parametrize(
+    "group", ["Related resources", "Ages, thresholds and baselines", "Lists, working hours and missing steps"]
+)
+def test_the_fleet_has_rows_for_the_recipes_that_need_links(console, group):
+    recipes = console.page.get_by_role("group", name=group).get_by_role("button")
+    expect(recipes.first).to_be_visible()
+
+    for recipe in recipes.all():
+        with console.page.expect_request("**/v1/subscribe"):
+            recipe.click()
+        expect(console.results).to_contain_text(re.compile(r"[1-9][\d,]* replayed up"))
+
+
+@pytest.mark.parametrize(
     ("headers", "is_told"),
     [
         ({"Sec-Fetch-Site": "same-origin"}, True),

@@ -19,6 +19,8 @@ REAL_FIELDS = {
     *("external_cluster_id", "cluster_status", "cluster_reason", "cloud_platform", "nodes"),
     *("kube_version", "kube_vendor", "vendor_version"),
 }
+# What the recipes page tells readers that their own reporters must send.
+DECLARED_FIELDS = {"cluster_id", "disk_percent", "node_status"}
 
 
 def report(minute, resource, status, operation="updated"):
@@ -69,9 +71,15 @@ def test_a_resource_that_is_created_again_is_new(run, title, ending):
 
 
 @pytest.mark.parametrize(
-    "file", ["console/recipes.toml", "demo/tailwatch.toml", "demo/tour.toml", "cli/starter.py"]
+    ("file", "declared"),
+    [
+        ("console/recipes.toml", DECLARED_FIELDS),
+        ("tools/demo/tailwatch.toml", set()),
+        ("tools/demo/tour.toml", set()),
+        ("cli/support/starter.py", set()),
+    ],
 )
-def test_the_rules_that_we_ship_use_only_fields_that_kessel_sends(file):
+def test_the_rules_that_we_ship_use_only_fields_that_kessel_sends(file, declared):
     text = (ROOT / "tailwatch" / file).read_text()
-    assert set(re.findall(r"(?:resource|previous)\.data\.(\w+)", text)) <= REAL_FIELDS
+    assert set(re.findall(r"(?:resource|previous)\.data\.(\w+)", text)) <= REAL_FIELDS | declared
     assert not re.search(r"(?:resource|previous)\.(?:labels|org_id)", text)

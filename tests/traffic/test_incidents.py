@@ -54,7 +54,7 @@ def test_the_population_settles_and_is_mostly_hosts(steps):
     assert populations[len(populations) // 2] <= 330
     assert populations[-1] <= 400
     types = Counter(step.resource.type for step in steps)
-    assert len(types) == 6
+    assert len(types) == 8
     assert types["host"] > len(steps) / 2
 
 

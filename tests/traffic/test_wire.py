@@ -43,7 +43,8 @@ def test_each_schema_describes_its_payload(records):
 
 
 def test_sizes_are_those_of_real_records(upserts):
-    assert all(2000 <= len(record.value) <= 3500 for record in upserts)
+    """Those have 2 to 3.5 KB, and a `ready` for each node adds up to 150 bytes."""
+    assert all(2000 <= len(record.value) <= 3650 for record in upserts)
 
 
 def test_the_key_and_headers_identify_the_change(records):

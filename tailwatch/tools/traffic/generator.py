@@ -12,6 +12,7 @@ from tailwatch.pipeline.basics.times import LATEST, SECOND
 from tailwatch.pipeline.decoding.records import PlainRecord
 from tailwatch.tools.traffic.damage import damage
 from tailwatch.tools.traffic.fleet import Fleet
+from tailwatch.tools.traffic.links import LinkedFleet
 from tailwatch.tools.traffic.resources import HOST
 from tailwatch.tools.traffic.simulation import Simulation
 from tailwatch.tools.traffic.wire import Message, Outbox
@@ -43,6 +44,8 @@ class Traffic:
     """The share of records that are redeliveries."""
     broken: float = 0.0
     """The share of records that are unreadable. They are extra: no change is lost to one."""
+    linked: bool = True
+    """Whether resources refer to each other, as `links` describes."""
 
     def __post_init__(self) -> None:
         for name in ("resources", "workspaces", "partitions"):
@@ -68,7 +71,8 @@ class Traffic:
     def _messages(self) -> Iterator[tuple[int, Message]]:
         random = Random(self.seed)
         interval = SECOND / self.rate
-        fleet = Fleet(random, self.resources, Workspaces(self.workspaces), self.start)
+        kind = LinkedFleet if self.linked else Fleet
+        fleet = kind(random, self.resources, Workspaces(self.workspaces), self.start)
         simulation = Simulation(fleet, interval)
         outbox = Outbox(random)
         recent: deque[Message] = deque(maxlen=_REDELIVERY_REACH)

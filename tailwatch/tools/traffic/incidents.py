@@ -39,7 +39,7 @@ class Incident(NamedTuple):
 
 def opening_failure(fleet: Fleet, workspace: str, pause: int) -> Script:
     cluster = fleet.make(CLUSTER, workspace)
-    with _involving(cluster):
+    with involving(cluster):
         fleet.add(cluster)
         yield "created", cluster
         yield pause
@@ -56,7 +56,7 @@ def short_lived_host(fleet: Fleet, workspace: str | None = None, pause: int | No
 def _cluster_down(status: str, shortest: int, longest: int) -> Callable[[Fleet], Script]:
     def script(fleet: Fleet) -> Script:
         if cluster := fleet.find_idle(CLUSTER):
-            with _involving(cluster):
+            with involving(cluster):
                 yield from _outage(fleet, [cluster], status, fleet.random.randint(shortest, longest))
 
     return script
@@ -64,7 +64,7 @@ def _cluster_down(status: str, shortest: int, longest: int) -> Callable[[Fleet],
 
 def _cluster_flaps(fleet: Fleet) -> Script:
     if cluster := fleet.find_idle(CLUSTER):
-        with _involving(cluster):
+        with involving(cluster):
             for _ in range(fleet.random.randint(2, 5)):
                 status = fleet.random.choice(("FAILED", "OFFLINE"))
                 yield from _outage(fleet, [cluster], status, fleet.random.randint(5 * SECOND, MINUTE))
@@ -75,7 +75,7 @@ def _workspace_fails(fleet: Fleet) -> Script:
     if first := fleet.find_idle(CLUSTER):
         found = [fleet.find_idle(CLUSTER, lambda other: other.workspace == first.workspace) for _ in range(8)]
         clusters = list({cluster.id: cluster for cluster in (first, *found) if cluster}.values())
-        with _involving(*clusters):
+        with involving(*clusters):
             yield from _outage(fleet, clusters, "FAILED", fleet.random.randint(2 * MINUTE, 8 * MINUTE))
 
 
@@ -83,7 +83,7 @@ def _cluster_is_replaced(fleet: Fleet) -> Script:
     if old := fleet.find_idle(CLUSTER):
         new = fleet.make(CLUSTER)
         new.data.update(cluster_status="OFFLINE", cluster_reason="installing")
-        with _involving(old, new):
+        with involving(old, new):
             fleet.add(new)
             yield "created", new
             fleet.remove(old)
@@ -91,7 +91,7 @@ def _cluster_is_replaced(fleet: Fleet) -> Script:
             is_stuck = fleet.random.random() < 0.25
             shortest, longest = (35 * MINUTE, 50 * MINUTE) if is_stuck else (MINUTE, 6 * MINUTE)
             yield fleet.random.randint(shortest, longest)
-            yield _update(new, **HEALTHY)
+            yield update(new, **HEALTHY)
 
 
 def _version_moves(step: int) -> Callable[[Fleet], Script]:
@@ -102,26 +102,26 @@ def _version_moves(step: int) -> Callable[[Fleet], Script]:
     def script(fleet: Fleet) -> Script:
         if cluster := fleet.find_idle(CLUSTER, lambda each: each.data["kube_version"] in following):
             version = following[cluster.data["kube_version"]]
-            yield _update(cluster, kube_version=version, vendor_version=RELEASES[version])
+            yield update(cluster, kube_version=version, vendor_version=RELEASES[version])
 
     return script
 
 
 def _cluster_loses_nodes(fleet: Fleet) -> Script:
     if cluster := fleet.find_idle(CLUSTER):
-        with _involving(cluster):
+        with involving(cluster):
             nodes = cluster.data["nodes"]
-            yield _update(cluster, nodes=nodes[: fleet.random.randrange(len(nodes))])
+            yield update(cluster, nodes=nodes[: fleet.random.randrange(len(nodes))])
             yield fleet.random.randint(30 * SECOND, 4 * MINUTE)
-            yield _update(cluster, nodes=nodes)
+            yield update(cluster, nodes=nodes)
 
 
 def _policy_is_disabled(fleet: Fleet) -> Script:
     if policy := fleet.find_idle(POLICY):
-        with _involving(policy):
-            yield _update(policy, disabled=True)
+        with involving(policy):
+            yield update(policy, disabled=True)
             yield fleet.random.randint(MINUTE, 10 * MINUTE)
-            yield _update(policy, disabled=False)
+            yield update(policy, disabled=False)
 
 
 def _resource_moves(fleet: Fleet) -> Script:
@@ -174,19 +174,19 @@ def _reporter_goes_silent(fleet: Fleet) -> Script:
 def _outage(fleet: Fleet, clusters: list[SimulatedResource], status: str, duration: int) -> Script:
     reason = fleet.random.choice(_REASONS[status])
     for cluster in clusters:
-        yield _update(cluster, cluster_status=status, cluster_reason=reason)
+        yield update(cluster, cluster_status=status, cluster_reason=reason)
     yield duration
     for cluster in clusters:
-        yield _update(cluster, **HEALTHY)
+        yield update(cluster, **HEALTHY)
 
 
-def _update(resource: SimulatedResource, **fields: object) -> Change:
+def update(resource: SimulatedResource, **fields: object) -> Change:
     resource.data.update(fields)
     return "updated", resource
 
 
 @contextmanager
-def _involving(*resources: SimulatedResource) -> Iterator[None]:
+def involving(*resources: SimulatedResource) -> Iterator[None]:
     """Keeps other incidents off these resources."""
     for resource in resources:
         resource.in_incident = True

@@ -1,7 +1,7 @@
 """The types of resource: who reports each, and what a new one looks like.
 
 `name` and `pending_updates` are not in Kessel's sample schemas. The benchmarks use them, and the demo's rules
-must not, so that they work on a live Kessel too.
+must not, so that they work on a live Kessel too. `links` adds further fields, for the recipes.
 """
 
 from collections.abc import Callable

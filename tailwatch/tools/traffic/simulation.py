@@ -6,9 +6,9 @@ from itertools import accumulate, count, cycle
 
 from tailwatch.tools.traffic.fleet import Fleet
 from tailwatch.tools.traffic.incidents import INCIDENTS, Incident, Script, opening_failure, short_lived_host
+from tailwatch.tools.traffic.links import LINKED_INCIDENTS, LinkedFleet, background
 from tailwatch.tools.traffic.resources import Change
 
-_CUMULATIVE_CHANCES = list(accumulate(1 / incident.every for incident in INCIDENTS))
 _OPENING_ROUNDS = 6
 _RECORDS_PER_OPENING_ROUND = 40
 
@@ -21,21 +21,27 @@ class Simulation:
         self._waiting: list[tuple[int, int, Script, Incident | None]] = []
         self._tiebreak = count()
         self._under_way: Counter[Incident | None] = Counter()
-        self._schedule_opening(record_interval)
+        self._incidents: tuple[Incident, ...] = INCIDENTS
+        if isinstance(fleet, LinkedFleet):
+            self._incidents += LINKED_INCIDENTS
+            for script in background(fleet, record_interval):
+                self._begin(fleet.now, script)
+        self._cumulative_chances = list(accumulate(1 / incident.every for incident in self._incidents))
+        self.schedule_failures(record_interval)
 
     def next_change(self, now: int) -> Change:
         fleet = self._fleet
         fleet.now = now
         if change := self._due_change(now):
             return change
-        if fleet.random.random() < _CUMULATIVE_CHANCES[-1]:
-            [incident] = fleet.random.choices(INCIDENTS, cum_weights=_CUMULATIVE_CHANCES)
+        if fleet.random.random() < self._cumulative_chances[-1]:
+            [incident] = fleet.random.choices(self._incidents, cum_weights=self._cumulative_chances)
             if self._under_way[incident] < max(1, int(incident.at_once * fleet.size)):
                 self._begin(now, incident.script(fleet), incident)
         return fleet.routine_change()
 
-    def _schedule_opening(self, record_interval: float) -> None:
-        """Schedule some failures at the start, since a demo must show alerts within seconds."""
+    def schedule_failures(self, record_interval: float) -> None:
+        """Schedule failures in the next 250 records, since a demo must show alerts within seconds."""
         fleet = self._fleet
         round_length = _RECORDS_PER_OPENING_ROUND * record_interval
         pause = int(round_length / 4)
