@@ -26,12 +26,13 @@ from tests.benchmarks.checking import BenchmarkError
 from tests.benchmarks.cluster import Cluster
 from tests.benchmarks.contenders import CONTENDERS
 from tests.benchmarks.isolation import run as isolation
+from tests.benchmarks.lookups import run as lookups
 from tests.benchmarks.profiler import Profiler
 from tests.support.broker import BrokerUnavailableError, running_broker
 from tests.support.kafka.local import AS_IN_PRODUCTION
 
 _TARGET_PARTS = ["throughput", "latency", "replay", "scaling"]
-_OTHER_PARTS = ["memory", "budget", "streams", "isolation"]
+_OTHER_PARTS = ["memory", "budget", "streams", "isolation", "lookups"]
 
 
 def at_least_1000(text):
@@ -75,13 +76,14 @@ def parse_arguments():
     add("--py-spy", default="--nonblocking --rate 200", metavar="OPTIONS", help="for `py-spy record`")
     add("--resources", **count, nargs="+", default=[100_000, 1_000_000], help="memory: inventory sizes")
     add("--budgets", nargs="+", default=["256MiB", "512MiB"], metavar="SIZE", help="budget: those to try")
-    add("--hosts", **count, default=100_000, help="budget: how many the view holds")
+    add("--hosts", **count, default=100_000, help="budget, lookups: how many hosts there are")
     add("--streams", type=int, default=1000, metavar="N", help="streams: how many to hold open")
     add("--row", nargs="+", choices=isolation.ROWS, default=isolation.ROWS, help="isolation: those to run")
     add("--host", nargs="+", choices=isolation.HOSTS, default=isolation.HOSTS, help="isolation: where")
     add("--watch", type=float, default=8, metavar="S", help="isolation: how long each row is watched")
     add("--rate", type=float, default=20, metavar="N", help="isolation: the other tenant's events a second")
     add("--scale", type=float, default=1, metavar="X", help="isolation: a factor for all its sizes")
+    add("--measure", nargs="+", choices=lookups.MEASURES, default=lookups.MEASURES, help="lookups: which")
     return parser.parse_args()
 
 
@@ -129,6 +131,9 @@ def main():
         "streams": lambda folder: streams.run(folder, arguments.streams, arguments.events // 4, seconds=20),
         "isolation": lambda folder: isolation.run(
             folder, arguments.host, arguments.row, arguments.watch, arguments.scale, arguments.rate
+        ),
+        "lookups": lambda folder: lookups.run(
+            folder, arguments.measure, arguments.hosts, arguments.only, arguments.planning
         ),
     }
     chosen = [scenarios[part] for part in arguments.parts if part in scenarios]

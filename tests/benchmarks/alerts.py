@@ -34,5 +34,8 @@ def comparable(subscription, kind, row):
 
 
 def as_comparable(delivery):
+    if "op" in delivery:  # Flink writes the changes of a join in Debezium's form
+        kind, side = ("leave", "before") if delivery["op"] == "d" else ("enter", "after")
+        delivery = delivery[side] | {"kind": kind}
     row = delivery.get("row", delivery.get("rows"))
     return comparable(delivery["subscription"], delivery.get("kind", "row"), row)

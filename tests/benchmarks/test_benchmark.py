@@ -94,3 +94,17 @@ def test_the_streams_scenario_runs_and_checks_its_answers(broker, tmp_path, monk
     monkeypatch.setenv("TEST_KAFKA_BROKERS", broker.address)
     streams.run(tmp_path, streams=20, history=1000, seconds=1)
     assert capsys.readouterr().out.count(f" {streams.EVENTS_A_SECOND * streams.STREAMS_EACH:,} |") == 3
+
+
+@pytest.mark.kafka
+def test_the_lookups_scenario_gives_the_right_answers(broker):
+    shown = benchmark(
+        "lookups", "--hosts", "1000", "--only", "tailwatch", **{ADDRESS_VARIABLE: broker.address}
+    )
+    for row in (
+        "1,000 hosts, joined",
+        "10 subscriptions with lookups",
+        "each affected row",
+        "a tick with an age",
+    ):
+        assert f"| {row}" in shown

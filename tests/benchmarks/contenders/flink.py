@@ -37,13 +37,14 @@ def adapt(subscription):
 
 
 @contextmanager
-def start(trial, whole=False):
+def start(trial, whole=False, script=None):
+    """`script` gives a trial's SQL, in place of that of its subscriptions."""
     if not shutil.which("java"):
         raise BenchmarkError("Flink needs a JDK, 17 or later, and there is no `java` on the PATH")
     (home,) = environment_with(REQUIREMENT).parent.glob("lib/*/site-packages/pyflink")
-    settings, script = trial.folder / "flink.properties", trial.folder / "job.sql"
+    settings, job = trial.folder / "flink.properties", trial.folder / "job.sql"
     settings.write_text("".join(f"{name}={value}\n" for name, value in _settings(trial).items()))
-    script.write_text(_script(trial, whole))
+    job.write_text(script(trial) if script else _script(trial, whole))
     command = [
         "java",
         *re.findall(r"--add-\S+", (home / "conf" / "config.yaml").read_text()),
@@ -52,11 +53,16 @@ def start(trial, whole=False):
         "-XX:ReservedCodeCacheSize=512m",
         f"-Djava.io.tmpdir={trial.folder}",
         *("-cp", f"{home}/lib/*:{_connector()}/*"),
-        *(_PROGRAMS / "Flink.java", settings, script),
+        *(_PROGRAMS / "Flink.java", settings, job),
     ]
     with closing(Process(command, trial.folder)) as process:
         process.until(lambda: "The job is submitted" in process.log, trial.planning_seconds)
         yield Running(process)
+
+
+def join_script(trial):
+    names = {"source": trial.source, "alerts": trial.alerts, "group": trial.name}
+    return (_PROGRAMS / "flink_join.sql").read_text().format(brokers=trial.cluster.address, **names)
 
 
 def _connector():
