@@ -27,22 +27,45 @@ _REPORTER_NAMES = {
 
 def decode_export(record: PlainRecord) -> Resource | None:
     """Return the resource, or None if the export marks it as deleted. Raise UnreadableError."""
+    return _resource(_content(record))[0]
+
+
+def decode_claim(record: PlainRecord) -> Resource | str | None:
+    """Like `decode_export`, but for a `Reconcile` command. `{"absent": ID}` gives the id."""
+    content = _content(record)
+    if len(content) == 1 and isinstance(absent := content.get("absent"), str):
+        return absent
+    resource, names_workspace = _resource(content)
+    if resource and names_workspace:
+        resource.workspace_id = resource.workspace_id or ""
+    return resource
+
+
+def _content(record: PlainRecord) -> dict[str, Any]:
     if record.fault:
         raise UnreadableError(record.fault)
     value = record.value or b""
     if len(value) > MAX_RECORD_BYTES:
         raise UnreadableError(f"the value has {len(value):,} bytes; the limit is 8 MiB")
     try:
-        json, _ = unwrap_value(value)
-        described = _as_kessel_data(msgspec.json.decode(json or b"{}"))
-        if described is None:
-            return None
+        content: dict[str, Any] = msgspec.json.decode(unwrap_value(value)[0] or b"{}")
+    except JSON_ERRORS as error:
+        raise unreadable(error) from None
+    return content
+
+
+def _resource(content: dict[str, Any]) -> tuple[Resource | None, bool]:
+    """Return the resource, and whether the export has a `workspace_id` for it, be it only null."""
+    described = _as_kessel_data(content)
+    if described is None:
+        return None, False
+    try:
         resource = described_resource(msgspec.convert(described, Described))
     except JSON_ERRORS as error:
         raise unreadable(error) from None
     if not (resource.id and resource.type):
         raise UnreadableError("a resource needs an id and a type")
-    return resource
+    return resource, "workspace_id" in described["metadata"]
 
 
 def _as_kessel_data(value: dict[str, Any]) -> dict[str, Any] | None:
@@ -60,7 +83,8 @@ def _as_kessel_data(value: dict[str, Any]) -> dict[str, Any] | None:
     reporter = value.get("reporter")
     if isinstance(reporter, dict):
         reporter = {_REPORTER_NAMES.get(name, name): each for name, each in reporter.items()}
-    metadata = {name: value.get(name) for name in _IN_METADATA} | {"resource_type": value.get("type")}
+    metadata = {name: value[name] for name in _IN_METADATA if name in value}
+    metadata["resource_type"] = value.get("type")
     return {"metadata": metadata, "reporter_data": reporter, "resource_data": value.get("data")}
 
 

@@ -105,15 +105,12 @@ class Reconciler:
         if stored is None and last and last.seeded:
             # An earlier export lacked it. One that is as recent and has it shows that to be a mistake.
             return last.time > self._cutoff.time
-        if stored is None:
-            changed_at = last.time if last else None
-        else:
-            changed_at = stored.last_time if stored.updated_at is None else stored.updated_at
-        if exported_at is not None and changed_at is not None and exported_at != changed_at:
-            return exported_at < changed_at
-        times = [changed_at, stored.last_time if stored else None]
-        times.append(last.time if last and not last.seeded else None)
-        return max((time for time in times if time is not None), default=EARLIEST) >= self._cutoff.time
+        changed_at = _changed_at(stored) if stored else last.time if last else EARLIEST
+        # A resource that was seeded without a time is dated only by when that happened.
+        is_undated = stored and stored.updated_at is None and last and last.seeded
+        if exported_at is None or exported_at == changed_at or is_undated:
+            return changed_at >= self._cutoff.time
+        return exported_at < changed_at
 
 
 def is_from_kessel(resource: Resource) -> bool:
@@ -122,6 +119,10 @@ def is_from_kessel(resource: Resource) -> bool:
 
 def _key(claim: Resource | str) -> bytes:
     return Resource(claim if isinstance(claim, str) else claim.id).key()
+
+
+def _changed_at(stored: Resource) -> int:
+    return max(stored.updated_at or EARLIEST, stored.last_time or EARLIEST)
 
 
 def _merged(exported: Resource, stored: Resource | None) -> Resource:
@@ -144,8 +145,7 @@ def _agree(stored: Resource | None, wanted: Resource | None) -> bool:
     if stored is None or wanted is None:
         return stored is wanted
     # A lost report that changed nothing still matters, because `age(resource)` counts from it.
-    known_at = stored.last_time if stored.updated_at is None else stored.updated_at
-    if wanted.updated_at and known_at and wanted.updated_at > known_at + _SAME_WRITE:
+    if wanted.updated_at and wanted.updated_at > _changed_at(stored) + _SAME_WRITE:
         return False
     mine, theirs = (
         [each.type, each.workspace_id, each.org_id, each.reporter and astuple(each.reporter)]

@@ -16,7 +16,7 @@ from tailwatch.client.stream import Stream
 from tailwatch.client.transport import OnRetry, Request, Token, Transport, encode
 from tailwatch.models.base import Json
 from tailwatch.models.queries import Explanation, Page
-from tailwatch.models.records import Appended, Seeded
+from tailwatch.models.records import Appended, Reconciled, Seeded, StoredResources
 from tailwatch.models.service import Capabilities
 from tailwatch.models.subscriptions import (
     ParkedCount,
@@ -221,6 +221,28 @@ class Client:
     def seed(self, resources: bytes | Iterable[Mapping[str, Any]]) -> Seeded:
         """Add the resources of an export that the log lacks: up to 5,000 and 16 MiB in one call."""
         return self._transport.call(_posting_lines("/v1/seed", resources), Seeded, repeatable=True)
+
+    def stored_resources(self, start: str | None = None) -> StoredResources:
+        """A page of the ids of Kessel's live resources. `start` is the `next` of the page before."""
+        return self.call("GET", f"/v1/seed/stored?{urlencode({'start': start or ''})}", StoredResources)
+
+    def reconcile(
+        self,
+        resources: bytes | Iterable[Mapping[str, Any]],
+        *,
+        as_of: str | datetime,
+        position: int,
+        apply: bool = False,
+    ) -> Reconciled:
+        """Say how some resources of an export change the stored ones, and with `apply` change them.
+
+        `{"absent": ID}` stands for one that the export lacks. `as_of` is when the export was begun, and
+        `position` is what `stored_resources` gave before that.
+        """
+        time = as_of if isinstance(as_of, str) else as_of.isoformat()
+        options = urlencode({"asOf": time, "position": position, "apply": str(apply).lower()})
+        request = _posting_lines(f"/v1/seed/reconcile?{options}", resources)
+        return self._transport.call(request, Reconciled, repeatable=True)
 
     def describe_resume(self, session_id: str, event_id: str | None = None) -> Descriptor:
         """Say how a session can be resumed on the server's machine.

@@ -1,6 +1,8 @@
 """The answers of the routes that take records, and of those for dead letters."""
 
-from tailwatch.models.base import Payload
+from typing import Annotated
+
+from tailwatch.models.base import Payload, one_of
 from tailwatch.pipeline.sequencing.resubmission import Outcome
 
 
@@ -31,6 +33,36 @@ class Seeded(Payload):
     """How many the log already knew, alive or deleted. They are left as they are."""
     deleted: int
     """How many the export itself marks as deleted."""
+    rejections: list[Rejection]
+
+
+class StoredResources(Payload):
+    """One page of the ids of Kessel's live resources. Any page may be empty."""
+
+    position: int
+    """The end of the log when the page was begun."""
+    ids: list[str]
+    next: str | None
+    """Send this as `start` to get the next page. It is null on the last page."""
+
+
+class Change(Payload):
+    """What reconciling does to one resource, with its new type and workspace, or else its last ones."""
+
+    id: str
+    action: Annotated[str, one_of("add", "correct", "delete")]
+    type: str | None
+    workspace_id: str | None
+
+
+class Reconciled(Payload):
+    """How an export changes the stored resources, or would change them."""
+
+    changes: list[Change]
+    same: int
+    """How many agree with the export already."""
+    newer: int
+    """How many differ, but are left alone because the log knows something newer than the export."""
     rejections: list[Rejection]
 
 

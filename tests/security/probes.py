@@ -283,6 +283,8 @@ _for_operators("admin.stop", {"name": "s0"})
 _for_operators("admin.start", {"name": "s0"})
 _for_operators("admin.delete", {"name": "s0"})
 _for_operators("seed", {})
+_for_operators("seed.stored")
+_for_operators("seed.reconcile", {})
 
 
 def _on_names(operation, body=None):

@@ -19,6 +19,7 @@ class Postgres:
     def __init__(self, programs, port):
         self.port = port
         self.login = ["-h", self.host, "-p", port, "-U", self.user, "-d", self.database]
+        self.dsn = f"postgresql://{self.user}@{self.host}:{port}/{self.database}"
         self._psql = programs / "psql"
 
     def sql(self, script):

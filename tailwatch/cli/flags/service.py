@@ -37,20 +37,42 @@ def status(
 @app.command()
 def seed(
     url: Urls,
-    files: Annotated[list[str], typer.Argument(metavar="FILE...", help="The export, as JSON; - is stdin.")],
+    files: Annotated[
+        list[str] | None, typer.Argument(metavar="[FILE]...", help="The export, as JSON; - is stdin.")
+    ] = None,
+    from_kessel: Annotated[
+        str | None, typer.Option(metavar="DSN", help="Read Kessel's PostgreSQL database, in place of files.")
+    ] = None,
+    reconcile: Annotated[
+        bool, typer.Option("--reconcile", help="Also correct and delete resources. Shows a plan first.")
+    ] = False,
+    as_of: Annotated[
+        str | None,
+        typer.Option(metavar="TIME", help="When the export was begun. By default, its newest time."),
+    ] = None,
+    max_deletes: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=0, help="Allow N deletes, even if the export looks partial."),
+    ] = None,
+    yes: Annotated[bool, typer.Option("--yes", help="Carry out the plan without asking.")] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="List the whole plan, and change nothing.")
+    ] = False,
     token: TokenText = None,
     token_file: TokenFile = None,
     ca_file: CaFile = None,
 ) -> None:
-    """Fill in the resources that are older than the topic. What the log already knows is left alone.
+    """Fill in the resources that are older than the topic, or with --reconcile mend what was lost.
 
-    Example: tailwatch seed export.jsonl.gz --url http://127.0.0.1:8470
+    Example: tailwatch seed --from-kessel postgresql://reader@kessel-db/inventory --url http://127.0.0.1:8470
     """
-    from tailwatch.cli.commands.seed import run_seed
+    from tailwatch.cli.commands.seed import SeedOptions, run_seed
     from tailwatch.cli.support.remote import connected
 
+    options = SeedOptions(files or [], from_kessel, reconcile, as_of, max_deletes, yes, dry_run)
+    options.check()
     with connected(url, token, token_file, ca_file, as_json=False) as client:
-        exit_status = run_seed(client, files)
+        exit_status = run_seed(client, options)
     raise typer.Exit(exit_status)
 
 
