@@ -1,5 +1,6 @@
 """The routes of `tailwatch seed`: add the resources of an export, or reconcile the stored ones with it."""
 
+import asyncio
 from collections.abc import Callable, Generator
 from io import BytesIO
 from typing import TypeVar
@@ -24,6 +25,7 @@ from tailwatch.pipeline.sequencing.reconciling import Cutoff, Reconcile, Reconci
 
 T = TypeVar("T")
 MOST_AT_ONCE = 5000
+_DECODED_AT_ONCE = 50
 _PAGE_ID_BYTES = 1024 * 1024
 _RECONCILE_PARAMETERS = ("asOf", "position", "apply")
 routes = Routes()
@@ -129,18 +131,16 @@ def _reconcile_options(call: Call) -> tuple[Cutoff, bool]:
 
 
 async def _read(call: Call, decode: Callable[[PlainRecord], T]) -> tuple[list[T], list[Rejection]]:
+    """Decode the body. It does not wait for turns, whose rests would halve the speed of a seed."""
     body = await call.read(2 * MAX_RECORD_BYTES)
-
-    def steps() -> Generator[None, None, tuple[list[T], list[Rejection]]]:
-        decoded, rejections = [], []
-        for count, record in enumerate(read_stream(BytesIO(body), "body"), 1):
-            if count > MOST_AT_ONCE:
-                raise TailwatchError("resource_limit", f"send at most {MOST_AT_ONCE:,} resources at once")
-            try:
-                decoded.append(decode(record))
-            except UnreadableError as error:
-                rejections.append(Rejection(record.place, str(error)))
-            yield
-        return decoded, rejections
-
-    return await call.in_turns(steps(), lambda: None)
+    decoded, rejections = [], []
+    for count, record in enumerate(read_stream(BytesIO(body), "body"), 1):
+        if count > MOST_AT_ONCE:
+            raise TailwatchError("resource_limit", f"send at most {MOST_AT_ONCE:,} resources at once")
+        try:
+            decoded.append(decode(record))
+        except UnreadableError as error:
+            rejections.append(Rejection(record.place, str(error)))
+        if count % _DECODED_AT_ONCE == 0:
+            await asyncio.sleep(0)
+    return decoded, rejections
