@@ -58,6 +58,8 @@ class TailwatchError(Exception):
         """The text that `place` points into."""
         self.cursor = cursor
         """A cursor from which the reader can continue, if its own was refused."""
+        self.grants_changed = False
+        """Whether the reader's cursor was refused only because the principal's grants have changed."""
         self.retryable = code in _RETRYABLE
 
     @property
@@ -73,6 +75,7 @@ class TailwatchError(Exception):
                 "message": self.message,
                 **span,
                 **cursor,
+                **({"grantsChanged": True} if self.grants_changed else {}),
                 "retryable": self.retryable,
             }
         }

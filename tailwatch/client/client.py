@@ -90,13 +90,13 @@ class Client:
         follow: bool = True,
         silence: float | None = None,
     ) -> Stream:
-        """Stream the deliveries of a durable subscription."""
+        """Stream the deliveries of a durable subscription. The stream goes on through changes of grants."""
 
         def request(cursor: str | None) -> Request:
             place = {"start": start} if cursor is None else {"cursor": cursor}
             return Request("GET", f"{_path_of(name)}/deliveries?{urlencode(place, errors='replace')}")
 
-        return Stream(self._transport, request, cursor, follow, silence)
+        return Stream(self._transport, request, cursor, follow, silence, is_durable=True)
 
     def query(
         self,

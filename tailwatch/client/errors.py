@@ -30,6 +30,7 @@ class ApiError(Exception):
         status: int | None = None,
         span: Span | None = None,
         cursor: str | None = None,
+        grants_changed: bool = False,
     ) -> None:
         super().__init__(code, message)
         self.code, self.message, self.retryable, self.span = code, message, retryable, span
@@ -37,6 +38,8 @@ class ApiError(Exception):
         """The HTTP status. It is None if there was no answer, or the error came within a stream."""
         self.cursor = cursor
         """Where to go on from, for a reader that accepts the gap or the new grants."""
+        self.grants_changed = grants_changed
+        """Whether a cursor was refused only because the principal's grants have changed."""
 
     def __str__(self) -> str:
         return f"{self.code}: {self.message}"
@@ -49,7 +52,9 @@ def read_error(body: bytes | str, status: int | None = None) -> ApiError | None:
     except ValueError:
         return None
     span = Span(*astuple(fault.span)) if fault.span else None
-    return ApiError(fault.code, fault.message, fault.retryable, status, span, fault.cursor)
+    return ApiError(
+        fault.code, fault.message, fault.retryable, status, span, fault.cursor, fault.grants_changed
+    )
 
 
 def unreachable(url: str, cause: object) -> ApiError:

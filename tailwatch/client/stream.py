@@ -2,6 +2,10 @@
 
 Every event carries a cursor. When a connection breaks or falls silent, the stream opens another after the
 last cursor that it handed out, and drops any delivery whose `seq` it has already seen.
+
+When the principal's grants change, the server refuses the old cursor and offers a fresh one. A durable
+subscription's stream takes it, because nothing is lost: the deliveries that follow make up the difference.
+An ad-hoc stream would begin anew, so it raises the error.
 """
 
 import socket
@@ -22,6 +26,8 @@ from tailwatch.pipeline.output.deliveries import Delivery
 
 _MISSED_KEEPALIVES = 3
 _SHORTEST_SILENCE = 10.0
+_AFTER_NEW_GRANTS = 0.1
+"""Seconds to wait before reconnecting, since workers may disagree about the grants for a moment."""
 
 Event = Delivery | CaughtUp | Keepalive
 _DECODERS: dict[str, Callable[[str], Event]] = {
@@ -41,6 +47,7 @@ class Stream:
         cursor: str | None,
         follow: bool,
         silence: float | None,
+        is_durable: bool = False,
     ) -> None:
         self.cursor = cursor
         """The cursor that resumes after all that has been handed out. Keep-alives move it too."""
@@ -54,6 +61,7 @@ class Stream:
         """Called when all that has arrived is handed out: a good time to flush, and to store the cursor."""
         self._transport, self._request, self._follow = transport, request, follow
         self._given_silence = self._silence = silence
+        self._is_durable = is_durable
         self._seq = 0
         self._pauses = pauses_for(transport.retry_for)
         self._url = ""
@@ -165,6 +173,10 @@ class Stream:
         if self._closed.is_set():
             return
         self.caught_up = False
+        if self._is_durable and error.grants_changed:
+            self.cursor = error.cursor
+            self._closed.wait(_AFTER_NEW_GRANTS)
+            return
         if isinstance(error.__cause__, httpx.TimeoutException):
             self._silence = self._given_silence  # The server's keep-alive period may have grown.
         self._closed.wait(self._transport.pause_after(error, self._pauses))

@@ -16,6 +16,8 @@ class Fault(Payload):
     span: Span | None = None
     cursor: str | None = None
     """Where to go on: the earliest position after `cursor_expired`, or the same one after new grants."""
+    grants_changed: bool = False
+    """Whether only new grants caused a `cursor_mismatch`. A durable subscription then has no gap."""
 
 
 class Error(Payload):

@@ -251,7 +251,9 @@ class Stream:
 
 def grants_changed(fresh_cursor: str) -> TailwatchError:
     message = "the principal's grants have changed; go on from the cursor in this error"
-    return TailwatchError("cursor_mismatch", message, cursor=fresh_cursor)
+    error = TailwatchError("cursor_mismatch", message, cursor=fresh_cursor)
+    error.grants_changed = True
+    return error
 
 
 def given_cursor(call: Call, in_request: str | None) -> str | None:
