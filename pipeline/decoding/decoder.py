@@ -33,7 +33,9 @@ from tailwatch.pipeline.decoding.wrapping import refuse_other_wrappers, unwrap_v
 SourceKind = Literal["kessel", "sessions", "either"]
 
 
-def decode(record: Record, kind: SourceKind = "either") -> Report | None:
+def decode(
+    record: Record, kind: SourceKind = "either", session_workspace: str | None = None
+) -> Report | None:
     """Return the record's report, or None to skip it. Raise UnreadableError to reject it.
 
     A topic holds one kind, so that whoever may write agent sessions cannot forge inventory.
@@ -58,7 +60,9 @@ def decode(record: Record, kind: SourceKind = "either") -> Report | None:
             raise UnreadableError(
                 "an agent-session event on a Kessel topic; list its topic in session_topics"
             )
-        return decode_session(record, json) if is_session else _decode_unusual(record, value, json)
+        if is_session:
+            return decode_session(record, json, session_workspace)
+        return _decode_unusual(record, value, json)
     except JSON_ERRORS as error:
         raise unreadable(error) from None
 

@@ -80,6 +80,39 @@ class _Usual(Struct, gc=False, forbid_unknown_fields=True):
     payload: Envelope
 
 
+class KesselReport(Report, gc=False):
+    """In its `resource`, None means that the field was not reported, and keeps its stored value."""
+
+    clears_workspace: bool = False
+    """Kessel reports an empty workspace for a resource that no longer has one."""
+
+    def apply_to(self, previous: Resource | None) -> None:
+        resource = self.resource
+        if previous is None:
+            pass
+        elif self.operation == "deleted":
+            resource = self.resource = previous
+        else:  # this is written out because it runs for every event
+            if resource.type is None:
+                resource.type = previous.type
+            if resource.workspace_id is None and not self.clears_workspace:
+                resource.workspace_id = previous.workspace_id
+            if resource.org_id is None:
+                resource.org_id = previous.org_id
+            if resource.created_at is None:
+                resource.created_at = previous.created_at
+            if resource.updated_at is None:
+                resource.updated_at = previous.updated_at
+            if resource.reporter is None:
+                resource.reporter = previous.reporter
+            if resource.labels is None:
+                resource.labels = previous.labels
+            if resource.data is None:
+                resource.data = previous.data
+        if self.type is None and resource.type:
+            self.type = f"{TYPE_PREFIX}{resource.type}.{self.operation}"
+
+
 read_envelope = msgspec.json.Decoder(Envelope).decode
 _read_usual = msgspec.json.Decoder(_Usual).decode
 _CLASSIFIED: dict[tuple[str | None, bytes | None], tuple[str | None, Operation]] = {}
@@ -166,7 +199,9 @@ def decode_kessel(record: Record, envelope: Envelope) -> Report | None:
     # The envelope's time often equals `updated_at`, which has just been parsed.
     time = resource.updated_at if envelope.time == metadata.updated_at else None
     time = time or event_time(envelope.time, "time", record)
-    return Report(event_id, event_type, operation, time, resource, None, metadata.workspace_id == "")
+    return KesselReport(
+        event_id, event_type, operation, time, resource, None, False, False, metadata.workspace_id == ""
+    )
 
 
 def described_resource(data: Described) -> Resource:
@@ -177,7 +212,7 @@ def described_resource(data: Described) -> Resource:
 
 
 def event_time(text: str | None, field: str, record: Record) -> int:
-    time = _time(text, field)
+    time = read_time(text, field)
     if time is None:
         time = record_timestamp(record)
     if time is None:
@@ -220,9 +255,9 @@ def _fill_state(resource: Resource, metadata: _Metadata, data: Described) -> Non
     if metadata.org_id != "":
         resource.org_id = _text(metadata.org_id)
     if metadata.created_at:
-        resource.created_at = _time(metadata.created_at, "created_at")
+        resource.created_at = read_time(metadata.created_at, "created_at")
     if metadata.updated_at:
-        resource.updated_at = _time(metadata.updated_at, "updated_at")
+        resource.updated_at = read_time(metadata.updated_at, "updated_at")
     labels = metadata.labels
     if isinstance(labels, list):
         resource.labels = {label.key: label.value for label in labels}
@@ -241,7 +276,7 @@ def _text(value: _Id) -> str | None:
     return (value or None) if type(value) is str else None if value is None else str(value)
 
 
-def _time(text: str | None, field: str) -> int | None:
+def read_time(text: str | None, field: str) -> int | None:
     if not text:
         return None
     time = parse_time(text)

@@ -45,7 +45,8 @@ def refuse_row(content: JsonObject) -> None:
     if "op" in content and ("before" in content or "after" in content):
         raise UnreadableError(
             "the value is a Debezium row of a table, not a Kessel event; "
-            "read the topic to which the connector's outbox router writes"
+            "read the topic to which the connector's outbox router writes, "
+            'or declare a source with format = "debezium"'
         )
 
 

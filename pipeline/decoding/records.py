@@ -5,7 +5,7 @@ from typing import Protocol
 
 from msgspec import DecodeError, Struct, ValidationError
 
-from tailwatch.pipeline.log.entries import Operation, Resource, Session
+from tailwatch.pipeline.log.entries import LastDelete, Operation, Resource, Session
 
 MAX_RECORD_BYTES = 8 * 1024 * 1024
 MAX_NESTING = 100
@@ -48,17 +48,47 @@ class PlainRecord(Struct, gc=False):
     """Why a file's reader could not parse this record. Decoding rejects it with this cause."""
 
 
+class Known(Protocol):
+    """What a report may ask of the sequencer."""
+
+    last_deletes: dict[str, LastDelete]
+
+    @property
+    def now(self) -> int: ...
+
+    def state_of(self, key: bytes) -> Resource | None: ...
+
+    def last_state_of(self, key: bytes) -> Resource | None:
+        """The state of a resource that is live, or that was deleted a moment ago."""
+
+    def place_seen(self, report: "Report") -> bytes | None:
+        """The place of the event that has the report's event id, if that is remembered."""
+
+
 class Report(Struct, gc=False):
-    """One change, as its record describes it. In `resource`, None means "not reported"."""
+    """One change, as its record describes it. Each source has a subclass, with its rules for the state."""
 
     event_id: str
+    """If it is empty, the record cannot be recognised again, and the sequencer makes up an id."""
     type: str | None
     operation: Operation
     time: int
     resource: Resource
     session: Session | None = None
-    clears_workspace: bool = False
-    """Kessel reports an empty workspace for a resource that no longer has one."""
+    seeded: bool = False
+    truncates: bool = False
+    """Whether it deletes all of its source's resources."""
+
+    def settle(self, known: Known) -> bool:
+        """Complete or check the report, before duplicates are dropped.
+
+        Return False to skip the record, or raise UnreadableError to reject it.
+        """
+        return True
+
+    def apply_to(self, previous: Resource | None) -> None:
+        """Make `resource`, `operation` and `type` those of the event, given the stored state."""
+        raise NotImplementedError
 
 
 class UnreadableError(Exception):
@@ -75,6 +105,14 @@ def unreadable(error: Exception) -> UnreadableError:
     if isinstance(error, RecursionError):
         return UnreadableError(f"the value nests deeper than {MAX_NESTING} levels")
     return UnreadableError(f"broken JSON: {error}")
+
+
+def check_record(record: Record) -> None:
+    """Reject a record that no source could read."""
+    if type(record) is PlainRecord and record.fault:
+        raise UnreadableError(record.fault)
+    if record.value and len(record.value) > MAX_RECORD_BYTES:
+        raise UnreadableError(f"the value has {len(record.value):,} bytes; the limit is 8 MiB")
 
 
 def excerpt(text: str) -> str:

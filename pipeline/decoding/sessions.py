@@ -5,9 +5,10 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from tailwatch.pipeline.access.places import place_key
 from tailwatch.pipeline.decoding.kessel import event_time
-from tailwatch.pipeline.decoding.records import Record, Report, UnreadableError, excerpt
-from tailwatch.pipeline.log.entries import Resource, Session
+from tailwatch.pipeline.decoding.records import Known, Record, Report, UnreadableError, excerpt
+from tailwatch.pipeline.log.entries import SESSIONS, Resource, Session
 
 
 class _Versioned(Struct, rename="camel"):
@@ -40,8 +41,42 @@ _read_version = msgspec.json.Decoder(_Versioned).decode
 _read_event = msgspec.json.Decoder(_SessionEvent).decode
 
 
-def decode_session(record: Record, json: bytes) -> Report:
-    """The operation is always `updated`. The sequencer makes it `created` for a new session."""
+class SessionReport(Report, gc=False):
+    """A session is made by its first event, and stays in the first workspace that an event names."""
+
+    default_workspace: str | None = None
+
+    def settle(self, known: Known) -> bool:
+        named = self.resource.workspace_id
+        stored = known.state_of(self.resource.key()) if named else None
+        if stored is None or stored.workspace_is_default or stored.workspace_id in (None, named):
+            return True
+        # Sessions could move under format 1, and the repeat of an event from before a move is a duplicate.
+        if known.place_seen(self) == place_key(named, stored.type):
+            return True
+        assert self.session is not None
+        raise UnreadableError(
+            f"the session {excerpt(self.session.session_id)} belongs to the workspace "
+            f"{excerpt(stored.workspace_id or '')}, but this event names {excerpt(named or '')}; "
+            "a session cannot move, so give this one another sessionId"
+        )
+
+    def apply_to(self, previous: Resource | None) -> None:
+        resource = self.resource
+        if previous is None:
+            self.operation = "created"
+        if resource.workspace_id is not None:
+            return
+        if previous is not None:
+            resource.workspace_id, resource.workspace_is_default = (
+                previous.workspace_id,
+                previous.workspace_is_default,
+            )
+        elif self.default_workspace:
+            resource.workspace_id, resource.workspace_is_default = self.default_workspace, True
+
+
+def decode_session(record: Record, json: bytes, default_workspace: str | None) -> Report:
     version = str(_read_version(json).schema_version)
     if version.partition(".")[0] != "1":
         raise UnreadableError(f"schemaVersion {excerpt(version)} is not supported; this release reads 1.x")
@@ -59,7 +94,9 @@ def decode_session(record: Record, json: bytes) -> Report:
         event.payload,
     )
     resource = Resource(
-        f"session:{event.session_id}", "agent_session", event.workspace_id or None, is_session=True
+        f"session:{event.session_id}", "agent_session", event.workspace_id or None, origin=SESSIONS
     )
     time = event_time(event.timestamp, "timestamp", record)
-    return Report(event.event_id, event.type, "updated", time, resource, session)
+    return SessionReport(
+        event.event_id, event.type, "updated", time, resource, session, default_workspace=default_workspace
+    )

@@ -11,7 +11,7 @@ from tailwatch.pipeline.decoding.records import MAX_NESTING, UnreadableError, ex
 
 _MAX_LAYERS = 4
 _ABSENT = Raw()
-_BYTE_ORDER_MARK = b"\xef\xbb\xbf"
+BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 _ESCAPE = re.compile(rb"\\.", re.DOTALL)
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"{}[]"))
 _DEPTH_CHANGE = {ord("{"): 1, ord("["): 1, ord("}"): -1, ord("]"): -1}
@@ -31,7 +31,7 @@ _read_any = msgspec.json.Decoder().decode
 
 def unwrap_value(value: bytes) -> tuple[bytes | None, bool]:
     """Return a value's innermost JSON object (None for null), and whether it is an agent-session event."""
-    value = value.removeprefix(_BYTE_ORDER_MARK)
+    value = value.removeprefix(BYTE_ORDER_MARK)
     for _ in range(_MAX_LAYERS):
         try:
             layer = _read_layer(value)
@@ -46,14 +46,14 @@ def unwrap_value(value: bytes) -> tuple[bytes | None, bool]:
         elif layer.payload and not (layer.type or layer.schemaVersion):
             value = bytes(layer.payload)
         else:
-            _check_nesting(value)
+            check_nesting(value)
             return value, bool(layer.schemaVersion)
     raise UnreadableError(f"the value is wrapped or encoded more than {_MAX_LAYERS - 1} times")
 
 
 def refuse_other_wrappers(value: bytes) -> None:
     """Reject a value that has other fields beside an empty `payload`, since skipping it would lose them."""
-    layer = _read_any(value.removeprefix(_BYTE_ORDER_MARK))
+    layer = _read_any(value.removeprefix(BYTE_ORDER_MARK))
     while isinstance(layer, str) or (isinstance(layer, dict) and "payload" in layer):
         if isinstance(layer, str):
             layer = _read_any(layer)
@@ -102,7 +102,7 @@ def _explain_not_json(value: bytes, error: Exception) -> str:
     return f"broken JSON: {error}"
 
 
-def _check_nesting(json: bytes) -> None:
+def check_nesting(json: bytes) -> None:
     if json.count(b"{") + json.count(b"[") <= MAX_NESTING:
         return
     outside_strings = b"".join(_ESCAPE.sub(b"", json).split(b'"')[::2])

@@ -24,6 +24,10 @@ FORMAT = 2
 Operation = Literal["created", "updated", "deleted"]
 JsonObject = dict[str, Any]
 
+Origin = bool | str
+"""The source that a resource belongs to: `KESSEL`, `SESSIONS`, or the name of a declared source."""
+KESSEL, SESSIONS = False, True
+
 
 class Reporter(Struct, array_like=True, gc=False):
     """The system that reported a resource to Kessel."""
@@ -37,7 +41,7 @@ class Reporter(Struct, array_like=True, gc=False):
 
 
 class Resource(Struct, array_like=True, gc=False):
-    """The state of a Kessel resource or an agent session."""
+    """The state of a Kessel resource, an agent session, or a row or object of a declared source."""
 
     id: str
     type: str | None = None
@@ -48,7 +52,7 @@ class Resource(Struct, array_like=True, gc=False):
     reporter: Reporter | None = None
     labels: JsonObject | None = None
     data: JsonObject | None = None
-    is_session: bool = False
+    origin: Origin = KESSEL
     workspace_is_default: bool = False
     """Whether this agent session took its workspace from the settings, because no event named one."""
     seen_at: int | None = None
@@ -66,13 +70,19 @@ class Resource(Struct, array_like=True, gc=False):
         return replace(self, seen_at=entered_at) if self.last_time is None else self
 
     def key(self) -> bytes:
-        """A key that sorts by id, and tells an agent session from a Kessel resource with the same id."""
-        return text_key(self.id) + (b"s" if self.is_session else b"k")
+        """A key that sorts by id, and keeps apart the resources of different sources that have one id.
+
+        Declared sources can share an ending, because each of their ids begins with its source's name.
+        """
+        origin = self.origin
+        return text_key(self.id) + (b"k" if origin is KESSEL else b"s" if origin is SESSIONS else b"d")
 
 
 def resource_keys(resource_id: str) -> list[bytes]:
-    """The two keys that an id may stand for: a Kessel resource's, and an agent session's."""
-    return [Resource(resource_id, is_session=is_session).key() for is_session in (False, True)]
+    """The keys that an id may stand for: Kessel's, an agent session's, and perhaps a declared source's."""
+    name, colon, _ = resource_id.partition(":")
+    origins: list[Origin] = [KESSEL, SESSIONS, name] if colon else [KESSEL, SESSIONS]
+    return [Resource(resource_id, origin=origin).key() for origin in origins]
 
 
 class Session(Struct, array_like=True, gc=False):
@@ -100,7 +110,7 @@ class Event(Struct, array_like=True, tag="event", tag_field="entry", gc=False):
     previous: Resource | None
     session: Session | None = None
     seeded: bool = False
-    """Whether it comes from an export, not a record. Views see such an event; `from events` does not."""
+    """Whether it comes from an export or a snapshot. Views see such an event; `from events` does not."""
 
     def after(self) -> Resource | None:
         """The resource's state once this event is applied, or None if it was deleted."""
@@ -110,9 +120,10 @@ class Event(Struct, array_like=True, tag="event", tag_field="entry", gc=False):
     def cause(self) -> str:
         """The name by which a delivery refers to this event.
 
-        Agent sessions may share an event id, so their events are named by their global_seq too.
+        Only Kessel's event ids are unique in the log, so other events are named by their global_seq too.
         """
-        return self.id if self.session is None and "\0" not in self.id else f"{self.id}\0{self.global_seq}"
+        is_unique = self.resource.origin is KESSEL and "\0" not in self.id
+        return self.id if is_unique else f"{self.id}\0{self.global_seq}"
 
 
 def read_cause(cause: str) -> tuple[str, int | None]:
@@ -254,6 +265,23 @@ class TopicMarks(Struct, frozen=True):
     gap_at: int = 0
 
 
+class LastDelete(Struct, array_like=True, frozen=True):
+    """The last delete in a partition of a Debezium source. Its tombstone, or a new key, may follow."""
+
+    id: str
+    position: str
+    awaits_tombstone: bool = True
+
+
+class Truncation(Struct, frozen=True):
+    """The deletion of all of a source's resources, while it is under way. It takes many batches."""
+
+    source: str
+    event_id: str
+    time: int
+    next_key: bytes = b""
+
+
 class Head(Struct, frozen=True):
     """The end of the log, with all that the sequencer needs to continue from there."""
 
@@ -279,6 +307,9 @@ class Head(Struct, frozen=True):
     """The state of each source. It is empty if there is a heartbeat topic."""
     waits_until: int = 0
     """The wall-clock time until which the log's clock is waiting for a stalled source."""
+    last_deletes: dict[str, LastDelete] = {}
+    """By source and partition."""
+    truncation: Truncation | None = None
 
 
 class Answer(Struct, array_like=True):

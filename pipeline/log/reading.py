@@ -36,7 +36,7 @@ class Log(Protocol):
     def insights(self) -> Insights: ...
 
     def events_named(self, event_id: str, grants: Grants) -> Iterator[Event]:
-        """The retained events with this id that the grants allow: Kessel's, then sessions', newest first."""
+        """The retained events with this id that the grants allow: Kessel's, then others', newest first."""
 
     def events_at(self, global_seqs: Iterable[int]) -> Iterator[Event]:
         """Yield the entries with these numbers that are events and are still retained."""

@@ -47,6 +47,23 @@ def with_fields_as(template: str, sample: str) -> str:
     return _BRACES.sub(lambda match: match[0] if _is_text(match[1]) else sample, template)
 
 
+def split_template(template: str) -> tuple[list[str], list[str]]:
+    """Return the pieces of plain text, and the fields between them."""
+    texts, names, end = [], [], 0
+    for match in _BRACES.finditer(template):
+        if not _is_text(match[1]):
+            texts.append(template[end : match.start()])
+            names.append(match[1])
+            end = match.end()
+    return [*texts, template[end:]], names
+
+
+def value_at(fields: Mapping[str, Any], name: str) -> Any:
+    """The value that `{name}` stands for, or None if there is none."""
+    value = _look_up(fields, name)
+    return None if value is _MISSING else value
+
+
 def check_template(template: str, columns: Collection[str], where: str) -> None:
     known = dict.fromkeys([*columns, *OWN_FIELDS])
     for name in _BRACES.findall(template):

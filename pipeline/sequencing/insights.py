@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from tailwatch.pipeline.access.grants import Grants, union
 from tailwatch.pipeline.basics.errors import TailwatchError
 from tailwatch.pipeline.basics.times import format_time
-from tailwatch.pipeline.log.entries import Event, JsonObject
+from tailwatch.pipeline.log.entries import KESSEL, Event, JsonObject
 from tailwatch.pipeline.log.reading import Log
 from tailwatch.pipeline.log.revisions import FORGOTTEN, TRANSITIONS, Revision, without_text
 from tailwatch.pipeline.output.deliveries import shown_by, sight_of
@@ -238,7 +238,7 @@ class InsightEditor:
         # first session event with each id, so take the oldest.
         event = None
         for event in self._log.events_named(event_id, grants):
-            if event.session is None:
+            if event.resource.origin is KESSEL:
                 break
         return event
 

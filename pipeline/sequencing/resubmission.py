@@ -1,13 +1,13 @@
 """Give a dead letter to the sequencer again, without making a second event or undoing a newer one."""
 
 from collections.abc import Sequence
+from hashlib import blake2b
 from typing import Literal, Protocol
 
 import msgspec
 from msgspec import Struct
 
 from tailwatch.pipeline.basics.times import format_time
-from tailwatch.pipeline.decoding.decoder import decode
 from tailwatch.pipeline.decoding.kessel import record_timestamp
 from tailwatch.pipeline.decoding.records import PlainRecord, Report, UnreadableError
 from tailwatch.pipeline.log.entries import Answer, Event
@@ -61,22 +61,27 @@ class Resubmitter:
         return len(commands)
 
     def _outcome(self, command: Resubmission) -> Outcome | None:
-        record, settings = command.record, self._settings
+        record, draft = command.record, self._draft
+        if draft.is_full:
+            return None
         try:
-            report = decode(record, settings.sources.get(record.topic, settings.other_sources).kind)
-            if report:
-                self._draft.check_workspace(report)
+            report = self._settings.source_of(record).decode(record)
+            if report is None or not report.settle(draft):
+                return Outcome("skipped", "it tells of no resource")
         except UnreadableError as error:
             return Outcome("rejected", str(error))
-        if report is None:
-            return Outcome("skipped", "it tells of no resource")
+        # A record with no id of its own is known by its content, so that it can be resubmitted only once.
+        report.event_id = (
+            report.event_id or blake2b(record.value or record.key or b"", digest_size=16).hexdigest()
+        )
         identity = self._draft.identify(report, record)
         if identity in self._drafted_ids or self._log.sighting(identity):
             return Outcome("duplicate", "the log has this event already", report.event_id)
         if not command.force and (doubt := self._doubt(record, report)):
             return doubt
-        if not self._draft.add([record]):
-            return None
+        draft.accept(report, record)
+        draft.counts.records += 1
+        draft.counts.events += 1
         accepted = self._draft.accepted[-1]
         self._drafted_ids.add(identity)
         self._drafted[accepted.key] = accepted.event
@@ -84,6 +89,10 @@ class Resubmitter:
 
     def _doubt(self, record: PlainRecord, report: Report) -> Outcome | None:
         log, key = self._log, report.resource.key()
+        if report.truncates:
+            return Outcome(
+                "superseded", "it would also delete the rows that have come since", report.event_id
+            )
         latest = self._drafted.get(key) or next(iter(log.events_of(key, log.head.global_seq, 1)), None)
         if latest and latest.time > report.time:
             detail = f"it would overwrite what its resource's event of {format_time(latest.time)} says"

@@ -3,19 +3,23 @@
 A host makes a `Draft` on top of the log's head, adds to it, and stores `draft.batch()` atomically. For each
 record, the draft does the following:
 
-1. It decodes the record. An unreadable one is rejected, and the host stores it as a dead letter.
+1. It has the record's source decode it. An unreadable one is rejected, and the host stores it as a dead
+   letter.
 2. It drops the record as a duplicate if the event's id is still remembered. Ids are remembered up to an age
    and a count.
 3. It advances the clock to the record's timestamp, but never backwards or past the wall clock. The result is
    the event's stamp.
-4. It looks up the resource's previous state, and keeps from it every field that the record does not report.
+4. It looks up the resource's previous state, from which the source's rules make the new one.
 5. It appends an event with both states, so that nothing downstream has to look up a resource.
 
 Ticks (`stamping.py`) and commands (`commands.py`) go into the same draft. So every reader sees events, time
 and changes to subscriptions in the same order.
+
+A record that truncates a table is taken at once, and noted in the head. The following drafts each delete a
+page of the source's resources, and take no record until all are gone.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from hashlib import blake2b
 from typing import Literal, NamedTuple, Protocol
 
@@ -24,14 +28,14 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from tailwatch.pipeline.access.places import place_key
-from tailwatch.pipeline.basics.ordering import text_key
+from tailwatch.pipeline.basics.ordering import prefix_end, text_key
 from tailwatch.pipeline.basics.times import DAY, SECOND, believable
 from tailwatch.pipeline.clock.activity import DEFAULT_WAIT
-from tailwatch.pipeline.decoding.decoder import SourceKind, decode
-from tailwatch.pipeline.decoding.kessel import TYPE_PREFIX, record_timestamp
-from tailwatch.pipeline.decoding.records import Record, Report, UnreadableError, excerpt
+from tailwatch.pipeline.decoding.kessel import record_timestamp
+from tailwatch.pipeline.decoding.records import Record, Report, UnreadableError
 from tailwatch.pipeline.log.entries import (
     FORMAT,
+    KESSEL,
     Answer,
     Batch,
     Definition,
@@ -39,21 +43,27 @@ from tailwatch.pipeline.log.entries import (
     Event,
     Head,
     Operation,
+    Origin,
     Resource,
     Revised,
     Stop,
     Subscribe,
     Tick,
+    Truncation,
     Unsubscribe,
 )
 from tailwatch.pipeline.log.revisions import Revision
+from tailwatch.pipeline.sources.base import BuiltIn, Source
+from tailwatch.pipeline.sources.declared import Replacement
 
 BATCH_BYTES = 4 * 1024 * 1024
 """A batch is full once its resources have this size. A small record can change a large resource."""
+STEP_RESOURCES = 1000
+"""The most resources that one batch compares or deletes, for a reference file or a truncate."""
 ID_HASH_BYTES = 16
 
-_KESSEL_HASHER, _SESSION_HASHER = (
-    blake2b(digest_size=ID_HASH_BYTES, person=kind) for kind in (b"", b"session")
+_KESSEL_HASHER, _SESSION_HASHER, _SOURCE_HASHER = (
+    blake2b(digest_size=ID_HASH_BYTES, person=kind) for kind in (b"", b"session", b"source")
 )
 _CAUGHT_UP = 5 * SECOND
 _encode = msgspec.json.Encoder().encode
@@ -77,15 +87,13 @@ class Inventory(Protocol):
     def resource(self, key: bytes) -> tuple[Resource | None, bytes]:
         """Return a live resource and its JSON, or (None, b"")."""
 
+    def deleted_resource(self, key: bytes) -> Resource | None:
+        """The last state of a resource that was deleted a moment ago."""
+
+    def resources_between(self, start: bytes, stop: bytes) -> Iterator[tuple[bytes, Resource, int]]:
+        """Yield the key, the state and the stored size of live resources, in key order."""
+
     def sighting(self, id_hash: bytes) -> Sighting | None: ...
-
-
-class Source(Struct, frozen=True):
-    """How the records of one source topic are read."""
-
-    kind: SourceKind = "either"
-    workspace: str | None = None
-    """The workspace of agent sessions that name none."""
 
 
 class SequencerSettings(Struct, frozen=True):
@@ -95,9 +103,12 @@ class SequencerSettings(Struct, frozen=True):
     duplicate_count: int = 50_000_000
     sources: Mapping[str | None, Source] = {}
     """By topic."""
-    other_sources: Source = Source()
+    other_sources: Source = BuiltIn()
     source_wait: int = DEFAULT_WAIT
     """The longest that the clock waits for a busy source that has stopped."""
+
+    def source_of(self, record: Record) -> Source:
+        return self.sources.get(record.topic, self.other_sources)
 
 
 class Reject(NamedTuple):
@@ -117,13 +128,16 @@ class Counts(Struct):
     rejected: int = 0
 
 
-def id_hash(event_id: str, session_id: str | None = None) -> bytes:
-    """Hash an event id. Kessel's events share one scope of ids, and each agent session has its own."""
-    if session_id is None:
-        hasher = _KESSEL_HASHER.copy()
-    else:
+def id_hash(event_id: str, session_id: str | None = None, origin: Origin = KESSEL) -> bytes:
+    """Hash an event id. Kessel, each agent session and each declared source has its own scope of ids."""
+    if session_id is not None:
         hasher = _SESSION_HASHER.copy()
         hasher.update(text_key(session_id))
+    elif origin is KESSEL:
+        hasher = _KESSEL_HASHER.copy()
+    else:
+        hasher = _SOURCE_HASHER.copy()
+        hasher.update(text_key(str(origin)))
     hasher.update(event_id.encode())
     return hasher.digest()
 
@@ -146,7 +160,7 @@ def accepted_in(batch: Batch) -> list[Accepted]:
         Accepted(
             each,
             each.resource.key(),
-            id_hash(each.id, each.session.session_id if each.session else None),
+            id_hash(each.id, each.session.session_id if each.session else None, each.resource.origin),
             place_key(each.resource.workspace_id, each.resource.type),
             _encode(each.resource),
         )
@@ -172,12 +186,13 @@ class Draft:
         self.counts = counts or Counts()
         self.key, self.swept = head.key, head.swept
         self._inventory = inventory
-        self._settings, self.source_wait = settings, settings.source_wait
+        self.settings, self.source_wait = settings, settings.source_wait
         self.wall = wall
         self.global_seq, self.clock, self._events = head.global_seq, head.clock, head.events
         self._offsets = {topic: dict(offsets) for topic, offsets in head.offsets.items()}
         self.topics = dict(head.topics)
         self.activity, self.waits_until = dict(head.activity), head.waits_until
+        self.last_deletes, self._truncation = dict(head.last_deletes), head.truncation
         self._entries: list[Entry] = []
         self._resources: dict[bytes, tuple[Resource | None, bytes]] = {}
         self._sightings: dict[bytes, Sighting] = {}
@@ -189,27 +204,68 @@ class Draft:
         A `clock_limit` marks them as a backlog, whose timestamps only say when the connector sent them. The
         clock then follows the events' own times, and stops at the limit.
         """
-        counts, sources, other = self.counts, self._settings.sources, self._settings.other_sources
+        counts, sources, other = self.counts, self.settings.sources, self.settings.other_sources
+        self.continue_truncation()
         for taken, record in enumerate(records):
             if self._bytes >= BATCH_BYTES:
                 return taken
             counts.records += 1
-            source = sources.get(record.topic, other)
             try:
-                report = decode(record, source.kind)
-                if report is not None and report.session is not None:
-                    self.check_workspace(report)
+                report = sources.get(record.topic, other).decode(record)
+                if report is None or not report.settle(self):
+                    counts.skipped += 1
+                    continue
             except UnreadableError as error:
                 counts.rejected += 1
                 self.rejects.append(Reject(record, str(error)))
                 continue
-            if report is None:
-                counts.skipped += 1
-            elif self._accept(report, record, source, clock_limit):
+            if self.accept(report, record, clock_limit):
                 counts.events += 1
             else:
                 counts.duplicates += 1
         return len(records)
+
+    def continue_truncation(self) -> None:
+        """Delete the next page of a truncated source, if there is one. The draft is full if more remain."""
+        truncation = self._truncation
+        if truncation is None or self.is_full:
+            return
+        resources, following = self.page_of(truncation.source, truncation.next_key)
+        for resource in resources.values():
+            event_id = f"{truncation.event_id}:{resource.id.partition(':')[2]}"
+            self.append(Replacement(event_id, None, "deleted", truncation.time, resource))
+        self._truncation = None if following is None else replace(truncation, next_key=following)
+        if self._truncation:
+            self._bytes += BATCH_BYTES
+
+    def page_of(self, source: str, start: bytes) -> tuple[dict[bytes, Resource], bytes | None]:
+        """Some stored resources of a declared source by key, and the key of the next page if there is one."""
+        prefix, page, size = f"{source}:".encode(), dict[bytes, Resource](), 0
+        stored = self._inventory.resources_between(max(prefix, start), prefix_end(prefix))
+        for count, (key, resource, length) in enumerate(stored):
+            if count == STEP_RESOURCES or size >= BATCH_BYTES // 2:
+                return page, key
+            size += length
+            if resource.origin == source:  # another source's id may begin in the same way
+                page[key] = resource
+        return page, None
+
+    @property
+    def now(self) -> int:
+        """The time of an event that has none of its own."""
+        return self.clock or self.wall
+
+    def state_of(self, key: bytes) -> Resource | None:
+        return (self._resources.get(key) or self._inventory.resource(key))[0]
+
+    def last_state_of(self, key: bytes) -> Resource | None:
+        if key in self._resources:
+            return next(each.event.resource for each in reversed(self.accepted) if each.key == key)
+        return self.state_of(key) or self._inventory.deleted_resource(key)
+
+    def place_seen(self, report: Report) -> bytes | None:
+        seen = self._inventory.sighting(_identity(report))
+        return seen.place if seen and self.remembers(seen) else None
 
     def identify(self, report: Report, record: Record) -> bytes:
         """Complete the report's event id, and return the hash by which it is remembered."""
@@ -222,25 +278,8 @@ class Draft:
             # The record has no id but its offset, and another record had that offset before the topic was
             # recreated.
             report.event_id += f":{marks.generation}"
-        return id_hash(report.event_id, report.session.session_id if report.session else None)
-
-    def check_workspace(self, report: Report) -> None:
-        """Raise UnreadableError if the event would move an agent session to another workspace."""
-        session, named = report.session, report.resource.workspace_id
-        if session is None or named is None:
-            return
-        key = report.resource.key()
-        known, _ = self._resources.get(key) or self._inventory.resource(key)
-        if known is None or known.workspace_is_default or known.workspace_id in (None, named):
-            return
-        # Sessions could move under format 1, and the repeat of an event from before a move is a duplicate.
-        seen = self._inventory.sighting(id_hash(report.event_id, session.session_id))
-        if not (seen and self.remembers(seen) and seen.place == place_key(named, known.type)):
-            raise UnreadableError(
-                f"the session {excerpt(session.session_id)} belongs to the workspace "
-                f"{excerpt(known.workspace_id or '')}, but this event names {excerpt(named)}; "
-                "a session cannot move, so give this one another sessionId"
-            )
+        session = report.session
+        return id_hash(report.event_id, session.session_id if session else None, report.resource.origin)
 
     def seed(self, resource: Resource) -> bool:
         """Add a resource from an export, and return True, unless this batch already has it.
@@ -249,7 +288,7 @@ class Draft:
         """
         if self.has_changed(resource.key()):
             return False
-        resource = resource.dated(self.clock or self.wall)
+        resource = resource.dated(self.now)
         self.mend(None, resource, resource.updated_at or self.clock)
         return True
 
@@ -348,6 +387,7 @@ class Draft:
         last = self._inventory.head
         moved = self._offsets != last.offsets or self.key != last.key or self.topics != last.topics
         moved = moved or self.activity != last.activity or self.waits_until != last.waits_until
+        moved = moved or self.last_deletes != last.last_deletes or self._truncation != last.truncation
         # A log of an earlier format gets a batch at once, so that the earlier release refuses it.
         moved = moved or (last.batch > 0 and last.format < FORMAT)
         return not (self._entries or self.rejects or self.answers or self.revisions or moved)
@@ -368,6 +408,8 @@ class Draft:
             swept=self.swept,
             activity=self.activity,
             waits_until=self.waits_until,
+            last_deletes=self.last_deletes,
+            truncation=self._truncation,
         )
         return Batch(head, self.wall, self._entries, self.answers)
 
@@ -395,9 +437,9 @@ class Draft:
         self.global_seq += 1
         return self.global_seq
 
-    def _accept(self, report: Report, record: Record, source: Source, clock_limit: int | None) -> bool:
-        resource = report.resource
-        identity = self.identify(report, record)
+    def accept(self, report: Report, record: Record, clock_limit: int | None = None) -> bool:
+        """Move the clock and append the event of a settled report, unless it is a duplicate."""
+        identity = self.identify(report, record) if report.event_id else b""
         seen = self._sightings.get(identity) or self._inventory.sighting(identity)
         if seen is not None and self.remembers(seen):
             return False
@@ -409,69 +451,58 @@ class Draft:
             self.clock = time
         elif time > latest and believable(time, latest):
             self.clock = max(self.clock, latest)
+        self.append(report, identity)
+        if report.session:
+            self._bytes += len(record.value or b"")
+        if report.truncates:
+            # The deletes begin in the next batch, when the stored resources include this batch's.
+            self._truncation = Truncation(str(report.resource.origin), report.event_id, report.time)
+            self._bytes += BATCH_BYTES
+        return True
+
+    def append(self, report: Report, identity: bytes = b"") -> None:
+        """Append a report's event, without moving the clock or looking for a duplicate."""
         self.global_seq += 1
         self._events += 1
-
-        key, operation = resource.key(), report.operation
+        if not identity:
+            # The key hides the global_seq, whose gaps would tell a reader of hidden events.
+            report.event_id = (
+                report.event_id or blake2b(b"%d" % self.global_seq, digest_size=16, key=self.key).hexdigest()
+            )
+            identity = _identity(report)
+        key = report.resource.key()
         previous, before = self._resources.get(key) or self._inventory.resource(key)
-        resource.seen_at = report.time if report.time < self.clock else self.clock
-        if operation == "deleted":
-            resource = previous or resource
-        elif previous is not None:
-            if previous.workspace_is_default and resource.workspace_id is None:
-                resource.workspace_is_default = True
-            _keep_unreported(resource, previous)
-            if report.clears_workspace:
-                resource.workspace_id = None
-        elif resource.is_session:
-            operation = "created"
-            if resource.workspace_id is None and source.workspace:
-                resource.workspace_id, resource.workspace_is_default = source.workspace, True
+        report.resource.seen_at = report.time if report.time < self.clock else self.clock
+        report.apply_to(previous)
+        resource, operation = report.resource, report.operation
         after, place = _encode(resource), place_key(resource.workspace_id, resource.type)
         self._sightings[identity] = Sighting(self.global_seq, self.clock, self._events, place)
-        self._bytes += len(before) + len(after) + (len(record.value or b"") if report.session else 0)
+        self._bytes += len(before) + len(after)
         self._resources[key] = (None, b"") if operation == "deleted" else (resource, after)
-
-        event_type = report.type or (resource.type and f"{TYPE_PREFIX}{resource.type}.{operation}")
         event = Event(
             self.global_seq,
             self.clock,
             report.event_id,
-            event_type,
+            report.type,
             operation,
             report.time,
             resource,
             previous,
             report.session,
+            report.seeded,
         )
         self._entries.append(event)
         self.accepted.append(Accepted(event, key, identity, place, after, before))
-        return True
 
     def remembers(self, seen: Sighting) -> bool:
         """Whether an id still counts as seen. This does not depend on when old ids are deleted from disk."""
-        settings = self._settings
+        settings = self.settings
         return (
             self.clock - seen.stamp <= settings.duplicate_age
             and self._events - seen.ordinal < settings.duplicate_count
         )
 
 
-def _keep_unreported(resource: Resource, previous: Resource) -> None:
-    """Fill in what a record did not report. It is written out because it runs for every event."""
-    if resource.type is None:
-        resource.type = previous.type
-    if resource.workspace_id is None:
-        resource.workspace_id = previous.workspace_id
-    if resource.org_id is None:
-        resource.org_id = previous.org_id
-    if resource.created_at is None:
-        resource.created_at = previous.created_at
-    if resource.updated_at is None:
-        resource.updated_at = previous.updated_at
-    if resource.reporter is None:
-        resource.reporter = previous.reporter
-    if resource.labels is None:
-        resource.labels = previous.labels
-    if resource.data is None:
-        resource.data = previous.data
+def _identity(report: Report) -> bytes:
+    session = report.session
+    return id_hash(report.event_id, session.session_id if session else None, report.resource.origin)

@@ -8,9 +8,8 @@ from bisect import bisect_right
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import accumulate
 
-from tailwatch.pipeline.basics.times import believable
+from tailwatch.pipeline.basics.times import DAY, believable
 from tailwatch.pipeline.clock.activity import LONGEST_GAP, SourceActivity
-from tailwatch.pipeline.decoding.decoder import record_time
 from tailwatch.pipeline.decoding.kessel import record_timestamp
 from tailwatch.pipeline.decoding.records import PlainRecord, Record
 from tailwatch.pipeline.sequencing.sequencer import Draft
@@ -56,7 +55,7 @@ def add_posted(draft: Draft, records: Sequence[Record], live: bool) -> int:
             draft.activity[POSTED] = state.after_records(wall, wall, _lag(draft, start, wall), wall)
         return taken
     for taken, record in enumerate(records):
-        if not add_backlog(draft, POSTED, record, wall, stated_time(record)):
+        if not add_backlog(draft, POSTED, record, wall, stated_time(draft, record)):
             return taken
     return len(records)
 
@@ -129,16 +128,17 @@ def backlog_time(state: SourceActivity, record: Record, sent: int, stated: int |
     return time if believable(time, sent) else None
 
 
-def stated_time(record: Record) -> int | None:
+def stated_time(draft: Draft, record: Record) -> int | None:
     """The time in the record's value. Kessel's deletes and unreadable records have none."""
     bare = PlainRecord(
         record.value, record.key, record.headers, None, record.topic, record.partition, record.offset
     )
-    return record_time(bare)
+    return draft.settings.source_of(record).time_of(bare)
 
 
 def _lag(draft: Draft, start: int, sent: int) -> int | None:
     """How old the last event was when it was sent, if the draft has accepted one since `start`."""
     if len(draft.accepted) == start or (event := draft.accepted[-1].event).operation == "deleted":
         return None
-    return max(sent - event.time, 0)
+    # A snapshot is history, and its end is no stall.
+    return DAY if event.seeded else max(sent - event.time, 0)

@@ -1,6 +1,7 @@
 """What the sequencer looks up: each resource's state, and the event ids that were seen."""
 
 import re
+from collections.abc import Iterator
 from itertools import islice
 
 import msgspec
@@ -68,6 +69,10 @@ class InventoryTables:
         if stored is None:
             stored = self.state_table.get(RESOURCES + key)
         return (decode_resource(stored), stored) if stored else (None, b"")
+
+    def resources_between(self, start: bytes, stop: bytes) -> Iterator[tuple[bytes, Resource, int]]:
+        for key, stored in self.state_table.scan(RESOURCES + start, RESOURCES + stop):
+            yield key[len(RESOURCES) :], decode_resource(stored), len(stored)
 
     def visible_resource(self, key: bytes, grants: Grants) -> Resource | None:
         """Return a resource if the grants allow it. Decoding a hidden one would reveal it by timing."""

@@ -7,7 +7,7 @@ So all of these always agree with the head. The tables are:
     state                 the head, resources, subscriptions and blocks of event ids (inventory.py)
     ids                   hash of an event id -> its sighting (event_ids.py)
     events_by_resource    resource key, place, global_seq -> whether the event created the resource
-    session_events_by_id  hash of the event id alone, place, global_seq -> nothing
+    session_events_by_id  hash of the event id alone, place, global_seq -> nothing, for all but Kessel's
     places                the directory of those two indexes (place_index.py)
     insights              the revisions and their indexes (insights.py)
     dead_letters          the embedded host's rejected records (dead_letters.py)
@@ -36,6 +36,7 @@ from tailwatch.pipeline.access.grants import EVERYTHING, Grants
 from tailwatch.pipeline.access.places import is_among, place_key
 from tailwatch.pipeline.basics.ordering import int_from_key, int_key, prefix_end
 from tailwatch.pipeline.log.entries import (
+    KESSEL,
     Definition,
     Entry,
     Event,
@@ -323,6 +324,9 @@ class Replica(InventoryTables):
     def events_of(self, key: bytes, position: int, count: int) -> list[Event]:
         return list(self.events_at(self.global_seqs_of([key], position, count, EVERYTHING)))
 
+    def deleted_resource(self, key: bytes) -> Resource | None:
+        return next((event.resource for event in self.events_of(key, self.head.global_seq, 1)), None)
+
     def position_at(self, time: int) -> int:
         for key, _ in self._meta.scan(_TIMES + int_key(time), prefix_end(_TIMES)):
             reader, last = self._entry_reader(), int_from_key(key[-8:])
@@ -418,7 +422,7 @@ class Replica(InventoryTables):
             history.append((each.key + each.place + global_seq, CREATION if before is None else b""))
             if before is None or before.workspace_id != now.workspace_id or before.type != now.type:
                 directory += listing(each.key, each.place)
-            if event.session is not None:
+            if now.origin is not KESSEL and not event.seeded:
                 name = id_hash(event.id)
                 names.append((name + each.place + global_seq, b""))
                 directory.append((directory_key(OF_NAMES, name, each.place), b""))
@@ -435,7 +439,7 @@ class Replica(InventoryTables):
         left = _place_left(event)
         if left and not self._by_resource.has_any_after(key, left, global_seq):
             yield from ((_DIRECTORY, listed) for listed, _ in listing(key, left))
-        if event.session:
+        if resource.origin is not KESSEL and not event.seeded:
             name = id_hash(event.id)
             yield _NAMES, name + place + int_key(global_seq)
             if not self._by_name.has_any_after(name, place, global_seq):

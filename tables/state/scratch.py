@@ -3,7 +3,7 @@
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from tailwatch.pipeline.log.entries import Batch
+from tailwatch.pipeline.log.entries import Batch, Resource
 from tailwatch.pipeline.sequencing.sequencer import Accepted
 from tailwatch.tables.log.event_ids import ids_in
 from tailwatch.tables.log.inventory import IDS, STATE, InventoryTables, state_writes
@@ -20,6 +20,8 @@ class Scratch(InventoryTables):
         self._directory = TemporaryDirectory(prefix="tailwatch-")
         self._database = Database(Path(self._directory.name), (STATE, IDS, _OPERATORS), "scratch")
         self.state = CachedState(self._database[_OPERATORS])
+        self._deleted: dict[bytes, Resource] = {}
+        """What the last batch with events deleted."""
         super().__init__(self._database)
 
     def append(self, batch: Batch, events: list[Accepted]) -> None:
@@ -28,6 +30,13 @@ class Scratch(InventoryTables):
             {STATE: state_writes(batch, events), IDS: ids_in(batch, events), _OPERATORS: spilled}
         )
         self.note_appended(batch, events)
+        if events:
+            self._deleted = {
+                each.key: each.event.resource for each in events if each.event.operation == "deleted"
+            }
+
+    def deleted_resource(self, key: bytes) -> Resource | None:
+        return self._deleted.get(key)
 
     def close(self) -> None:
         self._database.close()

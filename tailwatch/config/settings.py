@@ -34,7 +34,8 @@ from tailwatch.pipeline.basics.errors import did_you_mean
 from tailwatch.pipeline.basics.times import DAY, SECOND, format_duration
 from tailwatch.pipeline.clock.activity import DEFAULT_WAIT
 from tailwatch.pipeline.language.syntax.limits import DEFAULT_LIMITS, Limits
-from tailwatch.pipeline.sequencing.sequencer import SequencerSettings, Source
+from tailwatch.pipeline.sequencing.sequencer import SequencerSettings
+from tailwatch.pipeline.sources.base import BuiltIn, Source
 
 _SEQUENCER = SequencerSettings()
 
@@ -213,14 +214,14 @@ class Settings(SubscriptionsFile):
     def for_sequencer(self) -> SequencerSettings:
         sources: dict[str | None, Source] = {}
         if kafka := self.kafka:
-            sources |= dict.fromkeys(kafka.source_topics, Source("kessel"))
+            sources |= dict.fromkeys(kafka.source_topics, BuiltIn("kessel"))
             workspace = kafka.session_workspace or self.session_workspace
-            sources |= dict.fromkeys(kafka.session_topics, Source("sessions", workspace))
+            sources |= dict.fromkeys(kafka.session_topics, BuiltIn("sessions", workspace))
         return SequencerSettings(
             self.retention.duplicates or self.retention.log,
             self.retention.duplicate_ids,
             sources,
-            Source("either", self.session_workspace),
+            BuiltIn("either", self.session_workspace),
             self.source_wait,
         )
 

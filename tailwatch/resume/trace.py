@@ -2,7 +2,7 @@
 
 from tailwatch.pipeline.access.grants import Grants
 from tailwatch.pipeline.basics.errors import TailwatchError
-from tailwatch.pipeline.log.entries import Event, Resource
+from tailwatch.pipeline.log.entries import SESSIONS, Event, Resource
 from tailwatch.pipeline.subscriptions.subscription import as_seen_by
 from tailwatch.resume.descriptor import VERSION, Descriptor, Match, Unavailable
 
@@ -13,7 +13,7 @@ _NEVER = {
 
 
 def session_key(session_id: str) -> bytes:
-    return Resource(f"session:{session_id}", is_session=True).key()
+    return Resource(f"session:{session_id}", origin=SESSIONS).key()
 
 
 class Trace:

@@ -6,7 +6,8 @@ from msgspec.structs import replace
 
 from tailwatch.pipeline.basics.times import DAY, MINUTE
 from tailwatch.pipeline.decoding.records import PlainRecord
-from tailwatch.pipeline.sequencing.sequencer import BATCH_BYTES, Counts, Draft, SequencerSettings, Source
+from tailwatch.pipeline.sequencing.sequencer import BATCH_BYTES, Counts, Draft, SequencerSettings
+from tailwatch.pipeline.sources.base import BuiltIn
 from tailwatch.tables.state.scratch import Scratch
 from tests.resume.layouts import session_event
 from tests.support.records import change, delete, padded
@@ -124,7 +125,7 @@ def test_a_session_shares_neither_state_nor_ids_with_a_resource(sequence):
         return PlainRecord(json.dumps(fields).encode(), timestamp=1)
 
     entries, _ = sequence(
-        change("session:s", id="A"), session("A"), session("B"), other_sources=Source(workspace="ml")
+        change("session:s", id="A"), session("A"), session("B"), other_sources=BuiltIn(workspace="ml")
     )
 
     found = [(entry.operation, entry.resource.workspace_id, entry.previous is None) for entry in entries[1:]]
@@ -152,7 +153,7 @@ def test_each_session_has_its_own_event_ids(sequence):
 def test_the_first_event_that_names_a_workspace_fixes_the_sessions(sequence, default, named, expected):
     records = [session_event("s", str(number), each) for number, each in enumerate(named)]
 
-    entries, counts = sequence(*records, other_sources=Source(workspace=default))
+    entries, counts = sequence(*records, other_sources=BuiltIn(workspace=default))
 
     assert [entry.resource.workspace_id for entry in entries] == expected
     assert (counts.rejected, counts.duplicates) == (1, 0)

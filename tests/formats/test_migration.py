@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tailwatch.pipeline.access.grants import Grants
-from tailwatch.pipeline.log.entries import Resource
+from tailwatch.pipeline.log.entries import SESSIONS, Resource
 from tailwatch.pipeline.sequencing.sequencer import Draft, SequencerSettings
 from tailwatch.tables.log.replica import Replica
 from tailwatch.tables.storage.database import Database
@@ -40,6 +40,6 @@ def test_it_is_migrated_whole_wherever_a_crash_comes(tmp_path, monkeypatch, writ
         draft.add([session_event(*each) for each in [*SENT, ("t", "e1", "prod"), ("s", "e4", "prod")]])
         assert (draft.counts.duplicates, draft.counts.events, draft.counts.rejected) == (3, 1, 1)
 
-        key, prod = Resource("session:s", is_session=True).key(), Grants(workspaces={"prod": None})
+        key, prod = Resource("session:s", origin=SESSIONS).key(), Grants(workspaces={"prod": None})
         assert replica.global_seqs_of([key], replica.head.global_seq, 9, prod) == [1]
         assert [event.global_seq for event in replica.events_named("e3", prod)] == [3]

@@ -94,7 +94,7 @@ def test_hidden_events_could_as_well_be_ticks():
         ever_seen = {moment.identity for moment in log if as_seen(moment, grants).event}
         censored = [
             entry
-            if type(entry) is Event and (entry.resource.id, entry.resource.is_session) in ever_seen
+            if type(entry) is Event and (entry.resource.id, entry.resource.origin) in ever_seen
             else Tick(entry.global_seq, entry.stamp)
             for entry in entries
         ]

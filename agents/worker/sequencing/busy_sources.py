@@ -76,7 +76,7 @@ class BusyReader(SourceReader):
         if self._may_be_overtaking(head, draft):
             return False
         if head.is_backlog:
-            stamping.add_backlog(draft, record.topic, record, head.sent, head.queue.stated_time())
+            stamping.add_backlog(draft, record.topic, record, head.sent, head.queue.stated_time(draft))
         else:
             stamping.add_prompt(draft, [record], [head.sent], self._floors)
         head.queue.records.popleft()
@@ -89,7 +89,7 @@ class BusyReader(SourceReader):
         pulse = stamping.activity_at(draft, record.topic, sent)
         if not pulse.is_waiting:
             return _Next(timestamp, sent, False, queue)
-        time = stamping.backlog_time(pulse, record, sent, queue.stated_time())
+        time = stamping.backlog_time(pulse, record, sent, queue.stated_time(draft))
         return _Next(pulse.clock_limit if time is None else time, sent, True, queue)
 
     def _may_be_overtaking(self, head: _Next, draft: Draft) -> bool:

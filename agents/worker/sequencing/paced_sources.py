@@ -72,10 +72,10 @@ class PacedReader(SourceReader):
             elif self._pace.is_prompt(sent):
                 pace = self._pace.after_record(sent, sent)
             else:
-                queue = self._first_of_backlog(queue, sources)
+                queue = self._first_of_backlog(queue, sources, draft)
                 record = queue.records[0]
                 sent = min(record.timestamp, draft.wall)
-                pace = self._pace.after_record(sent, queue.stated_time())
+                pace = self._pace.after_record(sent, queue.stated_time(draft))
                 if pace.behind and self._may_be_overtaking(sent, sources):
                     break
             if sessions and not self._release(draft, sessions, pace.clock_limit):
@@ -105,12 +105,12 @@ class PacedReader(SourceReader):
     def _reach(self, time: int) -> None:
         self._now, self._began = max(self._now, time), self._began or max(time, 0)
 
-    def _first_of_backlog(self, earliest: Queue, sources: list[Queue]) -> Queue:
+    def _first_of_backlog(self, earliest: Queue, sources: list[Queue], draft: Draft) -> Queue:
         """Minutes of backlog can share a millisecond of Kafka's time, so partitions merge by event time."""
         ready = [queue for queue in sources if queue.records]
-        if len(ready) == 1 or earliest.stated_time() is None:
+        if len(ready) == 1 or earliest.stated_time(draft) is None:
             return earliest
-        dated = {queue: time for queue in ready if (time := queue.stated_time()) is not None}
+        dated = {queue: time for queue in ready if (time := queue.stated_time(draft)) is not None}
         first = min(dated, key=dated.__getitem__)
         # A delete states no time, and the records behind it may be earlier still.
         limit = first.records[0].timestamp

@@ -32,11 +32,11 @@ class Queue:
         self.refill_at = 0
         self._stated: tuple[int, int | None] = -1, None
 
-    def stated_time(self) -> int | None:
+    def stated_time(self, draft: Draft) -> int | None:
         """The event time inside the first record. It is cached, since finding it takes a decode."""
         record = self.records[0]
         if self._stated[0] != record.offset:
-            self._stated = record.offset, stated_time(record)
+            self._stated = record.offset, stated_time(draft, record)
         return self._stated[1]
 
     @property

@@ -13,7 +13,7 @@ from tailwatch.pipeline.ad_hoc.cursors import Cursors, PageMark
 from tailwatch.pipeline.ad_hoc.first_rows import PAGE_BYTES
 from tailwatch.pipeline.basics.values import size_of
 from tailwatch.pipeline.language.expressions.fields import event_row, resource_json
-from tailwatch.pipeline.log.entries import Event, JsonObject, Resource
+from tailwatch.pipeline.log.entries import Event, JsonObject, resource_keys
 from tailwatch.tables.storage.memory import weight_of_rows
 
 routes = Routes()
@@ -25,7 +25,7 @@ async def history(call: Call) -> web.StreamResponse:
     body, node = await call.body(HistoryRequest), call.node
     wanted = body.page or PageRequest()
     check_size(call, wanted)
-    keys = [Resource(body.id, is_session=is_session).key() for is_session in (False, True)]
+    keys = resource_keys(body.id)
     cursors = Cursors(
         lambda: node.keyring, encode(["history", call.principal, body.id]), call.grants.digest()
     )

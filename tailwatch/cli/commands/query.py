@@ -20,7 +20,8 @@ from tailwatch.pipeline.language.programs.program import Program
 from tailwatch.pipeline.language.syntax.limits import Limits
 from tailwatch.pipeline.language.syntax.printer import print_plan
 from tailwatch.pipeline.log.entries import Definition
-from tailwatch.pipeline.sequencing.sequencer import Counts, SequencerSettings, Source
+from tailwatch.pipeline.sequencing.sequencer import Counts, SequencerSettings
+from tailwatch.pipeline.sources.base import BuiltIn
 from tailwatch.runtime.clock import wall_clock
 from tailwatch.tables.storage.formats import StorageError
 
@@ -65,7 +66,7 @@ def run_query(
     workspace = session_workspace and text_flag("--session-workspace", session_workspace)
     output = Output(as_json)
     records = read_files(files, wall_clock(), output.progress, output.note_outlier)
-    settings = SequencerSettings(other_sources=Source(workspace=workspace))
+    settings = SequencerSettings(other_sources=BuiltIn(workspace=workspace))
     running, stopped, counts = len(subscriptions), None, Counts()
     inspections = Inspections(subscriptions)
     try:

@@ -13,7 +13,8 @@ from tailwatch.cli.errors import REJECTED_RECORDS, printable, reader_left
 from tailwatch.cli.support.options import refusal
 from tailwatch.files.merge import read_files
 from tailwatch.pipeline.access.grants import Grants
-from tailwatch.pipeline.sequencing.sequencer import SequencerSettings, Source
+from tailwatch.pipeline.sequencing.sequencer import SequencerSettings
+from tailwatch.pipeline.sources.base import BuiltIn
 from tailwatch.resume.descriptor import Descriptor
 from tailwatch.resume.from_files import trace_records
 from tailwatch.resume.native import checked
@@ -47,7 +48,7 @@ def read(
         status = REJECTED_RECORDS
         print(printable(f"{place}: rejected: {cause}"), file=sys.stderr)
 
-    settings = SequencerSettings(other_sources=Source(workspace=workspace))
+    settings = SequencerSettings(other_sources=BuiltIn(workspace=workspace))
     trace_records(trace, read_files(files, wall_clock()), settings, complain)
     return status, trace.descriptor()
 

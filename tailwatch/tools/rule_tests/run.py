@@ -23,7 +23,8 @@ from tailwatch.pipeline.basics.times import EARLIEST, LATEST, believable
 from tailwatch.pipeline.basics.warnings import QueryWarning
 from tailwatch.pipeline.decoding.decoder import record_time
 from tailwatch.pipeline.decoding.records import PlainRecord
-from tailwatch.pipeline.sequencing.sequencer import SequencerSettings, Source
+from tailwatch.pipeline.sequencing.sequencer import SequencerSettings
+from tailwatch.pipeline.sources.base import BuiltIn
 from tailwatch.runtime.clock import wall_clock
 from tailwatch.tools.rule_tests.compare import Line, compare
 from tailwatch.tools.rule_tests.file import INLINE, Case, CaseFile
@@ -90,7 +91,7 @@ def _subject(file: CaseFile) -> tuple[dict[str, Checked], SequencerSettings]:
         subscriptions, around = SubscriptionsFile(subscriptions={INLINE: inline}), _Surroundings()
     policy = file.policy or around.policy
     checked = check_all(subscriptions, Policy.load(policy) if policy else None, strict=True)
-    sessions = Source(workspace=around.kafka.session_workspace or around.session_workspace)
+    sessions = BuiltIn(workspace=around.kafka.session_workspace or around.session_workspace)
     return {each.definition.name: each for each in checked}, SequencerSettings(other_sources=sessions)
 
 
