@@ -13,6 +13,7 @@ from tailwatch.pipeline.engine.engine import Engine
 from tailwatch.pipeline.language.programs.program import Program
 from tailwatch.pipeline.log.entries import Definition
 from tailwatch.pipeline.output.deliveries import Delivery
+from tailwatch.pipeline.sequencing.references import Reference, ReferenceUpdate
 from tailwatch.pipeline.sequencing.sequencer import Counts, Draft, Reject, SequencerSettings
 from tailwatch.pipeline.subscriptions.subscription import Channel, DeliveryBuffer, Subscription
 from tailwatch.runtime.clock import wall_clock
@@ -34,8 +35,10 @@ class Backtest:
         subscriptions: Sequence[tuple[Definition, Program]],
         settings: SequencerSettings,
         inspections: Inspections | None = None,
+        references: Sequence[Reference] = (),
     ) -> None:
-        """`inspections` are shown every event."""
+        """`inspections` are shown every event. `references` are loaded before the first record."""
+        self._references = references
         self._inspections = inspections
         self.counts = Counts()
         self._settings = settings
@@ -64,18 +67,22 @@ class Backtest:
         return {each.channel.definition.name for each, due in self._engine.members.items() if due is not None}
 
     def feed(self, records: Sequence[Record]) -> Iterator[Step]:
-        while records:
+        if self._references and records:
+            yield from self._load_references(self._first_time(records))
+        while records or self._tables.head.truncation:
             draft = self._draft()
             records = records[draft.add(records) :]
             yield Step([], draft.rejects)
             yield from self._apply(draft)
 
     def tick(self, time: int) -> Iterator[Step]:
+        yield from self._load_references(time)
         draft = self._draft()
         draft.tick(time)
         yield from self._apply(draft)
 
     def finish(self, until: int | None) -> Iterator[Step]:
+        yield from self._load_references(until or 0)
         if until is not None:
             yield from self.tick(until)
         yield self.take()
@@ -89,6 +96,21 @@ class Backtest:
 
     def close(self) -> None:
         self._tables.close()
+
+    def _load_references(self, time: int) -> Iterator[Step]:
+        """Load them at the time of the first record, so that they do not seem to be there since 1970."""
+        references, self._references = self._references, ()
+        for update in map(ReferenceUpdate, references):
+            while not update.is_done:
+                draft = self._draft()
+                if time > draft.clock:
+                    draft.tick(time)
+                update.step(draft)
+                yield from self._apply(draft)
+
+    def _first_time(self, records: Sequence[Record]) -> int:
+        trial = Draft(self._tables, self._settings, wall_clock())
+        return next((trial.clock for record in records if trial.add([record]) and trial.clock), 0)
 
     def _draft(self) -> Draft:
         return Draft(self._tables, self._settings, wall_clock(), self.counts)

@@ -23,6 +23,7 @@ from tailwatch.agents.host.disk import watch_disk
 from tailwatch.agents.host.node import Node
 from tailwatch.agents.host.reloading import follow_files
 from tailwatch.agents.host.restored import announce
+from tailwatch.agents.host.sequencing.reference_files import ReferenceFiles
 from tailwatch.agents.host.sequencing.registrar import Registrar
 from tailwatch.agents.host.sequencing.writer import LogWriter
 from tailwatch.agents.host.shards.retention import Retention
@@ -87,12 +88,15 @@ class EmbeddedHost(Host):
             async with self._writer.drafting() as draft:  # new subscriptions must know of a stall
                 stamping.note_silence(draft, [stamping.POSTED], draft.wall)
             await self._registrar.reconcile()
+            references = ReferenceFiles(self._writer)
+            await references.load()
             self._running = True
             async with lending_checkpoints(self), asyncio.TaskGroup() as group:
                 shards = [group.create_task(self._run_shard(n)) for n in range(node.settings.shards)]
                 chores = (
                     node.access.run(),
                     self._registrar.run(),
+                    references.follow(),
                     follow_files(self, config),
                     Retention(node, self.shards).run(),
                     watch_disk(node.settings.data_dir),
@@ -116,8 +120,10 @@ class EmbeddedHost(Host):
         self, records: Sequence[Record], counts: Counts | None = None, live: bool = False
     ) -> list[Reject]:
         """Append records durably, and return the rejects. Only `live` ones can make the source busy."""
-        rejects = []
-        while records:
+        rejects, registries = [], self.node.registries
+        if await registries.ready(records) < len(records):
+            raise TailwatchError("unavailable", "; ".join(registries.faults))
+        while records or self.node.replica.head.truncation:
             async with self._writer.drafting(counts) as draft:
                 records = records[stamping.add_posted(draft, records, live) :]
             rejects += draft.rejects

@@ -12,6 +12,7 @@ import msgspec
 from tailwatch.agents.host.background import Background
 from tailwatch.agents.host.listeners import Listeners
 from tailwatch.agents.host.memory import adopt_budget
+from tailwatch.agents.host.registries import Registries
 from tailwatch.agents.host.restored import RestoredShardStore
 from tailwatch.agents.host.vitals import Vitals
 from tailwatch.agents.sinks.base import Sink
@@ -41,6 +42,8 @@ class Node:
         adopt_budget(settings)
         check_not_restoring(settings.data_dir)
         self.settings = settings
+        self.sequencing = settings.for_sequencer()
+        self.registries = Registries(settings, self.sequencing.sources)
         self.sinks = sinks
         self.sink_counts: defaultdict[str, SinkCounts] = defaultdict(SinkCounts)
         self.vitals = Vitals()

@@ -5,6 +5,7 @@ import logging
 from pathlib import Path
 
 from tailwatch.agents.host.base import Host
+from tailwatch.agents.host.watched import POLL_SECONDS, Watched
 from tailwatch.agents.sinks.kinds.registry import make_sinks
 from tailwatch.config.policy import Policy
 from tailwatch.config.settings import Settings
@@ -12,41 +13,15 @@ from tailwatch.config.subscriptions import check_all
 from tailwatch.pipeline.basics.errors import TailwatchError
 
 RELOADED = ("subscriptions", "sinks", "keyring", "quotas", "insights")
-_POLL_SECONDS = 0.25
 log = logging.getLogger(__name__)
-
-
-class _Watched:
-    """A watched file. A change counts once two polls agree, so that a half-written file is not read."""
-
-    def __init__(self, path: Path | None) -> None:
-        self._path = path
-        self._seen: object = self._look()
-        self._read: object = None  # the file may have changed since it was loaded at the start
-
-    def has_changed(self) -> bool:
-        before, self._seen = self._seen, self._look()
-        changed = self._seen == before != self._read
-        if changed:
-            self._read = self._seen
-        return changed
-
-    def _look(self) -> object:
-        if self._path is None:
-            return None
-        try:
-            status = self._path.stat()
-        except OSError as error:
-            return error.errno
-        return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 async def follow_files(host: Host, config: Path | None) -> None:
     node = host.node
-    policy_file, config_file = _Watched(node.settings.policy), _Watched(config)
+    policy_file, config_file = Watched(node.settings.policy), Watched(config)
     config_is_broken = False
     while True:
-        await asyncio.sleep(_POLL_SECONDS)
+        await asyncio.sleep(POLL_SECONDS)
         new_policy = policy_file.has_changed() and await _reload_policy(host)
         # A refused configuration may have named a principal that the new policy adds.
         if config and (config_file.has_changed() or (new_policy and config_is_broken)):

@@ -71,6 +71,8 @@ class Vitals:
         """When each principal was last over its budget for deliveries."""
         self.refused_files: dict[str, str] = {}
         """Why the last edit to the policy, or to the configuration, was refused."""
+        self.source_faults: dict[str, str] = {}
+        """Why a declared source is not being followed, by its name or its topic."""
         self.wedged: list[str] = []
         self.heartbeats: Counter[str] = Counter()
         self.heartbeat_failures: Counter[str] = Counter()

@@ -1,7 +1,7 @@
 """Decode Kessel's outbox records, both in the documented form and in those that Debezium really writes."""
 
 import re
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import msgspec
 from msgspec import UNSET, Raw, Struct
@@ -85,6 +85,7 @@ class KesselReport(Report, gc=False):
 
     clears_workspace: bool = False
     """Kessel reports an empty workspace for a resource that no longer has one."""
+    is_settled: ClassVar[bool] = True
 
     def apply_to(self, previous: Resource | None) -> None:
         resource = self.resource

@@ -1,7 +1,7 @@
 """The input and output of decoding: a record, and a report or an error."""
 
 from collections.abc import Sequence
-from typing import Protocol
+from typing import ClassVar, Protocol
 
 from msgspec import DecodeError, Struct, ValidationError
 
@@ -78,6 +78,8 @@ class Report(Struct, gc=False):
     seeded: bool = False
     truncates: bool = False
     """Whether it deletes all of its source's resources."""
+    is_settled: ClassVar[bool] = False
+    """Whether `settle` has nothing to do, so that the call can be saved."""
 
     def settle(self, known: Known) -> bool:
         """Complete or check the report, before duplicates are dropped.

@@ -29,9 +29,8 @@ from msgspec.structs import replace
 
 from tailwatch.pipeline.access.places import place_key
 from tailwatch.pipeline.basics.ordering import prefix_end, text_key
-from tailwatch.pipeline.basics.times import DAY, SECOND, believable
+from tailwatch.pipeline.basics.times import DAY, LATEST, SECOND, believable
 from tailwatch.pipeline.clock.activity import DEFAULT_WAIT
-from tailwatch.pipeline.decoding.kessel import record_timestamp
 from tailwatch.pipeline.decoding.records import Record, Report, UnreadableError
 from tailwatch.pipeline.log.entries import (
     FORMAT,
@@ -212,7 +211,7 @@ class Draft:
             counts.records += 1
             try:
                 report = sources.get(record.topic, other).decode(record)
-                if report is None or not report.settle(self):
+                if report is None or not (report.is_settled or report.settle(self)):
                     counts.skipped += 1
                     continue
             except UnreadableError as error:
@@ -278,8 +277,7 @@ class Draft:
             # The record has no id but its offset, and another record had that offset before the topic was
             # recreated.
             report.event_id += f":{marks.generation}"
-        session = report.session
-        return id_hash(report.event_id, session.session_id if session else None, report.resource.origin)
+        return _identity(report)
 
     def seed(self, resource: Resource) -> bool:
         """Add a resource from an export, and return True, unless this batch already has it.
@@ -439,13 +437,21 @@ class Draft:
 
     def accept(self, report: Report, record: Record, clock_limit: int | None = None) -> bool:
         """Move the clock and append the event of a settled report, unless it is a duplicate."""
-        identity = self.identify(report, record) if report.event_id else b""
+        marks = self.topics.get(record.topic or "")
+        if report.resource.origin is KESSEL and not (
+            marks and marks.generation
+        ):  # Kessel's usual case, for speed
+            hasher = _KESSEL_HASHER.copy()
+            hasher.update(report.event_id.encode())
+            identity = hasher.digest()
+        else:
+            identity = self.identify(report, record) if report.event_id else b""
         seen = self._sightings.get(identity) or self._inventory.sighting(identity)
         if seen is not None and self.remembers(seen):
             return False
 
-        time, latest = record_timestamp(record), self.wall if clock_limit is None else clock_limit
-        if time is None or (clock_limit is not None and report.time < time):
+        time, latest = record.timestamp, self.wall if clock_limit is None else clock_limit
+        if time is None or not 0 <= time <= LATEST or (clock_limit is not None and report.time < time):
             time = report.time
         if self.clock < time <= latest:
             self.clock = time

@@ -5,9 +5,10 @@ changes the stored resource. A resource's `origin` keeps each source's resources
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
 
 from tailwatch.pipeline.decoding.decoder import SourceKind, decode, record_time
-from tailwatch.pipeline.decoding.records import Record, Report
+from tailwatch.pipeline.decoding.records import PlainRecord, Record, Report
 
 
 class Source(ABC):
@@ -35,3 +36,11 @@ class BuiltIn(Source):
 
     def time_of(self, record: Record) -> int | None:
         return record_time(record)
+
+
+def routed(records: Iterable[PlainRecord], route: str | None) -> Iterator[PlainRecord]:
+    """Give each bare value the topic of a declared source, which then stays with it in a dead letter."""
+    for record in records:
+        if record.topic is None:
+            record.topic = route
+        yield record

@@ -146,7 +146,7 @@ class DebeziumSource(DeclaredSource):
             raise UnreadableError(f"`op` is '{op}', but there is no row in `after`")
         own_id = self._id(key, row)
         # An event id that is taken from the row must not make its delete a repeat of its last update.
-        event_id = self._event_id.try_fill(row) if self._event_id and op != "d" else None
+        event_id = (self._event_id.try_fill(row) or "") if self._event_id and op != "d" else ""
         if not event_id and position:
             event_id = f"{checked_name('event_id', position)}:{op}:{id_of_key(key) or own_id}"
             if op == "r" or "scn" in source:  # these positions can be shared by two states of a row

@@ -214,9 +214,13 @@ class Client:
         choice = {"sink": sink, "subscription": subscription, "deliveryIds": delivery_ids}
         return self.call("POST", "/v1/parked/discard", ParkedCount, choice).count
 
-    def append(self, events: bytes | Iterable[Mapping[str, Any]]) -> Appended:
-        """Append events or dumped records, or the bytes of a file that `tailwatch query` could read."""
-        return self._transport.call(_posting_lines("/v1/events", events), Appended, repeatable=False)
+    def append(self, events: bytes | Iterable[Mapping[str, Any]], source: str | None = None) -> Appended:
+        """Append events or dumped records, or the bytes of a file that `tailwatch query` could read.
+
+        `source` names the declared source of the bare values.
+        """
+        path = "/v1/events" if source is None else f"/v1/events?source={quote(source, safe='')}"
+        return self._transport.call(_posting_lines(path, events), Appended, repeatable=False)
 
     def seed(self, resources: bytes | Iterable[Mapping[str, Any]]) -> Seeded:
         """Add the resources of an export that the log lacks: up to 5,000 and 16 MiB in one call."""

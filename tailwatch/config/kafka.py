@@ -4,7 +4,7 @@ import re
 import ssl
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, PrivateAttr, model_validator
 
 from tailwatch.config.document import Table
 from tailwatch.config.endpoints import CaFile, SecureUrl
@@ -124,7 +124,7 @@ class Kafka(Table):
     brokers: Annotated[list[Address], Field(min_length=1), Listed]
     """The bootstrap servers."""
     source_topics: Annotated[list[Topic], Listed] = ["outbox.event.kessel.resources"]
-    """The topics that hold Kessel's records."""
+    """The topics that hold Kessel's records. Beside declared sources, the default need not exist."""
     session_topics: Annotated[list[Topic], Listed] = []
     """The topics that hold agent-session events."""
     session_workspace: str | None = None
@@ -147,6 +147,31 @@ class Kafka(Table):
     """Turns on TLS. It is `true`, or a table of certificates."""
     sasl: Sasl | None = None
     """Log in with a name and a password, or with OAuth2 client credentials."""
+    _declared: dict[str, str] = PrivateAttr(default={})
+
+    @property
+    def declared_topics(self) -> dict[str, str]:
+        """The topic of each source in `[sources]`, with its format."""
+        return self._declared
+
+    @property
+    def required_topics(self) -> list[str]:
+        """The topics without which a worker reads nothing. A table's topic may appear with its first row."""
+        is_optional = self._declared and "source_topics" not in self.model_fields_set
+        return [*([] if is_optional else self.source_topics), *self.session_topics]
+
+    def declare(self, topics: dict[str, str]) -> None:
+        """Add the topics of `[sources]`, and check the whole set. Raise ValueError."""
+        self._declared = topics
+        if both := topics.keys() & {*self.required_topics, self.heartbeat_topic}:
+            raise ValueError(f"{min(both)} is the topic of a declared source, so [kafka] may not name it too")
+        if not self.sources:
+            raise ValueError(
+                "there is nothing to read: source_topics and session_topics are both empty, "
+                "and no source has a topic"
+            )
+        if self.heartbeat_topic and not (self.source_topics or "debezium" in topics.values()):
+            raise ValueError("heartbeat_topic is for the connector behind source_topics, which is empty")
 
     @property
     def is_msk_serverless(self) -> bool:
@@ -154,7 +179,7 @@ class Kafka(Table):
 
     @property
     def sources(self) -> list[str]:
-        return list(dict.fromkeys([*self.source_topics, *self.session_topics]))
+        return list(dict.fromkeys([*self.source_topics, *self.session_topics, *self._declared]))
 
     @property
     def topics_read(self) -> list[str]:
@@ -173,9 +198,7 @@ class Kafka(Table):
         return self
 
     @model_validator(mode="after")
-    def _has_sources(self) -> Self:
-        if not self.sources:
-            raise ValueError("there is nothing to read: source_topics and session_topics are both empty")
+    def _one_kind_a_topic(self) -> Self:
         if both := set(self.source_topics) & set(self.session_topics):
             raise ValueError(f"{both.pop()} is in both source_topics and session_topics")
         return self
@@ -184,8 +207,6 @@ class Kafka(Table):
     def _can_hear_heartbeats(self) -> Self:
         if self.heartbeat_topic in self.sources:
             raise ValueError(f"{self.heartbeat_topic} is the heartbeat_topic, so it may not be a source too")
-        if self.heartbeat_topic and not self.source_topics:
-            raise ValueError("heartbeat_topic is for the connector behind source_topics, which is empty")
         if self.heartbeat_timeout < _LEAST_HEARTBEAT_TIMEOUT:
             raise ValueError("heartbeat_timeout must be at least 2s")
         return self

@@ -29,6 +29,7 @@ from tailwatch.config.monitoring import Log, Metrics
 from tailwatch.config.oidc import Oidc
 from tailwatch.config.resume import Resume
 from tailwatch.config.sinks import AnySinkSettings, InsightSinkSettings, KafkaSinkSettings, SinkSettings
+from tailwatch.config.sources import SourcesFile
 from tailwatch.config.upgrade import Upgrade
 from tailwatch.pipeline.basics.errors import did_you_mean
 from tailwatch.pipeline.basics.times import DAY, SECOND, format_duration
@@ -142,7 +143,7 @@ class SubscriptionsFile(Table):
         return validate(SubscriptionsFile, document, path)
 
 
-class Settings(SubscriptionsFile):
+class Settings(SourcesFile, SubscriptionsFile):
     """The whole configuration of `tailwatch serve` or `tailwatch worker`."""
 
     data_dir: LocalPath = Path("var")
@@ -217,6 +218,7 @@ class Settings(SubscriptionsFile):
             sources |= dict.fromkeys(kafka.source_topics, BuiltIn("kessel"))
             workspace = kafka.session_workspace or self.session_workspace
             sources |= dict.fromkeys(kafka.session_topics, BuiltIn("sessions", workspace))
+        sources.update(self.built_sources().items())
         return SequencerSettings(
             self.retention.duplicates or self.retention.log,
             self.retention.duplicate_ids,
@@ -224,6 +226,13 @@ class Settings(SubscriptionsFile):
             BuiltIn("either", self.session_workspace),
             self.source_wait,
         )
+
+    @model_validator(mode="after")
+    def _has_sources(self) -> Self:
+        if self.kafka:
+            declared = (each for each in self.sources.values() if each.format != "file")
+            self.kafka.declare({each.topic: each.format for each in declared if each.topic})
+        return self
 
     @model_validator(mode="after")
     def _sinks_exist(self) -> Self:

@@ -108,6 +108,8 @@ def _worker_problems(worker: WorkerReport) -> Iterator[str]:
         yield f"{who} needs a restart: no progress in {', '.join(worker.wedged)}."
     for file, cause in worker.refused_files.items():
         yield f"{who} keeps its old {file}, since the edit was refused: {cause}"
+    for fault in worker.source_faults:
+        yield f"On the worker at {worker.url}, {fault}."
     if worker.lapsed_principals:
         yield (
             f"{who} gets no grants from Kessel for some principals ({worker.lapsed_principals:,}), "

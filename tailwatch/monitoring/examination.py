@@ -96,6 +96,7 @@ async def examine(process: Process) -> WorkerReport:
         lapsed_principals=node.access.lapsed,
         kessel=kessel_report(node.access.findings, {each.principal for each in node.configured}),
         refused_files=vitals.refused_files,
+        source_faults=(*vitals.source_faults.values(), *host.node.registries.faults),
         disk_used_bytes=used,
         disk_free_bytes=free,
         disk_size_bytes=size,

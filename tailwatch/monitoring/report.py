@@ -172,6 +172,7 @@ class WorkerReport(Part):
         allows_all=False, missing_permissions={}, unnameable_principals=[], unnameable_in_configuration=[]
     )
     refused_files: dict[str, str]
+    source_faults: tuple[str, ...] = ()
     disk_used_bytes: int
     disk_free_bytes: int
     disk_size_bytes: int

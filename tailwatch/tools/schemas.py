@@ -33,13 +33,14 @@ class _ForToml(GenerateJsonSchema):
     def tagged_union_schema(self, schema: core_schema.TaggedUnionSchema) -> JsonSchemaValue:
         """Choose by `type`, so that an editor reports only the errors for that type of sink."""
         choices = schema["choices"]
+        tag = str(schema["discriminator"])
         return {
             "type": "object",
-            "required": ["type"],
-            "properties": {"type": {"enum": list(choices), "description": "The kind of sink."}},
+            "required": [tag],
+            "properties": {tag: {"enum": list(choices), "description": "The kind of sink."}},
             "allOf": [
                 {
-                    "if": {"properties": {"type": {"const": name}}, "required": ["type"]},
+                    "if": {"properties": {tag: {"const": name}}, "required": [tag]},
                     "then": self.generate_inner(choice),
                 }
                 for name, choice in choices.items()

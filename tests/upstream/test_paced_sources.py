@@ -12,6 +12,7 @@ from tailwatch.agents.kafka.epochs import epochs
 from tailwatch.agents.worker.sequencing.paced_sources import PacedReader
 from tailwatch.agents.worker.sequencing.resuming import Resumption
 from tailwatch.config.kafka import Kafka
+from tailwatch.config.settings import Settings
 from tailwatch.pipeline.basics.times import HOUR, SECOND
 from tailwatch.pipeline.decoding.records import PlainRecord
 from tailwatch.pipeline.log.entries import Event
@@ -239,4 +240,4 @@ def test_any_record_is_a_heartbeat_and_expired_ones_are_no_gap(make):
 )
 def test_settings_that_cannot_work_are_refused(settings, message):
     with pytest.raises(ValidationError, match=message):
-        Kafka(brokers=["127.0.0.1:9092"], **settings)
+        Settings(kafka={"brokers": ["127.0.0.1:9092"], **settings})

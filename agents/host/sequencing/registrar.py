@@ -3,6 +3,7 @@
 Only the sequencer runs this, so workers whose files differ during a rollout do not fight.
 """
 
+import asyncio
 import os
 from collections.abc import Sequence
 from contextlib import suppress
@@ -41,9 +42,17 @@ class Registrar:
                 each.principal for each in (*self._node.replica.definitions.values(), *self._node.configured)
             }:
                 access.current(principal)  # so that Kessel keeps being asked about them
+            await self._finish_truncation()
             await self._expire_insights()
             await self._expire_stops()
             await access.changed.wait(_POLL_SECONDS)
+
+    async def _finish_truncation(self) -> None:
+        """Each batch deletes a page of a truncated source. This goes on with that when no records come."""
+        while self._node.replica.head.truncation:
+            async with self._writer.drafting():
+                pass
+            await asyncio.sleep(0)
 
     async def reconcile(self) -> None:
         """Bring the log's subscriptions in line with the configuration and the present grants."""
@@ -72,9 +81,10 @@ class Registrar:
         """
         node = self._node
         resubmissions = [each for each in commands if isinstance(each, Resubmission)]
+        await node.registries.ready([each.record for each in resubmissions])
         while resubmissions:
             async with self._writer.drafting() as draft:
-                resubmitter = Resubmitter(draft, node.replica, node.settings.for_sequencer())
+                resubmitter = Resubmitter(draft, node.replica, node.sequencing)
                 del resubmissions[: resubmitter.decide(resubmissions)]
         others = [each for each in commands if not isinstance(each, Resubmission)]
         async with self._writer.drafting() as draft:

@@ -18,16 +18,16 @@ class LogWriter(ABC):
 
     def __init__(self, node: Node) -> None:
         self.node = node
-        self._settings = node.settings.for_sequencer()
         self._one_at_a_time = asyncio.Lock()
 
     @asynccontextmanager
     async def drafting(self, counts: Counts | None = None) -> AsyncIterator[Draft]:
         """Yield the next batch's draft. When the block ends, the batch is durable and in the replica."""
         async with self._one_at_a_time:
-            draft = Draft(self.node.replica, self._settings, wall_clock(), counts)
+            draft = Draft(self.node.replica, self.node.sequencing, wall_clock(), counts)
             draft.key = draft.key or os.urandom(32)
             before, pulses = copy(draft.counts), self.node.replica.head.activity
+            draft.continue_truncation()
             yield draft
             if not draft.is_empty:
                 draft.swept = self.node.replica.sweepable(draft)

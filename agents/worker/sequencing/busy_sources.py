@@ -1,7 +1,7 @@
 """Read the sources when there is no heartbeat topic.
 
 If a topic that was busy falls silent, its connector has probably stalled, so the clock waits for it.
-`pipeline/sequencing/pacing.py` has the rules.
+`pipeline/sequencing/stamping.py` has the rules.
 """
 
 from typing import NamedTuple
@@ -32,7 +32,9 @@ class BusyReader(SourceReader):
     def __init__(self, client: AIOKafkaConsumer, kafka: Kafka, clock: int) -> None:
         super().__init__(client)
         # Agent sessions come and go, and the end of one must not hold up Kessel's events.
-        self._floors = dict.fromkeys(kafka.source_topics or kafka.session_topics, clock)
+        self._floors = dict.fromkeys(
+            [*kafka.source_topics, *kafka.declared_topics] or kafka.session_topics, clock
+        )
         """For each source, when it was last known to have no more records."""
         self._heard_at = 0
         """When the broker was last asked for the partitions' ends."""
@@ -58,7 +60,7 @@ class BusyReader(SourceReader):
                     self._queues[TopicPartition(record.topic, record.partition)].records.appendleft(record)
         if self._probe and (self._is_held or self._has_tick()):
             (self._heard_at, ends), self._probe = self._probe, None
-            unread = {each.topic for each, end in ends.items() if self._queues[each].next_offset < end}
+            unread = {each.topic for each, end in ends.items() if not self._queues[each].is_read_to(end)}
             silent = self._floors.keys() - unread
             self._floors |= dict.fromkeys(silent, self._heard_at)
             if unread:

@@ -4,7 +4,8 @@ When a worker gets this duty, it takes these steps:
 
 1. Pause the follower, fence off the last sequencer, and catch the replica up with the log. The head of the
    log holds the offsets that have been read.
-2. Start the registrar, which keeps the subscriptions in step, and the reader of the commands topic.
+2. Start the registrar, which keeps the subscriptions in step, the reference files, and the reader of the
+   commands topic.
 3. Wait until the source topics exist, and work out where to resume each partition (`resuming.py`).
 4. Fetch records, merge them by time (`sources.py`), and have the core draft a batch of them. Commit each
    batch with its offsets in one transaction (`log_writer.py`), and repeat.
@@ -21,6 +22,7 @@ from aiokafka import AIOKafkaConsumer, TopicPartition
 from msgspec.structs import replace
 
 from tailwatch.agents.host.node import Node
+from tailwatch.agents.host.sequencing.reference_files import ReferenceFiles
 from tailwatch.agents.host.sequencing.registrar import Registrar
 from tailwatch.agents.host.sequencing.writer import LogWriter
 from tailwatch.agents.host.vitals import OUTBOX_ADVICE, SEQUENCER
@@ -56,6 +58,8 @@ class SequencerDuty(Duty):
         super().__init__(SEQUENCER)
         self._node, self._kafka, self._topics, self._follower = node, kafka, topics, follower
         self._reader: SourceReader | None = None
+        self._absent: list[str] = []
+        """The declared sources' topics that do not exist yet. The others are read meanwhile."""
 
     @property
     def is_working(self) -> bool:
@@ -74,9 +78,14 @@ class SequencerDuty(Duty):
             writer = KafkaLogWriter(self._node, topics, transactions)
             registrar = Registrar(writer)
             await registrar.reconcile()
+            references = ReferenceFiles(writer)
+            await references.load()
             commands = CommandReader(kafka, topics.commands, self._node.replica, registrar)
             async with asyncio.TaskGroup() as group, Admin(kafka) as admin:
-                chores = [group.create_task(registrar.run()), group.create_task(commands.run())]
+                chores = [
+                    group.create_task(chore)
+                    for chore in (registrar.run(), commands.run(), references.follow())
+                ]
                 if partitions := await self._wait_for_sources(admin):
                     async with consumer(kafka, *partitions, group=f"{kafka.prefix}.sources") as client:
                         upkeep = group.create_task(self._upkeep(admin, client, partitions))
@@ -95,10 +104,11 @@ class SequencerDuty(Duty):
     async def _open(
         self, writer: LogWriter, client: AIOKafkaConsumer, known: Mapping[TopicPartition, Epoch]
     ) -> SourceReader:
-        kafka, replica, settings = self._kafka, self._node.replica, self._node.settings.for_sequencer()
+        kafka, replica, settings = self._kafka, self._node.replica, self._node.sequencing
         resumption = Resumption(client, replica.head, lambda: Draft(replica, settings, wall_clock()))
         await resumption.work_out(known, expendable=[kafka.heartbeat_topic] if kafka.heartbeat_topic else [])
         reader = (PacedReader if kafka.heartbeat_topic else BusyReader)(client, kafka, replica.head.clock)
+        reader.registries = self._node.registries
         await reader.open(sorted(known), resumption.offsets)
         async with writer.drafting() as draft:
             draft.rejects += resumption.gaps
@@ -107,11 +117,14 @@ class SequencerDuty(Duty):
                 for partition, offset in offsets.items():
                     draft.read_up_to(topic, partition, offset)
         self._node.vitals.source_gaps += len(resumption.gaps)
-        log.info("sequencing %s from entry %d", ", ".join(self._kafka.sources), replica.head.global_seq + 1)
+        log.info("sequencing %s from entry %d", ", ".join(resumption.offsets), replica.head.global_seq + 1)
         return reader
 
     async def _follow(self, writer: LogWriter, reader: SourceReader, fetches: AsyncIterable[bool]) -> None:
         self._reader, self.obstacle, vitals = reader, None, self._node.vitals
+        for topic in self._absent:
+            vitals.source_faults[topic] = f"the source topic {topic} is missing, or not permitted"
+            log.warning("%s", vitals.source_faults[topic])
         try:
             async for _ in fetches:
                 self.steps += 1  # also in a stall, when nothing is written
@@ -121,6 +134,8 @@ class SequencerDuty(Duty):
                 vitals.connector = reader.connector() if isinstance(reader, PacedReader) else None
         finally:
             self._reader = vitals.connector = None
+            for topic in self._absent:
+                vitals.source_faults.pop(topic, None)
 
     async def _fetches(
         self,
@@ -153,12 +168,16 @@ class SequencerDuty(Duty):
         return False
 
     async def _wait_for_sources(self, admin: Admin) -> list[TopicPartition]:
-        """Wait until all source topics exist. It writes no ticks, which would make a backlog late."""
-        reminder = Reminder(log)
+        """Wait until the required topics exist. It writes no ticks, which would make a backlog late."""
+        reminder, kafka = Reminder(log), self._kafka
         while self.is_ours():
             partitions = await self._partitions(admin)
-            missing = set(self._kafka.sources) - {partition.topic for partition in partitions}
+            absent = set(kafka.sources) - {partition.topic for partition in partitions}
+            missing = absent & set(kafka.required_topics)
+            if not missing and absent == set(kafka.sources):
+                missing = set(kafka.declared_topics)
             if not missing:
+                self._absent = sorted(absent & kafka.declared_topics.keys())
                 return partitions
             names = ", ".join(sorted(missing))
             self.obstacle = f"waiting for the source topic {names}, which is missing, or not permitted"

@@ -23,7 +23,7 @@ class _Heartbeat(msgspec.Struct):
 
 
 class PacedReader(SourceReader):
-    """Reads with heartbeats. Records of session topics wait for them too, since there is one clock."""
+    """Reads with heartbeats. Records of the other topics wait for them too, since there is one clock."""
 
     def __init__(self, client: AIOKafkaConsumer, kafka: Kafka, clock: int) -> None:
         assert kafka.heartbeat_topic is not None
@@ -45,7 +45,8 @@ class PacedReader(SourceReader):
         delay = max(silence, self._now - (self._pace.clock_limit or self._began))
         is_silent = silence > self._pace.timeout
         has_beaten = any(queue.end for queue in self._of([self._topic]))
-        lacks_events = has_beaten and not any(queue.end for queue in self._of(self._kafka.source_topics))
+        of_kessel = self._of(self._kafka.source_topics)
+        lacks_events = has_beaten and bool(of_kessel) and not any(queue.end for queue in of_kessel)
         return ConnectorState(self._topic, delay / 1000, silence / 1000, is_silent, lacks_events)
 
     async def read(self) -> bool:
@@ -58,10 +59,13 @@ class PacedReader(SourceReader):
 
     def fill(self, draft: Draft) -> None:
         self._has_more, draft.activity = False, {}
-        sources, sessions = self._of(self._kafka.source_topics), self._of(self._kafka.session_topics)
+        sources = self._connectors_own()
+        others = [queue for queue in self._of(self._kafka.sources) if queue not in sources]
         connector = sources + self._of([self._topic])
         if any(queue.is_awaited for queue in self._queues.values()):
             return
+        if any(queue.unread for queue in sources):
+            return  # a heartbeat must not take the clock past the records that wait for their schemas
         while queue := _earliest(connector, draft.wall):
             record = queue.records[0]
             sent = min(record.timestamp, draft.wall)
@@ -78,7 +82,7 @@ class PacedReader(SourceReader):
                 pace = self._pace.after_record(sent, queue.stated_time(draft))
                 if pace.behind and self._may_be_overtaking(sent, sources):
                     break
-            if sessions and not self._release(draft, sessions, pace.clock_limit):
+            if others and not self._release(draft, others, pace.clock_limit):
                 return
             if record.topic != self._topic:
                 if sent > pace.clock_limit == self._pace.clock_limit > draft.clock:
@@ -94,13 +98,18 @@ class PacedReader(SourceReader):
         else:
             self._reach(self._heard_at)
         horizon = self._pace.clock_limit
-        if self._release(draft, sessions, horizon) and (tick := min(horizon, self._heard_at)) > draft.clock:
+        if self._release(draft, others, horizon) and (tick := min(horizon, self._heard_at)) > draft.clock:
             draft.tick(tick)
         self._log_change()
         if not self._is_stalled:
             draft.waits_until = 0
         elif self._now >= self._heard_at and draft.waits_until - draft.wall < DEFAULT_WAIT // 2:
             draft.waits_until = draft.wall + DEFAULT_WAIT  # renewed for as long as the stall lasts
+
+    def _connectors_own(self) -> list[Queue]:
+        """The heartbeats are those of Kessel's connector or, without one, of the Debezium sources'."""
+        tables = [topic for topic, format in self._kafka.declared_topics.items() if format == "debezium"]
+        return self._of(self._kafka.source_topics) or self._of(tables)
 
     def _reach(self, time: int) -> None:
         self._now, self._began = max(self._now, time), self._began or max(time, 0)
@@ -120,9 +129,9 @@ class PacedReader(SourceReader):
         """Whether a partition that looks empty may have its share of the backlog still on the way."""
         return self._heard_at - sent < self._pace.timeout and not all(queue.records for queue in sources)
 
-    def _release(self, draft: Draft, sessions: list[Queue], until: int) -> bool:
-        """Add the session records up to the time `until`, and return whether all of them were added."""
-        while queue := _earliest(sessions, draft.wall):
+    def _release(self, draft: Draft, others: list[Queue], until: int) -> bool:
+        """Add the other topics' records up to the time `until`, and return whether all of them were added."""
+        while queue := _earliest(others, draft.wall):
             record = queue.records[0]
             if record.timestamp > until and believable(record.timestamp, draft.wall):
                 break

@@ -11,6 +11,7 @@ from math import inf
 
 from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 
+from tailwatch.agents.host.registries import Registries
 from tailwatch.pipeline.basics.times import believable
 from tailwatch.pipeline.sequencing.sequencer import Draft
 from tailwatch.pipeline.sequencing.stamping import stated_time
@@ -26,6 +27,9 @@ class Queue:
 
     def __init__(self, offset: int, end: int) -> None:
         self.records: deque[ConsumerRecord] = deque()
+        self.unread: list[ConsumerRecord] = []
+        """The records after those, which wait for their schemas. Until then the partition counts as silent.
+        """
         self.fetched_to = offset
         self.end = end
         """The partition's end, as last heard."""
@@ -41,12 +45,17 @@ class Queue:
 
     @property
     def next_offset(self) -> int:
-        return int(self.records[0].offset) if self.records else self.fetched_to
+        waiting = self.records or self.unread
+        return int(waiting[0].offset) if waiting else self.fetched_to
+
+    def is_read_to(self, end: int) -> bool:
+        """Whether it has handed out all that it can before this offset."""
+        return self.next_offset >= end or bool(self.unread and not self.records)
 
     @property
     def has_more(self) -> bool:
-        """Whether the partition has records that have not been fetched."""
-        return self.fetched_to < self.end
+        """Whether the partition has records that could be fetched and read now."""
+        return self.fetched_to < self.end and not self.unread
 
     @property
     def is_awaited(self) -> bool:
@@ -59,6 +68,7 @@ class SourceReader(ABC):
 
     def __init__(self, client: AIOKafkaConsumer) -> None:
         self._client = client
+        self.registries: Registries | None = None
         self.last_read: dict[TopicPartition, tuple[int, int]] = {}
         """The offset and the timestamp of the last record that was fetched from each partition."""
         self._queues: dict[TopicPartition, Queue] = {}
@@ -108,9 +118,16 @@ class SourceReader(ABC):
             for partition, end in self._probe[1].items():
                 queues[partition].end = max(queues[partition].end, end)
             wait = False
-        wanted = [partition for partition, queue in queues.items() if len(queue.records) <= queue.refill_at]
+        for queue in queues.values():
+            moved |= await self._admit(queue)
+        wanted = [
+            each
+            for each, queue in queues.items()
+            if len(queue.records) <= queue.refill_at and not queue.unread
+        ]
+        wait = wait and not moved
         if wanted:
-            moved = await self._take(wanted, 0)
+            moved |= await self._take(wanted, 0)
             if not moved:
                 moved = wait and await self._take(wanted, self._wait_ms())
             elif not any(queue.has_more for queue in queues.values()):
@@ -125,7 +142,11 @@ class SourceReader(ABC):
         for partition in partitions:
             queue = self._queues[partition]
             if records := fetched.get(partition):
-                queue.records.extend(records)
+                if self.registries and self.registries.serves(partition.topic):
+                    queue.unread += records
+                    await self._admit(queue)
+                else:
+                    queue.records.extend(records)
                 queue.refill_at = len(records) // 2
                 self.last_read[partition] = records[-1].offset, records[-1].timestamp
             before, queue.fetched_to = queue.fetched_to, await self._client.position(partition)
@@ -133,10 +154,19 @@ class SourceReader(ABC):
             queue.end = max(queue.end, self._client.last_stable_offset(partition) or 0)
         return moved
 
+    async def _admit(self, queue: Queue) -> bool:
+        """Queue the records whose schemas are known, and return whether there were any."""
+        if not (self.registries and queue.unread):
+            return False
+        count = await self.registries.ready(queue.unread, is_awaited=False)
+        queue.records.extend(queue.unread[:count])
+        del queue.unread[:count]
+        return count > 0
+
     def _has_tick(self) -> bool:
         if self._probe is None:
             return False
-        return all(self._queues[partition].next_offset >= end for partition, end in self._probe[1].items())
+        return all(self._queues[partition].is_read_to(end) for partition, end in self._probe[1].items())
 
     def _wait_ms(self) -> int:
         until_probe = (self._probed_at + _TICK_SECONDS - time.monotonic()) * 1000

@@ -23,6 +23,7 @@ from tailwatch.pipeline.language.warnings.advice import unmapped_types
 def run_check(path: Path) -> None:
     settings = Settings.load(path)
     checked_budget(settings)
+    settings.read_references()
     faults, lines = [], []
     for outcome in check_each(settings, load_policy(settings), strict=True):
         if isinstance(outcome, TailwatchError):

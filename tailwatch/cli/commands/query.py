@@ -1,10 +1,10 @@
 """`tailwatch query`: a backtest over files."""
 
 import signal
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from tailwatch.agents.embedded.backtest import Backtest, Step
 from tailwatch.agents.embedded.inspections import Inspections
@@ -20,8 +20,9 @@ from tailwatch.pipeline.language.programs.program import Program
 from tailwatch.pipeline.language.syntax.limits import Limits
 from tailwatch.pipeline.language.syntax.printer import print_plan
 from tailwatch.pipeline.log.entries import Definition
+from tailwatch.pipeline.sequencing.references import Reference
 from tailwatch.pipeline.sequencing.sequencer import Counts, SequencerSettings
-from tailwatch.pipeline.sources.base import BuiltIn
+from tailwatch.pipeline.sources.base import BuiltIn, Source, routed
 from tailwatch.runtime.clock import wall_clock
 from tailwatch.tables.storage.formats import StorageError
 
@@ -29,6 +30,16 @@ _BATCH_RECORDS = 1000
 _BATCH_BYTES = 4 * 1024 * 1024
 
 Subscriptions = Sequence[tuple[Definition, Program]]
+
+
+class Declared(NamedTuple):
+    """The declared sources of a run."""
+
+    sources: Mapping[Any, Source] = {}
+    references: Sequence[Reference] = ()
+    route: str | None = None
+    """Where bare values go."""
+    fetch_schemas: Callable[[Sequence[PlainRecord]], None] = lambda records: None
 
 
 class _Interrupted(BaseException):
@@ -56,27 +67,46 @@ def configured(path: Path, policy: Path | None) -> Subscriptions:
     return check_all(file, Policy.load(policy) if policy else None, strict=False)
 
 
+def declared_sources(path: Path | None, subscriptions: Path | None, name: str | None) -> Declared | None:
+    """Read `--sources`, or else the sources of the configuration that `--subscriptions` names."""
+    if (file := path or subscriptions) is None:
+        if name is not None:
+            raise refusal("--source needs --sources FILE, the configuration that declares it")
+        return None
+    from tailwatch.agents.host.registries import Registries
+    from tailwatch.config.sources import SourcesFile
+
+    declared = SourcesFile.load_sources(file)
+    if path and not declared.sources:
+        raise refusal(f"{path} has no [sources.NAME] tables")
+    sources, route = declared.built_sources(), None if name is None else declared.route_of(name)
+    return Declared(sources, declared.read_references(), route, Registries(declared, sources).wait_for)
+
+
 def run_query(
     files: Sequence[str],
     subscriptions: Subscriptions,
     until: int | None,
     session_workspace: str | None,
     as_json: bool,
+    declared: Declared | None = None,
 ) -> int:
+    sources, references, route, fetch_schemas = declared or Declared()
     workspace = session_workspace and text_flag("--session-workspace", session_workspace)
     output = Output(as_json)
     records = read_files(files, wall_clock(), output.progress, output.note_outlier)
-    settings = SequencerSettings(other_sources=BuiltIn(workspace=workspace))
+    records = records if route is None else routed(records, route)
+    settings = SequencerSettings(sources=sources, other_sources=BuiltIn(workspace=workspace))
     running, stopped, counts = len(subscriptions), None, Counts()
     inspections = Inspections(subscriptions)
     try:
         with (
             _interruptible(),
             closing(output),
-            closing(Backtest(subscriptions, settings, inspections)) as backtest,
+            closing(Backtest(subscriptions, settings, inspections, references)) as backtest,
         ):
             counts = backtest.counts
-            for step in _steps(backtest, records, until, output, live="-" in files):
+            for step in _steps(backtest, records, until, output, fetch_schemas, live="-" in files):
                 for record, cause in step.rejects:
                     output.complain(f"{getattr(record, 'place', '')}: rejected: {cause}")
                 output.deliver(step.deliveries)
@@ -133,7 +163,12 @@ def _interruptible() -> Iterator[None]:
 
 
 def _steps(
-    backtest: Backtest, records: Iterable[PlainRecord], until: int | None, output: Output, live: bool
+    backtest: Backtest,
+    records: Iterable[PlainRecord],
+    until: int | None,
+    output: Output,
+    fetch_schemas: Callable[[Sequence[PlainRecord]], None],
+    live: bool,
 ) -> Iterator[Step]:
     batch: list[PlainRecord] = []
     size = 0
@@ -142,9 +177,11 @@ def _steps(
         size += len(record.value or b"")
         waiting = live and not stdin_has_more(0)
         if waiting or len(batch) >= _BATCH_RECORDS or size >= _BATCH_BYTES:
+            fetch_schemas(batch)
             yield from backtest.feed(batch)
             batch, size = [], 0
             if waiting:
                 output.flush()
+    fetch_schemas(batch)
     yield from backtest.feed(batch)
     yield from backtest.finish(until)

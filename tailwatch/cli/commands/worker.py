@@ -13,6 +13,11 @@ def run_worker(path: Path) -> None:
     kafka = settings.kafka
     if kafka is None:
         raise refusal(f'{path}: a worker needs a [kafka] table, with brokers = ["host:port"]')
+    for name, source in settings.topic_sources.items():
+        if source.topic is None:
+            raise refusal(
+                f"{path}: sources.{name} needs a topic, since a worker reads its records from Kafka"
+            )
     configured = configured_definitions(settings)
 
     async def work() -> None:

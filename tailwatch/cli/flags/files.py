@@ -36,6 +36,12 @@ def query(
         Path | None,
         typer.Option(metavar="FILE", help="Run every subscription of a configuration, in one pass."),
     ] = None,
+    sources: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Read records with the sources of a configuration.")
+    ] = None,
+    source: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The source of the values that have no topic.")
+    ] = None,
     until: Annotated[
         str | None, typer.Option(metavar="TIME", help="After the last record, move the clock to this time.")
     ] = None,
@@ -49,7 +55,7 @@ def query(
 
     Example: tailwatch query events.jsonl --query 'from events | where event.operation = "deleted"'
     """
-    from tailwatch.cli.commands.query import configured, one_query, run_query
+    from tailwatch.cli.commands.query import configured, declared_sources, one_query, run_query
 
     end = None if until is None else options.time_flag("--until", until)
     if subscriptions is None:
@@ -63,7 +69,8 @@ def query(
         )
     else:
         chosen = configured(subscriptions, policy)
-    raise typer.Exit(run_query(files, chosen, end, session_workspace, wants_json(format)))
+    declared = declared_sources(sources, subscriptions, source)
+    raise typer.Exit(run_query(files, chosen, end, session_workspace, wants_json(format), declared))
 
 
 @app.command()
