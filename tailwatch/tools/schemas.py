@@ -31,13 +31,13 @@ class _ForToml(GenerateJsonSchema):
         return {key: value for key, value in described.items() if (key, value) != ("default", None)}
 
     def tagged_union_schema(self, schema: core_schema.TaggedUnionSchema) -> JsonSchemaValue:
-        """Choose by `type`, so that an editor reports only the errors for that type of sink."""
+        """Choose by the tag, so that an editor reports only the errors for that kind of sink or source."""
         choices = schema["choices"]
         tag = str(schema["discriminator"])
         return {
             "type": "object",
             "required": [tag],
-            "properties": {tag: {"enum": list(choices), "description": "The kind of sink."}},
+            "properties": {tag: {"enum": list(choices), "description": "Which kind it is."}},
             "allOf": [
                 {
                     "if": {"properties": {tag: {"const": name}}, "required": [tag]},

@@ -27,7 +27,7 @@ from tests.support.programs import program
 UV_RUN = re.compile(r"(?m)^uv run (--no-dev )?")
 RUN = re.compile(r"tailwatch |api[ (]|token=|printf |\$EDITOR |openssl ")
 # These need Kafka or Kubernetes, or never end. The tutorial and the tests of each command run them.
-NOT_RUN = re.compile(r"tailwatch (demo|serve|worker|mcp|generate --config)|kubectl")
+NOT_RUN = re.compile(r"tailwatch (demo|serve|worker|mcp|generate --config|init .*--topic)|kubectl")
 STREAM = re.compile(r"tailwatch subscribe(?!.*--no-follow)|/v1/subscribe |/deliveries")
 SETTINGS = """
 [kafka]

@@ -1,13 +1,16 @@
-"""Kafka Connect with one Debezium connector, set up as inventory-api sets up its own."""
+"""Kafka Connect with two Debezium connectors: one as inventory-api sets up its own, and one for a table."""
 
 import json
 import re
 import subprocess
 from pathlib import Path
+from urllib.request import Request, urlopen
 
+from tests.support.api import free_port
 from tests.support.kafka.jars import maven_jars, tail
 from tests.support.kafka.local import java_command
 from tests.support.processes import kill_when_we_die
+from tests.upstream.table import connector_of_guide
 
 _JSON = "org.apache.kafka.connect.json.JsonConverter"
 _POSTGRES = "io.debezium.connector.postgresql"
@@ -41,14 +44,15 @@ class Connect:
         )
         self.plain_heartbeats = f"__debezium-heartbeat.{prefix}"
         self._log_file = folder / "connect.log"
-        self._files = folder / "connect.properties", folder / "connector.json"
+        self._files = folder / "connect.properties", folder / "connector.json", folder / "table.json"
+        self.orders, self._url = f"{prefix}-shop.public.orders", f"http://127.0.0.1:{free_port()}"
         self._processes = []
         plugins = folder / "plugins"
         plugins.mkdir()
         (plugins / "debezium").symlink_to(maven_jars("debezium", Path(__file__).with_name("pom.xml")))
         worker = {
             "bootstrap.servers": broker,
-            "listeners": "http://127.0.0.1:0",
+            "listeners": self._url,
             "key.converter": _JSON,
             "value.converter": _JSON,
             "plugin.path": plugins,
@@ -58,14 +62,20 @@ class Connect:
             "offset.flush.interval.ms": 3_600_000,
         }
         connector = AS_INVENTORY_API | _heartbeats_as_documented()
-        connector |= {
+        login = {
             "database.hostname": postgres.host,
             "database.port": postgres.port,
             "database.user": postgres.user,
             "database.dbname": postgres.database,
+        }
+        connector |= login | {
             "topic.prefix": prefix,
             "transforms.outbox.route.topic.replacement": prefix + ".outbox.event.${routedByValue}",
         }
+        table = connector_of_guide() | login
+        # The outbox's logical messages are for the other connector.
+        table |= {"topic.prefix": f"{prefix}-shop", "message.prefix.exclude.list": ".*"}
+        self._files[2].write_text(json.dumps({"name": "shop", "config": table}))
         self._files[0].write_text("".join(f"{name}={value}\n" for name, value in worker.items()))
         self._files[1].write_text(json.dumps({"name": prefix, "config": connector}))
 
@@ -74,6 +84,10 @@ class Connect:
             command = [*java_command(), "org.apache.kafka.connect.cli.ConnectStandalone", *self._files]
             process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
         self._processes = [kill_when_we_die(process.pid), process]
+
+    def commit_table_offsets(self):
+        """A task that is restarted commits its offsets, so the connector will not take its snapshot again."""
+        urlopen(Request(f"{self._url}/connectors/shop/tasks/0/restart", method="POST"), timeout=60).close()
 
     def kill(self):
         for process in self._processes:

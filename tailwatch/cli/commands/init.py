@@ -9,8 +9,9 @@ from secrets import token_hex
 
 from tailwatch.auth.access import digest_of
 from tailwatch.cli.errors import print_out, printable
-from tailwatch.cli.support import starter
+from tailwatch.cli.support import source_starter, starter
 from tailwatch.cli.support.options import refusal, text_flag
+from tailwatch.cli.support.sampling import guess_source
 from tailwatch.config.document import validate
 from tailwatch.config.kafka import Kafka
 from tailwatch.tools.schemas import FILES, schema_text
@@ -26,15 +27,32 @@ _WRITTEN = """\
 """
 
 
-def run_init(folder: Path, brokers: str | None, force: bool) -> None:
-    addresses = []
+def run_init(
+    folder: Path,
+    brokers: str | None,
+    force: bool,
+    topic: str | None = None,
+    dump: Path | None = None,
+    registry: str | None = None,
+    workspace_field: str | None = None,
+) -> None:
+    kafka = guess = None
     if brokers is not None:
-        addresses = validate(Kafka, {"brokers": text_flag("--brokers", brokers)}, Path("--brokers")).brokers
+        kafka = validate(Kafka, {"brokers": text_flag("--brokers", brokers)}, Path("--brokers"))
+    if topic is not None or dump is not None:
+        guess, topic = guess_source(
+            kafka, topic and text_flag("--topic", topic), dump, registry, workspace_field
+        )
+    elif registry is not None or workspace_field is not None:
+        raise refusal("--registry and --workspace-field go with --topic or --dump")
+    addresses = kafka.brokers if kafka else []
     tokens = {name: token_hex() for name in starter.PRINCIPALS}
+    digests = {name: digest_of(token) for name, token in tokens.items()}
     files = {
-        "tailwatch.toml": starter.configuration(addresses),
-        "policy.toml": starter.policy({name: digest_of(token) for name, token in tokens.items()}),
+        "tailwatch.toml": starter.configuration(addresses, topic),
+        "policy.toml": starter.policy(digests),
         "tailwatch.test.toml": starter.TEST,
+        **(source_starter.files(guess, addresses, digests) if guess else {}),
         **{f"{_SECRETS}/{name}.token": f"{token}\n" for name, token in tokens.items()},
         **{f"schemas/{kind}.schema.json": schema_text(kind) for kind in FILES},
     }
@@ -53,6 +71,13 @@ def run_init(folder: Path, brokers: str | None, force: bool) -> None:
         _write(folder, files)
     except OSError as error:
         raise refusal(f"cannot write {error.filename or folder}: {error.strerror}") from None
+    if guess:
+        seen_by = f"its workspace is {guess.table['workspace']}" if guess.tenant else "it has no workspace"
+        print_out(
+            printable(
+                f"Guessed the {guess.table['format']} source {guess.name}; {seen_by}. Please check that."
+            )
+        )
     print_out(f"Wrote, in {printable(str(folder.absolute()))}:\n{_WRITTEN}\nNext:")
     print_out("\n".join(f"  {printable(step)}" for step in _next_steps(folder, on_kafka=bool(addresses))))
 

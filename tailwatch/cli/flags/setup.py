@@ -45,6 +45,18 @@ def init(
         str | None,
         typer.Option(metavar="HOST:PORT,...", help="Configure a worker on this Kafka, in place of `serve`."),
     ] = None,
+    topic: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Guess a source and a rule from this topic's records.")
+    ] = None,
+    dump: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Guess a source and a rule from this file's records.")
+    ] = None,
+    workspace_field: Annotated[
+        str | None, typer.Option(metavar="PATH", help="The records' field that holds the tenant.")
+    ] = None,
+    registry: Annotated[
+        str | None, typer.Option(metavar="URL", help="The schema registry, for Avro.")
+    ] = None,
     force: Annotated[
         bool, typer.Option("--force", help="Replace the files and tokens that are there.")
     ] = False,
@@ -55,7 +67,7 @@ def init(
     """
     from tailwatch.cli.commands.init import run_init
 
-    run_init(folder, brokers, force)
+    run_init(folder, brokers, force, topic, dump, registry, workspace_field)
 
 
 @app.command()

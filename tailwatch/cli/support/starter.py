@@ -42,7 +42,7 @@ _KAFKA = """
 [kafka]
 brokers = {brokers}
 # It stays empty unless inventory-api has `storage.outbox-mode: wal`.
-source_topics = ["outbox.event.kessel.resources"]
+source_topics = [{topic}]
 prefix = "tailwatch"  # of its own topics; give each installation its own
 # heartbeat_topic = "outbox.event.kessel.heartbeats"  # so that a stalled connector raises no false alerts
 # tls = true
@@ -98,8 +98,15 @@ GITIGNORE = "/var/\n/alerts.jsonl\n"
 PRINCIPALS = ("ops", "alice")
 
 
-def configuration(brokers: Sequence[str]) -> str:
-    kafka = _KAFKA.format(brokers=json.dumps(brokers, ensure_ascii=False)) if brokers else ""
+def configuration(brokers: Sequence[str], topic: str | None = None) -> str:
+    kafka = (
+        _KAFKA.format(
+            brokers=json.dumps(brokers, ensure_ascii=False),
+            topic=json.dumps(topic or "outbox.event.kessel.resources"),
+        )
+        if brokers
+        else ""
+    )
     return _CONFIGURATION.format(kafka=kafka)
 
 

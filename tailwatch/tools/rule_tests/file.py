@@ -100,6 +100,8 @@ class SampleEvent(Table):
     """The time that the event itself states. By default, `at`."""
     id: Annotated[str, Field(min_length=1)]
     """The resource's id."""
+    source: str | None = None
+    """A declared source. Then `id` is the record's key, and `data` is the row or object."""
     type: Annotated[str, Field(min_length=1)] | None = None
     """The resource's type. Its first event must give it."""
     workspace: str | None = None
@@ -154,6 +156,8 @@ class Case(Table):
     """The events, in the order of their arrival."""
     events_file: LocalPath | None = None
     """A file of events, in any form that `tailwatch query` reads."""
+    source: str | None = None
+    """The declared source of the bare values in `events_file`."""
     rejected: Annotated[StrictInt, Field(ge=0)] = 0
     """How many of the records are expected to be unreadable."""
     until: When | None = None
@@ -188,6 +192,8 @@ class CaseFile(Table):
     """The principal whose grants apply to `query`."""
     policy: LocalPath | None = None
     """A policy file to use in place of the configuration's."""
+    sources: LocalPath | None = None
+    """A file whose `[sources]` are used in place of the configuration's."""
     test: Annotated[list[Case], Field(min_length=1)]
     """The tests. Each begins with no resources and no state."""
 

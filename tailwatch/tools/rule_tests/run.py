@@ -12,19 +12,20 @@ from pydantic import BaseModel
 
 from tailwatch.agents.embedded.backtest import Backtest
 from tailwatch.agents.embedded.inspections import Inspections
+from tailwatch.agents.host.registries import Registries
 from tailwatch.config.document import read_toml, validate
 from tailwatch.config.kinds import LocalPath
 from tailwatch.config.policy import Policy
 from tailwatch.config.settings import SubscriptionSettings, SubscriptionsFile
+from tailwatch.config.sources import SourcesFile
 from tailwatch.config.subscriptions import Checked, check_all
 from tailwatch.files.merge import read_files
 from tailwatch.pipeline.basics.errors import TailwatchError, did_you_mean
 from tailwatch.pipeline.basics.times import EARLIEST, LATEST, believable
 from tailwatch.pipeline.basics.warnings import QueryWarning
-from tailwatch.pipeline.decoding.decoder import record_time
 from tailwatch.pipeline.decoding.records import PlainRecord
 from tailwatch.pipeline.sequencing.sequencer import SequencerSettings
-from tailwatch.pipeline.sources.base import BuiltIn
+from tailwatch.pipeline.sources.base import BuiltIn, routed
 from tailwatch.runtime.clock import wall_clock
 from tailwatch.tools.rule_tests.compare import Line, compare
 from tailwatch.tools.rule_tests.file import INLINE, Case, CaseFile
@@ -65,11 +66,13 @@ def run_file(path: Path) -> list[Result]:
     file = validate(CaseFile, read_toml(path, "test file"), path)
     place = str(path)
     try:
-        subscriptions, settings = _subject(file)
+        with_sources = file.sources or file.config
+        declared = SourcesFile.load_sources(with_sources) if with_sources else SourcesFile()
+        subscriptions, settings = _subject(file, declared)
         inspections, outcomes = Inspections(subscriptions.values()), []
         for case in file.test:
             place = f"{path}: test {case.name!r}"
-            outcomes.append(_run(case, _chosen(case, subscriptions), settings, inspections))
+            outcomes.append(_run(case, _chosen(case, subscriptions), settings, inspections, declared))
         warnings = {name: inspections.warnings(*checked) for name, checked in subscriptions.items()}
         return [
             Result(path, case.name, lines, faults, {name: warnings[name] for name in lines})
@@ -80,7 +83,7 @@ def run_file(path: Path) -> list[Result]:
         raise
 
 
-def _subject(file: CaseFile) -> tuple[dict[str, Checked], SequencerSettings]:
+def _subject(file: CaseFile, declared: SourcesFile) -> tuple[dict[str, Checked], SequencerSettings]:
     if file.config:
         subscriptions = SubscriptionsFile.load_part(file.config)
         around = validate(_Surroundings, read_toml(file.config, "configuration"), file.config)
@@ -92,7 +95,9 @@ def _subject(file: CaseFile) -> tuple[dict[str, Checked], SequencerSettings]:
     policy = file.policy or around.policy
     checked = check_all(subscriptions, Policy.load(policy) if policy else None, strict=True)
     sessions = BuiltIn(workspace=around.kafka.session_workspace or around.session_workspace)
-    return {each.definition.name: each for each in checked}, SequencerSettings(other_sources=sessions)
+    return {each.definition.name: each for each in checked}, SequencerSettings(
+        sources=dict(declared.built_sources().items()), other_sources=sessions
+    )
 
 
 def _chosen(case: Case, subscriptions: Mapping[str, Checked]) -> list[Checked]:
@@ -107,18 +112,24 @@ def _chosen(case: Case, subscriptions: Mapping[str, Checked]) -> list[Checked]:
 
 
 def _run(
-    case: Case, subscriptions: list[Checked], settings: SequencerSettings, inspections: Inspections
+    case: Case,
+    subscriptions: list[Checked],
+    settings: SequencerSettings,
+    inspections: Inspections,
+    declared: SourcesFile,
 ) -> tuple[dict[str, list[Line]], list[str]]:
-    start, records = _records(case)
+    start, records = _records(case, settings, declared)
+    registries, references = Registries(declared, settings.sources), declared.read_references()
     until = case.until.since(start) if case.until else LATEST
     if any(each.at and each.at.since(start) > until for each in chain(*case.expect.values())):
         raise _refusal("a delivery is expected after `until`")
-    with closing(Backtest(subscriptions, settings, inspections)) as backtest:
+    with closing(Backtest(subscriptions, settings, inspections, references)) as backtest:
         timed = TimedBacktest(backtest, start)
         for time, record in records:
             if time > until:
                 raise _refusal(f"{record.place} arrives after `until`")
             timed.advance(time)
+            registries.wait_for([record])
             timed.add(record)
         if not case.until:
             _close_windows(subscriptions, backtest, timed)
@@ -151,10 +162,14 @@ def _close_windows(subscriptions: list[Checked], backtest: Backtest, timed: Time
             raise _refusal(f"{name!r} is also tried on empty windows, which never end, so give an `until`")
 
 
-def _records(case: Case) -> tuple[int, Iterable[tuple[int, PlainRecord]]]:
+def _records(
+    case: Case, settings: SequencerSettings, declared: SourcesFile
+) -> tuple[int, Iterable[tuple[int, PlainRecord]]]:
     """Return the test's start, and each record with the time to which it moves the clock."""
     wall = wall_clock()
-    filed = _with_times(read_files([str(case.events_file)], wall) if case.events_file else (), wall)
+    route = None if case.source is None else declared.route_of(case.source)
+    from_file = read_files([str(case.events_file)], wall) if case.events_file else ()
+    filed = _with_times(routed(from_file, route), wall, settings)
     start, head = _USUAL_START, []
     for time, record in filed:
         head.append((time, record))
@@ -163,13 +178,15 @@ def _records(case: Case) -> tuple[int, Iterable[tuple[int, PlainRecord]]]:
             break
     if case.start:
         start = case.start.milliseconds
-    samples = list(_with_times(sample_records(case.events, start, wall), wall))
+    samples = list(_with_times(sample_records(case.events, start, wall, declared), wall, settings))
     return start, heapq.merge(chain(head, filed), samples, key=itemgetter(0))
 
 
-def _with_times(records: Iterable[PlainRecord], wall: int) -> Iterator[tuple[int, PlainRecord]]:
+def _with_times(
+    records: Iterable[PlainRecord], wall: int, settings: SequencerSettings
+) -> Iterator[tuple[int, PlainRecord]]:
     for record in records:
-        time = record_time(record)
+        time = settings.source_of(record).time_of(record)
         yield time if time is not None and believable(time, wall) else EARLIEST, record
 
 

@@ -1,19 +1,23 @@
-"""Turn a test's sample events into Kessel records."""
+"""Turn a test's sample events into records of Kessel or of a declared source."""
 
 from collections.abc import Iterator, Sequence
 
 import msgspec
 
+from tailwatch.config.sources import SourcesFile
 from tailwatch.pipeline.basics.errors import TailwatchError
 from tailwatch.pipeline.basics.times import format_time
 from tailwatch.pipeline.decoding.kessel import TYPE_PREFIX
 from tailwatch.pipeline.decoding.records import PlainRecord
+from tailwatch.pipeline.output.templates import split_template
 from tailwatch.tools.rule_tests.file import SampleEvent
 
 _ON_THE_WIRE = {key: f"reporter_{key}" for key in ("type", "instance_id", "version")}
 
 
-def sample_records(events: Sequence[SampleEvent], start: int, wall: int) -> Iterator[PlainRecord]:
+def sample_records(
+    events: Sequence[SampleEvent], start: int, wall: int, declared: SourcesFile
+) -> Iterator[PlainRecord]:
     arrived: int | None = None
     types: dict[str, str] = {}
     workspaces: dict[str, str] = {}
@@ -32,6 +36,9 @@ def sample_records(events: Sequence[SampleEvent], start: int, wall: int) -> Iter
                 f"{place} must arrive between 1970 and now, since no other time moves the clock",
             )
         arrived = at
+        if event.source is not None:
+            yield _declared_record(event, event.source, declared, start, at, place)
+            continue
         kind = event.type or types.get(event.id)
         workspace = workspaces.get(event.id) if event.workspace is None else event.workspace
         if kind is None or workspace is None:
@@ -60,3 +67,30 @@ def sample_records(events: Sequence[SampleEvent], start: int, wall: int) -> Iter
             },
         }
         yield PlainRecord(msgspec.json.encode(envelope), timestamp=at, place=place)
+
+
+def _declared_record(
+    event: SampleEvent, source: str, declared: SourcesFile, start: int, at: int, place: str
+) -> PlainRecord:
+    route, is_delete = declared.route_of(source), event.operation == "deleted"
+    is_row = declared.sources[source].format == "debezium"
+    allowed = {"at", "id", "source", "operation", "data", *(["time"] if is_row else [])}
+    if others := event.model_fields_set - allowed:
+        message = f"{place} has a source, which finds its {min(others)} in `data`"
+        raise TailwatchError("invalid_parameter", message)
+    value: object = None if is_delete else event.data or {}
+    if is_row and not (is_delete and event.data is None):
+        time = event.time.since(start) if event.time else at
+        value = {
+            "op": "d" if is_delete else "u",
+            "before" if is_delete else "after": event.data,
+            "ts_ms": time,
+        }
+    key = event.id
+    if template := declared.topic_sources[source].id:
+        paths = split_template(template)[1]
+        if is_row and len(paths) == 1:  # so that a delete needs no row
+            return PlainRecord(
+                msgspec.json.encode(value), msgspec.json.encode({paths[0]: key}), (), at, route, place=place
+            )
+    return PlainRecord(msgspec.json.encode(value), msgspec.json.encode(key), (), at, route, place=place)
