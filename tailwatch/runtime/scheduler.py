@@ -20,7 +20,7 @@ from tailwatch.pipeline.subscriptions.allowance import STEP_SECONDS, Allowance
 
 Principal = str | None
 
-_LONGEST_SLICE_SECONDS = 0.03
+_LONGEST_SLICE_SECONDS = 0.06
 _LONGEST_REST_SECONDS = 0.5
 _RESERVE_SECONDS = 0.015
 """While anyone queues, this much of each allowance is held back, so that many bursts cannot add up."""
@@ -28,7 +28,7 @@ _LONG_QUEUE = 16
 _PATIENCE = 6
 """While the loop stays busy, a rest may last this many times as long as the work before it."""
 _IDLE_ROUND_SECONDS = 0.00005
-_SECONDS_PER_EVENT = 0.00002
+_SECONDS_PER_EVENT = 0.00004
 _LIVE_SECONDS = 2
 """For this long after an event, more are expected."""
 _MOST_REMEMBERED = 10_000
@@ -127,12 +127,15 @@ class Scheduler:
             self._events, self._events_at = events, began
         # A step that ran far past its slice earns a longer rest, so that one page meets few such steps.
         overrun = max(0, worked - 2 * self._slice)
-        if overrun or began - self._events_at < _LIVE_SECONDS:
+        is_resting = overrun or began - self._events_at < _LIVE_SECONDS
+        if is_resting:
             await asyncio.sleep(min(worked + 2 * overrun, _LONGEST_REST_SECONDS))
+        # In a backlog of events the loop is never idle. The slices then grow with the input, so that a
+        # subscription that has fallen behind can catch up while its entries are still in the cache.
+        wanted = (self._count_events() - events) * _SECONDS_PER_EVENT
+        self._slice = min(max(STEP_SECONDS, wanted), _LONGEST_SLICE_SECONDS)
+        if is_resting and wanted < 2 * STEP_SECONDS:
             await _until_idle(began + min(_PATIENCE * worked, _LONGEST_REST_SECONDS))
-        # A backlog of events keeps the loop busy for long rounds, and short slices would starve the queue.
-        arrived = self._count_events() - events
-        self._slice = min(max(STEP_SECONDS, arrived * _SECONDS_PER_EVENT), _LONGEST_SLICE_SECONDS)
 
 
 async def _until_idle(deadline: float) -> None:

@@ -23,7 +23,7 @@ class Bench:
     def __init__(self, cluster, folder, events, resources, rounds, planning_seconds, profiler=None):
         self.cluster, self.records = cluster, Records(events, resources)
         self.rounds = range(1, rounds + 1)
-        self._folder, self._planning_seconds, self._profiler = folder, planning_seconds, profiler
+        self._folder, self._planning_seconds, self.profiler = folder, planning_seconds, profiler
         self._datasets, self._runs, self._too_long = {}, defaultdict(list), set()
         self.failures = []
 
@@ -63,7 +63,7 @@ class Bench:
         with self.trial(subscriptions, dataset.topic) as (trial, alerts):
             report.progress(f"{what}: {dataset.count:,} records, {len(answer.rows):,} alerts")
             with contender.start(trial) as running:
-                found = measure(what, running, alerts, answer, dataset.count, self._profiler)
+                found = measure(what, running, alerts, answer, dataset.count, self.profiler)
         report.progress(f"  {1e6 / found.cpu_rate:,.1f} µs of CPU an event, {found.rate:,.0f} a second")
         return found
 

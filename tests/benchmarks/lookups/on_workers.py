@@ -55,7 +55,7 @@ class Runs:
         report.progress(f"{name} on {work}: {count:,} records, {len(answer.rows):,} alerts")
         with self._bench.surviving(), self._bench.trial(subscriptions, self._topic) as (trial, alerts):
             with _STARTS[name](trial) as running:
-                found = measure(f"{name} on {work}", running, alerts, answer, count)
+                found = measure(f"{name} on {work}", running, alerts, answer, count, self._bench.profiler)
             self._rows.append(
                 [
                     work,
