@@ -36,6 +36,7 @@ _WITH_MANY_RESTARTS = (
     "tests/upstream/test_stall.py",
     "tests/worker/test_crashes.py",
     "tests/worker/test_joining.py",
+    "tests/worker/test_lookup_alerts.py",
     "tests/worker/test_source_gaps.py",
     "tests/worker/test_standby.py",
 )

@@ -133,7 +133,12 @@ def main():
             folder, arguments.host, arguments.row, arguments.watch, arguments.scale, arguments.rate
         ),
         "lookups": lambda folder: lookups.run(
-            folder, arguments.measure, arguments.hosts, arguments.only, arguments.planning, arguments.profile and Profiler(arguments.profile, arguments.py_spy)
+            folder,
+            arguments.measure,
+            arguments.hosts,
+            arguments.only,
+            arguments.planning,
+            arguments.profile and Profiler(arguments.profile, arguments.py_spy),
         ),
     }
     chosen = [scenarios[part] for part in arguments.parts if part in scenarios]

@@ -20,7 +20,15 @@ def run(folder, measures, hosts, contenders, planning_seconds, profiler=None):
     judged, failures = [], []
     if "join" in measures or "subscriptions" in measures:
         with running_broker(AS_IN_PRODUCTION) as broker, closing(Cluster(broker.address)) as cluster:
-            bench = Bench(cluster, folder, events=0, resources=0, rounds=1, planning_seconds=planning_seconds, profiler=profiler)
+            bench = Bench(
+                cluster,
+                folder,
+                events=0,
+                resources=0,
+                rounds=1,
+                planning_seconds=planning_seconds,
+                profiler=profiler,
+            )
             runs, failures = Runs(bench, hosts), bench.failures
             if "join" in measures:
                 judged += runs.join(contenders)
