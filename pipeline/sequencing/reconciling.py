@@ -20,7 +20,7 @@ from msgspec.structs import astuple, replace
 
 from tailwatch.pipeline.basics.times import EARLIEST, SECOND
 from tailwatch.pipeline.basics.values import same_json
-from tailwatch.pipeline.log.entries import Event, Reporter, Resource
+from tailwatch.pipeline.log.entries import Event, Reporter, Resource, resource_keys
 from tailwatch.pipeline.log.reading import Log
 from tailwatch.pipeline.sequencing.sequencer import Draft
 
@@ -74,7 +74,7 @@ class Reconciler:
         key, exported = _key(claim), None if isinstance(claim, str) else claim
         stored, _ = self._log.resource(key)
         wanted = exported and _merged(exported, stored)
-        if _agree(stored, wanted):
+        if _agree(stored, wanted) or (exported and not stored and self._is_of_another_source(exported.id)):
             return Judgement("same", stored)
         last = next(iter(self._log.events_of(key, self._log.head.global_seq, 1)), None)
         if self._is_newer(stored, last, exported.updated_at if exported else None):
@@ -98,6 +98,10 @@ class Reconciler:
                 draft.mend(stored, None, self._cutoff.time)
             verdicts.append(verdict)
         return verdicts
+
+    def _is_of_another_source(self, resource_id: str) -> bool:
+        """An export of `from resources` lists those too, and they must not be copied into Kessel's."""
+        return ":" in resource_id and any(self._log.resource(key)[0] for key in resource_keys(resource_id))
 
     def _is_newer(self, stored: Resource | None, last: Event | None, exported_at: int | None) -> bool:
         if last and last.global_seq > self._cutoff.position:

@@ -15,6 +15,9 @@ from tests.support.records import change, delete
 from tests.support.site import Site
 
 START = wall_clock() - 5 * HOUR
+ORDERS = (
+    '[sources.orders]\nformat = "json"\ntopic = "orders"\ntype = "order"\nid = "{id}"\nworkspace = "prod"'
+)
 
 
 def at(minute):
@@ -28,7 +31,7 @@ def row(name, minute=0, **fields):
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
-    with closing(Site(tmp_path_factory.mktemp("site"))) as site:
+    with closing(Site(tmp_path_factory.mktemp("site"), more=ORDERS)) as site:
         yield site.start()
 
 
@@ -134,14 +137,17 @@ def test_an_export_that_may_be_partial_deletes_nothing(ops, reconcile):
     assert reconcile(cluster, *rows, as_of=10)[1] == {"added": 26, "same": 5}, "a mistake can be undone"
 
 
-def test_agent_sessions_are_never_touched(ops, reconcile):
+def test_agent_sessions_and_declared_sources_are_never_touched(ops, reconcile):
     session = {"schemaVersion": "1.0", "eventId": "1", "type": "run.started", "sessionId": "s"}
-    ops.append([session | {"timestamp": format_time(at(0))}])
+    order = {"topic": "orders", "partition": 0, "offset": 0, "ts": at(0), "payload": '{"id": 17}'}
+    ops.append([session | {"timestamp": format_time(at(0))}, order])
+    ids, before = ["orders:17", "session:s"], list(ops.query("from resources"))
+    assert [each["resource"]["id"] for each in before] == ids
+
     assert reconcile(as_of=10, max_deletes=9)[1] == {}
-    answer = ops.reconcile([{"absent": "session:s"}], as_of=format_time(at(10)), position=2**40, apply=True)
-    assert answer.changes == [] and list(ops.query("from resources | project resource.id as id")) == [
-        {"id": "session:s"}
-    ]
+    assert reconcile(*(row(each, 5) for each in ids), as_of=10)[1] == {"same": 2}
+    ops.reconcile([{"absent": each} for each in ids], as_of=format_time(at(10)), position=2**40, apply=True)
+    assert list(ops.query("from resources")) == before
 
 
 def test_more_deletes_than_one_batch_of_the_log_holds(ops, reconcile):

@@ -3,7 +3,7 @@
 import json
 import sqlite3
 import sys
-from collections import Counter
+from collections import Counter, OrderedDict
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from itertools import islice
@@ -21,7 +21,7 @@ from tailwatch.pipeline.basics.times import format_time
 from tailwatch.pipeline.decoding.exports import decode_export
 from tailwatch.pipeline.decoding.records import PlainRecord, UnreadableError
 from tailwatch.runtime.clock import wall_clock
-from tailwatch.tools.seeding.export import Export, file_export, send_all
+from tailwatch.tools.seeding.export import REORDERED, Export, file_export, send_all
 from tailwatch.tools.seeding.reconciliation import Reconciliation
 
 _ACTIONS = {"add": "added", "correct": "corrected", "delete": "deleted"}
@@ -71,20 +71,27 @@ def run_seed(client: Client, options: SeedOptions) -> int:
 def _seed(client: Client, options: SeedOptions) -> int:
     counts = Counter(dict.fromkeys(("seeded", "known", "deleted", "rejected"), 0))
 
-    def is_readable(record: PlainRecord) -> bool:
-        """The server checks too, but could not name the place in the file."""
+    recent = OrderedDict[str, None]()
+
+    def is_to_send(record: PlainRecord) -> bool:
+        """Reject a value here, where its place is known. Of two with one id, only the first is seeded."""
         try:
-            decode_export(record)
+            resource = decode_export(record)
         except UnreadableError as error:
             counts["rejected"] += 1
             _tell_rejected(record.place, str(error))
             return False
+        if resource is None or resource.id in recent:
+            counts["known" if resource else "deleted"] += 1
+            return False
+        recent[resource.id] = None
+        if len(recent) > REORDERED:
+            recent.popitem(last=False)
         return True
 
     with _opened(options, "seeding") as export:
-        for done in send_all(filter(is_readable, export.records), client.seed):
-            counts.update(seeded=done.seeded, known=done.known, deleted=done.deleted)
-            counts["rejected"] += len(done.rejections)
+        for done in send_all(filter(is_to_send, export.records), client.seed):
+            counts.update(seeded=done.seeded, known=done.known, rejected=len(done.rejections))
     print(json.dumps(counts))
     return REJECTED_RECORDS if counts["rejected"] else 0
 

@@ -1,5 +1,6 @@
 """An export of Kessel's inventory, and how its resources are sent to a server."""
 
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple, TypeVar
@@ -14,6 +15,8 @@ T = TypeVar("T")
 UNCOMMITTED = 5 * SECOND
 """An export may lack a write that is dated this much before one that it has, and was not yet committed."""
 _RECORDS_AT_ONCE, _BYTES_AT_ONCE = 2000, 2 * 1024 * 1024
+_UNDER_WAY = 2
+REORDERED = _UNDER_WAY * _RECORDS_AT_ONCE
 
 
 class Export(NamedTuple):
@@ -35,12 +38,15 @@ def file_export(paths: Sequence[str], on_read: Callable[[float], None], taken_at
 
 
 def send_all(records: Iterable[PlainRecord], send: Callable[[bytes], T]) -> Iterator[T]:
-    """Send the records in batches, in order, and yield the answers. The next batch is read meanwhile."""
-    with ThreadPoolExecutor(1) as sender:
-        under_way: Future[T] | None = None
+    """Send the records in batches, and yield the answers.
+
+    Two batches are under way at once, so that the server decodes one while it waits for the other to be
+    stored. A record may therefore overtake up to `REORDERED` others.
+    """
+    with ThreadPoolExecutor(_UNDER_WAY) as sender:
+        under_way = deque[Future[T]]()
         for batch in in_batches(records, _RECORDS_AT_ONCE, _BYTES_AT_ONCE):
-            if under_way:
-                yield under_way.result()
-            under_way = sender.submit(send, b"\n".join(record.value or b"" for record in batch))
-        if under_way:
-            yield under_way.result()
+            if len(under_way) == _UNDER_WAY:
+                yield under_way.popleft().result()
+            under_way.append(sender.submit(send, b"\n".join(record.value or b"" for record in batch)))
+        yield from (each.result() for each in under_way)
