@@ -38,7 +38,7 @@ class Registry:
         self._schemas = schemas
         self._refused_at: dict[int, float] = {}
         self._retry: asyncio.Future[bool] | None = None
-        self._retry_at = 0.0
+        self.retry_at = 0.0
         self.fault: str | None = None
         """Why the last attempt failed."""
 
@@ -71,7 +71,7 @@ class Registry:
         except (ValueError, KeyError, TypeError, AttributeError):
             fault = "gives an answer that is not a schema registry's"
         self.fault = fault and f"the source {self.name} waits, because its registry {fault}"
-        self._retry_at = time.monotonic() + _RETRY_SECONDS
+        self.retry_at = time.monotonic() + _RETRY_SECONDS
         return fault is None
 
     async def learn(self, number: int, is_awaited: bool) -> bool:
@@ -81,7 +81,7 @@ class Registry:
             if not (has_answered := await asyncio.to_thread(self.fetch, number)) and was_well:
                 log.warning("%s", self.fault)
             return has_answered
-        if (self._retry is None or self._retry.done()) and time.monotonic() >= self._retry_at:
+        if (self._retry is None or self._retry.done()) and time.monotonic() >= self.retry_at:
             self._retry = asyncio.get_running_loop().run_in_executor(None, self.fetch, number)
         return False
 
@@ -101,7 +101,9 @@ class Registries:
 
     @property
     def faults(self) -> list[str]:
-        return [each.fault for each in self._by_route.values() if each.fault]
+        """Why sources wait. An old failure is left out, since no record has asked again."""
+        recent = time.monotonic() - _PATIENCE_SECONDS
+        return [each.fault for each in self._by_route.values() if each.fault and each.retry_at > recent]
 
     async def ready(self, records: Sequence[Record], is_awaited: bool = True) -> int:
         """Fetch the records' schemas, and return how many records, from the first on, can be read."""

@@ -85,10 +85,10 @@ def guess(records: Sequence[PlainRecord], reader: DeclaredSource, name: str, wor
     if is_cloud_event:
         table |= {"event_id": "{source}/{id}", "data": "data"}
     state = None
-    if path := find(_STATES, lambda path: path in texts and path[: len(inside)] == inside):
-        rarest_first = [value for value, _ in reversed(values[path].most_common())]
-        sample[path] = next(filter(_TROUBLE.search, rarest_first), rarest_first[0])
-        state = path[len(inside) :], sample[path]
+    if status := find(_STATES, lambda path: path in texts and path[: len(inside)] == inside):
+        rarest_first = [value for value, _ in reversed(values[status].most_common())]
+        sample[status] = next(filter(_TROUBLE.search, rarest_first), rarest_first[0])
+        state = status[len(inside) :], sample[status]
     return Guess(name, table, tenant or None, state, sample)
 
 

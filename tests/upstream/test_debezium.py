@@ -125,13 +125,15 @@ CHANGES = [
     "INSERT INTO orders VALUES (4, 'globex', 'new', -0.05), (5, NULL, 'new', NULL)",
     "BEGIN; UPDATE orders SET total = 1 WHERE id = 4; UPDATE orders SET total = 2 WHERE id = 4; COMMIT",
     "UPDATE orders SET tenant_id = 'globex' WHERE id = 1; UPDATE orders SET tenant_id = NULL WHERE id = 3",
-    "ALTER TABLE orders ADD note text, ADD due date, ADD at time, ADD doc jsonb, ADD ratio numeric, ADD ids int[],"
-    " ADD tags text[], ADD refs uuid[]; UPDATE orders SET due = '2026-05-14', at = '09:30', ratio = 1.125,"
+    "ALTER TABLE orders ADD note text, ADD due date, ADD at time, ADD doc jsonb, ADD ratio numeric,"
+    " ADD ids int[], ADD tags text[], ADD refs uuid[];"
+    " UPDATE orders SET due = '2026-05-14', at = '09:30', ratio = 1.125,"
     f" note = {NOISE}, doc = jsonb_build_object('a', {NOISE}), ids = {SERIES.format('hashint4(n)')},"
     f" tags = {SERIES.format('md5(n::text)')}, refs = {SERIES.format('md5(n::text)::uuid')}",
     "UPDATE orders SET status = 'toasted'",
     "UPDATE orders SET id = id + 10 WHERE id < 3",
-    "DELETE FROM orders WHERE id = 4; INSERT INTO orders VALUES (4, 'acme', 'again'); DELETE FROM orders WHERE id = 11",
+    "DELETE FROM orders WHERE id = 4; INSERT INTO orders VALUES (4, 'acme', 'again');"
+    " DELETE FROM orders WHERE id = 11",
     "TRUNCATE orders; INSERT INTO orders VALUES (4, 'acme', 'after'), (6, 'globex', 'after')",
     "DELETE FROM orders WHERE id = 6; INSERT INTO orders VALUES (6, 'acme', 'back')",
 ]
@@ -176,4 +178,4 @@ def test_each_tenants_view_equals_the_table(upstream, shop):
     again = [record.value or b"" for record in topics.read(connect.orders)][len(sent) :]
     assert any(b'"op":"t"' in value for value in again), "the truncate was not sent again"
     (worker,) = shop.api("ops").ok("GET", "/v1/status")["workers"]
-    assert worker["records"]["duplicates"] > 20 and not worker["records"]["rejected"]
+    assert worker["records"]["duplicate"] > 20 and not worker["records"]["rejected"]
