@@ -118,6 +118,7 @@ read_envelope = msgspec.json.Decoder(Envelope).decode
 _read_usual = msgspec.json.Decoder(_Usual).decode
 _CLASSIFIED: dict[tuple[str | None, bytes | None], tuple[str | None, Operation]] = {}
 _PAYLOAD = b',"payload":{'
+_TO_BRACE, _CLOSING_BRACE = len(_PAYLOAD) - 1, ord("}")
 _SCHEMAS: dict[int, tuple[bytes, ...]] = {}
 """The beginnings of records, up to the payload, that are known to be valid, by their length."""
 _NO_DATA = Described()
@@ -130,13 +131,13 @@ def usual_envelope(value: bytes) -> Envelope | None:
 
     Return None for anything that needs a closer look.
     """
-    start = value.rfind(_PAYLOAD) + len(_PAYLOAD) - 1
+    start = value.rfind(_PAYLOAD) + _TO_BRACE
     if not (value.startswith(_SCHEMAS.get(start, ())) or _is_schema(value[:start])):
         return None
     payload = value[start:-1]
     # Removing a byte is several times quicker than counting it.
     brackets = len(payload) - len(payload.replace(b"{", b"").replace(b"[", b""))
-    if brackets > MAX_NESTING or value[-1:] != b"}":
+    if brackets > MAX_NESTING or value[-1] != _CLOSING_BRACE:
         return None
     try:
         envelope = read_envelope(payload)
@@ -166,13 +167,10 @@ def _is_schema(beginning: bytes) -> bool:
 def describes_resource(envelope: Envelope) -> bool:
     """Whether the envelope's `data` has a field that only Kessel's events have."""
     data = envelope.data or _NO_DATA
+    if type(data.resource_data) is dict or data.reporter_data:
+        return True
     metadata = data.metadata or _NO_METADATA
-    return (
-        metadata.resource_type is not None
-        or metadata.workspace_id is not None
-        or type(data.resource_data) is dict
-        or bool(data.reporter_data)
-    )
+    return metadata.resource_type is not None or metadata.workspace_id is not None
 
 
 def decode_kessel(record: Record, envelope: Envelope) -> Report | None:
@@ -187,7 +185,7 @@ def decode_kessel(record: Record, envelope: Envelope) -> Report | None:
     data = envelope.data or _NO_DATA
     metadata = data.metadata or _NO_METADATA
     resource_id = (
-        _text(metadata.id)
+        (metadata.id if type(metadata.id) is str else _text(metadata.id))
         or (envelope.subject and envelope.subject.rpartition("/")[2])
         or unwrap_text(record.key, "key")
     )
@@ -252,7 +250,8 @@ def _classify(event_type: str | None, header: str | None) -> tuple[str | None, O
 
 
 def _fill_state(resource: Resource, metadata: _Metadata, data: Described) -> None:
-    resource.workspace_id = _text(metadata.workspace_id)
+    workspace = metadata.workspace_id
+    resource.workspace_id = (workspace or None) if type(workspace) is str else _text(workspace)
     if metadata.org_id != "":
         resource.org_id = _text(metadata.org_id)
     if metadata.created_at:

@@ -27,6 +27,7 @@ JsonObject = dict[str, Any]
 Origin = bool | str
 """The source that a resource belongs to: `KESSEL`, `SESSIONS`, or the name of a declared source."""
 KESSEL, SESSIONS = False, True
+_KEY_ENDINGS: dict[Origin, bytes] = {KESSEL: b"k", SESSIONS: b"s"}
 
 
 class Reporter(Struct, array_like=True, gc=False):
@@ -74,8 +75,9 @@ class Resource(Struct, array_like=True, gc=False):
 
         Declared sources can share an ending, because each of their ids begins with its source's name.
         """
-        origin = self.origin
-        return text_key(self.id) + (b"k" if origin is KESSEL else b"s" if origin is SESSIONS else b"d")
+        if self.origin is KESSEL and "\0" not in self.id:  # the same bytes as below, for every event
+            return self.id.encode() + b"\0\x01k"
+        return text_key(self.id) + _KEY_ENDINGS.get(self.origin, b"d")
 
 
 def resource_keys(resource_id: str) -> list[bytes]:

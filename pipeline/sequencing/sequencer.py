@@ -468,26 +468,27 @@ class Draft:
 
     def append(self, report: Report, identity: bytes = b"") -> None:
         """Append a report's event, without moving the clock or looking for a duplicate."""
-        self.global_seq += 1
+        global_seq = self.global_seq = self.global_seq + 1
+        clock, resource = self.clock, report.resource
         self._events += 1
         if not identity:
             # The key hides the global_seq, whose gaps would tell a reader of hidden events.
             report.event_id = (
-                report.event_id or blake2b(b"%d" % self.global_seq, digest_size=16, key=self.key).hexdigest()
+                report.event_id or blake2b(b"%d" % global_seq, digest_size=16, key=self.key).hexdigest()
             )
             identity = _identity(report)
-        key = report.resource.key()
+        key = resource.key()
         previous, before = self._resources.get(key) or self._inventory.resource(key)
-        report.resource.seen_at = report.time if report.time < self.clock else self.clock
+        resource.seen_at = report.time if report.time < clock else clock
         report.apply_to(previous)
         resource, operation = report.resource, report.operation
         after, place = _encode(resource), place_key(resource.workspace_id, resource.type)
-        self._sightings[identity] = Sighting(self.global_seq, self.clock, self._events, place)
+        self._sightings[identity] = Sighting(global_seq, clock, self._events, place)
         self._bytes += len(before) + len(after)
         self._resources[key] = (None, b"") if operation == "deleted" else (resource, after)
         event = Event(
-            self.global_seq,
-            self.clock,
+            global_seq,
+            clock,
             report.event_id,
             report.type,
             operation,

@@ -9,8 +9,8 @@ from uuid import uuid4
 import pytest
 
 from tailwatch.client import Client
+from tailwatch.client.errors import ApiError
 from tailwatch.files.dump import dump_line
-from tailwatch.pipeline.basics.errors import TailwatchError
 from tailwatch.pipeline.decoding.records import PlainRecord
 from tailwatch.runtime.clock import wall_clock
 from tests.support.api import asking
@@ -78,10 +78,8 @@ def registry(tmp_path):
 
 
 def test_serve_takes_each_kind_of_source(registry, tmp_path):
-    with (
-        closing(Site(tmp_path, more=sources("o", registry))) as site,
-        closing(Client(site.start().urls[0], "ops-token")) as client,
-    ):
+    with closing(Site(tmp_path, more=sources("o", registry))) as site:
+        client = Client(site.start().urls[0], "ops-token")
         assert view(site) == {"teams:a": {"id": "a"}}
         (tmp_path / "teams.yaml").write_text("- [")
         site.until(lambda: "the source teams keeps its old resources" in problems(site))
@@ -90,14 +88,14 @@ def test_serve_takes_each_kind_of_source(registry, tmp_path):
 
         dump = b"".join(map(dump_line, orders(registry, "o")))
         registry.is_away = True
-        with pytest.raises(TailwatchError, match="its registry answers with the status 503"):
+        with pytest.raises(ApiError, match="its registry answers with the status 503"):
             client.append(dump)
         registry.is_away = False
         assert "is not in the registry" in client.append(dump).rejections[0].cause
         assert view(site)["orders:1"] == PLAIN and not problems(site)
         assert client.append([{"op": "t"}], source="orders").events == 1
 
-        assert client.append([{"nam": "x"}], source="logs").rejected == 1
+        assert client.append([{"nam": "x", "ts": 1, "payload": {}}], source="logs").rejected == 1
         site.configure(sources("o", registry).replace("{name}", "{nam}"))
         ops = site.restart().api("ops")
         for verdict in ("event", "duplicate"):

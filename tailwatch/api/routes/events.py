@@ -9,6 +9,7 @@ from tailwatch.agents.host.loading import load
 from tailwatch.api.handling.call import Call
 from tailwatch.api.handling.errors import json_response
 from tailwatch.api.handling.route import Routes
+from tailwatch.files.bare_values import reader_for
 from tailwatch.files.stream import read_stream
 from tailwatch.models.records import Appended, Rejection
 from tailwatch.pipeline.basics.errors import TailwatchError
@@ -46,5 +47,7 @@ async def append_events(call: Call) -> web.StreamResponse:
         if len(rejections) < _MAX_REJECTIONS:
             rejections.append(Rejection(place, cause))
 
-    counts = await load(call.host, routed(read_stream(BytesIO(body), "body"), route), note, live=True)
+    counts = await load(
+        call.host, routed(read_stream(BytesIO(body), "body", reader_for(route)), route), note, live=True
+    )
     return json_response(Appended(**asdict(counts), rejections=rejections))
