@@ -42,7 +42,8 @@ from tailwatch.tables.shards.sink_ledger import Lane
 Journal = Callable[[Checkpoint], Awaitable[tuple[Checkpoint, Mapping[str, int]]]]
 """Commits a checkpoint to Kafka. It returns the checkpoint to write locally, and the new offsets."""
 
-_TURN_SECONDS = 0.01
+_TURN_SECONDS, _LONGEST_TURN = 0.01, 0.08
+_SECONDS_PER_ENTRY = 0.00003
 _MOST_UNWRITTEN = 5000
 """The most changed keys in a checkpoint while principals share a worker. More would delay alerts."""
 _CHECKPOINT_SECONDS = 5
@@ -227,7 +228,9 @@ class ShardRunner:
 
     async def take_turn(self) -> None:
         """Move the front on, and make a checkpoint if one is due."""
-        shard, ends = self.shard, time.monotonic() + _TURN_SECONDS
+        shard = self.shard
+        # In a backlog the turn grows, so that the front gets to each batch while that is still in the cache.
+        ends = time.monotonic() + min(max(_TURN_SECONDS, shard.unread * _SECONDS_PER_ENTRY), _LONGEST_TURN)
         while shard.unread > 0 and not self._is_full() and time.monotonic() < ends:
             shard.step_front(ends, self._node.is_shared)
             self._stepped = True
