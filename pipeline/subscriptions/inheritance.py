@@ -5,6 +5,8 @@ view is kept until the new incarnation has reached the edit. Whatever the old on
 entered the new one, and stays for as long as the new query lets a row stay.
 """
 
+from tailwatch.pipeline.language.syntax import plan
+from tailwatch.pipeline.language.syntax.printer import print_expression
 from tailwatch.pipeline.log.entries import Definition
 from tailwatch.pipeline.log.reading import Log
 from tailwatch.pipeline.operators.stepwise_view import StepwiseView
@@ -36,8 +38,12 @@ def inherit_page(
     if old.program.sort_key or bool(groups) != bool(view.groups):
         return None
     if groups:
+        old_keys, new_keys = _grouped_by(old), _grouped_by(new)
+        if len(old_keys) != len(new_keys):  # then no old key is the key of a new group
+            return None
         page, following = groups.page(start, _GROUPS_AT_ONCE)
-        keeps_rows = old.program.columns == new.program.columns and new.grants.covers(old.grants)
+        is_alike = old_keys == new_keys and old.program.columns == new.program.columns
+        keeps_rows = is_alike and new.grants.covers(old.grants)
         for at, (key, group) in enumerate(page):
             if at and view.must_pause():
                 return key
@@ -53,3 +59,8 @@ def inherit_page(
         if holds(old, resource):
             view.inherit(resource, clock)
     return following
+
+
+def _grouped_by(subscription: Subscription) -> list[str]:
+    stages = (stage for stage in subscription.program.plan.stages if isinstance(stage, plan.Group))
+    return [print_expression(column.expression) for stage in stages for column in stage.columns]

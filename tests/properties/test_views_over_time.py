@@ -264,3 +264,23 @@ def test_what_until_holds_outlasts_a_gap_in_the_log(host):
         for each in host.deliveries["s"]
     ]
     assert told == [("enter", 95), "gap", ("enter", 85), ("update", 86)]
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "key"),
+    [
+        ("group by resource.id |", "", []),
+        ("", "group by resource.id |", ["h"]),
+        ("group by resource.id |", "group by resource.id, resource.type |", ["h", "host"]),
+        ("group by resource.id |", "group by resource.type |", ["host"]),
+    ],
+)
+def test_an_edit_of_group_by_leaves_none_of_the_old_groups(host, before, after, key):
+    host.begin()
+    host.append([Change("e", "updated", START, START, {"id": "h", "type": "host"})])
+    for grouping in (before, after):
+        host.deliveries.clear()
+        text = f"from resources | {grouping} summarize count() as n | keep 5m | project n"
+        host.configure([define(Query(text), start="now")])
+        host.catch_up()
+    assert [(each["key"], each["row"]) for each in host.deliveries["s"]] == [(key, {"n": 1})]
