@@ -63,8 +63,6 @@ class Job(Struct):
     next_row: bytes | None = b""
     """It is None once all rows are done."""
     next_group: bytes = b""
-    causes: Sequence[str] = ()
-    """For timers, the events behind the last row, which stand for those behind its group."""
     is_stored: bool = False
 
     @property
@@ -83,7 +81,8 @@ class StepwiseView(ViewOperator):
         if program.sort_key and not self.groups:
             self.ranking = Ranking(space, program, emit)
         self._holds_rows = program.holds_rows
-        self._touched: set[bytes] = set()
+        self._touched: dict[bytes, Sequence[str]] = {}
+        """The groups that the job has yet to settle, each with the events behind the last row to touch it."""
         stored = space.get(_JOB)
         self._job = Job(*stored) if stored else None
         self.is_busy = self._job is not None
@@ -100,7 +99,7 @@ class StepwiseView(ViewOperator):
             touched = groups.move(*(groups.contribution(each) if each else None for each in (old, new)))
             if self.rebuilding or not touched:
                 return
-            self._touched.update(touched)
+            self._touched.update(dict.fromkeys(touched, self.causes))
             self._job = Job("event", stamp)
         self._work()
 
@@ -114,7 +113,7 @@ class StepwiseView(ViewOperator):
             self.due = int_from_key(batch[1:9]) if first else None
             if self.due is None or self.due > clock:
                 return
-            self.next_timer = batch
+            self.next_timer = prefix_end(batch)
             now = clock if self.due == FIRST_TICK else self.due
             rows = [batch + ROWS] if self.program.captures else []
             self._job = Job("timers", now, rows, [batch + GROUPS] * self._holds_rows)
@@ -170,14 +169,16 @@ class StepwiseView(ViewOperator):
                 self._refresh(key, job)
             job.next_row = None
         if self.groups:
-            if job.kind == "timers":
-                self.causes = job.causes
             for key in self._listed(job.groups, sorted(self._touched), job.next_group):
                 if (done := done + 1) > _UNBROKEN and self.must_pause():
                     job.next_group = key
                     return self._store(job)
+                causes = self._touched.get(key)
                 if _TOUCHED in job.groups:
+                    causes = self.space.get(_TOUCHED + key) if causes is None else causes
                     self.space.delete(_TOUCHED + key)
+                if job.kind == "timers":
+                    self.causes = causes or ()
                 group = self.space.get(GROUPS + key)
                 self._settle(key, group, job, group[SHOWN])
             self._touched.clear()
@@ -190,9 +191,9 @@ class StepwiseView(ViewOperator):
 
     def _store(self, job: Job) -> Literal[False]:
         """Put all that the job needs into the space, so that it survives a checkpoint."""
-        for key in self._touched:
+        for key, causes in self._touched.items():
             if key >= job.next_group:
-                self.space.put(_TOUCHED + key, True)
+                self.space.put(_TOUCHED + key, list(causes))
         if self._touched and _TOUCHED not in job.groups:
             job.groups = [*job.groups, _TOUCHED]
         self._touched.clear()

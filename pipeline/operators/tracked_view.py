@@ -120,7 +120,7 @@ class TrackedView(StepwiseView):
         stored = space.get(ROWS + key)
         values, _, old_names, old, old_wait, old_timer, _ = stored
         if job.kind == "timers":
-            self.causes = job.causes = old_wait[2] if old_wait else stored[_CAUSES]
+            self.causes = old_wait[2] if old_wait else stored[_CAUSES]
         # Each comparison of an age notes in the clock when its answer will next change.
         clock: list[Any] = [job.now, None]
         row: list[Any] = [values, clock]
@@ -134,7 +134,7 @@ class TrackedView(StepwiseView):
             new = self.groups.contribution(row) if passes else None
             touched = self.groups.move(old, new)
             if not job.is_snapshot:
-                self._touched.update(touched)
+                self._touched.update(dict.fromkeys(touched, self.causes))
         elif self.ranking and program.sort_key:
             new = [program.sort_key(row) + key, program.project(row)] if passes else None
             self.ranking.move(old, new)

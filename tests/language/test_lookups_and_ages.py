@@ -145,3 +145,30 @@ def test_explain_counts_the_resources_on_both_sides():
     stream = [report(name, {"on": "a"}) for name in "abc"]
     assert deliveries(f"from resources | {LOOKUP}", stream, state_entries=6)[-1]["kind"] == "enter"
     assert deliveries(f"from resources | {LOOKUP}", stream, state_entries=5)[-1]["code"] == "resource_limit"
+
+
+@pytest.mark.parametrize("pauses", [False, True])
+def test_groups_that_fall_due_together_each_name_an_event_of_their_own(pauses):
+    text = "from resources | where age(resource) > 1h | group by resource.id | summarize count() as n"
+    host, reports = MemoryHost([define(Query(text))]), [report(name, {}) for name in "abcde"]
+    subscription = host.subscriptions["s"]
+    subscription.channel.origins, subscription.operator.must_pause = [], lambda: pauses
+    entries = entries_of([*reports, START + DAY])
+    host.apply(entries)
+    named = [list(causes) for *_, causes in subscription.channel.origins]
+    assert named == [[event.cause] for event in entries[:-1]]
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "where c is null | project resource.id",
+        "project c is null as alone",
+        "until c is not null | project resource.id",
+        "group by c is null as c | summarize count_if(c is null) as n | where c is not null",
+    ],
+)
+def test_asking_whether_there_is_a_partner_reads_only_its_id(ending):
+    """Otherwise each report of the partner would refresh all of its rows."""
+    (lookup,) = compile_query(f"from resources | {LOOKUP} | {ending}").lookups
+    assert set(lookup.term.reads) == {"resource.id"}

@@ -132,7 +132,10 @@ class _Compiler:
         leading, joined = plan.leading_stages(program.plan), self._joined
         of_the_source = self._within(joined.own) if isinstance(joined, TrackedScope) else self._expressions
         first, having, on_windows = self._leading(leading, of_the_source), [], []
+        partners = plan.lookup_names(program.plan)
         for stage in stages[len(leading) :]:
+            if partners and not (program.summary or self._projected):  # after those, a name may be an alias
+                stage = asking_for_ids(stage, partners)
             if isinstance(stage, plan.Where):
                 having.append(self._expressions.condition(stage.condition))
                 if program.windowing:
@@ -151,7 +154,7 @@ class _Compiler:
             program.captures, program.has_ages = joined.own.captures, has_age(program.plan)
             program.term = term_of_tracked(program.term, joined.own.reads, program.lingers)
         program.since = asked_since([program.term.alternatives, *on_windows], program.windowing)
-        plain = [*PLAIN_COLUMNS[program.plan.source], *plan.lookup_names(program.plan)]
+        plain = [*PLAIN_COLUMNS[program.plan.source], *partners]
         program.columns = plain if self._output is None else [*self._output]
         program.parameter_types = self._parameters.types()
         fields = RESOURCE_FIELDS if program.plan.source == "resources" else self._events.fields

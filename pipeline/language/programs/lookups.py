@@ -5,7 +5,7 @@ indexed, and what fails it is neither joined nor stored. The other terms are tes
 """
 
 from collections.abc import Callable, Collection, Sequence
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 from msgspec.structs import replace
 
@@ -24,6 +24,7 @@ from tailwatch.pipeline.language.syntax.plan import Expression, Field
 
 _MOST_LOOKUPS = 4
 Within = Callable[[Scope], ExpressionCompiler]
+N = TypeVar("N", bound=plan.Node)
 
 
 def stores_rows(query: plan.Plan) -> bool:
@@ -43,7 +44,7 @@ def split(condition: Expression, source: str) -> tuple[list[Expression], list[Ex
     return own, others
 
 
-def asking_for_ids(term: Expression, names: Collection[str]) -> Expression:
+def asking_for_ids(term: N, names: Collection[str]) -> N:
     """Write `NAME is null` as `NAME.id is null`, so that the whole partner need not be kept for it."""
     free = {id(each) for each in plan.free_fields(term)}
     tested = (node.value for node in plan.nodes(term) if isinstance(node, plan.IsNull))
@@ -130,7 +131,7 @@ def _of_resource(term: Expression) -> Expression:
     return _with_paths(term, {id(each): ("resource", *each.path[1:]) for each in plan.free_fields(term)})
 
 
-def _with_paths(term: Expression, paths: dict[int, plan.Path]) -> Expression:
+def _with_paths(term: N, paths: dict[int, plan.Path]) -> N:
     """Copy a term, with other paths in some of its fields, which are given by their identity."""
 
     def copied(part: Any) -> Any:
@@ -140,4 +141,4 @@ def _with_paths(term: Expression, paths: dict[int, plan.Path]) -> Expression:
             return type(part)(*copied(part.parts()), place=part.place)
         return tuple(map(copied, part)) if isinstance(part, tuple) else part
 
-    return cast(Expression, copied(term))
+    return cast(N, copied(term))
