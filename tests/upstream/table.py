@@ -31,7 +31,7 @@ class Shop:
             ["worker", "--config", folder / "tailwatch.toml"],
             folder / "log",
             TAILWATCH_HTTP_LISTEN="127.0.0.1:0",
-            TAILWATCH_KAFKA_PREFIX=f"w{topic[:12]}",
+            TAILWATCH_KAFKA_PREFIX=f"s{topic[:12]}",
             TAILWATCH_SHARDS="1",
         )
 
