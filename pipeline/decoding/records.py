@@ -88,6 +88,10 @@ class Report(Struct, gc=False):
         """
         return True
 
+    def displaced(self) -> Resource | None:
+        """A stored resource that goes when this one comes, because it is the same thing under its old id."""
+        return None
+
     def apply_to(self, previous: Resource | None) -> None:
         """Make `resource`, `operation` and `type` those of the event, given the stored state."""
         raise NotImplementedError

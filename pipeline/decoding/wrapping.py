@@ -107,5 +107,5 @@ def check_nesting(json: bytes) -> None:
         return
     outside_strings = b"".join(_ESCAPE.sub(b"", json).split(b'"')[::2])
     brackets = outside_strings.translate(None, _NOT_BRACKETS)
-    if max(accumulate(map(_DEPTH_CHANGE.__getitem__, brackets))) > MAX_NESTING:
+    if max(accumulate(map(_DEPTH_CHANGE.__getitem__, brackets)), default=0) > MAX_NESTING:
         raise UnreadableError(f"the value nests deeper than {MAX_NESTING} levels")

@@ -457,6 +457,9 @@ class Draft:
             self.clock = time
         elif time > latest and believable(time, latest):
             self.clock = max(self.clock, latest)
+        if not report.is_settled and (old := report.displaced()):
+            event_id = report.event_id and f"{report.event_id}:d"
+            self.append(Replacement(event_id, None, "deleted", report.time, replace(old)))
         self.append(report, identity)
         if report.session:
             self._bytes += len(record.value or b"")

@@ -4,10 +4,11 @@ A connector that restarts sends its latest changes again, at new offsets. So a c
 operation and its position in the database's log, and each change that is accepted leaves an event, even a
 hidden one, by which its repeat is recognised.
 
-Three kinds of record cannot be understood alone, and are completed in `settle`:
+Four kinds of record cannot be understood alone, and are completed in `settle`:
 
 - A row may have a placeholder for a large value that did not change. The stored value takes its place.
 - A change of key comes as a delete and a create. The create's placeholders refer to the deleted row.
+- An update may change a column of the source's own `id`. The row's old resource is then deleted.
 - A tombstone has no position, so a repeated one would delete a row that has since been made again. One that
   follows its delete is therefore skipped. Any other is all that compaction has left of a delete.
 """
@@ -32,13 +33,14 @@ from tailwatch.pipeline.sources.declared import (
     place_in_topic,
     sent_at,
 )
+from tailwatch.pipeline.sources.logical_types import PLACEHOLDER
 from tailwatch.pipeline.sources.mapping import Mapping, checked_name
 
 # The fields of `source` that give a change's position, for PostgreSQL, MySQL, SQL Server and Db2, and Oracle.
 _POSITION = ("lsn", "file", "pos", "row", "commit_lsn", "change_lsn", "event_serial_no", "scn")
 _OLD_KEY_HEADER = "__debezium.oldkey"
 
-_TEXT = "__debezium_unavailable_value"
+_TEXT = PLACEHOLDER
 _BYTES = _TEXT.encode()
 _TEXT_PLACEHOLDERS = {_TEXT, b64encode(_BYTES).decode(), _BYTES.hex(), f'{{"{_TEXT}":"{_TEXT}"}}'}
 """Those of text and JSON, of bytea in base64 and in hex, and of hstore as JSON."""
@@ -48,7 +50,7 @@ _OTHER_PLACEHOLDERS = [
     list(_BYTES),
     {_TEXT: _TEXT},
 ]
-"""Those of arrays of the above, of UUIDs and of integers, and of hstore as a map."""
+"""Those of arrays of the above, of UUIDs and of numbers, dates or times, and of hstore as a map."""
 
 
 def _is_placeholder(value: Any) -> bool:
@@ -70,11 +72,17 @@ class _Row(_Change, kw_only=True, gc=False):
     before: JsonObject
     old_id: str | None
     """The id that the row had, if the record says that its key has changed."""
+    renamed: Resource | None = None
+    """The stored resource that this update gives another id."""
+
+    def displaced(self) -> Resource | None:
+        return self.renamed
 
     def settle(self, known: Known) -> bool:
         row = self.resource.data or {}
+        self.renamed = self._renamed(known)
         if unchanged := [name for name, value in row.items() if _is_placeholder(value)]:
-            earlier = self._earlier_state(known)
+            earlier = self.renamed or self._earlier_state(known)
             values = self.before | ((earlier and earlier.data) or {})
             row |= {
                 name: None if _is_placeholder(values.get(name)) else values.get(name) for name in unchanged
@@ -89,6 +97,16 @@ class _Row(_Change, kw_only=True, gc=False):
                 self.resource = previous
             else:
                 self.seeded = False
+
+    def _renamed(self, known: Known) -> Resource | None:
+        """Only a resource that holds `before` counts: in a swap of ids, another row has taken its place."""
+        own_id = self.before and self.mapping.id and self.mapping.id.try_fill(self.before)
+        if not own_id or (old := self.mapping.resource(own_id)).id == self.resource.id:
+            return None
+        stored = known.state_of(old.key())
+        data = (stored and stored.data) or {}
+        shared = (name for name in data.keys() & self.before.keys() if not _is_placeholder(self.before[name]))
+        return stored if all(same_json(data[name], self.before[name]) for name in shared) else None
 
     def _earlier_state(self, known: Known) -> Resource | None:
         old_id, last = self.old_id, known.last_deletes.get(self.partition)
@@ -135,13 +153,15 @@ class DebeziumSource(DeclaredSource):
         # An incremental snapshot may give 0 for the time.
         time = next((t for t in times if type(t) is int and t and EARLIEST <= t <= LATEST), sent_at(record))
         position = ":".join(as_text(source[name]) for name in _POSITION if source.get(name) is not None)
+        if source.get("snapshot") == "incremental":  # it is read from the table, and its position is a dummy
+            position = ""
         if op == "t":
             event_id = checked_name("event_id", f"{position}:t") if position else place_in_topic(record)
             return Replacement(
                 event_id, None, "deleted", time, mapping.resource(""), seeded=True, truncates=True
             )
 
-        key, row = self.read_key(record.key), before if op == "d" else after
+        key, row = self._key(record), before if op == "d" else after
         if op != "d" and not after:
             raise UnreadableError(f"`op` is '{op}', but there is no row in `after`")
         own_id = self._id(key, row)
@@ -149,7 +169,9 @@ class DebeziumSource(DeclaredSource):
         event_id = (self._event_id.try_fill(row) or "") if self._event_id and op != "d" else ""
         if not event_id and position:
             event_id = f"{checked_name('event_id', position)}:{op}:{id_of_key(key) or own_id}"
-            if op == "r" or "scn" in source:  # these positions can be shared by two states of a row
+            # Two states of a row can share the position of a snapshot, Oracle's, and MySQL's within a
+            # compressed transaction.
+            if op == "r" or "scn" in source or "pos" in source:
                 event_id += ":" + blake2b(msgspec.json.encode(row), digest_size=8).hexdigest()
         event_id, resource = event_id or place_in_topic(record), mapping.resource(own_id)
         common: dict[str, Any] = {
@@ -174,7 +196,7 @@ class DebeziumSource(DeclaredSource):
         )
 
     def _tombstone(self, record: Record) -> Report | None:
-        key = self.read_key(record.key)
+        key = self._key(record)
         try:
             resource = self.mapping.resource(self._id(key, {}))
         except UnreadableError:  # the id is not in the key, so the delete before it has done all that can be
@@ -189,14 +211,24 @@ class DebeziumSource(DeclaredSource):
             partition=self._partition(record),
         )
 
+    def _key(self, record: Record) -> Any:
+        """A source with an `id` of its own finds that in the row, and can do without a readable key."""
+        try:
+            return self.read_key(record.key)
+        except UnreadableError:
+            if self.mapping.id is None:
+                raise
+            return None
+
     def _id(self, key: Any, row: JsonObject) -> str:
         if self.mapping.id:
             return self.mapping.id.fill(key | row if type(key) is dict else row)
-        if own_id := id_of_key(key):
+        if (own_id := id_of_key(key)) or key:  # a primary key may be the empty string
             return own_id
         raise UnreadableError(
             "the record has no key, which `id` needs by default; give the table a primary key, "
-            'dump the topic with its keys, or give the source an id such as "{id}"'
+            "dump the topic with its keys (kcat -b BROKER -t TOPIC -C -e -J), "
+            'or give the source an id such as "{id}"'
         )
 
     def _old_id(self, record: Record) -> str | None:

@@ -25,6 +25,10 @@ _DAY = 86_400 * _SECOND
 _CONNECT, _TIME = "org.apache.kafka.connect.data.", "io.debezium.time."
 _LARGEST_DECIMAL_BYTES = 1024
 
+PLACEHOLDER = "__debezium_unavailable_value"
+"""What Debezium writes for a large value that did not change. An array of numbers has its bytes instead."""
+_PLACEHOLDER_NUMBERS = list(PLACEHOLDER.encode())
+
 
 def decimal_number(number: Decimal) -> int | float | str:
     """A whole number stays exact. One that is too large for any query to compute with becomes text."""
@@ -162,6 +166,6 @@ def _elements(convert: Convert | None) -> Convert | None:
     def elements(value: Any) -> Any:
         if type(value) is dict:
             return {name: convert(each) for name, each in value.items()}
-        return list(map(convert, value)) if type(value) is list else value
+        return list(map(convert, value)) if type(value) is list and value != _PLACEHOLDER_NUMBERS else value
 
     return elements

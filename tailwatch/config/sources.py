@@ -5,12 +5,12 @@ from collections.abc import Mapping as Tables
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-import msgspec
 from pydantic import AfterValidator, Field, model_validator
 
 from tailwatch.config.document import Table, read_toml, validate
 from tailwatch.config.endpoints import CaFile, http_url
 from tailwatch.config.kinds import LocalPath, Secret, Topic
+from tailwatch.config.reference_text import parse_reference
 from tailwatch.config.text import read_text
 from tailwatch.pipeline.basics.errors import TailwatchError, did_you_mean
 from tailwatch.pipeline.decoding.records import UnreadableError
@@ -142,7 +142,8 @@ class FileSourceSettings(_SourceSettings):
     def read(self, name: str) -> Reference:
         text = read_text(self.path, "reference file")
         try:
-            return Reference(Mapping(name, self.type, self.id, self.workspace), _parse(text, self.path))
+            objects = parse_reference(text, must_be_json=self.path.suffix.lower() == ".json")
+            return Reference(Mapping(name, self.type, self.id, self.workspace), objects)
         except UnreadableError as error:
             raise TailwatchError("invalid_parameter", f"{self.path}: {error}") from None
 
@@ -193,18 +194,3 @@ class SourcesFile(Table):
             hint = did_you_mean(name, self.topic_sources)
             raise TailwatchError("invalid_parameter", f"there is no source {name[:200]!r}{hint}")
         return self.topic_sources[name].route(name)
-
-
-def _parse(text: str, path: Path) -> Any:
-    try:
-        return msgspec.json.decode(text)
-    except (msgspec.DecodeError, RecursionError) as error:
-        if path.suffix.lower() == ".json":
-            raise UnreadableError(f"it is not valid JSON: {error}") from None
-    import yaml
-
-    try:
-        loaded = yaml.load(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
-        return msgspec.json.decode(msgspec.json.encode(loaded))  # dates and keys become text
-    except (yaml.YAMLError, ValueError, TypeError, RecursionError) as error:
-        raise UnreadableError(f"it is not valid YAML: {' '.join(str(error).split())[:300]}") from None

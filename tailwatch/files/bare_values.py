@@ -24,15 +24,24 @@ _OF_A_DUMP = {
 _read_members = msgspec.json.Decoder(dict[str, Raw]).decode
 
 
+def _is_dumped(members: dict[str, Raw]) -> bool:
+    """A dump has only its tool's fields. One that has lost its topic is known by a value in a string."""
+    names = members.keys()
+    if not names <= _OF_A_DUMP:
+        return names >= {"topic", "partition", "offset", "payload"}
+    if "topic" in names:
+        return bool(names & {"payload", "offset"})
+    return names >= {"key", "payload"} and bytes(members["payload"]).startswith((b'"{', b"null"))
+
+
 def reader_for(route: str | None, source: Source | None = None) -> ObjectReader:
-    """Take an object for a dumped record only if it names a topic, and has no field that a dump lacks.
+    """Return a reader that takes an object for a bare value of `route`, unless it is clearly from a dump.
 
     With `source`, a bare value gets its own time as its timestamp, by which files are merged.
     """
 
     def read(text: bytes, place: str) -> PlainRecord:
-        names = _read_members(text).keys()
-        if "topic" in names and names <= _OF_A_DUMP and names & {"payload", "offset"}:
+        if _is_dumped(_read_members(text)):
             return read_object(text, place)
         record = bare_record(text, place)
         record.topic = route

@@ -8,6 +8,7 @@ from contextlib import closing
 import pytest
 
 from tailwatch.config.sources import SourcesFile
+from tailwatch.files.bare_values import reader_for
 from tailwatch.pipeline.access.grants import EVERYTHING
 from tailwatch.pipeline.basics.errors import TailwatchError
 from tailwatch.pipeline.decoding.records import PlainRecord
@@ -23,6 +24,7 @@ SOURCES = """
 [sources]
 orders = { format = "debezium", topic = "o", type = "order", workspace = "{tenant}" }
 others = { format = "debezium", topic = "p", type = "order" }
+codes = { format = "debezium", topic = "c", type = "code", id = "{code}" }
 logs = { format = "json", topic = "l", type = "{kind}", id = "{a.b}", time = "at", time_unit = "s" }
 teams = { format = "file", path = "teams.yaml", type = "team", id = "{id}" }
 """
@@ -189,8 +191,95 @@ def test_a_file_enters_as_its_difference_in_steps(log, monkeypatch):
 
 @pytest.mark.parametrize(
     ("text", "cause"),
-    [("", "not a list"), ("- [", "not valid YAML"), ("- {id: 1}\n- {id: 1}", "item 2"), ("- {}", "field id")],
+    [
+        ("", "not a list"),
+        ("- [", "not valid YAML"),
+        ("- {id: 1}\n- {id: 1}", "item 2"),
+        ("- {}", "field id"),
+        ("- id: 1\n  tags: [a, a]\n  id: 2", "line 3 repeats the key 'id'"),
+        pytest.param("[" * 200, "nests deeper", id="deep"),
+        pytest.param(
+            "- &a0 x\n" + "".join(f"- &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40)), "aliases", id="aliases"
+        ),
+    ],
 )
 def test_a_broken_file_is_refused_whole(log, text, cause):
     with pytest.raises(TailwatchError, match=cause):
         log.load(text)
+
+
+def test_yaml_keeps_as_text_what_only_looks_like_a_number_or_a_boolean(log):
+    texts = {"id": "0123", "on": "NO", "at": "12:30", "hash": "12e34", "since": "2026-05-14 09:00:00"}
+    lines = "".join(f"  {name}: {text}\n" for name, text in texts.items())
+    log.load(f"\ufeff- &first\r\n{lines}- {{<<: *first, id: 7, a: [-1.5, true, ~, id, id], b: }}")
+
+    more = {"id": 7, "a": [-1.5, True, None, "id", "id"], "b": None}
+    assert log.data() == {"teams:0123": texts, "teams:7": texts | more}
+
+
+def changed(topic, key, op, source, before=None, **after):
+    value = {"op": op, "before": before, "after": after or None, "source": source}
+    return PlainRecord(json.dumps(value).encode(), key, timestamp=NOW, topic=topic)
+
+
+def test_an_update_of_the_mapped_id_moves_the_row_but_a_swap_loses_none(log):
+    changes = [
+        changed("c", None, "c", {"lsn": 1}, code="a", v=1),
+        changed("c", None, "c", {"lsn": 2}, code="b", v=2),
+        changed("c", None, "u", {"lsn": 3}, {"code": "a", "v": 1}, code="b", v=1),
+        changed("c", None, "u", {"lsn": 4}, {"code": "b", "v": 2}, code="a", v=2),
+        changed("c", None, "u", {"lsn": 5}, {"code": "b", "v": 1}, code="z", v=TOAST),
+    ]
+    log.feed(*changes, *changes)
+
+    assert log.data() == {"codes:a": {"code": "a", "v": 2}, "codes:z": {"code": "z", "v": 1}}
+    assert [event.type for event in log.events[-2:]] == ["code.deleted", "code.created"]
+    assert log.counts.duplicates == 5
+
+
+def test_an_empty_key_is_an_id_and_a_mapped_id_needs_no_readable_key(log):
+    log.feed(changed("o", b'{"id":""}', "c", {}, v=1), changed("c", b"Struct{code=a}", "c", {}, code="a"))
+    assert log.data().keys() == {"orders:", "codes:a"}
+    log.feed(changed("c", b"Struct{code=a}", "d", {}, {"code": "a"}), tombstone(b"Struct{code=a}", "c"))
+    assert log.data().keys() == {"orders:"} and not log.rejects
+
+
+def test_states_that_share_a_position_of_mysql_are_no_duplicates(log):
+    key, place = b'{"id":1}', {"file": "bin.1", "pos": 4, "row": 0}
+    reread = changed("o", key, "r", {"snapshot": "incremental", "file": "", "pos": 0, "row": 0}, v=0)
+    updates = [changed("o", key, "u", place, v=v) for v in (1, 2)]
+    log.feed(reread, *updates, *updates, reread)
+    assert [event.resource.data["v"] for event in log.events] == [0, 1, 2, 0]
+
+
+def test_the_placeholder_of_an_array_of_dates_is_not_read_as_dates(log):
+    schema = [{"field": "days", "items": {"name": "io.debezium.time.Date"}}]
+    log.feed(
+        row("c", 1, 1, schema=schema, days=[1]), row("u", 1, 2, schema=schema, days=list(TOAST.encode()))
+    )
+    assert log.data() == {"orders:1": {"days": ["1970-01-02"]}}
+
+
+def test_a_string_full_of_brackets_does_not_stop_the_sequencer(log):
+    text = json.dumps("{" * 200)
+    log.feed(row("c", 1, 1, schema=[{"field": "doc", "name": "io.debezium.data.Json"}], doc=text))
+    log.feed(PlainRecord(text.encode(), topic="l"))
+    assert log.data() == {"orders:1": {"doc": "{" * 200}} and log.rejects == [
+        "the value is not a JSON object"
+    ]
+
+
+@pytest.mark.parametrize(
+    ("line", "key"),
+    [
+        ({"key": "k", "payload": "{}", "ts": 1}, b"k"),
+        ({"key": "k", "payload": None}, b"k"),
+        (
+            {"topic": "t", "partition": 0, "offset": 1, "key": "k", "payload": "{}", "value_schema_id": 3},
+            b"k",
+        ),
+        ({"key": "k", "payload": "some words", "ts": 1}, None),
+    ],
+)
+def test_an_edited_dump_is_told_from_a_bare_value(line, key):
+    assert reader_for("l")(json.dumps(line).encode(), "").key == key
