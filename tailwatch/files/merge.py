@@ -11,11 +11,12 @@ from contextlib import closing
 from functools import partial
 from itertools import count
 
-from tailwatch.files.dump import skim_object
+from tailwatch.files.dump import read_object, skim_object
 from tailwatch.files.outliers import OnOutlier, without_outliers
 from tailwatch.files.progress import Progress, Report
 from tailwatch.files.sources import STDIN, Source, check_sources, stdin_has_more
 from tailwatch.files.spill import Numbered, Spill, SpilledQueue
+from tailwatch.files.stream import ObjectReader
 from tailwatch.pipeline.basics.times import EARLIEST, believable
 from tailwatch.pipeline.decoding.decoder import record_time
 from tailwatch.pipeline.decoding.records import PlainRecord
@@ -31,18 +32,22 @@ _BARE: _QueueName = (None, None)
 
 
 def read_files(
-    paths: Sequence[str], wall: int, progress: Report | None = None, on_outlier: OnOutlier | None = None
+    paths: Sequence[str],
+    wall: int,
+    progress: Report | None = None,
+    on_outlier: OnOutlier | None = None,
+    read: ObjectReader = read_object,
 ) -> Iterator[PlainRecord]:
     """Return the merged records. `-` is stdin, and `wall` is the present time.
 
     A file that cannot be opened raises TailwatchError at once. Pipes have no size, so `progress` omits them.
     """
     sources = check_sources(paths)
-    return _read(sources, wall, Progress([source.size for source in sources], progress), on_outlier)
+    return _read(sources, wall, Progress([source.size for source in sources], progress), on_outlier, read)
 
 
 def _read(
-    sources: list[Source], wall: int, progress: Progress, on_outlier: OnOutlier | None
+    sources: list[Source], wall: int, progress: Progress, on_outlier: OnOutlier | None, read: ObjectReader
 ) -> Iterator[PlainRecord]:
     with closing(Spill()) as spill:
         queues: list[tuple[int, Iterator[Numbered]]] = []
@@ -51,13 +56,13 @@ def _read(
             looking_ahead = progress.stage(file, 0, _LOOK_AHEAD_SHARE)
             delivering = progress.stage(file, _LOOK_AHEAD_SHARE, 1)
             if source.path == STDIN:
-                queues.append((file, enumerate(source.records(progress.stage(file, 0, 1), live=True))))
+                queues.append((file, enumerate(source.records(progress.stage(file, 0, 1), read, live=True))))
             elif source.rereadable and streamed < _MAX_OPEN_FILES and _is_one_queue(source, looking_ahead):
                 streamed += 1
-                queues.append((file, enumerate(source.records(delivering, live=True))))
+                queues.append((file, enumerate(source.records(delivering, read, live=True))))
             else:
                 queues += (
-                    (file, queue) for queue in _split(source.records(looking_ahead), spill, delivering)
+                    (file, queue) for queue in _split(source.records(looking_ahead, read), spill, delivering)
                 )
         more_arrives = partial(stdin_has_more, _PATIENCE_SECONDS)
         judged = [(file, without_outliers(queue, wall, on_outlier, more_arrives)) for file, queue in queues]

@@ -54,3 +54,24 @@ def test_init_knows_kessel_and_refuses_a_field_that_is_not_there(run):
     assert "[sources" not in Path("kessel/tailwatch.toml").read_text()
     write_lines("things.jsonl", KUBERNETES)
     assert "metadata.namespace" in run("init", "new", "--dump", "things.jsonl", "--workspace-field", "x").err
+
+
+def test_bare_values_may_have_any_fields_and_files_of_them_are_merged_by_time(run):
+    source = 'logs = { format = "json", type = "line", id = "{key}", time = "ts", time_unit = "s" }'
+    Path("sources.toml").write_text(f"[sources]\n{source}")
+    write_lines("a.jsonl", [{"key": "a", "ts": 1}, {"key": "c", "ts": 3, "payload": {}}])
+    write_lines("b.jsonl", [{"key": "b", "ts": 2}])
+    flags = [
+        "--sources",
+        "sources.toml",
+        "--source",
+        "logs",
+        "--query",
+        "from events | project resource.id as id",
+    ]
+
+    assert [row["id"] for row in run("query", "a.jsonl", "b.jsonl", *flags).rows] == [
+        "logs:a",
+        "logs:b",
+        "logs:c",
+    ]

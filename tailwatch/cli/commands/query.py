@@ -11,6 +11,7 @@ from tailwatch.agents.embedded.inspections import Inspections
 from tailwatch.cli.errors import FAILED, REJECTED_RECORDS, fail, of_subscription, reader_left
 from tailwatch.cli.printing.output import Output
 from tailwatch.cli.support.options import grants_of, refusal, text_flag
+from tailwatch.files.bare_values import reader_for
 from tailwatch.files.merge import read_files
 from tailwatch.files.sources import stdin_has_more
 from tailwatch.pipeline.basics.errors import TailwatchError
@@ -94,7 +95,9 @@ def run_query(
     sources, references, route, fetch_schemas = declared or Declared()
     workspace = session_workspace and text_flag("--session-workspace", session_workspace)
     output = Output(as_json)
-    records = read_files(files, wall_clock(), output.progress, output.note_outlier)
+    records = read_files(
+        files, wall_clock(), output.progress, output.note_outlier, reader_for(route, sources.get(route))
+    )
     records = records if route is None else routed(records, route)
     settings = SequencerSettings(sources=sources, other_sources=BuiltIn(workspace=workspace))
     running, stopped, counts = len(subscriptions), None, Counts()

@@ -19,6 +19,7 @@ from tailwatch.config.policy import Policy
 from tailwatch.config.settings import SubscriptionSettings, SubscriptionsFile
 from tailwatch.config.sources import SourcesFile
 from tailwatch.config.subscriptions import Checked, check_all
+from tailwatch.files.bare_values import reader_for
 from tailwatch.files.merge import read_files
 from tailwatch.pipeline.basics.errors import TailwatchError, did_you_mean
 from tailwatch.pipeline.basics.times import EARLIEST, LATEST, believable
@@ -168,7 +169,7 @@ def _records(
     """Return the test's start, and each record with the time to which it moves the clock."""
     wall = wall_clock()
     route = None if case.source is None else declared.route_of(case.source)
-    from_file = read_files([str(case.events_file)], wall) if case.events_file else ()
+    from_file = read_files([str(case.events_file)], wall, read=reader_for(route)) if case.events_file else ()
     filed = _with_times(routed(from_file, route), wall, settings)
     start, head = _USUAL_START, []
     for time, record in filed:
