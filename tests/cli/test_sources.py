@@ -75,3 +75,10 @@ def test_bare_values_may_have_any_fields_and_files_of_them_are_merged_by_time(ru
         "logs:b",
         "logs:c",
     ]
+
+
+def test_init_keeps_the_fields_of_bare_values_that_are_named_like_a_dumps(run):
+    lines = [{"id": n, "ts": 1_778_749_200 + n, "tenant": "acme", "payload": {"ok": True}} for n in range(5)]
+    write_lines("logs.jsonl", lines)
+    run("init", "new", "--dump", "logs.jsonl")
+    assert 'workspace = "{tenant}"' in Path("new/tailwatch.toml").read_text()

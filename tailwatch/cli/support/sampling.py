@@ -12,6 +12,7 @@ from tailwatch.cli.support.options import refusal
 from tailwatch.config.document import validate
 from tailwatch.config.kafka import Kafka
 from tailwatch.config.sources import SourcesFile
+from tailwatch.files.bare_values import reader_for
 from tailwatch.files.merge import read_files
 from tailwatch.pipeline.basics.errors import TailwatchError
 from tailwatch.pipeline.decoding.decoder import decode
@@ -28,9 +29,10 @@ def guess_source(
 ) -> tuple[Guess | None, str | None]:
     """Return the guess, or None if the records are Kessel's, and the records' topic."""
     if dump is not None:
-        records = list(islice(read_files([str(dump)], wall_clock()), 20 * _RECORDS))
+        # A bare value gets the empty topic, and keeps all its fields, whatever their names.
+        records = list(islice(read_files([str(dump)], wall_clock(), read=reader_for("")), 20 * _RECORDS))
         topic = topic or next((record.topic for record in records if record.topic), None)
-        records = [record for record in records if record.topic in (topic, None)][:_RECORDS]
+        records = [record for record in records if not record.topic or record.topic == topic][:_RECORDS]
     elif kafka is None or topic is None:
         raise refusal("--topic needs --brokers")
     else:

@@ -5,33 +5,16 @@ from collections.abc import Mapping, Sequence
 
 import msgspec
 
+from tailwatch.cli.support.starter import SETTINGS
 from tailwatch.pipeline.language.syntax.printer import print_path
 from tailwatch.tools.guessing import Guess
 
-_CONFIGURATION = """\
-#:schema schemas/configuration.schema.json
-# Paths are relative to this file. Edits to sinks, subscriptions and the policy apply while it runs.
-data_dir = "var"
-policy = "policy.toml"
-
-[http]
-listen = "127.0.0.1:8470"
-{kafka}
+_SOURCE = """
 # This is a guess from some records. Check the workspace above all, since it decides who sees a resource.
 [sources.{key}]
-{table}
-# It seals cursors and secret parameters. Every worker needs the same.
-[[keyring.keys]]
-id = "first"
-secret = {{ file = "secrets/keyring.key" }}
+{table}"""
 
-# The other types are alertmanager, apprise (Slack, mail, PagerDuty), webhook, kafka and insight.
-[sinks.alerts]
-type = "file"
-path = "alerts.jsonl"
-principals = ["alice", "ops"]  # who may also choose it in the console or the API
-
-# Five seconds is for trying it out. For a pager, make it minutes, here and in tailwatch.test.toml.
+_RULE = """\
 [subscriptions.first-rule]
 principal = "{principal}"
 sinks = ["alerts"]
@@ -92,11 +75,11 @@ def files(guess: Guess, brokers: Sequence[str], digests: Mapping[str, str]) -> d
         condition += f" and {print_path(('resource', 'data', *path))} = {_quoted(value)}"
     query = f"from resources\n| where {condition}\n| for 5s\n| project resource.id as id\n"
     data = (f"data.{'.'.join(map(_key, path))} = {_quoted(value)}" for path, value in guess.sample.items())
+    kafka = _KAFKA.format(brokers=_quoted(list(brokers))) if brokers else ""
+    source = _SOURCE.format(key=_key(guess.name), table=table if guess.tenant else table + _NO_WORKSPACE)
     return {
-        "tailwatch.toml": _CONFIGURATION.format(
-            kafka=_KAFKA.format(brokers=_quoted(list(brokers))) if brokers else "",
-            key=_key(guess.name),
-            table=table if guess.tenant else table + _NO_WORKSPACE,
+        "tailwatch.toml": (SETTINGS + _RULE).format(
+            inputs=kafka + source,
             principal="alice" if guess.tenant else "ops",
             query=_quoted(query) if "'''" in query else f"'''\n{query}'''",
         ),

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 
-_CONFIGURATION = """\
+SETTINGS = """\
 #:schema schemas/configuration.schema.json
 # Paths are relative to this file. Edits to sinks, subscriptions and the policy apply while it runs.
 data_dir = "var"
@@ -11,7 +11,7 @@ policy = "policy.toml"
 
 [http]
 listen = "127.0.0.1:8470"
-{kafka}
+{inputs}
 # It seals cursors and secret parameters. Every worker needs the same.
 [[keyring.keys]]
 id = "first"
@@ -24,6 +24,10 @@ path = "alerts.jsonl"
 principals = ["alice", "ops"]  # who may also choose it in the console or the API
 
 # Five seconds is for trying it out. For a pager, make it minutes, here and in tailwatch.test.toml.
+"""
+"""How every configuration begins. Its first rule follows."""
+
+_RULE = """\
 # Kessel keeps a resource, with a UUID for its id, for each reporter of a cluster, and each of them alerts.
 # For one alert a cluster, group by resource.data.external_cluster_id.
 [subscriptions.failed-clusters]
@@ -107,7 +111,7 @@ def configuration(brokers: Sequence[str], topic: str | None = None) -> str:
         if brokers
         else ""
     )
-    return _CONFIGURATION.format(kafka=kafka)
+    return (SETTINGS + _RULE).format(inputs=kafka)
 
 
 def policy(digests: Mapping[str, str]) -> str:
