@@ -16,7 +16,9 @@ _SLOWEST = (
     "tests/worker/test_crashes.py",
     "tests/worker/test_startup.py",
     "tests/faults/test_short_run.py",
-    "tests/traffic/test_incidents.py",
+    "tests/isolation/test_crash_loop.py",
+    "tests/sinks/test_reconciling.py",
+    "tests/sinks/truth/test_stories.py",
 )
 
 

@@ -9,13 +9,14 @@ _OF_THE_HARNESS = (
     "tests/support/",
     "tests/security/test_noninterference.py::test_the_quicker_run",
 )
-_REMOVED_CHECKS = "::test_it_notices_when"
+_REMOVED_CHECKS = "_check_is_removed"
 _WITH_OTHER_PROGRAMS = (
     "tests/console/test_alert_links.py",
     "tests/console/test_demo.py",
     "tests/console/test_every_page.py",
     "tests/console/test_servers.py",
     "tests/deploy/test_image.py",
+    "tests/docs/test_commands.py",
     "tests/deploy/test_locked_down_kafka.py",
     "tests/docs/test_tutorial.py",
     "tests/packaging/",
@@ -25,15 +26,20 @@ _WITH_OTHER_PROGRAMS = (
     "tests/worker/test_startup.py",
 )
 _WITH_MANY_RESTARTS = (
+    "tests/api/test_forgetting.py",
     "tests/api/test_resume.py",
     "tests/faults/",
     "tests/isolation/test_admin.py",
     "tests/isolation/test_crash_loop.py",
+    "tests/monitoring/test_faults.py",
+    "tests/sinks/test_alert_life.py",
+    "tests/sinks/test_digests.py",
     "tests/sinks/test_reconciling.py",
     "tests/sinks/test_retries.py",
     "tests/sinks/truth/",
     "tests/upstream/test_busy_source.py",
     "tests/upstream/test_stall.py",
+    "tests/worker/test_bad_records.py",
     "tests/worker/test_crashes.py",
     "tests/worker/test_joining.py",
     "tests/worker/test_lookup_alerts.py",
@@ -43,6 +49,7 @@ _WITH_MANY_RESTARTS = (
 _WITH_MUCH_RANDOM_INPUT = (
     "tests/fuzz/test_hard_queries.py",
     "tests/properties/test_joining.py",
+    "tests/security/test_noninterference.py::test_hidden_things",
     "tests/security/test_openapi.py",
     "tests/traffic/test_incidents.py",
 )

@@ -81,7 +81,16 @@ def test_through_the_api(make_site):
     assert (audited["actor"], audited["subscription"], audited["owner"]) == ("ops", "large", "alice")
 
 
-@pytest.mark.parametrize("action", ["stop", "delete", "remove the principal"])
+@pytest.mark.parametrize(
+    ("make_site", "action"),
+    [
+        ("serve", "stop"),
+        ("serve", "delete"),
+        ("serve", "remove the principal"),
+        pytest.param("worker", "stop", marks=pytest.mark.kafka),
+    ],
+    indirect=["make_site"],
+)
 def test_with_the_service_down_it_applies_before_the_shard_gets_there(make_site, action):
     """The fatal event is in the log before the command, and the subscription has yet to be given it."""
     site = make_site(more=RULE).start(1, **planted("event:kill"))

@@ -10,8 +10,7 @@ from tests.properties.naive.log import Change
 from tests.properties.queries import Query
 from tests.properties.streams import START
 from tests.security import stage
-from tests.security.probes import PROBES
-from tests.security.test_noninterference import first_leak, mutate
+from tests.security.test_noninterference import first_leak, mutate, probe_only_queries
 from tests.support.records import change
 from tests.support.site import GRANTS
 
@@ -35,10 +34,8 @@ FORMS = {
 
 
 def probing(monkeypatch, *operations):
-    """Keep to the routes that run queries. The others add only time."""
     stage.take_control(monkeypatch)
-    for operation in PROBES.keys() - {"subscriptions.put", "subscriptions.deliveries", "query", *operations}:
-        monkeypatch.delitem(PROBES, operation)
+    probe_only_queries(monkeypatch, *operations)
 
 
 @pytest.mark.parametrize("state_entries", [7, 10_000], ids=["some stop at their limit", "none stops"])

@@ -15,9 +15,9 @@ from tailwatch.api.routes import context, insights, query
 from tailwatch.api.table import ROUTES
 from tailwatch.pipeline.access.grants import Grants
 from tailwatch.pipeline.ad_hoc.one_off import OneOff
+from tailwatch.pipeline.decoding.kessel import KesselReport
 from tailwatch.pipeline.log.revisions import Revision
 from tailwatch.pipeline.sequencing.insights import InsightEditor
-from tailwatch.pipeline.sequencing.sequencer import Draft
 from tailwatch.pipeline.shards.shard import Shard
 from tailwatch.pipeline.subscriptions.subscription import Channel, Subscription, as_seen_by
 from tailwatch.tables.log.inventory import InventoryTables
@@ -76,7 +76,7 @@ INSIGHT_MUTATIONS = {
     ),
     "past-event": (past_events, "as_seen_by(call.grants, event)", "event"),
     "resource": (InventoryTables.visible_resource, "grants.allow(*where_stored(stored)) and ", ""),
-    "cleared": (Draft._accept, "if report.clears_workspace:", "if False:"),
+    "cleared": (KesselReport.apply_to, " and not self.clears_workspace", ""),
 }
 
 
@@ -136,6 +136,14 @@ def test_the_quicker_run_finds_nothing_without_a_mutation(tmp_path):
     assert first_leak(tmp_path, ONE_QUERY, count=1) is None
 
 
+def probe_only_queries(monkeypatch, *operations):
+    """Keep to the routes that run queries, to save time. The probes must stay in their order."""
+    wanted = {"subscriptions.put", "subscriptions.deliveries", "query", *operations}
+    monkeypatch.setitem(
+        globals(), "PROBES", {name: probe for name, probe in PROBES.items() if name in wanted}
+    )
+
+
 def mutate(monkeypatch, function, check, without):
     source, made = textwrap.dedent(inspect.getsource(function)), {}
     assert source.count(check) == 1, "the check has been reworded; reword its mutation"
@@ -146,6 +154,8 @@ def mutate(monkeypatch, function, check, without):
 @pytest.mark.parametrize("name", MUTATIONS | INSIGHT_MUTATIONS)
 def test_it_notices_when_a_check_is_removed(name, tmp_path, monkeypatch):
     mutate(monkeypatch, *(MUTATIONS | INSIGHT_MUTATIONS)[name])
+    if name in MUTATIONS:
+        probe_only_queries(monkeypatch)
     if name == "view-snapshot":  # the snapshot would keep hidden resources from ever reaching the check
         mutate(monkeypatch, Shard._step_loading, "start, grants)", "start, Grants(everything=True))")
     # The index by audience would keep most hidden insights from ever reaching the checks.

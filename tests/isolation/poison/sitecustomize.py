@@ -59,7 +59,7 @@ def spoil_row(channel, kind, row=None, *_):
 if WHERE in ("event", "index"):
     plant(Subscription, "offer", lambda self, seen: is_poison(self) and seen.resource.id == "fatal")
 if WHERE == "index":
-    plant(Sieve, "__init__", lambda _, members: any(map(is_poison, members)))
+    plant(Sieve, "__init__", lambda _, members, *__: any(map(is_poison, members)))
 if WHERE == "row":
     plant(Channel, "emit", spoil_row)
 if WHERE == "snapshot":
