@@ -56,7 +56,8 @@ def run(tmp_path_factory):
 
 def test_faults_lose_alter_and_leak_nothing(run):
     counts, history, mishaps = run
-    assert [*mishaps, *check(history, wall_clock())] == []
+    violations = [*mishaps, *check(history, wall_clock())]
+    assert not violations, "\n".join(map(str, violations))
     assert set(counts) == {name for names in ROUNDS for name in names}
     assert history.rejected and history.gaps and history.pages
 
