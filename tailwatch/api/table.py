@@ -2,15 +2,19 @@
 
 from tailwatch.api.routes import (
     admin,
+    alerts,
     capabilities,
     context,
     dead_letters,
     deliveries,
+    diff,
     events,
+    fates,
     history,
     insights,
     language,
     parked,
+    pauses,
     progress,
     query,
     resume,
@@ -18,10 +22,11 @@ from tailwatch.api.routes import (
     status,
     subscribe,
     subscriptions,
+    why,
 )
 
 _MODULES = (
-    subscribe, query, history, subscriptions, deliveries, progress, parked, insights, context, resume,
-    events, seed, dead_letters, admin, status, capabilities, language,
+    subscribe, query, history, alerts, subscriptions, pauses, deliveries, fates, progress, why, diff, parked,
+    insights, context, resume, events, seed, dead_letters, admin, status, capabilities, language,
 )  # fmt: skip
 ROUTES = tuple(route for module in _MODULES for route in module.routes)

@@ -7,6 +7,8 @@ from typer._completion_classes import completion_init
 from typer.core import TyperGroup
 
 from tailwatch.cli.flags import (
+    alerts,
+    diff,
     files,
     hosts,
     insights,
@@ -17,6 +19,7 @@ from tailwatch.cli.flags import (
     setup,
     subscribe,
     subscriptions,
+    why,
 )
 
 if TYPE_CHECKING:
@@ -48,7 +51,7 @@ app = typer.Typer(
 app.add_typer(insights.app, name="insights")
 app.add_typer(subscriptions.app, name="subscriptions")
 app.add_typer(resume.app, name="resume")
-for module in (setup, files, hosts, subscribe, parked, recovery, service):
+for module in (setup, files, hosts, subscribe, alerts, why, diff, parked, recovery, service):
     app.add_typer(module.app)
 
 

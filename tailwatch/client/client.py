@@ -9,9 +9,12 @@ from typing import Any, Literal, TypeVar
 from urllib.parse import quote, urlencode
 
 from tailwatch.client.admin import Admin
+from tailwatch.client.alerts import Alerts
 from tailwatch.client.dead_letters import DeadLetters
 from tailwatch.client.errors import ApiError, QueryWarning
 from tailwatch.client.insights import Insights
+from tailwatch.client.pauses import Pauses
+from tailwatch.client.rules import Rules
 from tailwatch.client.stream import Stream
 from tailwatch.client.transport import OnRetry, Request, Token, Transport, encode
 from tailwatch.models.base import Json
@@ -55,6 +58,9 @@ class Client:
         urls = [url] if isinstance(url, str) else url
         self._transport = Transport(urls, token, ca_file, timeout, retry_for, on_retry)
         self.insights = Insights(self._transport)
+        self.alerts = Alerts(self._transport)
+        self.rules = Rules(self._transport)
+        self.pauses = Pauses(self._transport)
         self.admin = Admin(self._transport)
         self.dead_letters = DeadLetters(self._transport)
 

@@ -39,6 +39,7 @@ def take_control(monkeypatch):
             monkeypatch.setattr(module, "wall_clock", lambda: _wall.now)
     monkeypatch.setattr("tailwatch.api.routes.subscribe.os", SimpleNamespace(urandom=bytes))
     monkeypatch.setattr("tailwatch.api.routes.subscriptions.uuid4", lambda: SimpleNamespace(hex="nonce"))
+    monkeypatch.setattr("tailwatch.api.routes.pauses.uuid4", lambda: SimpleNamespace(hex="nonce"))
     monkeypatch.setattr(
         "tailwatch.agents.host.sequencing.writer.os", SimpleNamespace(urandom=bytes)
     )  # insight ids use its key

@@ -24,7 +24,7 @@ from tailwatch.tables.log.inventory import InventoryTables
 from tests.properties import streams
 from tests.properties.examples import examples
 from tests.properties.naive.log import Change
-from tests.security import stage, worlds
+from tests.security import probes_alerts, probes_diff, probes_pauses, probes_why, stage, worlds  # noqa: F401
 from tests.security.probes import PROBES
 
 EXAMPLES = 4

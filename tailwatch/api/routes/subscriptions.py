@@ -13,16 +13,15 @@ from tailwatch.api.handling.question import prepare, read_start
 from tailwatch.api.handling.route import Routes
 from tailwatch.api.handling.warnings import as_sent
 from tailwatch.config.alerts import AlertSettings
-from tailwatch.config.kinds import Duration
 from tailwatch.config.sinks import InsightSinkSettings
-from tailwatch.models.requests import Body, Start, WithQuery
+from tailwatch.models.requests import Start, WithQuery
 from tailwatch.models.subscriptions import StoredQuery, Subscription, Subscriptions
 from tailwatch.pipeline.basics.errors import TailwatchError
 from tailwatch.pipeline.basics.times import LATEST, format_duration, format_time
 from tailwatch.pipeline.language.syntax.printer import print_plan
 from tailwatch.pipeline.log.alerts import Alerting
 from tailwatch.pipeline.log.entries import Definition, JsonObject, owned_key
-from tailwatch.pipeline.sequencing.commands import Delete, Pause, Put
+from tailwatch.pipeline.sequencing.commands import Delete, Put
 from tailwatch.runtime.clock import wall_clock
 
 _MAX_NAME = 128
@@ -38,23 +37,17 @@ class SubscriptionRequest(WithQuery):
     alert: AlertSettings | None = None
 
 
-class PauseRequest(Body):
-    """Says how long to pause. Without `for`, the pause lasts until it is ended."""
-
-    duration: Duration | None = Field(None, alias="for", examples=["2h"])
-
-
 @routes.add("subscriptions.list", "GET", "/v1/subscriptions", gives=Subscriptions)
 async def list_subscriptions(call: Call) -> web.StreamResponse:
     """List the principal's durable subscriptions."""
     await call.catch_up()
-    return json_response(Subscriptions([_describe(call, each) for each in own_definitions(call)]))
+    return json_response(Subscriptions([describe(call, each) for each in own_definitions(call)]))
 
 
 @routes.add("subscriptions.get", "GET", _ONE, gives=Subscription)
 async def get_subscription(call: Call) -> web.StreamResponse:
     """Give one durable subscription."""
-    return json_response(_describe(call, await find(call)))
+    return json_response(describe(call, await find(call)))
 
 
 @routes.add(
@@ -101,7 +94,7 @@ async def put_subscription(call: Call) -> web.StreamResponse:
     await call.audit(node.replica.head.global_seq)
     answer = await call.host.execute(Put(uuid4().hex, definition))
     stored = node.replica.definitions.get(definition.key, definition)
-    described = _describe(call, replace(definition, paused_until=stored.paused_until))
+    described = describe(call, replace(definition, paused_until=stored.paused_until))
     described.warnings = as_sent(warnings)
     return json_response(described, 201 if answer.created else 200)
 
@@ -114,28 +107,6 @@ async def delete_subscription(call: Call) -> web.StreamResponse:
     await call.audit(call.node.replica.head.global_seq)
     await call.host.execute(Delete(uuid4().hex, definition.key))
     return web.Response(status=204)
-
-
-@routes.add("subscriptions.pause", "PUT", f"{_ONE}/pause", takes=PauseRequest, gives=Subscription)
-async def pause_subscription(call: Call) -> web.StreamResponse:
-    """Hold back what a durable subscription sends to its sinks."""
-    duration = (await call.body(PauseRequest)).duration
-    return await _pause(call, await find(call), min(LATEST, wall_clock() + duration) if duration else LATEST)
-
-
-@routes.add("subscriptions.unpause", "DELETE", f"{_ONE}/pause", gives=Subscription)
-async def unpause_subscription(call: Call) -> web.StreamResponse:
-    """End a durable subscription's pause."""
-    definition = await find(call)
-    if definition.paused:
-        raise Refusal(409, "permission_denied", "the configuration pauses this subscription; change it there")
-    return await _pause(call, definition, 0)
-
-
-async def _pause(call: Call, definition: Definition, until: int) -> web.StreamResponse:
-    await call.audit(call.node.replica.head.global_seq)
-    await call.host.execute(Pause(uuid4().hex, definition.key, until))
-    return json_response(_describe(call, replace(definition, paused_until=until)))
 
 
 async def find(call: Call) -> Definition:
@@ -176,7 +147,7 @@ def _refuse_if_configured(call: Call, name: str) -> None:
         raise Refusal(409, "permission_denied", "this subscription is in the configuration; change it there")
 
 
-def _describe(call: Call, definition: Definition) -> Subscription:
+def describe(call: Call, definition: Definition) -> Subscription:
     try:
         secret_names = sorted(call.node.unseal(definition)) if definition.sealed else []
     except TailwatchError:

@@ -1,0 +1,5 @@
+"""The flags of `alerts`."""
+
+import typer
+
+app = typer.Typer()

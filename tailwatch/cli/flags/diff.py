@@ -1,0 +1,5 @@
+"""The flags of `diff`."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""The flags of `why`."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,1 @@
+"""The noninterference probes of the routes for alerts. See probes.py."""

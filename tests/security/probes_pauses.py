@@ -1,0 +1,1 @@
+"""The noninterference probes of the routes for pauses. See probes.py."""
