@@ -6,6 +6,8 @@ clock when it was made. Neither ever decreases.
 Fields are stored by position or by name, so rename none in storage, and add new ones last, with a default.
 """
 
+from collections.abc import Sequence
+from operator import attrgetter
 from typing import Any, Literal
 
 from msgspec import Struct, field
@@ -14,9 +16,11 @@ from msgspec.structs import replace
 from tailwatch.pipeline.access.grants import Grants
 from tailwatch.pipeline.basics.errors import Code
 from tailwatch.pipeline.basics.ordering import text_key
+from tailwatch.pipeline.basics.times import LATEST
 from tailwatch.pipeline.basics.values import same_json
 from tailwatch.pipeline.clock.activity import SourceActivity
 from tailwatch.pipeline.log.alerts import Alerting
+from tailwatch.pipeline.log.pauses import Labels, PausePeriod, matches
 
 FORMAT = 2
 """The stored format that this release writes."""
@@ -172,13 +176,16 @@ class Definition(Struct, frozen=True):
     paused: bool = False
     """Whether the configuration pauses it."""
     paused_until: int = 0
-    """The time until which a command has paused it. Edits keep this."""
+    """The end of a pause that a command set in format 1. Edits keep it, and commands move it to `pauses`."""
     first_incarnation: str = ""
     """Stays the same through edits. Format 1 lacks it, so read `lineage` instead."""
     made_at: int = 0
     """The global_seq of the entry that made this incarnation, or 0 if that was in format 1."""
     repeats_past: bool = False
     """Whether it is an edit that will replay history which an earlier incarnation has delivered."""
+    pauses: tuple[PausePeriod, ...] = ()
+    """The pauses that commands have set. Edits keep them."""
+    configured_pauses: tuple[PausePeriod, ...] = ()
 
     @property
     def lineage(self) -> str:
@@ -190,8 +197,34 @@ class Definition(Struct, frozen=True):
         """Whether its state must be rebuilt, because format 1 read versions differently."""
         return self.made_at == 0 and "version(" in self.query
 
+    def pauses_after(self, wall: int) -> list[PausePeriod]:
+        """All its pauses that are in force at this time, or still to come."""
+        pauses = [PausePeriod(0, LATEST, configured=True)] if self.paused else []
+        pauses += (*self.configured_pauses, PausePeriod(0, self.paused_until), *self.pauses)
+        return [each for each in pauses if wall < each.until]
+
+    def pause_of(self, labels: Labels, wall: int) -> PausePeriod | None:
+        """The longest pause in force that covers an alert. Get `labels` from `labels_to_match`."""
+        covering = (each for each in self.pauses_after(wall) if matches(each.labels, labels))
+        return max(
+            (each for each in covering if each.is_in_force(wall)), key=attrgetter("until"), default=None
+        )
+
+    def paused_through(self, wall: int) -> int:
+        """Until when all its alerts are paused, or 0 if they are not."""
+        return pause.until if (pause := self.pause_of({}, wall)) else 0
+
     def is_paused(self, wall: int) -> bool:
+        """Whether all its alerts are paused."""
+        if self.pauses or self.configured_pauses:
+            return self.paused_through(wall) > 0
         return self.paused or wall < self.paused_until
+
+    def paused_labels(self, wall: int) -> Sequence[dict[str, str]]:
+        """The labels of each pause in force that covers only some alerts."""
+        if not (self.pauses or self.configured_pauses):
+            return ()
+        return [each.labels for each in self.pauses_after(wall) if each.labels and each.is_in_force(wall)]
 
     @property
     def key(self) -> str:

@@ -36,6 +36,8 @@ class Revision(Struct):
     """The grants that a reader must have to learn which insight this one supersedes."""
     corrected_by: str | None = None
     """The correction that superseded it, if one did."""
+    alert: str | None = None
+    """If a sink made it from an alert, this names that alert from when it fired until it resolves."""
 
     @property
     def id(self) -> str:
@@ -112,5 +114,7 @@ class Insights(Protocol):
         grants cover only in part, so the caller still checks each.
         """
 
-    def before(self, global_seq: int, index: Literal["log", "status"], *term: str) -> Iterator[Revision]:
+    def before(
+        self, global_seq: int, index: Literal["log", "status", "alert"], *term: str
+    ) -> Iterator[Revision]:
         """Yield the revisions before this global_seq that an index lists under the term, newest first."""

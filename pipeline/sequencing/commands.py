@@ -7,11 +7,11 @@ from collections import Counter
 from collections.abc import Iterable
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from tailwatch.pipeline.basics.errors import TailwatchError
 from tailwatch.pipeline.log.entries import Answer, Definition, Resource
 from tailwatch.pipeline.sequencing.insights import InsightCommand, InsightEditor
+from tailwatch.pipeline.sequencing.pausing import PauseCommand, with_pauses_changed
 from tailwatch.pipeline.sequencing.reconciling import Reconcile, Reconciler, StoredLog
 from tailwatch.pipeline.sequencing.sequencer import Draft
 
@@ -49,14 +49,6 @@ class Restart(Struct, tag="restart"):
     """The incarnation that stopped. If there is a later one, the command does nothing."""
 
 
-class Pause(Struct, tag="pause"):
-    """Pause a subscription until a time, or resume it if `until` is 0."""
-
-    id: str
-    key: str
-    until: int
-
-
 class Seed(Struct, tag="seed"):
     """Add the resources of an export that the log does not know yet."""
 
@@ -64,7 +56,7 @@ class Seed(Struct, tag="seed"):
     resources: list[Resource]
 
 
-Command = Put | Delete | Halt | Restart | Pause | Seed | Reconcile | InsightCommand
+Command = Put | Delete | Halt | Restart | PauseCommand | Seed | Reconcile | InsightCommand
 
 
 def decide(draft: Draft, commands: Iterable[Command], log: StoredLog, quota: int) -> None:
@@ -77,7 +69,7 @@ def decide(draft: Draft, commands: Iterable[Command], log: StoredLog, quota: int
             answer.count = sum(draft.seed(each) for each in command.resources if not log.knows(each.key()))
         elif isinstance(command, Reconcile):
             answer.verdicts = Reconciler(log, command.cutoff).apply(command.claims, draft)
-        elif not isinstance(command, Put | Delete | Halt | Restart | Pause):
+        elif not isinstance(command, Put | Delete | Halt | Restart | PauseCommand):
             try:
                 answer.revision = editor.decide(command)
             except TailwatchError as error:
@@ -94,10 +86,13 @@ def decide(draft: Draft, commands: Iterable[Command], log: StoredLog, quota: int
         elif isinstance(command, Restart):
             if (stopped := definitions[command.key]).incarnation == command.incarnation:
                 definitions[command.key] = draft.start_again(stopped, command.id.encode())
-        elif isinstance(command, Pause):
+        elif isinstance(command, PauseCommand):
             before = definitions[command.key]
-            definitions[command.key] = replace(before, paused_until=command.until)
-            draft.amend(definitions[command.key], before)
+            try:
+                definitions[command.key] = with_pauses_changed(before, command, draft.wall)
+                draft.amend(definitions[command.key], before)
+            except TailwatchError as error:
+                answer.code, answer.message = error.code, error.message
         else:
             wanted = command.definition
             existing = definitions.get(wanted.key)

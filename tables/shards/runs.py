@@ -69,6 +69,8 @@ class Run(Struct, array_like=True):
     """If it is part of a chain, the seq at which that begins. Its deliveries then have no rows."""
     edits: Sequence[Sequence[StoredEdit]] = ()
     """In a chain, the edits of each delivery."""
+    paused_labels: Sequence[dict[str, str]] = ()
+    """The labels of each pause that held back some alerts when it was written. `paused` holds back all."""
 
     @property
     def last_seq(self) -> int:
@@ -220,6 +222,7 @@ def _empty_run(first: Delivery, origin: Origin, wall: int, text_columns: Sequenc
         is_past and definition.start != "now" and definition.repeats_past,
         text_columns,
         chain,
+        paused_labels=definition.paused_labels(wall),
     )
 
 

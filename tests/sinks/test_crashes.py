@@ -13,7 +13,7 @@ from tailwatch.config.settings import Settings
 from tailwatch.config.sinks import SinkSettings
 from tailwatch.config.subscriptions import configured_definitions
 from tailwatch.pipeline.output.deliveries import decode_delivery
-from tailwatch.pipeline.sequencing.commands import Pause
+from tailwatch.pipeline.sequencing.pausing import Pause
 from tailwatch.runtime.clock import wall_clock
 from tests.sinks.rules import FAILED, failed, ready
 

@@ -20,10 +20,12 @@ from msgspec.structs import replace
 from tailwatch.agents.sinks.base import Sink
 from tailwatch.agents.sinks.dispatch.checker import Checker
 from tailwatch.agents.sinks.dispatch.digests import BurstCollector
-from tailwatch.agents.sinks.text.wording import alert_key, describe, resolved, without_content
+from tailwatch.agents.sinks.text.wording import alert_key, describe, resolved, view_key, without_content
 from tailwatch.pipeline.basics.ordering import int_key
 from tailwatch.pipeline.basics.values import same_json
 from tailwatch.pipeline.log.alerts import Alerting, Throttle
+from tailwatch.pipeline.log.entries import Definition
+from tailwatch.pipeline.log.pauses import Labels, labels_to_match, matches
 from tailwatch.pipeline.output.deliveries import VIEW_KINDS, Delivery, decode_delivery, has_stopped
 from tailwatch.pipeline.subscriptions.recheck import withheld_notice
 from tailwatch.tables.shards.shard_store import Run
@@ -49,6 +51,14 @@ class Terms(NamedTuple):
     """Whether a row that the ledger lacks is sent as firing. A row of a snapshot may not be."""
     repeats_known: bool = False
     """Whether to send even what the sink is thought to know."""
+    paused_labels: Sequence[Labels] = ()
+    """The labels of each pause that holds back only some alerts."""
+
+    @classmethod
+    def of(cls, definition: Definition, now: int) -> "Terms":
+        return cls(
+            definition.alert, definition.is_paused(now), now, paused_labels=definition.paused_labels(now)
+        )
 
 
 class Gate:
@@ -92,7 +102,7 @@ class Gate:
         if not sink.settings.late:
             outgoing = [each for each in outgoing if each.kind != "late"]
         fires_unknown = not run.is_snapshot or sink.takes_snapshot(run.alert)
-        terms = Terms(run.alert, run.paused, run.written_at, fires_unknown)
+        terms = Terms(run.alert, run.paused, run.written_at, fires_unknown, paused_labels=run.paused_labels)
         if run.kinds[0] == "notice":
             return [notice for each in outgoing if (notice := self._notice(each, terms))]
         if is_covered and not self._is_worded(terms):
@@ -157,6 +167,14 @@ class Gate:
             self.has_withheld = True
             self.ask_to_reconcile("changed", outgoing.key)
 
+    def is_paused(self, outgoing: Outgoing, terms: Terms) -> bool:
+        if terms.paused or not terms.paused_labels:
+            return terms.paused
+        delivery = decode_delivery(outgoing.delivery)
+        alert = outgoing.alert or describe(outgoing, delivery, terms.asked, self._sink.settings.labels)
+        labels = labels_to_match(alert.labels, alert.severity, view_key(delivery))
+        return any(matches(each, labels) for each in terms.paused_labels)
+
     def is_throttled(self, asked: Alerting | None, now: int) -> bool:
         # A time in the future means that the clock has been set back.
         sent_at = self.state.sent_at = [min(time, now) for time in self.state.sent_at]
@@ -186,8 +204,8 @@ class Gate:
     def _is_worded(self, terms: Terms) -> bool:
         """Whether deliveries get an `Alert`. In a stream they do only if some setting calls for it."""
         settings = self._sink.settings
-        is_asked = terms.asked or terms.paused or settings.throttle or settings.labels or self.state.held_back
-        return bool(is_asked or not self._sink.is_stream)
+        may_hold_back = terms.paused or terms.paused_labels or settings.throttle or self.state.held_back
+        return bool(terms.asked or may_hold_back or settings.labels or not self._sink.is_stream)
 
     def _word(self, outgoing: Outgoing, terms: Terms) -> Delivery:
         delivery = decode_delivery(outgoing.delivery)
@@ -209,7 +227,7 @@ class Gate:
     def _event(self, outgoing: Outgoing, delivery: Delivery, terms: Terms) -> Outgoing | None:
         if delivery.partial:
             return outgoing if self._sink.takes_partial_rows else None
-        if terms.paused or not self._take_slot(terms.asked, terms.now):
+        if self.is_paused(outgoing, terms) or not self._take_slot(terms.asked, terms.now):
             return self._hold(outgoing)
         return self._counting_held(outgoing)
 
@@ -230,7 +248,7 @@ class Gate:
             if outgoing.kind == "enter":
                 delivery.kind = "update"
                 outgoing = replace(outgoing, kind="update", delivery=Raw(msgspec.json.encode(delivery)))
-        if terms.paused or not self._take_slot(terms.asked, terms.now):
+        if self.is_paused(outgoing, terms) or not self._take_slot(terms.asked, terms.now):
             self._wait(key, known, outgoing, told)
             return self._hold(outgoing)
         self._keep(key, known, _as_told(outgoing))
@@ -280,8 +298,9 @@ class Gate:
         return self._edit.get(self._ledger.alerts, self._lane, key.encode())
 
     def _wait(self, key: str, known: OpenAlert | None, latest: Outgoing, told: bool) -> None:
+        """An alert keeps its turn, unless its labels change: `Upkeep` may have passed it over as paused."""
         turn = known and known.waiting_from
-        if not turn:
+        if not (known and turn) or _labels(known.latest) != _labels(latest):
             turn = self.state.last_turn = max(self.state.last_turn, latest.seq) + 1
         self._keep(key, known, OpenAlert(latest, told, turn))
 
@@ -329,6 +348,10 @@ def _is_superseded(outgoing: Outgoing, known: OpenAlert | None) -> bool:
     """Whether a listing of the view has already given a later state of its row."""
     latest = known.latest if known else None
     return latest is not None and latest.incarnation == outgoing.incarnation and latest.seq >= outgoing.seq
+
+
+def _labels(outgoing: Outgoing) -> object:
+    return outgoing.alert and (outgoing.alert.labels, outgoing.alert.severity)
 
 
 def _has_row(known: OpenAlert, delivery: Delivery) -> bool:

@@ -171,7 +171,7 @@ class Reconciler:
         )
         fires_unknown = "skipped" in work.reasons or sink.takes_snapshot(definition.alert)
         repeats_known = any(reason in work.reasons for reason in LOST_HISTORY)
-        terms = Terms(definition.alert, definition.is_paused(now), now, fires_unknown, repeats_known)
+        terms = Terms.of(definition, now)._replace(fires_unknown=fires_unknown, repeats_known=repeats_known)
         is_upgrade = set(work.reasons) <= {"upgraded", "ended"}
         for start in range(0, len(rows), AT_ONCE):
             yield

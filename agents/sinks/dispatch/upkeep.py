@@ -10,6 +10,7 @@ from tailwatch.agents.sinks.base import Sink
 from tailwatch.agents.sinks.context import SinkNode, SinkShard
 from tailwatch.agents.sinks.dispatch.checker import Checker
 from tailwatch.agents.sinks.dispatch.digests import messages_of
+from tailwatch.agents.sinks.dispatch.gate import Terms
 from tailwatch.agents.sinks.dispatch.queueing import AT_ONCE, STEPS, queueing
 from tailwatch.agents.sinks.dispatch.reconciler import Reconciler
 from tailwatch.agents.sinks.dispatch.shares import Shares
@@ -37,6 +38,8 @@ class Upkeep:
         """The lanes whose reconciliation can continue as soon as their queue is empty."""
         self._bursts: dict[Lane, tuple[int, float, float]] = {}
         """For each burst: its size, when it was first seen, and when it last grew."""
+        self._paused_to: dict[Lane, tuple[object, bytes]] = {}
+        """For each lane, the pauses at the last look, and the turn before which they cover every alert."""
         self._looked_at = float("-inf")
         self._one_at_a_time = asyncio.Lock()
         """With this, a checkpoint never waits behind more than one slice of reconciling."""
@@ -52,6 +55,7 @@ class Upkeep:
         }
         self._eager &= self._reconciling.keys()
         self._bursts = {lane: seen for lane, seen in self._bursts.items() if ledger.bursts.size(lane)}
+        self._paused_to = {lane: seen for lane, seen in self._paused_to.items() if ledger.waiting.size(lane)}
         for lane, principal in self._reconciling.items():
             if not ledger.queue.size(lane):
                 self._claim(principal, lane)
@@ -120,26 +124,37 @@ class Upkeep:
 
     def _release(self, sink: Sink, lane: Lane) -> Iterator[None]:
         """Send the alerts that were held back, oldest first, as far as the pause and the throttle allow."""
-        ledger, start = self._ledger, b""
+        ledger, start, has_left_any = self._ledger, b"", False
+        first = ledger.waiting.page(lane, 1)
+        oldest = ledger.alerts.get(lane, first[0][1].encode()) if first else None
         for _ in range(STEPS):
-            page, now = ledger.waiting.page(lane, AT_ONCE if start else 1, start), wall_clock()
-            oldest = ledger.alerts.get(lane, page[0][1].encode()) if page else None
-            member = self._runner.feeder(oldest.latest.key, lane) if oldest else None
+            member, now = self._runner.feeder(oldest.latest.key, lane) if oldest else None, wall_clock()
             grants = self._node.access.current(member.definition.principal) if member else None
-            if member is None or grants is None or member.definition.is_paused(now):
+            if member is None or grants is None or (terms := Terms.of(member.definition, now)).paused:
                 return
-            definition, start = member.definition, page[-1][0] + b"\0"
+            # Many alerts may wait out a maintenance window. They are looked at once, and delay no others.
+            pauses, paused_to = self._paused_to.get(lane, (None, b""))
+            if pauses != terms.paused_labels:
+                start = paused_to = b""
+                self._paused_to[lane] = terms.paused_labels, paused_to
             with queueing(self._runner, sink, lane, grants) as (gate, told):
-                if gate.is_throttled(definition.alert, now):
+                if gate.is_throttled(terms.asked, now):
                     return
-                for _, key in page:
-                    held = ledger.alerts.get(lane, key.encode())
+                for turn, key in (page := ledger.waiting.page(lane, AT_ONCE, max(start, paused_to))):
+                    held, start = ledger.alerts.get(lane, key.encode()), turn + b"\0"
                     assert held is not None
-                    # Any other alert is about to be renewed or ended by a reconciliation.
-                    if held.latest.incarnation == definition.incarnation and gate.checker.shows(held.latest):
-                        if (released := gate.release(key, held, definition.alert, now)) is None:
-                            return
+                    is_current = held.latest.incarnation == member.definition.incarnation
+                    if not (is_current and gate.checker.shows(held.latest)):
+                        has_left_any = True  # a reconciliation is about to renew or end it
+                    elif gate.is_paused(held.latest, terms):
+                        if not has_left_any:
+                            self._paused_to[lane] = terms.paused_labels, start
+                    elif (released := gate.release(key, held, terms.asked, now)) is None:
+                        return
+                    else:
                         told += released
+            if len(page) < AT_ONCE:
+                return
             yield
 
     def _end_burst(self, lane: Lane) -> tuple[int, float, float] | None:
