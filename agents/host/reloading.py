@@ -5,27 +5,27 @@ import logging
 from pathlib import Path
 
 from tailwatch.agents.host.base import Host
-from tailwatch.agents.host.watched import POLL_SECONDS, Watched
+from tailwatch.agents.host.watched import POLL_SECONDS, Watched, WatchedConfiguration
 from tailwatch.agents.sinks.kinds.registry import make_sinks
 from tailwatch.config.policy import Policy
 from tailwatch.config.settings import Settings
 from tailwatch.config.subscriptions import check_all
 from tailwatch.pipeline.basics.errors import TailwatchError
 
-RELOADED = ("subscriptions", "sinks", "keyring", "quotas", "insights")
+RELOADED = ("include", "subscriptions", "teams", "sinks", "keyring", "quotas", "insights")
 log = logging.getLogger(__name__)
 
 
 async def follow_files(host: Host, config: Path | None) -> None:
     node = host.node
-    policy_file, config_file = Watched(node.settings.policy), Watched(config)
+    policy_file, config_file = Watched(node.settings.policy), WatchedConfiguration(config)
     config_is_broken = False
     while True:
         await asyncio.sleep(POLL_SECONDS)
         new_policy = policy_file.has_changed() and await _reload_policy(host)
         # A refused configuration may have named a principal that the new policy adds.
         if config and (config_file.has_changed() or (new_policy and config_is_broken)):
-            config_is_broken = not await _reload_config(host, config)
+            config_is_broken = not await _reload_config(host, config, config_file)
 
 
 async def _reload_policy(host: Host) -> bool:
@@ -46,11 +46,14 @@ async def _reload_policy(host: Host) -> bool:
     return True
 
 
-async def _reload_config(host: Host, path: Path) -> bool:
+async def _reload_config(host: Host, path: Path, watched: Watched) -> bool:
     node = host.node
     old, refused = node.settings, host.vitals.refused_files
     try:
         edited = await asyncio.to_thread(Settings.load, path)
+        if not watched.is_as_read:  # a checkout is under way, and what was read may lack some rules
+            watched.read_again()
+            return False
         if edited == old:
             refused.pop("configuration", None)
             return True

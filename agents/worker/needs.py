@@ -9,6 +9,7 @@ from tailwatch.agents.kafka.admin import TopicSpec
 from tailwatch.agents.worker.topics import Topics
 from tailwatch.config.document import read_toml, validate
 from tailwatch.config.environment import override
+from tailwatch.config.includes import merge, read_included
 from tailwatch.config.kafka import Kafka
 from tailwatch.config.settings import Settings
 from tailwatch.pipeline.basics.errors import TailwatchError
@@ -57,7 +58,9 @@ class Needs:
     @classmethod
     def load(cls, path: Path) -> "Needs":
         """Read a configuration without its secrets, which whoever administers Kafka may not have."""
-        document = override(Settings, read_toml(path, "configuration"), os.environ)
+        document = read_toml(path, "configuration")
+        document["sinks"] = merge({path: document} | read_included(path, document), "sinks")
+        override(Settings, document, os.environ)
         for name in Settings.model_fields.keys() - _TABLES_NEEDED:
             document.pop(name, None)
         if isinstance(sinks := document.get("sinks"), dict):

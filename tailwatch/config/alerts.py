@@ -1,6 +1,7 @@
 """A subscription's `alert` table, in the configuration and in the API."""
 
-from typing import Annotated
+from typing import Annotated, Self
+from urllib.parse import quote
 
 from pydantic import AfterValidator, Field
 
@@ -69,6 +70,14 @@ class AlertSettings(Table):
     """Holds back messages above this rate, for each sink. Resolves are always sent."""
     snapshot: bool = True
     """Whether a view fires for what is already in it when it starts, or when it gains a sink."""
+
+    def naming(self, team: str) -> Self:
+        """Write a team's name in place of `{team}`."""
+        texts = {name: getattr(self, name) for name in ("severity", "summary", "description")}
+        changed = {name: text and text.replace("{team}", team) for name, text in texts.items()}
+        changed["labels"] = {name: text.replace("{team}", team) for name, text in self.labels.items()}
+        changed["runbook"] = self.runbook and self.runbook.replace("{team}", quote(team, safe=""))
+        return self.model_copy(update=changed)
 
     def for_query(self, program: Program) -> Alerting:
         # A ranking is a list of rows, and has no fields of its own.

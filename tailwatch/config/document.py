@@ -80,7 +80,8 @@ def _describe(model: type[BaseModel], document: Any, fault: Mapping[str, Any]) -
             if fields and not last:
                 models = [inner for field in fields for inner in models_in(field.annotation)]
     if fault["type"] == "extra_forbidden":
-        known = [name for each in models for name in each.model_fields if name != fault["loc"][-1]]
+        keys = (field.alias or name for each in models for name, field in each.model_fields.items())
+        known = [name for name in keys if name != fault["loc"][-1]]
         return f"unknown key {key}{did_you_mean(str(fault['loc'][-1]), known)}"
     if fault["type"] == "missing":
         return f"{key} is missing"

@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, SecretStr
 
+from tailwatch.config.absent import is_excused
 from tailwatch.config.document import Table
 from tailwatch.config.kinds import Duration, LocalPath, Secret
 
@@ -49,6 +50,8 @@ def _issuer(url: str) -> str:
 
 
 def _authorities(path: Path) -> Path:
+    if is_excused(path):
+        return path
     if not path.is_file():
         raise ValueError(f"there is no file {path}")
     try:
@@ -59,7 +62,8 @@ def _authorities(path: Path) -> Path:
 
 
 def _secret_url(url: SecretStr) -> SecretStr:
-    http_url(url.get_secret_value())
+    if not is_excused(url):
+        http_url(url.get_secret_value())
     return url
 
 
@@ -67,7 +71,7 @@ def _headers(headers: dict[str, SecretStr]) -> dict[str, SecretStr]:
     for name, value in headers.items():
         if not re.fullmatch(r"[A-Za-z0-9_-]+", name):
             raise ValueError("a header's name has letters, digits, dashes and underscores")
-        if not value.get_secret_value().isprintable():
+        if not (is_excused(value) or value.get_secret_value().isprintable()):
             raise ValueError(f"the value of {name} has a line end or another control character")
     return headers
 

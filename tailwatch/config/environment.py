@@ -77,6 +77,11 @@ def _after(name: str, wanted: str) -> str | None:
     return wanted[len(stem) :] if wanted.startswith(stem) else None
 
 
+def variable_for(*keys: str) -> str:
+    """The name of the variable that sets a key."""
+    return PREFIX + "_".join(map(_spelling, keys))
+
+
 def _spelling(name: str) -> str:
     return re.sub(r"[^A-Z0-9]+", "_", name.upper())
 

@@ -5,6 +5,7 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
+from tailwatch.config.absent import is_excused
 from tailwatch.config.document import Table
 from tailwatch.config.endpoints import CaFile, http_url
 from tailwatch.config.kinds import Address, Duration, LocalPath, Name, Positive, Secret, Size
@@ -59,6 +60,8 @@ class Http(Table):
     def _certificate_loads(self) -> Self:
         if self.key_file and not self.cert_file:
             raise ValueError("key_file needs cert_file")
+        if is_excused(self.cert_file, self.key_file):
+            return self
         try:
             self.server_context()
         except OSError as error:
@@ -93,7 +96,7 @@ class Key(Table):
 
     @model_validator(mode="after")
     def _is_long_enough(self) -> Self:
-        if len(self.secret.get_secret_value()) < _MIN_KEY_LENGTH:
+        if not is_excused(self.secret) and len(self.secret.get_secret_value()) < _MIN_KEY_LENGTH:
             raise ValueError(f"a key has at least {_MIN_KEY_LENGTH} characters; try: openssl rand -hex 32")
         return self
 

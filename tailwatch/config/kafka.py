@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import BeforeValidator, Field, PrivateAttr, model_validator
 
+from tailwatch.config.absent import is_excused
 from tailwatch.config.document import Table
 from tailwatch.config.endpoints import CaFile, SecureUrl
 from tailwatch.config.kinds import (
@@ -59,6 +60,8 @@ class Tls(Table):
     def _loads(self) -> Self:
         if self.key_file and not self.cert_file:
             raise ValueError("key_file needs cert_file")
+        if is_excused(self.ca_file, self.cert_file, self.key_file, self.key_password):
+            return self
         for path in (self.ca_file, self.cert_file, self.key_file):
             if path and not path.is_file():
                 raise ValueError(f"there is no file {path}")

@@ -17,12 +17,15 @@ from pydantic import (
     WithJsonSchema,
 )
 
+from tailwatch.config.absent import AbsentSecret, are_secrets_optional, is_excused
 from tailwatch.config.text import read_text
 from tailwatch.pipeline.basics.errors import TailwatchError
 from tailwatch.pipeline.basics.times import format_time, from_datetime, parse_duration, parse_time
 
+MAX_NAME = 128
 _TIME_FORM = "a timestamp has a time and a zone, such as 2026-05-14T15:30:00Z"
 _SIZE = r"([1-9][0-9]{0,15}) ?(?:([KMGT])(i?))?B?"
+_TIMESTAMP = r"[0-9]{4}-[0-9]{2}-[0-9]{2}.+"
 _TOPIC = r"[A-Za-z0-9._-]{1,200}"
 _ADDRESS = r"(?:\[[0-9A-Fa-f:.]+\]|[^\s:/@\[\]]+):([0-9]{1,5})"
 _SWITCH = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
@@ -62,12 +65,17 @@ def _not_a_boolean(value: Any) -> Any:
 def _secret(value: Any, info: ValidationInfo) -> Any:
     match value:
         case {"env": str(name), **rest} if not rest:
+            # CI services set a secret that a job may not have to the empty string.
+            if are_secrets_optional() and not os.environ.get(name):
+                return AbsentSecret(f"the variable {name} is not set")
             if name not in os.environ:
                 raise ValueError(f"the variable {name} is not set")
             return os.environ[name]
         case {"file": str(name), **rest} if not rest:
+            if is_excused(path := _local_path(Path(name), info)):
+                return AbsentSecret(f"the file {path} cannot be read")
             try:
-                return read_text(_local_path(Path(name), info), "secret file").rstrip("\n")
+                return read_text(path, "secret file").rstrip("\n")
             except TailwatchError as error:
                 raise ValueError(error.message) from None
         case str():
@@ -81,13 +89,22 @@ def _time(value: date) -> int:
     return from_datetime(value)
 
 
+def _read_time(value: Any) -> int | None:
+    if isinstance(value, str):
+        return parse_time(value.replace(" ", "T", 1))  # TOML allows the space where there are no quotes
+    return _time(value) if isinstance(value, date) else None
+
+
+def _timestamp(value: Any) -> int:
+    if (time := _read_time(value)) is None:
+        raise ValueError(_TIME_FORM)
+    return time
+
+
 def _start(value: Any) -> Any:
     if value in ("earliest", "now"):
         return value
-    if isinstance(value, str):
-        value = value.replace(" ", "T", 1)  # as TOML allows where the timestamp is not in quotes
-    time = _time(value) if isinstance(value, date) else parse_time(value) if isinstance(value, str) else None
-    if time is None:
+    if (time := _read_time(value)) is None:
         raise ValueError(f'write "earliest", "now" or a timestamp; {_TIME_FORM}')
     return time
 
@@ -101,7 +118,7 @@ def switch(value: Any) -> bool | None:
     return _SWITCH.get(str(value).lower())
 
 
-def _listed(value: Any) -> Any:
+def split_list(value: Any) -> Any:
     """Split a string at its commas, so that an environment variable can give a list."""
     return [part.strip() for part in value.split(",") if part.strip()] if isinstance(value, str) else value
 
@@ -120,8 +137,8 @@ def _address(value: str) -> str:
 
 
 def _name(name: str) -> str:
-    if not (0 < len(name) <= 128 and name.isprintable()):
-        raise ValueError("a name has 1 to 128 printable characters")
+    if not (0 < len(name) <= MAX_NAME and name.isprintable()):
+        raise ValueError(f"a name has 1 to {MAX_NAME} printable characters")
     return name
 
 
@@ -130,10 +147,13 @@ class Shorthand(BeforeValidator):
     """A validator that accepts a shorter form of a value, and adds that form to the JSON Schema."""
 
     form: str = "string"
-    """The JSON type of the shorter form, or `item` if it is one element of the list."""
+    """The JSON type of the shorter form, or `item` for one element of the list, or `names` for a list."""
 
     def __get_pydantic_json_schema__(self, core: Any, handler: GetJsonSchemaHandler) -> dict[str, Any]:
         whole = handler(core)
+        if self.form == "names":
+            names = {"type": "array", "items": {"type": "string"}, "minItems": 1}
+            return {"anyOf": [whole, names, {"type": "string"}]}
         return {"anyOf": [whole, whole["items"] if self.form == "item" else {"type": self.form}]}
 
 
@@ -146,7 +166,7 @@ def _table_of(key: str) -> dict[str, Any]:
     return {"type": "object", "properties": properties, "required": [key], "additionalProperties": False}
 
 
-Listed = Shorthand(_listed)
+Listed = Shorthand(split_list)
 DurationText = WithJsonSchema(_text("[0-9]+(ms|s|m|h|d)"))
 Duration = Annotated[int, BeforeValidator(_duration), DurationText]
 Size = Annotated[
@@ -158,10 +178,11 @@ Secret = Annotated[
     BeforeValidator(_secret),
     WithJsonSchema({"anyOf": [{"type": "string"}, _table_of("env"), _table_of("file")]}),
 ]
+Timestamp = Annotated[int, BeforeValidator(_timestamp), WithJsonSchema(_text(_TIMESTAMP))]
 Start = Annotated[
     Literal["earliest", "now"] | int,
     BeforeValidator(_start),
-    WithJsonSchema({"anyOf": [{"enum": ["earliest", "now"]}, _text("[0-9]{4}-[0-9]{2}-[0-9]{2}.+")]}),
+    WithJsonSchema({"anyOf": [{"enum": ["earliest", "now"]}, _text(_TIMESTAMP)]}),
 ]
 ParameterValue = Annotated[Any, BeforeValidator(_parameter)]
 Topic = Annotated[str, AfterValidator(topic_name), WithJsonSchema(_text(_TOPIC))]

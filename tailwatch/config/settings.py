@@ -1,33 +1,33 @@
-"""The configuration file."""
+"""The configuration file, with the files that it includes."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
-from tailwatch.config.alerts import AlertSettings
-from tailwatch.config.document import Table, read_toml, validate
-from tailwatch.config.environment import override
+from tailwatch.config.absent import secrets_optional
+from tailwatch.config.document import Model, Table, read_toml, validate
+from tailwatch.config.environment import override, variable_for
 from tailwatch.config.heartbeat import HeartbeatSinkSettings
 from tailwatch.config.http import Http, Keyring, Quotas
+from tailwatch.config.includes import INCLUDED, Inclusion, Patterns, merge, read_included
 from tailwatch.config.insights import Insights
 from tailwatch.config.kafka import Kafka
 from tailwatch.config.kessel import Kessel
 from tailwatch.config.kinds import (
     Duration,
-    Listed,
     LocalPath,
     Name,
-    ParameterValue,
     Positive,
     Size,
-    Start,
     Whole,
 )
 from tailwatch.config.monitoring import Log, Metrics
 from tailwatch.config.oidc import Oidc
 from tailwatch.config.resume import Resume
+from tailwatch.config.rules import Configured, SubscriptionSettings, TeamName, TeamSettings, expand
 from tailwatch.config.sinks import AnySinkSettings, InsightSinkSettings, KafkaSinkSettings, SinkSettings
 from tailwatch.config.sources import SourcesFile
 from tailwatch.config.upgrade import Upgrade
@@ -39,6 +39,15 @@ from tailwatch.pipeline.sequencing.sequencer import SequencerSettings
 from tailwatch.pipeline.sources.base import BuiltIn, Source
 
 _SEQUENCER = SequencerSettings()
+_SECRETS_OF = {
+    "webhook": ("url", "secret"),
+    "alertmanager": ("url",),
+    "heartbeat": ("url",),
+    "apprise": ("urls",),
+}
+_Sinks = dict[Name, Annotated[AnySinkSettings | HeartbeatSinkSettings, Field(discriminator="type")]]
+_Documents = dict[Path, dict[str, Any]]
+"""The TOML of a configuration, and after it that of each included file."""
 
 
 def _duration(default: int) -> int:
@@ -103,44 +112,38 @@ class LimitSettings(Table):
         return Limits(**{name: getattr(self, name) for name in Limits.__struct_fields__})
 
 
-class SubscriptionSettings(Table):
-    """A durable subscription that the configuration defines."""
-
-    principal: str | None = None
-    """The principal whose grants apply. It is required with a policy, and refused without one."""
-    query: str
-    """What to deliver, in the query language."""
-    parameters: dict[str, ParameterValue] = {}
-    """A value for each `$name` in the query."""
-    start: Start = "now"
-    """`now`, `earliest`, or a timestamp with a zone. History is sent to the sinks too."""
-    sinks: Annotated[list[str], Listed] = []
-    """The names of the sinks that get the deliveries."""
-    alert: AlertSettings | None = None
-    """How the deliveries are worded as alerts. `{name}` stands for a field of the row."""
-    paused: bool = False
-    """Whether the subscription's messages to its sinks are held back."""
-
-
 class SubscriptionsFile(Table):
     """The part of a configuration that a backtest needs."""
 
+    include: Patterns = []
+    """Patterns of files with more subscriptions, teams and sinks, such as `rules/*.toml`."""
     subscriptions: dict[Name, SubscriptionSettings] = {}
     """Queries that run with nobody connected, by name."""
+    teams: dict[TeamName, TeamSettings] = {}
+    """What differs from team to team, in the subscriptions that list teams."""
     limits: LimitSettings = Field(default_factory=LimitSettings)
     """Bounds on each query."""
 
     @classmethod
     def load_part(cls, path: Path) -> "SubscriptionsFile":
-        document = {
-            key: value for key, value in read_toml(path, "configuration").items() if key in cls.model_fields
-        }
-        if isinstance(tables := document.get("subscriptions"), dict):
-            for table in tables.values():
-                if isinstance(table, dict):
-                    table.pop("start", None)
-                    table.pop("sinks", None)
-        return validate(SubscriptionsFile, document, path)
+        documents = _read_all(path, {})
+        for document in documents.values():
+            for key in document.keys() - SubscriptionsFile.model_fields.keys():
+                del document[key]
+        for table in merge(documents, "subscriptions").values():
+            if isinstance(table, dict):
+                table.pop("start", None)
+                table.pop("sinks", None)
+        return _build(SubscriptionsFile, documents, {})
+
+    def configured(self) -> list[Configured]:
+        """Every subscription, with one for each team of a rule that has teams."""
+        return expand(self.subscriptions, self.teams)
+
+    @model_validator(mode="after")
+    def _rules_expand(self) -> Self:
+        self.configured()
+        return self
 
 
 class Settings(SourcesFile, SubscriptionsFile):
@@ -186,17 +189,37 @@ class Settings(SourcesFile, SubscriptionsFile):
     """A guard against taking up a newer stored format by accident."""
     resume: Resume = Field(default_factory=Resume)
     """Where the server looks for agents' own records of their sessions."""
-    sinks: dict[Name, Annotated[AnySinkSettings | HeartbeatSinkSettings, Field(discriminator="type")]] = {}
+    sinks: _Sinks = {}
     """Where deliveries go, by name."""
 
     @classmethod
     def load(cls, path: Path) -> "Settings":
-        return validate(cls, override(cls, read_toml(path, "configuration"), os.environ), path)
+        return _build(cls, _read_all(path, os.environ), os.environ)
 
     @classmethod
     def read(cls, path: Path) -> "Settings":
-        """Load the file alone, without the overrides from the environment."""
-        return validate(cls, read_toml(path, "configuration"), path)
+        """Load the files alone, without the overrides from the environment."""
+        return _build(cls, _read_all(path, {}), {})
+
+    @classmethod
+    def load_without_secrets(cls, path: Path, checks_sinks: bool = True) -> "Settings":
+        """Load it where secrets may be absent, so it can be examined but not run. See `absent.py`.
+
+        A password that the file leaves out is taken to come from its `TAILWATCH_*` variable. So is a sink's
+        URL or signing secret, unless `checks_sinks`: there it is more likely to have been forgotten.
+        """
+        documents = _read_all(path, os.environ)
+        kafka = documents[path].get("kafka")
+        logins = {("kafka", "sasl"): isinstance(kafka, dict) and kafka.get("sasl")}
+        for keys, login in (logins | {("kessel",): documents[path].get("kessel")}).items():
+            for name, secret in (("username", "password"), ("client_id", "client_secret")):
+                if isinstance(login, dict) and name in login:
+                    login.setdefault(secret, {"env": variable_for(*keys, secret)})
+        for name, sink in {} if checks_sinks else merge(documents, "sinks").items():
+            for secret in _SECRETS_OF.get(str(sink.get("type")), ()) if isinstance(sink, dict) else ():
+                sink.setdefault(secret, {"env": variable_for("sinks", name, secret)})
+        with secrets_optional():
+            return _build(cls, documents, os.environ)
 
     @property
     def delivery_sinks(self) -> dict[str, SinkSettings]:
@@ -236,15 +259,13 @@ class Settings(SourcesFile, SubscriptionsFile):
 
     @model_validator(mode="after")
     def _sinks_exist(self) -> Self:
-        for name, subscription in self.subscriptions.items():
-            for sink in subscription.sinks:
-                if sink in self.heartbeat_sinks:
-                    raise ValueError(
-                        f"subscriptions.{name}: {sink!r} is a heartbeat, and takes no deliveries"
-                    )
+        for each in self.configured():
+            for sink in each.settings.sinks:
+                if isinstance(self.sinks.get(sink), HeartbeatSinkSettings):
+                    raise ValueError(f"{each.place}: {sink!r} is a heartbeat, and takes no deliveries")
                 if sink not in self.sinks:
                     raise ValueError(
-                        f"subscriptions.{name}: there is no sink {sink!r}{did_you_mean(sink, self.sinks)}"
+                        f"{each.place}: there is no sink {sink!r}{did_you_mean(sink, self.sinks)}"
                     )
         for name, settings in self.sinks.items():
             if isinstance(settings, InsightSinkSettings) and self.insights.refuses(settings.kind):
@@ -255,3 +276,46 @@ class Settings(SourcesFile, SubscriptionsFile):
                 if settings.topic in self.kafka.topics_read:
                     raise ValueError(f"sinks.{name} would write to {settings.topic}, which is a source")
         return self
+
+
+class _IncludedFile(Table):
+    subscriptions: dict[Name, SubscriptionSettings] = {}
+    teams: dict[TeamName, TeamSettings] = {}
+    sinks: _Sinks = {}
+
+
+def read_inclusion(path: Path) -> Inclusion:
+    return validate(Inclusion, _read_first(path, os.environ), path)
+
+
+def _read_first(path: Path, variables: Mapping[str, str]) -> dict[str, Any]:
+    """Read the configuration itself, with the variables that decide what it includes."""
+    deciding = {
+        name: variables[name] for name in map(variable_for, Inclusion.model_fields) if name in variables
+    }
+    return override(Settings, read_toml(path, "configuration"), deciding)
+
+
+def _read_all(path: Path, variables: Mapping[str, str]) -> _Documents:
+    document = _read_first(path, variables)
+    return {path: document} | read_included(path, document)
+
+
+def _build(model: type[Model], documents: _Documents, variables: Mapping[str, str]) -> Model:
+    """Validate each included file by itself first, so that errors name it and paths are relative to it."""
+    path, *included = documents
+    tables = [table for table in INCLUDED if table in model.model_fields]
+    whole = documents[path] | {table: merge(documents, table) for table in tables}
+    override(model, whole, variables)
+    for file in included:
+        own = {
+            table: {name: whole[table][name] for name in named if name in whole[table]}
+            for table, named in documents[file].items()
+            if isinstance(whole[table], dict)
+        }
+        part = validate(_IncludedFile, own, file)
+        for rule in part.subscriptions.values():
+            rule.note_file(file)
+        for table in own:
+            whole[table] |= getattr(part, table)
+    return validate(model, whole, path)

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, SecretStr
 
+from tailwatch.config.absent import is_excused
 from tailwatch.config.alerts import Labels, ThrottleSettings
 from tailwatch.config.document import Table
 from tailwatch.config.endpoints import EndpointSettings
@@ -75,6 +76,8 @@ class InsightSinkSettings(SinkSettings):
 
 
 def _signing_secret(secret: SecretStr) -> SecretStr:
+    if is_excused(secret):
+        return secret
     text = secret.get_secret_value().removeprefix("whsec_")
     try:
         key = base64.b64decode(text + "=" * (-len(text) % 4), validate=True)
@@ -115,6 +118,8 @@ class AlertmanagerSinkSettings(SinkSettings, EndpointSettings):
 
 
 def _apprise_url(url: SecretStr) -> SecretStr:
+    if is_excused(url):
+        return url
     from apprise import Apprise
 
     logging.getLogger("apprise").propagate = False  # its warnings quote URLs, which hold credentials

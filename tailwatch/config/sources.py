@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
+from tailwatch.config.absent import is_excused, secrets_optional
 from tailwatch.config.document import Table, read_toml, validate
 from tailwatch.config.endpoints import CaFile, http_url
 from tailwatch.config.kinds import LocalPath, Secret, Topic
@@ -77,7 +78,7 @@ class TopicSourceSettings(_SourceSettings):
 
     @model_validator(mode="after")
     def _registry_is_a_url(self) -> Self:
-        if self.registry:
+        if self.registry and not is_excused(self.registry):
             try:
                 http_url(self.registry.get_secret_value())
             except ValueError as error:
@@ -169,7 +170,10 @@ class SourcesFile(Table):
 
     @staticmethod
     def load_sources(path: Path) -> "SourcesFile":
-        return validate(SourcesFile, {"sources": read_toml(path, "configuration").get("sources", {})}, path)
+        """Load the sources for a backtest. A registry's URL is needed only once a record is in Avro."""
+        document = {"sources": read_toml(path, "configuration").get("sources", {})}
+        with secrets_optional():
+            return validate(SourcesFile, document, path)
 
     @property
     def topic_sources(self) -> Tables[str, TopicSourceSettings]:

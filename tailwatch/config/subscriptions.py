@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from tailwatch.config.policy import Policy
-from tailwatch.config.settings import Settings, SubscriptionSettings, SubscriptionsFile
+from tailwatch.config.rules import Configured
+from tailwatch.config.settings import Settings, SubscriptionsFile
 from tailwatch.config.sinks import InsightSinkSettings
 from tailwatch.pipeline.access.grants import EVERYTHING, NOTHING, Grants
 from tailwatch.pipeline.basics.errors import TailwatchError
@@ -14,6 +15,7 @@ from tailwatch.pipeline.language.programs.program import Program
 from tailwatch.pipeline.language.syntax.limits import Limits
 from tailwatch.pipeline.language.syntax.printer import print_plan
 from tailwatch.pipeline.log.entries import Definition
+from tailwatch.pipeline.log.pauses import check_labels
 
 
 class Checked(NamedTuple):
@@ -32,19 +34,21 @@ def check_each(
     """
     limits = file.limits.for_queries()
     feeding = {}
-    for name, settings in file.subscriptions.items():
+    asks_kessel = isinstance(file, Settings) and file.kessel is not None
+    for each in file.configured():
+        principal = each.principal(needs_one=asks_kessel or policy is not None)
         try:
-            if isinstance(file, Settings) and file.kessel:
-                checked = _check(
-                    name, settings, _grants_before_asking_kessel(settings.principal, policy), limits
-                )
+            if asks_kessel:
+                checked = _check(each, principal, _grants_before_asking_kessel(principal, policy), limits)
             else:
-                checked = _check(name, settings, _grants(settings.principal, policy, strict), limits)
+                checked = _check(each, principal, _grants(principal, policy, strict), limits)
             if isinstance(file, Settings):
-                feeding[name] = checked.program, _namespaces_written(checked, file)
+                _check_pauses(checked.definition, file)
+                feeding[each.name] = checked.program, _namespaces_written(checked, file)
             yield checked
         except TailwatchError as error:
-            error.message = f"subscription {name}: {error.message}"
+            in_file = f"{each.settings.file}: " if each.settings.file else ""
+            error.message = f"{in_file}subscription {each.name}: {error.message}"
             yield error
     try:
         refuse_loops(feeding)
@@ -86,6 +90,12 @@ def _grants_before_asking_kessel(principal: str | None, policy: Policy | None) -
     return EVERYTHING if policy and policy.sees_everything(principal) else NOTHING
 
 
+def _check_pauses(definition: Definition, settings: Settings) -> None:
+    of_sinks = [name for sink in definition.sinks for name in settings.sinks[sink].labels]
+    for pause in definition.configured_pauses:
+        check_labels(pause.labels, [*(definition.alert.labels if definition.alert else ()), *of_sinks])
+
+
 def _namespaces_written(checked: Checked, settings: Settings) -> list[str]:
     sinks = {name: settings.sinks[name] for name in checked.definition.sinks}
     of_insights = {name: sink for name, sink in sinks.items() if isinstance(sink, InsightSinkSettings)}
@@ -98,20 +108,24 @@ def _namespaces_written(checked: Checked, settings: Settings) -> list[str]:
     return [sink.namespace for sink in of_insights.values()]
 
 
-def _check(name: str, settings: SubscriptionSettings, grants: Grants, limits: Limits) -> Checked:
+def _check(configured: Configured, principal: str | None, grants: Grants, limits: Limits) -> Checked:
+    settings, alert = configured.settings, configured.settings.alert
     program = shared_program(settings.query, settings.parameters, grants.everything, limits)
     # The definition is canonical, so that a new comment or an unused parameter does not restart it.
     used = {name: settings.parameters[name] for name in program.parameter_types}
     sinks = tuple(dict.fromkeys(settings.sinks))
+    if alert and configured.team and "team" not in program.columns:
+        alert = alert.naming(configured.team)
     definition = Definition(
-        name,
-        settings.principal,
+        configured.name,
+        principal,
         print_plan(program.plan),
         used,
         settings.start,
         sinks,
         grants,
-        alert=settings.alert.for_query(program) if settings.alert else None,
+        alert=alert.for_query(program) if alert else None,
         paused=settings.paused,
+        configured_pauses=tuple(each.period() for each in settings.pauses),
     )
     return Checked(definition, program)

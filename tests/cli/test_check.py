@@ -53,3 +53,52 @@ def test_a_memory_budget_that_a_worker_would_refuse(run, monkeypatch):
     outcome = run("check", "--config", "tailwatch.toml")
     assert outcome.status == 2
     assert "too little for shards = 4" in outcome.err
+
+
+SECRETS = """
+[kafka.sasl]
+username = "u"
+[kafka.tls]
+cert_file = "tls/cert.pem"
+key_file = "tls/key.pem"
+[sinks.hook]
+type = "webhook"
+url = { env = "HOOK_URL" }
+secret = { file = "secrets/hook" }
+headers.Authorization = { env = "EMPTY_IN_CI" }
+[sinks.chat]
+type = "apprise"
+urls = { env = "CHAT_URL" }
+[[keyring.keys]]
+id = "a"
+secret = { env = "KEY" }
+[sources.rows]
+format = "debezium"
+type = "row"
+topic = "rows"
+registry = { env = "REGISTRY" }
+"""
+
+
+def test_absent_secrets_are_listed_and_everything_else_is_checked(run, examples, monkeypatch):
+    config = examples / "tailwatch.toml"
+    config.write_text(text := config.read_text() + SECRETS)
+    monkeypatch.setenv("EMPTY_IN_CI", "")
+
+    outcome = run("check")
+
+    lines = outcome.out.splitlines()
+    assert outcome.status == 0
+    assert lines[-1].endswith("3 subscriptions, apart from 9 secrets that a start will need")
+    assert "not checked: sinks.hook.url: the variable HOOK_URL is not set" in lines
+    assert "not checked: kafka.sasl.password: the variable TAILWATCH_KAFKA_SASL_PASSWORD is not set" in lines
+    assert run("test", "tailwatch.test.toml").status == 0
+    for strict in (run("check", "--require-secrets"), run("serve")):
+        assert strict.status == 2 and "the variable HOOK_URL is not set" in strict.err
+
+    for old, new in [('secret = { file = "secrets/hook" }', ""), ("previous.", "before."), ('u"', 'u"\nx=1')]:
+        config.write_text(text.replace(old, new))
+        assert run("check").status == 2
+    config.write_text(text)
+    monkeypatch.setenv("HOOK_URL", "no URL")
+    assert "sinks.hook.url: write a URL" in run("check").err

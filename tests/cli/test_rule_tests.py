@@ -207,3 +207,38 @@ def test_a_baseline_by_group_needs_no_until(inline):
     test = f'events = [{{ {HOST} }}]\nexpect = "nothing"'
     outcome = inline(f"{query} | where n < lag(n, 1d)", test)
     assert outcome.status == 0, outcome.err
+
+
+@pytest.mark.parametrize(
+    ("expected", "passes"),
+    [
+        ('severity = "high", summary = "pay: a is low", labels = { team = "pay", level = "high" }', True),
+        ('labels.zone = "", runbook = ""', True),
+        ('severity = "low"', False),
+        ('summary = "pay: a is high"', False),
+        ('labels.team = "search"', False),
+        ('labels.level = ""', False),
+    ],
+)
+def test_an_alert_is_compared_as_a_sink_would_get_it(run, examples, expected, passes):
+    (examples / "c.toml").write_text('include = ["rule.toml"]')
+    (examples / "rule.toml").write_text(
+        """[subscriptions.hot]
+        teams = ["pay"]
+        query = "from resources | project resource.data.level as level, resource.data.zone as zone"
+        alert.severity = "{level}"
+        alert.summary = "{team}: {key} is {level}"
+        alert.labels = { level = "{level}", zone = "{zone}" }"""
+    )
+    (examples / "t.toml").write_text(
+        f"""config = "c.toml"
+        [[test]]
+        name = "an alert keeps the severity and labels that it fired with"
+        events = [{{ {HOST}, data.level = "high" }}, {{ id = "a", data.level = "low" }}]
+        expect.hot-pay = [{{ kind = "enter" }}, {{ kind = "update", {expected} }}]"""
+    )
+
+    outcome = run("test", "t.toml", "--format", "text")
+
+    assert outcome.status == (0 if passes else 1)
+    assert passes or outcome.out.count(f"  {expected.split()[0].partition('.')[0]} ") == 3

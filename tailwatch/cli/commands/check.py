@@ -14,14 +14,15 @@ from tailwatch.cli.errors import (
     printable,
     reader_left,
 )
+from tailwatch.config.absent import absent_in
 from tailwatch.config.settings import Settings
 from tailwatch.config.subscriptions import check_each, load_policy
 from tailwatch.pipeline.basics.errors import TailwatchError
 from tailwatch.pipeline.language.warnings.advice import unmapped_types
 
 
-def run_check(path: Path) -> None:
-    settings = Settings.load(path)
+def run_check(path: Path, requires_secrets: bool = False) -> None:
+    settings = Settings.load(path) if requires_secrets else Settings.load_without_secrets(path)
     checked_budget(settings)
     settings.read_references()
     faults, lines = [], []
@@ -37,8 +38,12 @@ def run_check(path: Path) -> None:
         lines.append(
             f"{definition.name}: {program.shape}, as {definition.principal or 'everyone'}, to {sinks}"
         )
+    verdict = f"{path} is valid, with {counted(len(lines), 'subscription')}"
+    if absent := [f"not checked: {key}: {cause}" for key, cause in absent_in(settings)]:
+        lines += absent
+        verdict += f", apart from {counted(len(absent), 'secret')} that a start will need"
     if not faults:
-        lines.append(f"{path} is valid, with {counted(len(lines), 'subscription')}")
+        lines.append(verdict)
     status = 0
     try:
         print("".join(f"{printable(line)}\n" for line in lines), end="", flush=True)

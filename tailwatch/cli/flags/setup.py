@@ -71,14 +71,21 @@ def init(
 
 
 @app.command()
-def check(config: ConfigFile = DEFAULT_CONFIG) -> None:
+def check(
+    config: ConfigFile = DEFAULT_CONFIG,
+    require_secrets: Annotated[
+        bool, typer.Option("--require-secrets", help="Refuse an absent secret, as a start does.")
+    ] = False,
+) -> None:
     """Validate a configuration, its policy, and every subscription in it.
+
+    It needs no secrets. Those that are absent are listed as not checked.
 
     Example: tailwatch check --config tailwatch.toml
     """
     from tailwatch.cli.commands.check import run_check
 
-    run_check(config)
+    run_check(config, require_secrets)
 
 
 @app.command()

@@ -71,7 +71,7 @@ def _describe(line: Line) -> str:
     words = []
     for name, value in line.delivery.items():
         text = value if name in ("at", "kind", "code") else json.dumps(value, ensure_ascii=False)
-        words.append(f"{name} {text}" if name in ("at", "key", "null") else text)
+        words.append(text if name in ("kind", "code", "row", "rows") else f"{name} {text}")
     return "  ".join(words)
 
 

@@ -7,6 +7,8 @@ from tailwatch.pipeline.basics.values import same_json
 from tailwatch.tools.rule_tests.file import Expected, format_offset
 from tailwatch.tools.rule_tests.timed import Timed
 
+_TEXTS = ("severity", "summary", "description", "runbook")
+
 
 class Line(NamedTuple):
     """One line of a test's diff."""
@@ -20,19 +22,20 @@ def compare(expected: Sequence[Expected], made: Sequence[Timed], start: int) -> 
     """Match each expectation to the next delivery that fits it, so that their order counts."""
     lines: list[Line] = []
     position = 0
+    asked = [name for name in (*_TEXTS, "labels") if any(name in each.model_fields_set for each in expected)]
     for wanted in expected:
         fitting = (number for number in range(position, len(made)) if _fits(wanted, made[number], start))
         if (found := next(fitting, None)) is None:
             lines.append(Line("missing", _as_expected(wanted, start)))
             continue
-        lines += (Line("unexpected", _as_made(each, start)) for each in made[position:found])
-        lines.append(Line("matched", _as_made(made[found], start)))
+        lines += (Line("unexpected", _as_made(each, start, asked)) for each in made[position:found])
+        lines.append(Line("matched", _as_made(made[found], start, asked)))
         position = found + 1
-    return lines + [Line("unexpected", _as_made(each, start)) for each in made[position:]]
+    return lines + [Line("unexpected", _as_made(each, start, asked)) for each in made[position:]]
 
 
 def _fits(wanted: Expected, made: Timed, start: int) -> bool:
-    delivery = made.delivery
+    delivery, labels = made.delivery, made.alert.labels if made.alert else {}
     columns = (wanted.row or {}) | dict.fromkeys(wanted.null)
     return (
         (wanted.at is None or wanted.at.since(start) == made.at)
@@ -41,6 +44,8 @@ def _fits(wanted: Expected, made: Timed, start: int) -> bool:
         and (wanted.key is None or same_json(wanted.key, delivery.key))
         and _has(delivery.row or {}, columns)
         and (wanted.rows is None or _ranks(delivery.rows, wanted.rows))
+        and all(getattr(wanted, name) in (None, getattr(made.alert, name) or "") for name in _TEXTS)
+        and all(labels.get(name, "") == value for name, value in (wanted.labels or {}).items())
     )
 
 
@@ -69,7 +74,9 @@ def _as_expected(wanted: Expected, start: int) -> dict[str, Any]:
     return at | wanted.model_dump(exclude_unset=True, exclude={"at"})
 
 
-def _as_made(made: Timed, start: int) -> dict[str, Any]:
+def _as_made(made: Timed, start: int, asked: Sequence[str]) -> dict[str, Any]:
+    """Of the alert, give only the parts that the test has `asked` about."""
     parts = {name: getattr(made.delivery, name) for name in ("kind", "key", "row", "rows", "code")}
+    parts |= {name: getattr(made.alert, name) for name in asked}
     given = {name: value for name, value in parts.items() if value is not None}
     return {"at": format_offset(made.at - start)} | given

@@ -137,6 +137,16 @@ class Expected(Table):
     """Columns of the row that are null, which TOML cannot write."""
     code: str | None = None
     """The code of a notice."""
+    severity: str | None = None
+    """The alert's severity. An alert keeps the one that it fired with."""
+    summary: str | None = None
+    """The alert's summary, with its fields filled in."""
+    description: str | None = None
+    """The alert's description, with its fields filled in."""
+    runbook: str | None = None
+    """The alert's runbook, with its fields filled in."""
+    labels: dict[str, str] | None = None
+    """Labels that the alert must have. The value "" says that it must lack the label."""
 
     @model_validator(mode="after")
     def _says_something(self) -> Self:

@@ -16,7 +16,8 @@ from tailwatch.agents.host.registries import Registries
 from tailwatch.config.document import read_toml, validate
 from tailwatch.config.kinds import LocalPath
 from tailwatch.config.policy import Policy
-from tailwatch.config.settings import SubscriptionSettings, SubscriptionsFile
+from tailwatch.config.rules import SubscriptionSettings
+from tailwatch.config.settings import SubscriptionsFile
 from tailwatch.config.sources import SourcesFile
 from tailwatch.config.subscriptions import Checked, check_all
 from tailwatch.files.bare_values import reader_for
@@ -28,6 +29,7 @@ from tailwatch.pipeline.decoding.records import PlainRecord
 from tailwatch.pipeline.sequencing.sequencer import SequencerSettings
 from tailwatch.pipeline.sources.base import BuiltIn, routed
 from tailwatch.runtime.clock import wall_clock
+from tailwatch.tools.rule_tests.alerts import worded
 from tailwatch.tools.rule_tests.compare import Line, compare
 from tailwatch.tools.rule_tests.file import INLINE, Case, CaseFile
 from tailwatch.tools.rule_tests.samples import sample_records
@@ -142,10 +144,10 @@ def _run(
     elif not backtest.counts.events:
         faults.append("none of its records is an event")
     lines = {
-        name: compare(
-            expected, [each for each in timed.deliveries if each.delivery.subscription == name], start
+        definition.name: compare(
+            case.expect[definition.name], list(worded(definition, timed.deliveries)), start
         )
-        for name, expected in case.expect.items()
+        for definition, _ in subscriptions
     }
     return lines, faults
 

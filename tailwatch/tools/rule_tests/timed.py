@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from tailwatch.agents.embedded.backtest import Backtest, Step
 from tailwatch.pipeline.decoding.records import Record
+from tailwatch.pipeline.log.alerts import Alert
 from tailwatch.pipeline.output.deliveries import Delivery
 from tailwatch.pipeline.sequencing.sequencer import Reject
 
@@ -14,6 +15,7 @@ class Timed(NamedTuple):
 
     at: int
     delivery: Delivery
+    alert: Alert | None = None
 
 
 class TimedBacktest:
