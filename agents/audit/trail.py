@@ -23,7 +23,7 @@ class AuditRecord(Struct, rename="camel"):
     actor: str | None = None
     subscription: str | None = None
     owner: str | None = None
-    """The subscription's principal, where an operator acts on someone else's."""
+    """The subscription's principal, where the actor is a member of that team, or an operator."""
     insight: str | None = None
     query_hash: str | None = None
     policy_hash: str | None = None

@@ -21,6 +21,7 @@ _STREAM = (
     "`keepalive` a Keepalive, and of `error`, which ends the stream, an Error. Each `id` is a cursor."
 )
 _TIME = "With `includeTime`, the log's clock at the event or the deadline. The rows of a snapshot have none."
+_PRINCIPAL = "A team of the caller's to act for. An operator may also name any owner of subscriptions."
 _TEXT = {"type": "string"}
 _REFERENCE = "#/components/schemas/"
 
@@ -107,6 +108,8 @@ def _parameters(route: Route, streams: bool) -> list[Json]:
     if route.operation == "insights.append":
         parameters.append({"name": "Idempotency-Key", "in": "header", "schema": _TEXT})
     parameters += [{"name": name, "in": "query", "schema": _TEXT} for name in route.parameters]
+    if route.is_for_teams:
+        parameters.append({"name": "principal", "in": "query", "description": _PRINCIPAL, "schema": _TEXT})
     if streams:
         parameters.append(
             {"name": "Last-Event-ID", "in": "header", "description": "The last cursor", "schema": _TEXT}

@@ -4,8 +4,11 @@ A token is either listed in the policy file, or signed by the OIDC issuer. Grant
 or from Kessel if that is configured. Even then, the policy file lists tokens, the principals who see
 everything, and the rights to insights.
 
-Both can change while a stream is open, so callers ask `still_holds` and `current` again before each delivery.
-Neither of those waits.
+A team is a principal of the policy file for which others, its members, may act. They then have the team's
+grants in place of their own.
+
+All of this can change while a stream is open, so callers ask `still_holds` and `current` again before each
+delivery. Neither of those waits.
 """
 
 import asyncio
@@ -33,6 +36,14 @@ class Identity(NamedTuple):
     """When the token expires, if it is an OIDC token."""
     digest: str | None = None
     """The token's digest, if the policy lists it."""
+    groups: frozenset[str] = frozenset()
+    """The groups that its OIDC token names."""
+    team: str | None = None
+    """The team for which it acts in this request."""
+
+
+LAPSED = "the token has expired or been withdrawn, or its principal has left the team that it acts for"
+"""What to say once `still_holds` is false."""
 
 
 def digest_of(token: str) -> str:
@@ -95,12 +106,31 @@ class Access:
             return Identity(self.policy.tokens[digest], digest=digest)
         if self._oidc is None:
             raise TailwatchError("permission_denied", "the token is not known")
-        principal, expires_at = await self._oidc.verify(token)
-        return Identity(principal, expires_at)
+        principal, expires_at, groups = await self._oidc.verify(token)
+        if self._is_team(principal):  # or whoever could choose that name at the issuer would be the team
+            raise TailwatchError("permission_denied", "the token's principal has the name of a team")
+        return Identity(principal, expires_at, groups=groups)
+
+    def teams_of(self, identity: Identity) -> list[str]:
+        return sorted(
+            name for name in (self.policy.teams if self.policy else ()) if self.is_in(name, identity)
+        )
+
+    def is_in(self, name: str, identity: Identity) -> bool:
+        """Whether there is a team of this name, of which the identity is a member."""
+        team = self.policy.teams.get(name) if self.policy else None
+        return team is not None and (
+            identity.principal in team.members or bool(team.groups & identity.groups)
+        )
+
+    def _is_team(self, name: str) -> bool:
+        return self.policy is not None and name in self.policy.teams
 
     def still_holds(self, identity: Identity) -> bool:
+        if identity.team is not None and not self.is_in(identity.team, identity):
+            return False
         if identity.digest is None:
-            return wall_clock() < (identity.expires_at or 0)
+            return wall_clock() < (identity.expires_at or 0) and not self._is_team(identity.principal)
         return self.policy is not None and self.policy.tokens.get(identity.digest) == identity.principal
 
     def current(self, principal: str | None) -> Grants | None:
@@ -131,6 +161,12 @@ class Access:
         if self.policy is None or principal not in self.policy.principals:
             raise TailwatchError("permission_denied", "the policy does not list this principal")
         return self.policy.grants(principal)
+
+    async def grants_of(self, identity: Identity) -> Grants:
+        """The grants of a request. A team's member needs no entry in the policy, and then has none itself."""
+        if identity.team is None and self.is_removed(identity.principal) and self.teams_of(identity):
+            return NOTHING
+        return await self.resolve(identity.team or identity.principal)
 
     def listing(self, principal: str) -> Principal:
         """The principal's entry in the policy file, which is the only source of rights to insights."""

@@ -44,8 +44,8 @@ class OidcVerifier:
         self._issuer = IssuerClient(settings.ca_file)
         self._keys = Lease("the OIDC issuer's keys", self._fetch_keys, clock)
 
-    async def verify(self, token: str) -> tuple[str, int]:
-        """The principal, and the time in ms from which the token is refused: `exp` plus the leeway."""
+    async def verify(self, token: str) -> tuple[str, int, frozenset[str]]:
+        """The principal, the time in ms from which the token is refused, and the principal's groups."""
         header = _header(token)
         named = await self._keys_named(header.get("kid"))
         claims = self._claims(token, [key for key in named if key.algorithm_name == header["alg"]])
@@ -56,7 +56,8 @@ class OidcVerifier:
             isinstance(principal, str) and 0 < len(principal) <= _MAX_PRINCIPAL and principal.isprintable()
         ):
             raise _denied(f"the token has no usable {self._settings.principal_claim} claim")
-        return principal, min(int(claims["exp"]) * 1000 + self._settings.leeway, 2**53)
+        expires_at = min(int(claims["exp"]) * 1000 + self._settings.leeway, 2**53)
+        return principal, expires_at, _groups(claims, self._settings.groups_claim)
 
     async def close(self) -> None:
         await self._keys.close()
@@ -130,6 +131,16 @@ def _header(token: str) -> dict[str, Any]:
     if header.get("alg") not in _ALGORITHMS:
         raise _denied("the token's algorithm is not accepted")
     return header
+
+
+def _groups(claims: dict[str, Any], name: str) -> frozenset[str]:
+    """A claim's own name may have dots, as Auth0's URLs do, so that is tried before the nested claim."""
+    found: Any = claims
+    for step in [name] if name in claims else name.split("."):
+        found = found.get(step) if isinstance(found, dict) else None
+    return frozenset(
+        each for each in (found if isinstance(found, list) else [found]) if isinstance(each, str)
+    )
 
 
 def _signing_keys(jwk: Any) -> list[jwt.PyJWK]:

@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from typing import Any, NamedTuple, TypeVar
-from urllib.parse import urlsplit
+from urllib.parse import urlencode, urlsplit
 
 import httpx
 import msgspec
@@ -48,7 +48,9 @@ class Transport:
         timeout: float,
         retry_for: float,
         on_retry: OnRetry | None,
+        principal: str | None = None,
     ) -> None:
+        """`principal` is sent with each request: a team to act for, or an owner that an operator names."""
         if not urls:
             raise ApiError("invalid_parameter", "give at least one URL")
         self.retry_for, self.renews_token = retry_for, callable(token)
@@ -56,6 +58,7 @@ class Transport:
         self._token, self._on_retry = token, on_retry
         self._timeout = httpx.Timeout(timeout, connect=min(timeout, _CONNECT_SECONDS))
         self._current = 0
+        self.principal = principal
         self._tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         if ca_file or any(server.scheme == "https" for server in self._servers):  # Loading them is slow.
             try:
@@ -126,6 +129,9 @@ class Transport:
             headers["Idempotency-Key"] = request.idempotency_key
         # httpx would resolve a subscription that is named ".." in a URL, but sends a target as it is.
         target = server.raw_path.rstrip(b"/") + request.path.encode()
+        if self.principal is not None:
+            named = urlencode({"principal": self.principal}, errors="replace")
+            target += (b"&" if "?" in request.path else b"?") + named.encode()
         options = {"target": target, "timeout": self._timeout.as_dict()}
         return httpx.Request(
             request.method, server, headers=headers, content=request.body, extensions=options

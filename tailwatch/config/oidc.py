@@ -31,6 +31,8 @@ class Oidc(Table):
     """Where the issuer's keys are. By default, its discovery document says."""
     principal_claim: Name = "sub"
     """The claim that names the principal."""
+    groups_claim: Name = "groups"
+    """The claim that lists the principal's groups, for teams. Dots lead into a nested claim."""
     accept_id_tokens: bool = False
     """Accept ID tokens, for an issuer such as Dex whose access tokens are of that kind."""
     ca_file: CaFile | None = None

@@ -2,7 +2,7 @@
 
 from hashlib import sha256
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 from msgspec.structs import replace
 from pydantic import AfterValidator, Field, StrictBool
@@ -45,7 +45,7 @@ class InsightRights(Table):
 
 
 class Principal(Table):
-    """A person or program that uses Tailwatch."""
+    """A person or program that uses Tailwatch, or a team of them."""
 
     all: StrictBool = False
     """Whether the principal sees everything, and has an operator's rights."""
@@ -57,6 +57,14 @@ class Principal(Table):
     """The type of actor that is recorded with the principal's insights and reviews."""
     insights: InsightRights = Field(default_factory=InsightRights)
     """The principal's rights to insights, by namespace. `*` means all namespaces."""
+    members: Names | None = None
+    """Makes it a team. These principals may manage its subscriptions, and query with its grants."""
+    groups: Names | None = None
+    """Makes it a team, whose members include everyone whose OIDC token names one of these groups."""
+
+    @property
+    def is_team(self) -> bool:
+        return self.members is not None or self.groups is not None
 
     def reading(self, grants: Grants) -> Grants:
         return replace(grants, namespaces=frozenset(self.insights.read)) if self.insights.read else grants
@@ -71,6 +79,13 @@ class PolicyFile(Table):
     """Who may see what, by name."""
 
 
+class Team(NamedTuple):
+    """Who may act for a team: these principals, and the members of these OIDC groups."""
+
+    members: frozenset[str]
+    groups: frozenset[str]
+
+
 class Policy:
     """A loaded policy file, which maps tokens to principals and principals to their grants."""
 
@@ -81,6 +96,18 @@ class Policy:
         self.hash = sha256(document.model_dump_json().encode()).hexdigest()
         self.tokens: dict[str, str] = {}
         """The principal of each token's digest."""
+        self.teams = {
+            name: Team(frozenset(each.members or ()), frozenset(each.groups or ()))
+            for name, each in document.principals.items()
+            if each.is_team
+        }
+        for name, team in self.teams.items():
+            if self.principals[name].all:
+                message = f"the team {name} has all = true; give it grants, or give all to its members"
+                raise TailwatchError("invalid_parameter", message)
+            if nested := sorted(team.members & self.teams.keys()):
+                message = f"the team {name} has the team {nested[0]} as a member; list that team's members"
+                raise TailwatchError("invalid_parameter", message)
         for name, principal in document.principals.items():
             for digest in principal.tokens:
                 if self.tokens.setdefault(digest, name) != name:

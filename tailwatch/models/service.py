@@ -53,3 +53,7 @@ class Capabilities(Payload):
     """The namespaces whose insights this principal may review. `*` stands for all."""
     limits: dict[str, int]
     """Durations are in milliseconds."""
+    teams: list[str] = []
+    """The teams for which the caller may act, with `?principal=`."""
+    operator: bool = False
+    """Whether this principal has `all`, and so sees and may pause everyone's alerts."""

@@ -22,10 +22,11 @@ class Subscription(Payload, omit_defaults=True):
     """A durable subscription, as its owner sees it."""
 
     name: str
-    principal: str
+    principal: str | None
     origin: Origin
     query: StoredQuery
     parameters: Json
+    """An operator who looks at another's subscription gets none."""
     secret_parameters: list[str]
     """The names of the secret parameters. Their values are never shown."""
     start: str

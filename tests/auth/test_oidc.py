@@ -52,7 +52,7 @@ async def test_a_good_token_gives_its_principal_and_expiry(algorithm):
     with Issuer(algorithm=algorithm) as issuer:
         async with verifying(issuer) as verifier:
             assert not issuer.requests
-            assert await verifier.verify(issuer.token("ann", exp=4_000_000_000)) == ("ann", 4 * 10**12)
+            assert await verifier.verify(issuer.token("ann", exp=4_000_000_000)) == ("ann", 4 * 10**12, set())
             assert await outcome(verifier, issuer.token("ann", headers={"kid": None})) == "ann"
 
 
@@ -116,7 +116,7 @@ async def test_audiences_claim_leeway_and_keys_url_can_be_set(issuer):
     async with verifying(issuer, jwks_url=f"{issuer.url}/keys", **more) as verifier:
         exp = int(time.time()) - 10
         token = issuer.token("x", aud=["z", "b"], user_id="17", exp=exp, iat=exp + 3600)
-        assert await verifier.verify(token) == ("17", (exp + 60) * 1000)
+        assert await verifier.verify(token) == ("17", (exp + 60) * 1000, set())
     assert issuer.requests == {"/keys": 1}
 
 

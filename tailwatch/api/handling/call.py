@@ -15,7 +15,7 @@ from tailwatch.agents.audit.trail import AuditRecord
 from tailwatch.api.handling.errors import Refusal
 from tailwatch.api.handling.memory_pool import Claim
 from tailwatch.api.handling.shared import Shared
-from tailwatch.auth.access import Identity
+from tailwatch.auth.access import LAPSED, Identity
 from tailwatch.models.requests import Freshness
 from tailwatch.pipeline.access.grants import Grants
 from tailwatch.pipeline.basics.errors import Code, TailwatchError, did_you_mean
@@ -44,7 +44,12 @@ class Call:
         self.request, self.shared, self.identity, self.grants = request, shared, identity, grants
         self.record, self.claim = record, claim
         self.body_size = 0
-        self.host, self.node, self.principal = shared.host, shared.host.node, identity.principal
+        self.host, self.node = shared.host, shared.host.node
+        self.principal = identity.team or identity.principal
+        """Whose grants, quotas and subscriptions apply: the caller's, or those of the team that it acts for.
+        """
+        self.owner = request.query.get("principal", self.principal) or None
+        """Whose subscriptions the request is about. Only an operator can name another than `principal`."""
 
     def turn(self) -> AbstractAsyncContextManager[float]:
         """Wait for a turn of the principal's.
@@ -141,7 +146,7 @@ class Call:
         """Check that the token and the grants still hold. Call this after any wait, before data goes out."""
         access = self.node.access
         if not access.still_holds(self.identity):
-            raise Refusal(401, "permission_denied", "the token has expired or been withdrawn")
+            raise Refusal(401, "permission_denied", LAPSED)
         grants = access.current(self.principal)
         if grants is None or not grants.covers(self.grants):
             raise TailwatchError(

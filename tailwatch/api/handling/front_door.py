@@ -23,6 +23,7 @@ from tailwatch.runtime.clock import wall_clock
 
 _FAILED_LOGINS_PER_SECOND = 20
 _FLOOD_SECONDS = 1
+_MAX_OWNER = 255
 _ANSWERED_WHILE_UNREADY = ("status", "metrics")
 _NEVER_QUEUED = (*_ANSWERED_WHILE_UNREADY, "events")
 """Appending events and monitoring do not wait behind their principal's other work."""
@@ -55,8 +56,8 @@ class FrontDoor:
             policy_hash=policy.hash if policy else None,
         )
         try:
-            identity, grants = await self._admit(request, record)
-            with self._shared.memory.claim(identity.principal) as claim:
+            identity, grants = await self._admit(route, request, record)
+            with self._shared.memory.claim(identity.team or identity.principal) as claim:
                 call = Call(request, self._shared, identity, grants, record, claim)
                 async with _revocable(claim):
                     response = await self._answer(route, call)
@@ -80,7 +81,9 @@ class FrontDoor:
                 call.node.scheduler.spend(call.principal, _REQUEST_SECONDS)
         return await route.handle(call)
 
-    async def _admit(self, request: web.Request, record: AuditRecord) -> tuple[Identity, Grants]:
+    async def _admit(
+        self, route: Route, request: web.Request, record: AuditRecord
+    ) -> tuple[Identity, Grants]:
         node = self._host.node
         identity = await self._authenticate(request)
         record.actor = identity.principal
@@ -88,9 +91,27 @@ class FrontDoor:
             raise _Flood
         if record.operation not in _ANSWERED_WHILE_UNREADY and (reason := self._host.unready()):
             raise TailwatchError("index_unavailable", f"not ready: {reason}")
-        grants = await node.access.resolve(identity.principal)
+        if (named := request.query.get("principal", identity.principal)) != identity.principal:
+            record.owner = named[:_MAX_OWNER].encode(errors="replace").decode()
+            identity = self._acting_for(named, route, identity)
+        grants = await node.access.grants_of(identity)
         record.grants_hash = grants.digest().hex()
         return identity, grants
+
+    def _acting_for(self, named: str, route: Route, identity: Identity) -> Identity:
+        """A member acts as its team. An operator stays itself, and only looks at another's subscriptions."""
+        access = self._host.node.access
+        if not route.is_for_teams:
+            raise TailwatchError("invalid_parameter", "this route cannot be called for another principal")
+        if access.is_in(named, identity):
+            return identity._replace(team=named)
+        if (
+            route.is_about_subscriptions
+            and access.policy
+            and access.policy.sees_everything(identity.principal)
+        ):
+            return identity
+        raise TailwatchError("permission_denied", "this principal is not a member of a team of that name")
 
     async def _authenticate(self, request: web.Request) -> Identity:
         scheme, _, token = request.headers.get("Authorization", "").partition(" ")

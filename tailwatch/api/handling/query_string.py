@@ -6,8 +6,9 @@ from tailwatch.pipeline.basics.errors import TailwatchError, did_you_mean
 
 
 def refuse_unknown(given: Mapping[str, str], known: Sequence[str]) -> None:
+    """`principal` is left to the front door, which checks it for all routes."""
     for name in given:
-        if name not in known:
+        if name not in known and name != "principal":
             message = f"unknown parameter {name[:50]!r}{did_you_mean(name, known)}"
             raise TailwatchError("invalid_parameter", message)
 

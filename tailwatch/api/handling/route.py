@@ -8,6 +8,18 @@ from aiohttp import web
 from tailwatch.api.handling.call import Call
 
 Handler = Callable[[Call], Awaitable[web.StreamResponse]]
+_ABOUT_SUBSCRIPTIONS = ("/v1/subscriptions", "/v1/progress", "/v1/alerts", "/v1/pauses")
+_ALSO_FOR_TEAMS = (
+    "/v1/parked",
+    "/v1/capabilities",
+    "/v1/subscribe",
+    "/v1/query",
+    "/v1/explain",
+    "/v1/language",
+    "/v1/resources",
+    "/v1/diff",
+)
+"""These show a member no more than a subscription of the team could."""
 
 
 class Route(NamedTuple):
@@ -26,6 +38,16 @@ class Route(NamedTuple):
     """What the request's body holds, if that is records and not one JSON object."""
     parameters: tuple[str, ...] = ()
     """The names that its query string may have."""
+
+    @property
+    def is_for_teams(self) -> bool:
+        """Whether a member may call it for a team, with `?principal=`."""
+        return self.path.startswith(_ABOUT_SUBSCRIPTIONS + _ALSO_FOR_TEAMS)
+
+    @property
+    def is_about_subscriptions(self) -> bool:
+        """Whether an operator may name, with `?principal=`, whose subscriptions it asks about."""
+        return self.path.startswith(_ABOUT_SUBSCRIPTIONS)
 
     @property
     def summary(self) -> str:

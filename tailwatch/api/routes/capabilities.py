@@ -39,6 +39,8 @@ async def capabilities(call: Call) -> web.StreamResponse:
             embeddings=False,
             sinks=usable_sinks(call),
             reviews=sorted(call.node.access.listing(call.principal).insights.review),
+            teams=call.node.access.teams_of(call.identity),
+            operator=call.grants.everything,
             limits={
                 "queryBytes": limits.query_bytes,
                 "nesting": limits.nesting,

@@ -14,7 +14,7 @@ from tailwatch.api.handling.forwarding import was_forwarded
 from tailwatch.api.handling.peers import ask_peers, running_here
 from tailwatch.api.handling.route import Routes
 from tailwatch.api.handling.warnings import as_sent, of_subscriptions
-from tailwatch.api.routes.subscriptions import own_definitions
+from tailwatch.api.routes.subscriptions import audit_if_anothers, own_definitions
 from tailwatch.models.subscriptions import Progress, SinkProgress, SubscriptionProgress
 from tailwatch.pipeline.basics.times import format_time
 from tailwatch.pipeline.log.entries import Definition
@@ -30,7 +30,10 @@ async def progress(call: Call) -> web.StreamResponse:
     answers = [msgspec.convert(each, Progress) for each in await ask_peers(call)]
     elsewhere = {each.name: each for answer in answers for each in answer.subscriptions}
     own = own_definitions(call)
-    warnings = {} if was_forwarded(call) else await of_subscriptions(call, own)
+    # A warning can quote a parameter, so only the owner gets any.
+    warnings = (
+        {} if was_forwarded(call) or call.owner != call.principal else await of_subscriptions(call, own)
+    )
     described = []
     for definition in own:
         found = _on_this_worker(call, definition) or elsewhere.get(definition.name)
@@ -38,6 +41,7 @@ async def progress(call: Call) -> web.StreamResponse:
             found = found or SubscriptionProgress(definition.name, "unknown", None, None, None, None)
             found.warnings = as_sent(warnings.get(definition.key, ()))
             described.append(found)
+    await audit_if_anothers(call)
     call.confirm_access()
     return json_response(Progress(described))
 

@@ -1,4 +1,9 @@
-"""A principal's own durable subscriptions. Another principal's are answered with `not_found`."""
+"""Durable subscriptions, and which one a request names.
+
+A request is about its principal's own, and another's is answered with `not_found`. With `?principal=`, a
+member of a team acts as that team (`front_door.py`). An operator can name any owner in the same way, to look
+at a subscription or pause it. It does not see the parameters, and cannot edit or delete it here.
+"""
 
 from uuid import uuid4
 
@@ -41,13 +46,16 @@ class SubscriptionRequest(WithQuery):
 async def list_subscriptions(call: Call) -> web.StreamResponse:
     """List the principal's durable subscriptions."""
     await call.catch_up()
+    await audit_if_anothers(call)
     return json_response(Subscriptions([describe(call, each) for each in own_definitions(call)]))
 
 
 @routes.add("subscriptions.get", "GET", _ONE, gives=Subscription)
 async def get_subscription(call: Call) -> web.StreamResponse:
     """Give one durable subscription."""
-    return json_response(describe(call, await find(call)))
+    definition = await find(call)
+    await audit_if_anothers(call)
+    return json_response(describe(call, definition))
 
 
 @routes.add(
@@ -58,6 +66,10 @@ async def put_subscription(call: Call) -> web.StreamResponse:
     name, node = _name(call), call.node
     if not (len(name) <= _MAX_NAME and name.isprintable()):
         raise TailwatchError("invalid_parameter", f"a name has 1 to {_MAX_NAME} printable characters")
+    _require_owner(call, call.owner)
+    if node.access.is_removed(call.principal):
+        message = "the policy does not list this principal, so it can only make subscriptions for its teams"
+        raise TailwatchError("permission_denied", message)
     body = await call.body(SubscriptionRequest)
     question, start = await prepare(call, body, "subscription"), read_start(body.start)
     if forbidden := [sink for sink in body.sinks if sink not in usable_sinks(call)]:
@@ -103,6 +115,7 @@ async def put_subscription(call: Call) -> web.StreamResponse:
 async def delete_subscription(call: Call) -> web.StreamResponse:
     """Remove a durable subscription."""
     definition = await find(call)
+    _require_owner(call, definition.principal)
     _refuse_if_configured(call, definition.name)
     await call.audit(call.node.replica.head.global_seq)
     await call.host.execute(Delete(uuid4().hex, definition.key))
@@ -110,18 +123,36 @@ async def delete_subscription(call: Call) -> web.StreamResponse:
 
 
 async def find(call: Call) -> Definition:
+    """The subscription that the request's path and `?principal=` name.
+
+    If its principal is not `call.principal`, the caller is an operator, who must not be shown its parameters.
+    """
     name = _name(call)
     await call.catch_up()
+    call.confirm_access()
     definitions = call.node.replica.definitions
-    for key in (owned_key(call.principal, name), name):
-        if (found := definitions.get(key)) and found.principal == call.principal and found.name == name:
+    for key in (owned_key(call.owner or "", name), name):
+        if (found := definitions.get(key)) and found.principal == call.owner and found.name == name:
             return found
     raise TailwatchError("not_found", "there is no such subscription")
 
 
 def own_definitions(call: Call) -> list[Definition]:
-    own = (each for each in call.node.replica.definitions.values() if each.principal == call.principal)
+    own = (each for each in call.node.replica.definitions.values() if each.principal == call.owner)
     return sorted(own, key=lambda each: each.key)
+
+
+async def audit_if_anothers(call: Call) -> None:
+    """Reading one's own definitions is not audited, but reading those of a team or another principal is."""
+    if call.record.owner is not None:
+        await call.audit(call.node.replica.head.global_seq)
+        call.confirm_access()
+
+
+def _require_owner(call: Call, owner: str | None) -> None:
+    if owner != call.principal:
+        message = "only its owner may change a subscription; an operator has /v1/admin/subscriptions"
+        raise TailwatchError("permission_denied", message)
 
 
 def usable_sinks(call: Call) -> list[str]:
@@ -155,10 +186,10 @@ def describe(call: Call, definition: Definition) -> Subscription:
     now, until = wall_clock(), definition.paused_until
     return Subscription(
         name=definition.name,
-        principal=call.principal,
+        principal=definition.principal,
         origin="configuration" if definition.configured else "api",
         query=StoredQuery(definition.query),
-        parameters=definition.parameters,
+        parameters=definition.parameters if definition.principal == call.principal else {},
         secret_parameters=secret_names,
         start=format_time(definition.start) if isinstance(definition.start, int) else definition.start,
         sinks=list(definition.sinks),

@@ -22,6 +22,7 @@ from tailwatch.api.handling.errors import encode, status_of
 from tailwatch.api.handling.outlet import CHUNK_BYTES, SSE_HEADERS, Outlet
 from tailwatch.api.handling.stream_queue import Left
 from tailwatch.api.handling.warnings import as_sent
+from tailwatch.auth.access import LAPSED
 from tailwatch.models.queries import CaughtUp, Keepalive
 from tailwatch.pipeline.access.grants import Grants
 from tailwatch.pipeline.basics.errors import TailwatchError
@@ -220,7 +221,7 @@ class Stream:
         """
         call = self._call
         if not call.node.access.still_holds(call.identity):
-            raise TailwatchError("permission_denied", "the token has expired or been withdrawn")
+            raise TailwatchError("permission_denied", LAPSED)
         grants = call.node.access.current(call.principal)
         if grants is not None and grants is not call.grants:
             if grants != call.grants:

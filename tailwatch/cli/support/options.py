@@ -69,6 +69,10 @@ TokenText = Annotated[
 TokenFile = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Read the token from this file, again for each request.")
 ]
+ForPrincipal = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="Act for this team of yours. An operator may name any owner."),
+]
 CaFile = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Trust only these certificate authorities.")
 ]
