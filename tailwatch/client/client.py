@@ -49,14 +49,18 @@ class Client:
         timeout: float = 120,
         retry_for: float = 30,
         on_retry: OnRetry | None = None,
+        principal: str | None = None,
     ) -> None:
         """A callable `token` is called before each request. Times are in seconds.
 
         A retryable failure is tried again at the next URL, for up to `retry_for`. A stream that has begun and
         follows the log never gives up.
+
+        With `principal`, the client acts for that team. An operator can also name any other principal, to
+        look at its subscriptions and pause them.
         """
         urls = [url] if isinstance(url, str) else url
-        self._transport = Transport(urls, token, ca_file, timeout, retry_for, on_retry)
+        self._transport = Transport(urls, token, ca_file, timeout, retry_for, on_retry, principal)
         self.insights = Insights(self._transport)
         self.alerts = Alerts(self._transport)
         self.rules = Rules(self._transport)

@@ -11,6 +11,7 @@ import msgspec
 from tailwatch.cli.errors import FAILED, REFUSED, fail, reader_left
 from tailwatch.cli.printing.output import JsonLinesPrinter
 from tailwatch.cli.support.credentials import token_from
+from tailwatch.cli.support.options import text_flag
 from tailwatch.client import ApiError, ApiWarning, Client
 from tailwatch.pipeline.basics.errors import Code, Place, TailwatchError
 from tailwatch.pipeline.basics.warnings import QueryWarning
@@ -20,12 +21,17 @@ RETRY_SECONDS = 10
 
 @contextmanager
 def connected(
-    urls: Sequence[str], token: str | None, token_file: Path | None, ca_file: Path | None, as_json: bool
+    urls: Sequence[str],
+    token: str | None,
+    token_file: Path | None,
+    ca_file: Path | None,
+    as_json: bool,
+    principal: str | None = None,
 ) -> Iterator[Client]:
     """Gives a client, and turns any failure in the block into the command's error and exit status."""
-    bearer = token_from(token, token_file)
+    bearer, principal = token_from(token, token_file), principal and text_flag("--principal", principal)
     try:
-        yield Client(urls, bearer, ca_file=ca_file, retry_for=RETRY_SECONDS)
+        yield Client(urls, bearer, ca_file=ca_file, retry_for=RETRY_SECONDS, principal=principal)
     except BrokenPipeError:
         raise SystemExit(reader_left()) from None
     except OSError as error:
