@@ -329,8 +329,8 @@ class Draft:
 
     def subscribe(self, definition: Definition, existing: Definition | None, nonce: bytes) -> Definition:
         """Make or change a subscription. It gets a new incarnation if what it asks has changed."""
-        if existing and existing.paused_until:
-            definition = replace(definition, paused_until=existing.paused_until)
+        if existing and (existing.paused_until or existing.pauses):
+            definition = replace(definition, paused_until=existing.paused_until, pauses=existing.pauses)
         if existing is None or existing.principal != definition.principal:
             # The lineage does not depend on the nonce, so a subscription that is made again after a restore
             # keeps its alert keys.

@@ -25,9 +25,9 @@ from tailwatch.tables.log.packing import STEP_WORK, decoding_work
 from tailwatch.tables.storage.database import Table, Writes
 
 _REVISIONS, _THROUGH, _BY_AUDIENCE = b"r", b"n", b"a"
-Index = Literal["log", "status", "subject", "evidence"]
+Index = Literal["log", "status", "subject", "evidence", "alert"]
 Term = tuple[Index, Sequence[str]]
-_LETTERS: dict[Index, bytes] = {"log": b"q", "status": b"t", "subject": b"s", "evidence": b"e"}
+_LETTERS: dict[Index, bytes] = {"log": b"q", "status": b"t", "subject": b"s", "evidence": b"e", "alert": b"f"}
 _NO_PLACE, _ALL_PLACES = bytes(PLACE_BYTES), b"\xff" * PLACE_BYTES
 _AUDIENCE_END = len(_BY_AUDIENCE) + PLACE_BYTES + WORKSPACE_BYTES
 _SEEK_WORK, _REVISION_WORK = 5, 30
@@ -211,5 +211,6 @@ def _index_keys(revision: Revision) -> Iterator[bytes]:
     terms: list[Term] = [("log", ()), ("status", [revision.status])]
     terms += [("subject", [subject["type"], subject["id"]])] if subject else []
     terms += [("evidence", [event_id]) for event_id in revision.insight["evidenceEventIds"]]
+    terms += [("alert", [revision.alert])] if revision.alert and revision.number == 1 else []
     for index, term in terms:
         yield _LETTERS[index] + b"".join(map(text_key, term)) + int_key(revision.global_seq)

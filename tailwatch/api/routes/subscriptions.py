@@ -106,7 +106,7 @@ async def put_subscription(call: Call) -> web.StreamResponse:
     await call.audit(node.replica.head.global_seq)
     answer = await call.host.execute(Put(uuid4().hex, definition))
     stored = node.replica.definitions.get(definition.key, definition)
-    described = describe(call, replace(definition, paused_until=stored.paused_until))
+    described = describe(call, replace(definition, paused_until=stored.paused_until, pauses=stored.pauses))
     described.warnings = as_sent(warnings)
     return json_response(described, 201 if answer.created else 200)
 
@@ -183,7 +183,7 @@ def describe(call: Call, definition: Definition) -> Subscription:
         secret_names = sorted(call.node.unseal(definition)) if definition.sealed else []
     except TailwatchError:
         secret_names = []
-    now, until = wall_clock(), definition.paused_until
+    until = definition.paused_through(wall_clock())
     return Subscription(
         name=definition.name,
         principal=definition.principal,
@@ -194,8 +194,8 @@ def describe(call: Call, definition: Definition) -> Subscription:
         start=format_time(definition.start) if isinstance(definition.start, int) else definition.start,
         sinks=list(definition.sinks),
         alert=_describe_alert(definition.alert) if definition.alert else None,
-        paused=definition.is_paused(now),
-        paused_until=format_time(until) if now < until < LATEST and not definition.paused else None,
+        paused=until > 0,
+        paused_until=format_time(until) if 0 < until < LATEST else None,
     )
 
 
