@@ -243,6 +243,10 @@ class Subscribe(Struct, array_like=True, tag="subscribe", tag_field="entry"):
     global_seq: int
     stamp: int
     definition: Definition
+    replaced: Definition | None = None
+    """The incarnation that this entry ends. Retention may remove the entry that made that one."""
+    written_at: int = 0
+    """When it was ended, by the wall clock. The stamp is only that of the last tick or event."""
 
 
 class Unsubscribe(Struct, array_like=True, tag="unsubscribe", tag_field="entry"):

@@ -67,6 +67,11 @@ class TrackedView(StepwiseView):
         stored = self.space.get(ROWS + resource.key())
         return bool(stored and stored[_OUTPUT])
 
+    def waits_until(self, resource: Resource) -> int | None:
+        """When the resource's `for` or `keep` ends in a plain view, or None if it is not waiting."""
+        stored = self.space.get(ROWS + resource.key())
+        return stored[_WAIT][0] if stored and stored[_WAIT] else None
+
     def inherit(self, resource: Resource, clock: int) -> None:
         """Count a resource as having entered, since it was in the view that this one replaces."""
         if not self.holds(resource) and (values := self._values_of(resource)):

@@ -7,7 +7,7 @@ resource that is waiting out its `for`, and `RankedView` keeps the rows in a `Ra
 
 from typing import Any
 
-from tailwatch.pipeline.basics.ordering import int_key
+from tailwatch.pipeline.basics.ordering import int_from_key, int_key
 from tailwatch.pipeline.basics.state import Space
 from tailwatch.pipeline.basics.values import same_json, size_of
 from tailwatch.pipeline.language.programs.program import Program
@@ -94,6 +94,11 @@ class HeldView(View):
 
     def is_waiting(self, resource: Resource) -> bool:
         return self.space.get(_WAITING + resource.key()) is not None
+
+    def waits_until(self, resource: Resource) -> int | None:
+        """When the resource's `for` ends, or None if it is not waiting."""
+        timer = self.space.get(_WAITING + resource.key())
+        return int_from_key(timer[1:9]) if timer else None
 
     def may_have_entered(self, resource_id: str) -> bool:
         """Whether a resource is waiting only because the log is too short to show when it began to match."""

@@ -354,7 +354,10 @@ class Draft:
     def amend(self, definition: Definition, existing: Definition | None) -> None:
         """Append the definition as it is, unless nothing has changed."""
         if definition != existing:
-            self._entries.append(Subscribe(self._next_global_seq(), self.clock, definition))
+            entry = Subscribe(self._next_global_seq(), self.clock, definition)
+            if existing and existing.incarnation != definition.incarnation:
+                entry.replaced, entry.written_at = existing, self.wall
+            self._entries.append(entry)
 
     def revise(self, revision: Revision, digest: str) -> None:
         self.revisions.append((revision.id, revision.number, revision))
