@@ -21,6 +21,7 @@ from tailwatch.pipeline.basics.errors import LimitError
 from tailwatch.pipeline.engine.index import Find, Index, Unindexed
 from tailwatch.pipeline.log.entries import Entry, Event, Revised
 from tailwatch.pipeline.log.revisions import InsightEvent, Insights
+from tailwatch.pipeline.operators.timers import FIRST_TICK
 from tailwatch.pipeline.subscriptions.subscription import DeliveryBuffer, Subscription
 
 Evict = Callable[[Subscription, int], None]
@@ -206,12 +207,13 @@ class Engine:
             buffer.supervisor.enter(subscription.channel.definition, "timers", entry.global_seq)
             began = buffer.stopwatch()
             try:
-                subscription.operator.on_clock(clock)
+                buffer.stamp = _first_stop(subscription, due, clock)
+                subscription.operator.on_clock(buffer.stamp)
                 self.touched.add(subscription)
                 self.schedule(subscription)
             except Exception as error:
                 self._stop(subscription, error)
-            took = buffer.stopwatch() - began
+            buffer.stamp, took = clock, buffer.stopwatch() - began
             buffer.supervisor.leave()
             subscription.allowance.credit -= took
             subscription.note_pace(is_slow=took > _SLOW_SECONDS)
@@ -248,3 +250,13 @@ class Engine:
         self.remove(subscription)
         self.touched.add(subscription)
         subscription.fail(error)
+
+
+def _first_stop(subscription: Subscription, due: int, clock: int) -> int:
+    """The clock up to which to fire a subscription's timers in one call.
+
+    Those that were due before it was made are fired apart, since their deliveries are replay. Their phase
+    would otherwise depend on which entry fires them, and a subscription that is behind skips hidden entries.
+    """
+    made_at = subscription.channel.definition.created_at
+    return made_at - 1 if FIRST_TICK < due < made_at <= clock else clock

@@ -1,8 +1,9 @@
 """What a subscription delivers depends on the log that it sees, and on nothing else."""
 
-from itertools import pairwise
+from itertools import islice, pairwise
 
 import pytest
+from msgspec.structs import replace
 
 from tailwatch.pipeline.log.entries import Event, Tick
 from tests.properties.examples import examples
@@ -103,3 +104,27 @@ def test_hidden_events_could_as_well_be_ticks():
         for definition in definitions:
             assert_same(got[definition.name], expected[definition.name], definition)
     assert replaced > 100
+
+
+def test_the_phase_is_the_same_when_a_reader_passes_over_entries():
+    """A subscription that is behind skips hidden entries, so a later entry fires its timers."""
+    timed = 0
+    for rng in examples("passing over", 40):
+        stream = random_stream(rng)
+        *entries, last = entries_of([*stream, after_everything(stream)])
+        grants, made_at = restricted_grants(rng), rng.choice(entries).stamp
+        definitions = [
+            replace(each, created_at=made_at)
+            for each in one_of_each_shape(rng, lambda _, grants=grants: grants)
+        ]
+        ticks = (Tick(each.global_seq, made_at - 1) for each in entries if each.stamp >= made_at)
+        before = [each for each in entries if each.stamp < made_at]
+        hosts = MemoryHost(definitions), MemoryHost(definitions)
+        for host, between in zip(hosts, ([], list(islice(ticks, 1))), strict=True):
+            for subscription in host.subscriptions.values():
+                subscription.channel.watermark = 0
+            host.apply([*before, *between, *entries[len(before) :], last])
+        for name, expected in hosts[1].deliveries.items():
+            assert_same(hosts[0].deliveries[name], expected, name)
+            timed += len({each["phase"] for each in expected}) == 2
+    assert timed > 20
