@@ -44,6 +44,8 @@ class Call:
         self.request, self.shared, self.identity, self.grants = request, shared, identity, grants
         self.record, self.claim = record, claim
         self.body_size = 0
+        self.body_text = b""
+        """The JSON body as it came, for repeating the request at another worker."""
         self.host, self.node = shared.host, shared.host.node
         self.principal = identity.team or identity.principal
         """Whose grants, quotas and subscriptions apply: the caller's, or those of the team that it acts for.
@@ -112,7 +114,7 @@ class Call:
     async def body(self, model: type[T], code: Code = "invalid_parameter") -> T:
         """Read and validate a JSON body. No error quotes a value, since that may be secret."""
         text = await self.read(self.node.settings.http.max_body, _BODY_WEIGHT)
-        self.body_size = len(text)
+        self.body_text, self.body_size = text, len(text)
         async with self.turn():
             return _decode(text, model, code)
 

@@ -23,6 +23,7 @@ from tailwatch.models.requests import Start, WithQuery
 from tailwatch.models.subscriptions import StoredQuery, Subscription, Subscriptions
 from tailwatch.pipeline.basics.errors import TailwatchError
 from tailwatch.pipeline.basics.times import LATEST, format_duration, format_time
+from tailwatch.pipeline.basics.warnings import QueryWarning
 from tailwatch.pipeline.language.syntax.printer import print_plan
 from tailwatch.pipeline.log.alerts import Alerting
 from tailwatch.pipeline.log.entries import Definition, JsonObject, owned_key
@@ -63,6 +64,18 @@ async def get_subscription(call: Call) -> web.StreamResponse:
 )
 async def put_subscription(call: Call) -> web.StreamResponse:
     """Make or change a durable subscription."""
+    node = call.node
+    definition, warnings = await requested_definition(call)
+    await call.audit(node.replica.head.global_seq)
+    answer = await call.host.execute(Put(uuid4().hex, definition))
+    stored = node.replica.definitions.get(definition.key, definition)
+    described = describe(call, replace(definition, paused_until=stored.paused_until, pauses=stored.pauses))
+    described.warnings = as_sent(warnings)
+    return json_response(described, 201 if answer.created else 200)
+
+
+async def requested_definition(call: Call) -> tuple[Definition, list[QueryWarning]]:
+    """Check the name and the body of a PUT, and give what it asks for, with its warnings."""
     name, node = _name(call), call.node
     if not (len(name) <= _MAX_NAME and name.isprintable()):
         raise TailwatchError("invalid_parameter", f"a name has 1 to {_MAX_NAME} printable characters")
@@ -103,12 +116,7 @@ async def put_subscription(call: Call) -> web.StreamResponse:
         sealed=node.keyring.seal_secrets(secrets, owned_key(call.principal, name)) if secrets else None,
         alert=body.alert.for_query(question.program) if body.alert else None,
     )
-    await call.audit(node.replica.head.global_seq)
-    answer = await call.host.execute(Put(uuid4().hex, definition))
-    stored = node.replica.definitions.get(definition.key, definition)
-    described = describe(call, replace(definition, paused_until=stored.paused_until, pauses=stored.pauses))
-    described.warnings = as_sent(warnings)
-    return json_response(described, 201 if answer.created else 200)
+    return definition, warnings
 
 
 @routes.add("subscriptions.delete", "DELETE", _ONE, statuses=(204,))
