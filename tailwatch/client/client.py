@@ -12,6 +12,7 @@ from tailwatch.client.admin import Admin
 from tailwatch.client.alerts import Alerts
 from tailwatch.client.dead_letters import DeadLetters
 from tailwatch.client.errors import ApiError, QueryWarning
+from tailwatch.client.fates import Fates
 from tailwatch.client.insights import Insights
 from tailwatch.client.pauses import Pauses
 from tailwatch.client.rules import Rules
@@ -65,6 +66,7 @@ class Client:
         self.alerts = Alerts(self._transport)
         self.rules = Rules(self._transport)
         self.pauses = Pauses(self._transport)
+        self.fates = Fates(self._transport)
         self.admin = Admin(self._transport)
         self.dead_letters = DeadLetters(self._transport)
 
