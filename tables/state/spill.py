@@ -10,7 +10,7 @@ from pathlib import Path
 from tailwatch.pipeline.basics.errors import TailwatchError
 from tailwatch.pipeline.basics.ordering import int_key, prefix_end
 from tailwatch.tables.state.cached_state import CachedState
-from tailwatch.tables.storage.database import Database
+from tailwatch.tables.storage.database import Database, Writes
 from tailwatch.tables.storage.memory import MIB
 
 _STATE = "state"
@@ -43,13 +43,13 @@ class Loan:
         for part in list(self.state.parts.values()):
             part.evict()
         if self.has_spilled:
-            self._spill.database.delete_range(_STATE, self.prefix, prefix_end(self.prefix))
+            self._spill.delete_range(self.prefix, prefix_end(self.prefix))
             self._spill.on_disk -= Counter({self._principal: self._on_disk})
         self._begin()
 
     def _begin(self) -> None:
         self.prefix = int_key(next(self._spill.numbers))
-        self.state = CachedState(self._spill.database[_STATE], _CACHE_ENTRIES)
+        self.state = CachedState(self._spill.table, _CACHE_ENTRIES)
         self.state.room = _CACHE_BYTES
         self.has_spilled = self._has_grown = False
         self._on_disk = 0
@@ -63,7 +63,7 @@ class Loan:
         for key, value in writes:
             former = state.table.get(key) if self.has_spilled else None
             growth += _stored_size(key, value) - _stored_size(key, former)
-        self._spill.database.write({_STATE: writes})
+        self._spill.write(writes)
         self._on_disk += growth
         self._spill.on_disk[self._principal] += growth
         self.has_spilled, self._has_grown = True, self._has_grown or growth > 0
@@ -84,7 +84,9 @@ class Spill:
     def __init__(self, path: Path) -> None:
         shutil.rmtree(path, ignore_errors=True)
         self.database = Database(path, (_STATE,), "scratch")
+        self.table = self.database[_STATE]
         self.numbers = count()
+        """Each user takes one of these as the prefix of its keys."""
         self.on_disk: Counter[str] = Counter()
         """Each principal's bytes, before compression."""
 
@@ -95,6 +97,12 @@ class Spill:
             yield loan
         finally:
             loan.clear()
+
+    def write(self, writes: Writes) -> None:
+        self.database.write({_STATE: writes})
+
+    def delete_range(self, start: bytes, stop: bytes) -> None:
+        self.database.delete_range(_STATE, start, stop)
 
     def close(self) -> None:
         self.database.close()

@@ -28,7 +28,7 @@ def running_here(call: Call, definition: Definition) -> tuple[ShardRunner, Membe
     return None
 
 
-async def ask_peers(call: Call, body: bytes | None = None) -> list[Any]:
+async def ask_peers(call: Call, body: bytes | None = None, seconds: float = _PEER_SECONDS) -> list[Any]:
     """Repeat the request at the other workers that run shards, and give the answers that came.
 
     Each worker checks the token for itself.
@@ -37,7 +37,7 @@ async def ask_peers(call: Call, body: bytes | None = None) -> list[Any]:
         return []
     urls = sorted({url for shard in range(call.node.settings.shards) if (url := call.host.owner_of(shard))})
     headers = {"Authorization": call.request.headers["Authorization"], FORWARDED: "1"}
-    timeout = aiohttp.ClientTimeout(total=_PEER_SECONDS)
+    timeout = aiohttp.ClientTimeout(total=seconds)
     async with aiohttp.ClientSession(timeout=timeout, headers=headers) as session:
         answers = await asyncio.gather(*(_ask(session, call, url, body) for url in urls))
     return [answer for answer in answers if answer]

@@ -4,6 +4,7 @@ import asyncio
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
+from tailwatch.agents.host.alerts.firing import FiringCopies
 from tailwatch.agents.host.base import Host
 from tailwatch.api.handling.memory_pool import MemoryPool
 from tailwatch.api.handling.stream_queue import StreamQueue
@@ -34,6 +35,7 @@ class Shared:
         self.peer_tls = http.client_context() if http.cert_file else True
         self.memory = MemoryPool(budget().requests)
         self.stream_queue = StreamQueue(host.node.scheduler)
+        self.firing = FiringCopies(host.node)
         self.watches: dict[str, Watch] = {}
         self.inspection_locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self.unaudited_scrapes: dict[str, tuple[float, int]] = {}

@@ -119,13 +119,21 @@ def run_subscribe(
     wanted: Wanted,
     cursor_path: Path | None,
     as_json: bool,
+    principal: str | None = None,
 ) -> int:
     cursor_file = CursorFile(cursor_path) if cursor_path else None
     if cursor_file and wanted.cursor is None:
         wanted = wanted._replace(cursor=cursor_file.cursor)
     printer, stream = _Printer(cursor_file, as_json), None
     try:
-        client = Client(urls, token, ca_file=ca_file, retry_for=RETRY_SECONDS, on_retry=printer.note_retry)
+        client = Client(
+            urls,
+            token,
+            ca_file=ca_file,
+            retry_for=RETRY_SECONDS,
+            on_retry=printer.note_retry,
+            principal=principal,
+        )
         with _open(client, wanted, printer) as stream:
             printer.print_all(client, stream, wanted)
     except BrokenPipeError:

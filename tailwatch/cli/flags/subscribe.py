@@ -8,6 +8,7 @@ import typer
 from tailwatch.cli.support import options
 from tailwatch.cli.support.options import (
     CaFile,
+    ForPrincipal,
     Params,
     QueryFile,
     QueryText,
@@ -42,6 +43,7 @@ def subscribe(
         str | None,
         typer.Option("--name", metavar="NAME", help="Read this durable subscription; with a query, put it."),
     ] = None,
+    principal: ForPrincipal = None,
     start: Annotated[
         str | None, typer.Option(metavar="WHEN", help="earliest (the default), now, or a timestamp.")
     ] = None,
@@ -70,5 +72,8 @@ def subscribe(
         cursor,
         follow,
     )
-    bearer = token_from(token, token_file)
-    raise typer.Exit(run_subscribe(url, bearer, ca_file, wanted, cursor_file, wants_json(format)))
+    bearer, principal = (
+        token_from(token, token_file),
+        principal and options.text_flag("--principal", principal),
+    )
+    raise typer.Exit(run_subscribe(url, bearer, ca_file, wanted, cursor_file, wants_json(format), principal))

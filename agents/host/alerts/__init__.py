@@ -1,0 +1,1 @@
+"""What is firing, read from the running views and their deliveries. Start with `firing`."""

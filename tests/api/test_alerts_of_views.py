@@ -1,0 +1,230 @@
+"""What `GET /v1/alerts` says of each kind of view, in one process and with the clock in the test's hands."""
+
+import asyncio
+from random import Random
+from uuid import uuid4
+
+import pytest
+
+from tailwatch.config.policy import Policy, PolicyFile
+from tailwatch.pipeline.basics.times import format_time
+from tests.properties.streams import START
+from tests.security import stage, worlds
+from tests.support.records import change
+
+MINUTE = 60_000
+HOSTS = 'from resources | where resource.type = "host"'
+DOWN = f"{HOSTS} and resource.data.down = true"
+ROW = "project resource.id as id, resource.data.zone as zone"
+BY_ZONE = f"{DOWN} | group by resource.data.zone | summarize count() as n"
+IN_A_SICK_ZONE = (
+    f'{HOSTS} | lookup z where z.type = "zone" and z.id = resource.data.zone | where z.data.down = true'
+)
+WAITS = {
+    "plain": (DOWN, ROW),
+    "held": (DOWN, f"keep 2m | {ROW}"),
+    "until": (DOWN, f'until resource.data.zone = "z0" | {ROW}'),
+    "grouped": (f"{BY_ZONE} | where n >= 2", ""),
+    "lookup": (IN_A_SICK_ZONE, "project resource.id as id, z.id as zone"),
+    "age": (f"{HOSTS} and age(resource) > 2m", ROW),
+}
+"""Each of these is tried with and without a `for` between its two parts."""
+RANKED = f"{DOWN} | sort by resource.id | limit 2 | {ROW}"
+
+
+def query(*stages):
+    return " | ".join(filter(None, stages))
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    stage.take_control(monkeypatch)
+    monkeypatch.setattr("tailwatch.api.routes.subscriptions.uuid4", uuid4)  # each edit is a new incarnation
+
+    async def in_a_world(test):
+        case = worlds.Case({"prod": None}, 10_000, [None] * 20, [], 0, 1)
+        async with stage.running_world(tmp_path / "world", case) as world:
+            await at(world, 0)
+            await test(world, world.reader("alice"))
+
+    return lambda test: asyncio.run(in_a_world(test))
+
+
+async def at(world, minute, **resources):
+    time = START + minute * MINUTE
+    await world.play([time], time)
+    records = [
+        change(
+            name, data, time=time, workspace=data.get("in", "prod"), kind="zone" if name[0] == "z" else "host"
+        )
+        for name, data in resources.items()
+    ]
+    assert not await world.host.ingest(records)
+    await world.host.settle()
+
+
+async def put(reader, name, text, **more):
+    assert "error" not in (answer := await reader.ask("subscriptions.put", {"query": text, **more}, name)), (
+        answer
+    )
+
+
+async def rows_of(reader, name):
+    """The view as a reader of its deliveries has it."""
+    rows = {}
+    for event, each in await reader.replay("subscriptions.deliveries", name=name):
+        if event == "delivery":
+            rows[str(each.get("key"))] = each["kind"] != "leave" and (each.get("row") or each.get("rows"))
+    return {key: row for key, row in rows.items() if row}
+
+
+async def alerts_of(reader, name, **filters):
+    answer = await reader.ask("alerts", subscription=name, **filters)
+    assert answer["complete"], answer
+    assert answer["counts"]["firing"] + answer["counts"]["pending"] == len(answer["alerts"])
+    return {str(each["key"]): each["row"] or each["rows"] for each in answer["alerts"]}
+
+
+@pytest.mark.parametrize("most_read", [1000, 4], ids=["from-deliveries", "from-listings"])
+def test_it_is_the_views_rows_and_timers(run, monkeypatch, most_read):
+    """A key is pending if it would be in the view without `for`, `until` and `keep`, and is not firing."""
+    monkeypatch.setattr("tailwatch.agents.host.alerts.firing._MOST_READ", most_read)
+    monkeypatch.setattr("tailwatch.agents.host.alerts.firing._MOST_RANKINGS_READ", most_read)
+    monkeypatch.setattr("tailwatch.pipeline.subscriptions.pending._TIMERS_AT_ONCE", 2)
+
+    async def test(world, alice):
+        rng, seen = Random(1), set()
+        await put(alice, "ranked", RANKED)
+        for name, (first, rest) in WAITS.items():
+            await put(
+                alice, f"{name}-now", query(first, rest if rest.startswith("project") else rest and ROW)
+            )
+            await put(alice, name, query(first, "for 2m", rest))
+        for minute in range(1, 13):
+            names = rng.sample([*(f"h{number}" for number in range(12)), "z0", "z1", "z2"], 4)
+            states = [
+                {
+                    "down": rng.random() < 0.7,
+                    "zone": f"z{rng.randrange(3)}",
+                    "in": rng.choice(["prod"] * 5 + ["vault"]),
+                }
+                for _ in names
+            ]
+            await at(world, minute, **dict(zip(names, states, strict=True)))
+            if minute % 3:
+                continue
+            assert await alerts_of(alice, "ranked") == await rows_of(alice, "ranked") != {}
+            for name in WAITS:
+                firing, passing = await rows_of(alice, name), await rows_of(alice, f"{name}-now")
+                pending = {key: row for key, row in passing.items() if key not in firing}
+                assert await alerts_of(alice, f"{name}-now") == passing
+                assert await alerts_of(alice, name, state="firing") == firing
+                assert await alerts_of(alice, name, state="pending") == pending
+                seen |= {(name, state) for state, rows in enumerate([firing, pending]) if rows}
+        assert len(seen) == 2 * len(WAITS)
+
+    run(test)
+
+
+def test_since_is_when_the_alert_began_through_updates_edits_and_expiry(run):
+    async def starts(alice):
+        found = (await alice.ask("alerts"))["alerts"]
+        return {each["subscription"]: (each["state"], each["since"], each["sinceIsExact"]) for each in found}
+
+    def time(minute):
+        return format_time(START + minute * MINUTE)
+
+    async def test(world, alice):
+        paging = {"sinks": ["file"], "alert": {"summary": "{id} is down"}}
+        await put(alice, "alone", query(DOWN, "for 2m", ROW))
+        await put(alice, "paging", query(DOWN, "for 2m", ROW), **paging)
+        await at(world, 1, h1={"down": True})
+        assert set((await starts(alice)).values()) == {("pending", time(1), True)}
+        assert (await alice.ask("alerts"))["alerts"][0]["firesAt"] == time(3)
+        await at(world, 3)
+        await at(world, 4, h1={"down": True, "zone": "z1"})
+        assert set((await starts(alice)).values()) == {("firing", time(3), True)}
+        await world.drain("file")
+        listed = (await alice.ask("alerts", subscription="paging"))["alerts"][0]
+        sent = stage.sunk(world.host.node.settings.data_dir.parent)[-1]["alert"]
+        assert [listed[name] for name in ("alertKey", "since", "summary")] == [
+            sent["key"],
+            time(3),
+            "h1 is down",
+        ]
+
+        await at(world, 9)
+        await put(alice, "alone", query(DOWN, "for 1m", ROW))
+        await put(alice, "paging", query(DOWN, "for 1m", ROW), **paging)
+        await world.host.settle()
+        await world.drain("file")
+        await at(world, 30 * 24 * 60)
+        while world.host.shards[0].store.deliveries.expire("alice", START + 10 * MINUTE):
+            pass
+        assert await starts(alice) == {
+            "alone": ("firing", time(23 * 24 * 60), False),
+            "paging": ("firing", time(3), True),
+        }
+
+    run(test)
+
+
+def test_a_view_that_cannot_be_read_is_named_and_shows_no_row(run, monkeypatch):
+    monkeypatch.setattr("tailwatch.api.handling.alert_survey._SETTLING_SECONDS", 0.05)
+
+    async def outcome(reader):
+        answer = await reader.ask("alerts")
+        assert answer["complete"] == (not answer["incomplete"])
+        return [each["key"] for each in answer["alerts"]], [each["reason"] for each in answer["incomplete"]]
+
+    async def test(world, alice):
+        host, access = world.host, world.host.node.access
+        await put(alice, "down", DOWN)
+        await put(alice, "events", "from events")
+        await at(world, 1, h1={"down": True}, h2={"down": True, "in": "lab"})
+        assert await outcome(alice) == await outcome(world.reader("ops")) == (["h1", "h2"], [])
+        assert await outcome(world.reader("neighbour")) == ([], [])
+
+        runner = host.shards.pop(0)
+        assert await outcome(alice) == ([], ["unavailable"])
+        host.shards[0] = runner
+
+        principals = dict(access.policy.principals)
+        principals["alice"] = principals["alice"].model_copy(
+            update={"grants": principals["alice"].grants[:1]}
+        )
+        with monkeypatch.context() as patch:  # The view has yet to hear of the narrower grants.
+            patch.setattr(access, "note_change", lambda: None)
+            access.replace_policy(Policy(PolicyFile.model_construct(workspaces={}, principals=principals)))
+            assert await outcome(alice) == ([], ["loading"])
+        access.note_change()
+        while (found := await outcome(alice))[1]:
+            assert found == ([], ["loading"])
+        assert found == (["h1"], [])
+
+        monkeypatch.setattr(
+            type(host.node.settings.quotas), "spill_bytes", property(lambda _: 10), raising=False
+        )
+        await at(world, 2, h3={"down": True})
+        assert await outcome(alice) == ([], ["too_large"])
+
+    run(test)
+
+
+def test_a_poll_reads_only_what_is_new(run, monkeypatch):
+    async def test(world, alice):
+        await put(alice, "down", DOWN)
+        await at(world, 1, **{f"h{number}": {"down": True} for number in range(300)})
+        assert (await alice.ask("alerts", limit=0))["counts"]["firing"] == 300
+        await at(world, 2, h7={"down": False})
+        runner, read = world.host.shards[0], []
+        run_after = runner.run_after
+        monkeypatch.setattr(runner, "run_after", lambda *place: read.append(place[1]) or run_after(*place))
+        for _ in range(2):
+            answer = await alice.ask("alerts", limit=0)
+            assert (answer["alerts"], answer["counts"]["firing"], answer["nextCursor"]) == ([], 299, None)
+        assert read == [300]
+        for bad in ({"state": "open"}, {"limit": "-1"}, {"stat": "firing"}, {"cursor": "x"}):
+            assert "error" in await alice.ask("alerts", **bad)
+
+    run(test)
