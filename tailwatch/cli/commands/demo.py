@@ -7,6 +7,7 @@ from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from pydantic import ValidationError
 from rich.text import Text
 
 from tailwatch.agents.embedded.host import EmbeddedHost
@@ -15,10 +16,14 @@ from tailwatch.api.server import Server
 from tailwatch.cli.printing.demo_sinks import COLOURS, Pager, Terminal
 from tailwatch.cli.printing.table import Screen
 from tailwatch.cli.support.service import run_until_stopped
+from tailwatch.config.endpoints import is_loopback
+from tailwatch.config.http import Http
 from tailwatch.config.policy import Policy
 from tailwatch.config.resume import Resume
 from tailwatch.config.settings import Settings
 from tailwatch.config.subscriptions import configured_definitions
+from tailwatch.console.site import PATH
+from tailwatch.pipeline.basics.errors import TailwatchError
 from tailwatch.pipeline.basics.times import SECOND
 from tailwatch.pipeline.decoding.records import PlainRecord
 from tailwatch.pipeline.sequencing.sequencer import Counts
@@ -35,7 +40,8 @@ _RATE = 20
 _ALERTED = ("alice", "bob")
 
 
-def run_demo(events: int | None, seed: int) -> None:
+def run_demo(events: int | None, seed: int, listen: str) -> None:
+    http = _http_at(listen)
     console = Screen(highlight=False)
     # The pager fails on purpose. The web console shows that, so the terminal need not.
     logging.getLogger("tailwatch.agents.sinks.dispatch.sending").addFilter(
@@ -45,7 +51,11 @@ def run_demo(events: int | None, seed: int) -> None:
         runtime = Path(data, "claude")
         write_transcript(runtime)
         settings = Settings.read(Path(demo.__file__).with_name("tailwatch.toml")).model_copy(
-            update={"data_dir": Path(data), "resume": Resume.model_construct(claude_code=runtime)}
+            update={
+                "http": http,
+                "data_dir": Path(data),
+                "resume": Resume.model_construct(claude_code=runtime),
+            }
         )
         _introduce(console, settings)
         show = _Show(settings, console, seed)
@@ -54,6 +64,14 @@ def run_demo(events: int | None, seed: int) -> None:
     console.print(f"\n{counts.records:,} records, {counts.duplicates:,} duplicates dropped. Alerts: {told}.")
     if console.exit_status:
         raise SystemExit(console.exit_status)
+
+
+def _http_at(listen: str) -> Http:
+    try:
+        return Http(listen=listen)
+    except ValidationError:
+        message = f"--listen takes HOST:PORT, such as 127.0.0.1:8470, and not {listen!r}"
+        raise TailwatchError("invalid_parameter", message) from None
 
 
 class _Show:
@@ -69,15 +87,29 @@ class _Show:
         sinks = {"screen": self.terminal, "pager": Pager(settings.delivery_sinks["pager"], self.terminal)}
         self._host = host = EmbeddedHost(settings, make_sinks(settings) | sinks, "scratch")
         assert host.node.access.policy is not None
-        self._switchboard = Switchboard(host.node.access.policy)
+        self._switchboard = Switchboard(host.node.access.policy, settings.http.listen)
         self._server = Server(host, self._switchboard.tell)
         async with host.running(configured_definitions(settings)):
-            await self._server.start()
+            await self._listen()
             host.open()
             try:
                 await (self._live() if events is None else self._at_once(events))
             finally:
                 await self._server.stop()
+
+    async def _listen(self) -> None:
+        try:
+            await self._server.start()
+        except TailwatchError as error:
+            # The demo has no configuration that its user could change.
+            raise TailwatchError(
+                error.code, error.message.replace("set http.listen", "try another --listen")
+            ) from None
+
+    @property
+    def _url(self) -> str:
+        """An address that this machine can open, also if the server listens on all of them."""
+        return self._server.url.replace("//0.0.0.0:", "//127.0.0.1:").replace("//[::]:", "//[::1]:")
 
     async def _at_once(self, events: int) -> None:
         """Feed this many records without pacing, with times that end at the present."""
@@ -94,7 +126,7 @@ class _Show:
         await self._play(session_records(now), live=False)
         await self._host.drain()
         self.terminal.is_muted = False
-        self.terminal.point_to(self._server.console_url)
+        self.terminal.point_to(self._url + PATH)
         async with asyncio.TaskGroup() as group:
             reviewing = group.create_task(self._review(wait=True))
             await self._play(story.future(), live=True)
@@ -109,7 +141,7 @@ class _Show:
     async def _review(self, wait: bool) -> None:
         tokens = {name: self._switchboard.tokens[name] for name in _ALERTED}
         await review_one(
-            self._server.url, tokens, lambda who, *what: self.terminal.show(who, "insight", *what), wait
+            self._url, tokens, lambda who, *what: self.terminal.show(who, "insight", *what), wait
         )
 
 
@@ -125,4 +157,8 @@ def _introduce(console: Screen, settings: Settings) -> None:
         for line in query.strip().splitlines():
             console.print(Text(f"    {line}", "dim"), soft_wrap=True)
     console.print("\nAlice's cluster-failed also proposes insights, and she reviews the first.")
+    if not is_loopback(settings.http.listen.rpartition(":")[0]):
+        console.print(
+            Text(f"Anyone who can reach {settings.http.listen} can act as these principals.", "bold")
+        )
     console.print("Ctrl-C stops.\n")

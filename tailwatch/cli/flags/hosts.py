@@ -16,6 +16,13 @@ app = typer.Typer(rich_markup_mode=None)
 def demo(
     events: Annotated[int | None, typer.Option(min=0, help="Stop after this many records.")] = None,
     seed: Annotated[int, typer.Option(help="Another seed gives another fleet.")] = 0,
+    listen: Annotated[
+        str,
+        typer.Option(
+            metavar="HOST:PORT",
+            help="Where to serve the console and the API. Port 0 is any free one. No token is needed there.",
+        ),
+    ] = "127.0.0.1:0",
 ) -> None:
     """Show alerts for two principals on generated Kessel traffic, with nothing else to start.
 
@@ -23,7 +30,7 @@ def demo(
     """
     from tailwatch.cli.commands.demo import run_demo
 
-    run_demo(events, seed)
+    run_demo(events, seed, listen)
 
 
 @app.command()

@@ -1,5 +1,8 @@
 """Let the console switch between the demo's principals."""
 
+import ipaddress
+import re
+import socket
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -8,31 +11,43 @@ from secrets import token_hex
 from aiohttp import web
 
 from tailwatch.auth.access import digest_of
+from tailwatch.config.endpoints import is_loopback
 from tailwatch.config.policy import Policy
 from tailwatch.pipeline.log.entries import JsonObject
 
-_OWN_NAMES = ("127.0.0.1", "localhost")
-
 
 class Switchboard:
-    """Makes a token for each principal, and hands the tokens to browsers on this machine only."""
+    """Makes a token for each principal, and hands the tokens to the demo's own pages only."""
 
-    def __init__(self, policy: Policy) -> None:
+    def __init__(self, policy: Policy, listen: str) -> None:
+        host = listen.rpartition(":")[0].lower()
+        self._own_names = {"localhost", host}
+        if not is_loopback(host):
+            self._own_names.add(socket.gethostname().lower())
         self.tokens: Mapping[str, str] = {name: token_hex() for name in policy.principals}
         policy.tokens |= {digest_of(token): name for name, token in self.tokens.items()}
         self._policy = policy
         self._tour = tomllib.loads(Path(__file__).with_name("tour.toml").read_text(encoding="utf-8"))
 
     def tell(self, request: web.Request) -> JsonObject | None:
-        """Return the tokens and the tour. Checking the Host header defeats DNS rebinding."""
-        is_local = request.headers.get("Host", "").partition(":")[0].lower() in _OWN_NAMES
-        if not is_local or request.headers.get("Sec-Fetch-Site", "none") not in ("same-origin", "none"):
+        """Return the tokens and the tour. Checking the Host header defeats DNS rebinding, which needs a name."""
+        host = re.sub(r":\d*$", "", request.headers.get("Host", "")).lower()
+        is_own = host in self._own_names or _is_ip_address(host)
+        if not is_own or request.headers.get("Sec-Fetch-Site", "none") not in ("same-origin", "none"):
             return None
         principals = [
             {"name": name, "token": token, "sees": sight_of(self._policy, name)}
             for name, token in self.tokens.items()
         ]
         return {"principals": principals, **self._tour}
+
+
+def _is_ip_address(host: str) -> bool:
+    try:
+        ipaddress.ip_address(host.strip("[]"))
+    except ValueError:
+        return False
+    return True
 
 
 def sight_of(policy: Policy, principal: str) -> str:
