@@ -24,17 +24,30 @@ def chromium():
 
 
 @contextmanager
-def running_demo(folder, command=TAILWATCH):
+def running_demo(folder, command=TAILWATCH, flags=()):
     """Gives the address that it prints."""
     log, variables = folder / "demo.log", environment(TMPDIR=str(folder), PYTHONPATH="")
     with log.open("wb") as output:
-        demo = subprocess.Popen([command, "demo"], cwd=folder, env=variables, stdout=output, stderr=output)
+        demo = subprocess.Popen(
+            [command, "demo", *flags], cwd=folder, env=variables, stdout=output, stderr=output
+        )
     try:
         yield eventually(lambda: re.search(r"The console is at (\S+)\n", log.read_text()), log.read_text)[1]
     finally:
         demo.kill()
         demo.wait()
     assert "Traceback" not in log.read_text()
+
+
+@contextmanager
+def unanswered(page, pattern):
+    """Holds back the page's requests to these addresses, and lets them go at the end."""
+    held = []
+    page.route(pattern, lambda route: held.append(route))
+    try:
+        yield held
+    finally:
+        page.unroute(pattern)
 
 
 class Console:

@@ -100,6 +100,29 @@ def test_nothing_scrolls_sideways_on_a_phone(console, site, answer_with):
     assert console.overflow() == 0
 
 
+def test_a_long_name_leaves_the_status_in_sight(console, site, mine):
+    name = mine.ljust(128, "W")
+    site.api("alice").put(name, f'from events | where resource.id = "{name}"', sinks=["file"])
+    console.follow("Subscriptions")
+    listed = console.page.get_by_role("group", name="Subscriptions")
+    expect(listed).to_contain_text(name)
+
+    for width in (1360, 700, 360):
+        console.page.set_viewport_size({"width": width, "height": 800})
+        assert listed.evaluate("each => each.scrollWidth - each.clientWidth") == 0, width
+
+    site.api("alice").ok("DELETE", f"/v1/subscriptions/{name}")
+
+
+def test_on_a_phone_a_run_brings_its_results_into_sight(console, site, mine):
+    site.send(change(mine))
+    console.page.set_viewport_size(PHONE)
+
+    console.run("from events" + f'\n| where resource.id = "{mine}"' * 8)
+
+    expect(console.rows("Deliveries").last).to_be_in_viewport()
+
+
 def test_the_keyboard_alone_goes_from_signing_in_to_a_subscription_and_a_review(new_console, site, mine):
     site.send(change(mine, id=mine))
     site.api("agent").ok("POST", "/v1/insights", proposal("keys", mine, statement="By the keys."))

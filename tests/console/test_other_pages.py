@@ -75,6 +75,32 @@ def test_a_resources_history_says_what_changed_while_it_was_in_sight(console, si
     expect(console.region("As last seen")).to_be_visible()
     expect(history.get_by_role("listitem").first).to_contain_text("deleted")
 
+    console.follow("Resources")
+    console.page.get_by_role("searchbox").fill("ledg")
+    expect(console.column("Deleted resources", 1)).to_have_text(["ledger"])
+    console.follow("ledger")
+    expect(console.region("As last seen")).to_be_visible()
+
+
+def test_a_history_opens_at_its_latest_change_and_matches_list_elements_by_what_they_are(console, site, mine):
+    a, b, c = ({"name": name, "ready": True} for name in "abc")
+    before = {"nodes": [a, b, c], "tags": ["x", "y", "z"], "order": [1, 2]}
+    after = {"nodes": [b, c | {"ready": False}], "tags": ["w", "x", "y", "z"], "order": [2, 1]}
+    site.send(change(mine, before), *(change(mine, after) for _ in range(151)))
+
+    console.page.goto(f"{site.urls[0]}/console/#/resource?id={mine}")
+
+    history = console.region("History")
+    expect(history.locator(".changes li")).to_have_text(
+        [
+            'data.nodes removed {"name":"a","ready":true}',
+            'data.nodes[name="c"].ready true → false',
+            "data.tags added w",
+            "data.order reordered",
+        ]
+    )
+    expect(history.get_by_label("Show 150 reports that changed nothing")).to_be_visible()
+
 
 def test_insights_are_confirmed_and_rejected(console, new_console, site, mine):
     site.send(change(mine, {"port": 22}))
@@ -96,6 +122,10 @@ def test_insights_are_confirmed_and_rejected(console, new_console, site, mine):
     expect(statement).to_contain_text("It is right.")
     expect(console.region("Evidence")).to_contain_text("data.port 22 → 23")
     expect(console.region("Provenance")).to_contain_text(re.compile(r"agent \(agent\).*triage 1"))
+    for decision in ("Confirm", "Reject"):
+        expect(statement.get_by_role("button", name=decision)).to_have_accessible_description(
+            re.compile("final")
+        )
     console.page.get_by_label("Reason").fill("Telnet is open")
     console.press("Confirm")
     expect(console.region("Revisions")).to_contain_text(re.compile("confirmed.*by alice.*Telnet is open"))

@@ -1,9 +1,11 @@
 """Write a query, watch it, backtest it and save it."""
 
 import re
+import tomllib
 
 from playwright.sync_api import expect
 
+from tailwatch.console.site import RECIPES
 from tests.console.driving import PHONE
 from tests.support.records import change, delete
 
@@ -29,6 +31,7 @@ def test_the_editor_colours_completes_underlines_and_gives_the_bound(console):
     editor.press("Tab")
     editor.press_sequentially("resource.data.cluster_s")
     expect(options).to_have_text(["resource.data.cluster_statusstring"])
+    editor.press("ArrowDown")
     editor.press("Enter")
     editor.press_sequentially(" = ")
     options.get_by_text('"READY"').click()
@@ -84,6 +87,30 @@ def test_the_editor_knows_a_lookup_with_its_fields_and_every_stage_and_function(
     expect(console.verdict).to_contain_text("grouped-view")
     expect(page.locator(".editor .t-function")).to_have_text(["age", "any", "percentile"])
     expect(page.locator(".editor .t-keyword")).to_contain_text(["lookup", "until", "keep"])
+
+
+def test_enter_is_a_new_line_unless_a_suggestion_is_picked(console):
+    for typed in (
+        "summarize count() as n\n",
+        "where resource.data.cluster\n| where n\n",
+        "where resource.type = \n",
+    ):
+        console.editor.fill("from resources | ")
+        console.editor.press_sequentially(typed)
+        expect(console.editor).to_have_value(f"from resources | {typed}")
+
+    # Only Enter can take a suggestion, so the end of each line stands for typing all of it.
+    queries = [each["query"] for each in tomllib.loads(RECIPES.read_text())["recipes"]]
+    changed = console.editor.evaluate(
+        """(input, lines) => lines.filter((line) => {
+            input.value = line;
+            input.dispatchEvent(new InputEvent("input", { inputType: "insertText", data: line.at(-1) }));
+            const isNewLine = input.dispatchEvent(new KeyboardEvent("keydown", { key: "Enter", cancelable:
+            true })); return !isNewLine || input.value !== line;
+        })""",
+        [query[: end.start()] for query in queries for end in re.finditer("\n", query)],
+    )
+    assert changed == []
 
 
 def test_a_recipe_runs_with_its_parameters_and_a_link_only_shows_its_query(console, site):
@@ -154,6 +181,19 @@ def test_windows_are_a_chart(console, site, mine):
     expect(headings).to_have_text(["window.start", "team", "total", "Details"])
 
 
+def test_a_windows_ranking_is_listed_first_place_first(console, site, mine):
+    console.run(
+        f"""from events | where resource.id = "{mine}" | window 1s grace 0s
+        | group by resource.data.team as team | summarize sum(resource.data.n) as total
+        | project team, total | sort by total desc | limit 3"""
+    )
+
+    site.send_window(mine, *({"team": team, "n": n} for team, n in (("b", 2), ("a", 3), ("c", 1))))
+    expect(console.column("Deliveries", 2)).to_have_text(list("abc"))
+    site.send_window(mine, {"team": "e", "n": 1}, {"team": "d", "n": 2})
+    expect(console.column("Deliveries", 2)).to_have_text(list("deabc"))
+
+
 def test_a_ranking_reorders(console, site, mine):
     def score(**scores):
         site.send(*(report(mine, name, n) for name, n in scores.items()))
@@ -186,6 +226,13 @@ def test_a_view_changes_in_place(console, site, mine):
     assert first.evaluate("row => row.isConnected && row.cells[1].textContent") == "7"
     expect(console.results).to_contain_text("3 rows now")
     expect(console.column("Changes", 2)).to_have_text(["enter", "leave", "update", *["enter"] * 3])
+    expect(console.column("Changes", 5)).to_have_text([f"{name}-{mine}" for name in "dbacba"])
+
+    console.run(
+        f"""from resources | where resource.data.test = "{mine}" and resource.data.n = 7
+        | group by resource.data.name as name | summarize count() as n | project n"""
+    )
+    expect(console.column("Changes", 3)).to_have_text(["a"])
 
 
 def test_a_backtest_counts_the_firings_and_is_saved_with_a_sink(console, site, hook, mine):
@@ -197,6 +244,10 @@ def test_a_backtest_counts_the_firings_and_is_saved_with_a_sink(console, site, h
     expect(console.results).to_contain_text("This would have fired 3 times in the last week")
     expect(console.column("Firings", 3)).to_have_text(["eu-1", "eu-2", "eu-1"])
     expect(console.results.get_by_role("img", name="A timeline").locator("rect.bar")).to_have_count(3)
+    page.get_by_role("combobox", name="Over").select_option(label="the last 30 days")
+    expect(console.results).to_contain_text("This would have fired 4 times in the 9 days that the log covers")
+    timeline = console.results.get_by_role("img", name="A timeline")
+    assert timeline.evaluate("each => each.querySelector('rect.bar').getBBox().x / each.clientWidth") < 0.1
     page.get_by_role("combobox", name="Over").select_option(label="the last 24 hours")
     expect(console.results).to_contain_text("This would have fired once in the last 24 hours")
 

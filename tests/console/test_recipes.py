@@ -24,5 +24,10 @@ def in_the_console():
         yield each["group"], each["title"], each["query"], given
 
 
+def test_every_recipe_has_a_description():
+    for file in (RECIPES, ROOT / "tailwatch/tools/demo/tour.toml"):
+        assert all(each["description"] for each in tomllib.loads(file.read_text())["recipes"])
+
+
 def test_the_console_offers_every_recipe_of_the_manual():
     assert list(in_the_console()) == list(in_the_manual())

@@ -1,12 +1,14 @@
 """The console on each host, through a restart, and turned off."""
 
 import re
+import signal
 from contextlib import closing
 from urllib.request import urlopen
 
 import pytest
 from playwright.sync_api import expect
 
+from tests.console.driving import unanswered
 from tests.support.api import Api
 from tests.support.records import change
 from tests.support.site import KafkaSite, Site
@@ -65,12 +67,75 @@ def test_only_a_good_token_signs_in_and_signing_out_forgets_it(new_console, site
     expect(page.get_by_role("banner")).to_contain_text("alice")
     expect(page.get_by_role("main")).to_be_focused()
     expect(page.get_by_role("navigation")).to_be_in_viewport(ratio=1)
+    console.run(NUMBERS)
+    console.press("A cluster went from READY to FAILED")
+    expect(console.editor).to_have_value(re.compile("READY"))
     with page.expect_event("load"):
         console.press("Sign out")
 
     expect(page.get_by_label("Token")).to_be_visible()
     stored = page.evaluate("JSON.stringify([sessionStorage, localStorage, document.cookie])")
-    assert "alice-token" not in stored
+    assert not re.search("alice-token|counted|READY", stored + page.url)
+
+    def sign_in(principal):
+        page.get_by_label("Token").fill(f"{principal}-token")
+        console.press("Sign in")
+        expect(page.get_by_role("banner")).to_contain_text(principal)
+
+    def lose_the_token():
+        refusal = {"error": {"code": "permission_denied", "message": "expired", "retryable": False}}
+        page.route("**/v1/explain", lambda route: route.fulfill(status=401, json=refusal), times=1)
+        console.editor.fill(NUMBERS)
+
+    sign_in("bob")
+    expect(console.editor).to_have_value("")
+    page.go_back()
+    expect(page).not_to_have_url(re.compile("counted"))
+    expect(console.editor).to_have_value("")
+
+    for principal, draft in (("bob", NUMBERS), ("alice", "")):
+        lose_the_token()
+        sign_in(principal)
+        expect(console.editor).to_have_value(draft)
+
+
+def test_a_frozen_server_is_noticed_within_ten_seconds(new_console, site, mine):
+    console = new_console()
+    page, process = console.page, site.services[0].process
+    site.api("alice").put(mine, NUMBERS, sinks=["file"])
+    page.clock.install()
+    console.sign_in(f"{site.urls[0]}/console/#/subscription?name={mine}", "alice")
+    warning = page.get_by_role("alert").filter(has_text="The server is not answering")
+    expect(console.state).to_have_text("Live")
+    expect(console.rows("Sinks")).to_contain_text(["healthy"])
+
+    def wait(seconds):
+        for _ in range(seconds):
+            page.clock.run_for(1000)
+
+    process.send_signal(signal.SIGSTOP)
+    try:
+        wait(9)
+        assert warning.is_visible()
+        assert not re.search(r"healthy|\blive\b", console.region("Health").inner_text())
+        expect(console.state).to_have_text("No answer")
+        console.press("Pause alerts…")
+        console.press("Pause", console.dialog)
+        wait(11)
+        assert "did not answer in time" in console.dialog.inner_text()
+    finally:
+        process.send_signal(signal.SIGCONT)
+    console.press("Close")
+    wait(3)
+    expect(warning).to_be_hidden()
+    expect(console.state).to_have_text("Live")
+    expect(console.figure("State")).to_contain_text("live")
+
+    with unanswered(page, "**/v1/progress"):
+        wait(9)
+        expect(console.figure("State")).to_contain_text("unknown")
+    page.close()
+    site.api("alice").ok("DELETE", f"/v1/subscriptions/{mine}")
 
 
 @pytest.mark.kafka

@@ -1,5 +1,6 @@
 // Start the console: find the viewer's token, then show the page that the address names.
 
+import { connection } from "./api/connection.js";
 import { Api, fetchSite } from "./api/http.js";
 import { insightsPage } from "./pages/insights.js";
 import { queryPage } from "./pages/query.js";
@@ -7,10 +8,11 @@ import { resourcePage } from "./pages/resource.js";
 import { resourcesPage } from "./pages/resources.js";
 import { subscriptionPage } from "./pages/subscription.js";
 import { subscriptionsPage } from "./pages/subscriptions.js";
-import { currentPlace } from "./shell/address.js";
+import { currentPlace, dropOthersAddress } from "./shell/address.js";
 import { Header } from "./shell/header.js";
+import { serverWarning } from "./shell/server_warning.js";
 import { signInPage } from "./shell/sign_in.js";
-import { forgetAll, recall, remember } from "./shell/tab_storage.js";
+import { handTabTo, recall, remember } from "./shell/tab_storage.js";
 import { h } from "./widgets/dom.js";
 import { failure, loading } from "./widgets/states.js";
 
@@ -32,6 +34,9 @@ const PAGES = new Map([
   ["resource", resourcePage],
   ["insights", insightsPage],
 ]);
+const FIRST_PAGE = "query";
+/** The demo's principals are all one person, who keeps the query when switching between them. */
+const DEMO_OWNER = "the demo";
 
 const main = h("main", { tabindex: -1 });
 const header = new Header({ onSwitch: switchTo, onSignOut: signOut, onSkip: () => main.focus() });
@@ -47,21 +52,31 @@ function leavePage() {
 
 async function show() {
   const signal = leavePage();
+  // The old page goes at once. It is no longer kept up to date, and it may be another principal's.
+  main.replaceChildren(loading());
   try {
-    if (!main.firstChild) main.append(loading());
     site ??= await fetchSite();
+    if (signal.aborted) return;
     const token = site.demo ? demoPrincipal().token : recall("token");
     if (!token) return askForToken();
+    if (site.demo) header.show({ page: pageName(), principal: demoPrincipal().name, demo: site.demo });
     const api = new Api(token, signal, askForToken);
+    connection.watch(api);
     const [capabilities, language] = await Promise.all([api.get("v1/capabilities"), api.get("v1/language")]);
-    const { page, params } = currentPlace();
-    const name = PAGES.has(page) ? page : "query";
+    handTabTo(site.demo ? DEMO_OWNER : capabilities.principal);
+    dropOthersAddress();
+    const [name, { params }] = [pageName(), currentPlace()];
     header.show({ page: name, principal: capabilities.principal, demo: site.demo });
     main.replaceChildren(PAGES.get(name)({ api, params, capabilities, language, site }));
     document.title = `${main.querySelector("h1").textContent} · Tailwatch`;
   } catch (error) {
     if (!signal.aborted) main.replaceChildren(h("div.page", failure(error, show)));
   }
+}
+
+function pageName() {
+  const { page } = currentPlace();
+  return PAGES.has(page) ? page : FIRST_PAGE;
 }
 
 function demoPrincipal() {
@@ -78,6 +93,7 @@ function switchTo(principal) {
 function askForToken(refusal) {
   const signal = leavePage();
   remember("token", null);
+  connection.forget();
   header.show({});
   document.title = "Sign in · Tailwatch";
   const onToken = (token) => {
@@ -89,15 +105,16 @@ function askForToken(refusal) {
 }
 
 function signOut() {
-  forgetAll();
+  leavePage();
+  remember("token", null);
+  handTabTo(null);
+  dropOthersAddress();
   location.reload();
 }
 
-document.body.replaceChildren(header.element, main);
+document.body.replaceChildren(header.element, serverWarning(), main);
 addEventListener("hashchange", async () => {
-  const left = currentPlace().page !== header.page;
   await show();
-  if (left) scrollTo(0, 0);
   if (!main.contains(document.activeElement)) main.focus({ preventScroll: true });
 });
 show();

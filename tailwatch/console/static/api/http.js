@@ -1,8 +1,12 @@
 // Requests to the public API. Addresses are relative, so the console works behind a path prefix.
 
+import { connection } from "./connection.js";
 import { parseJson } from "./json.js";
 
 const ROOT = new URL("../../", import.meta.url);
+const LONGEST_SILENCE = 10_000;
+const LONGEST_READ = 15_000;
+const LONGEST_WORK = 120_000;
 
 export class ApiError extends Error {
   /** @param {{code: string, message: string, retryable: boolean, span?: object, cursor?: string}} fault */
@@ -24,13 +28,37 @@ async function send(path, options) {
   } catch (error) {
     throw options.signal?.aborted ? error : unreachable();
   }
+  if (response.status < 500) connection.heardAt = Date.now();
   if (response.ok) return response;
   const fault = (await response.json().catch(() => null))?.error; // a proxy's error page is not our JSON
   options.signal?.throwIfAborted();
   throw fault?.code ? new ApiError(fault, response.status) : unreachable(response.status);
 }
 
-export const fetchSite = async () => (await send("console/site.json", {})).json();
+/**
+ * Runs a request, and gives it up once the server has answered nothing for ten seconds.
+ * A server that answers other requests meanwhile is only busy, and gets longer.
+ * @param {(signal: AbortSignal) => Promise<string>} read Sends the request, and reads the whole answer.
+ */
+async function inTime(method, read) {
+  const [deadline, began] = [new AbortController(), Date.now()];
+  const timer = setInterval(() => {
+    const isSilent = Date.now() - Math.max(began, connection.heardAt) >= LONGEST_SILENCE;
+    if (isSilent || Date.now() - began >= (method === "GET" ? LONGEST_READ : LONGEST_WORK)) deadline.abort();
+  }, 500);
+  try {
+    const text = await read(deadline.signal);
+    return text ? parseJson(text) : null;
+  } catch (error) {
+    if (!deadline.signal.aborted) throw error instanceof TypeError ? unreachable() : error;
+    const doubt = ["PUT", "DELETE"].includes(method) ? ", so the change may or may not have been made" : "";
+    throw new ApiError({ code: "unavailable", message: `the server did not answer in time${doubt}`, retryable: true });
+  } finally {
+    clearInterval(timer);
+  }
+}
+
+export const fetchSite = () => inTime("GET", async (signal) => (await send("console/site.json", { signal })).text());
 
 export const subscriptionPath = (name) => `v1/subscriptions/${encodeURIComponent(name)}`;
 
@@ -51,7 +79,7 @@ export class Api {
     return new Api(this.#token, AbortSignal.any([this.signal, signal]), this.#onRefused);
   }
 
-  /** @returns {Promise<Response>} */
+  /** @returns {Promise<Response>} It has no time limit, since it may be a stream. */
   async open(method, path, body, headers = {}) {
     try {
       return await send(path, {
@@ -66,9 +94,8 @@ export class Api {
     }
   }
 
-  async request(method, path, body) {
-    const text = await (await this.open(method, path, body)).text();
-    return text ? parseJson(text) : null;
+  request(method, path, body) {
+    return inTime(method, async (signal) => (await this.until(signal).open(method, path, body)).text());
   }
 
   get(path, query = {}) {

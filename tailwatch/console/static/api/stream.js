@@ -80,7 +80,7 @@ export class Stream {
       let turnEnds = performance.now() + TURN;
       for await (const events of eventsOf(response)) {
         clearTimeout(watchdog);
-        for (const event of events) if (!api.signal.aborted) this.#take(event);
+        for (const event of events) if (!api.signal.aborted) this.#hand(event);
         if (performance.now() > turnEnds && !document.hidden) {
           await pause(0, api.signal); // a fast feed must leave time for keys and drawing
           turnEnds = performance.now() + TURN;
@@ -93,8 +93,17 @@ export class Stream {
     }
   }
 
+  /** A fault in the reader ends the stream. It must not pass for a lost connection, which is tried for ever. */
+  #hand(event) {
+    if (event.name === "error") throw new ApiError(event.data.error);
+    try {
+      this.#take(event);
+    } catch (error) {
+      throw new ApiError({ code: "not_shown", message: `a delivery could not be shown: ${error.message}`, retryable: false });
+    }
+  }
+
   #take({ name, id, data }) {
-    if (name === "error") throw new ApiError(data.error);
     this.#cursor = id ?? this.#cursor;
     if (name === "delivery") this.#reader.delivery(data);
     if (name !== "caught_up") return;

@@ -2,6 +2,7 @@
 
 export function pause(milliseconds, signal) {
   return new Promise((resolve) => {
+    if (signal.aborted) return resolve();
     const done = () => {
       clearTimeout(timer);
       signal.removeEventListener("abort", done);
@@ -10,6 +11,12 @@ export function pause(milliseconds, signal) {
     const timer = setTimeout(done, milliseconds);
     signal.addEventListener("abort", done);
   });
+}
+
+/** Waits for a promise, and calls `onLate` if that takes longer than this. */
+export function whenLate(promise, milliseconds, onLate) {
+  const timer = setTimeout(onLate, milliseconds);
+  return promise.finally(() => clearTimeout(timer));
 }
 
 /** Calls `look` now, and then again after each pause while the tab is visible. */

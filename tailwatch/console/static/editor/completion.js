@@ -39,7 +39,7 @@ const namesLookup = (tokens, at) => tokens[at - 1]?.text === "lookup" && tokens[
 const namesElement = (tokens, at) => tokens[at - 1]?.text === "(" && ["any", "all"].includes(tokens[at - 2]?.text);
 
 /** Whether a new name comes next, which only the writer can choose. */
-const isNaming = (before) => namesLookup(before, before.length) || namesElement(before, before.length);
+const isNaming = (before) => before.at(-1)?.text === "as" || namesLookup(before, before.length) || namesElement(before, before.length);
 
 const lookupsIn = (before) => before.filter((_, at) => namesLookup(before, at)).map(({ text }) => text);
 

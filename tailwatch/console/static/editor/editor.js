@@ -82,19 +82,22 @@ export class Editor {
     const { start, typed, isExpected, suggestions } = this.#completion;
     const isNews = suggestions.some(({ text }) => text !== typed);
     const followsSpace = this.text[start - 1] === " ";
-    if (isNews && (isAsked || typed || (isExpected && followsSpace))) this.#list.open(suggestions, this.#placeOf(start));
-    else this.#list.close();
+    if (!isNews || !(isAsked || typed || (isExpected && followsSpace))) return this.#list.close();
+    this.#list.open(suggestions, this.#placeOf(start));
+    if (isAsked) this.#list.move(1);
   }
 
+  /** Enter takes only a suggestion that the writer has picked. A word that is whole may still be the start of another. */
   #pressed(event) {
     const { key, ctrlKey, metaKey, shiftKey, isComposing } = event;
     const current = this.#list.current;
+    const takes = key === "Tab" || (key === "Enter" && this.#list.hasPick);
     if (isComposing) return;
     if (key === " " && ctrlKey) this.#suggest(true);
     else if (!current) return;
     else if (key === "ArrowDown" || key === "ArrowUp") this.#list.move(key === "ArrowDown" ? 1 : -1);
     else if (key === "Escape") this.#list.close();
-    else if (["Enter", "Tab"].includes(key) && !(ctrlKey || metaKey || shiftKey) && current.text !== this.#completion.typed) {
+    else if (takes && !(ctrlKey || metaKey || shiftKey) && current.text !== this.#completion.typed) {
       this.#accept(current);
     } else {
       if (/^(Arrow|Home|End|Page|Enter)/.test(key)) this.#list.close();

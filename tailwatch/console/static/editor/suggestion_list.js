@@ -6,7 +6,8 @@ export class SuggestionList {
   #input;
   #onChoose;
   #suggestions = [];
-  #at = 0;
+  /** The suggestion that the viewer has picked, or -1. */
+  #at = -1;
   element = h("ul.suggestions", { id: newId(), role: "listbox", "aria-label": "Suggestions", tabindex: -1, hidden: true });
 
   constructor(input, onChoose) {
@@ -17,9 +18,13 @@ export class SuggestionList {
     this.element.addEventListener("mousedown", (event) => event.preventDefault());
   }
 
-  /** @returns {?import("./completion.js").Suggestion} */
+  /** @returns {?import("./completion.js").Suggestion} The one that Tab takes: the picked one, or else the first. */
   get current() {
-    return this.element.hidden ? null : this.#suggestions[this.#at];
+    return this.element.hidden ? null : this.#suggestions[Math.max(this.#at, 0)];
+  }
+
+  get hasPick() {
+    return this.#at >= 0;
   }
 
   /** @param {DOMRect} anchor Where the word that is being typed is in the viewport. */
@@ -32,13 +37,15 @@ export class SuggestionList {
     const frame = this.element.offsetParent.getBoundingClientRect();
     this.element.style.left = `${Math.max(0, Math.min(anchor.left - frame.left - 12, frame.width - this.element.offsetWidth))}px`;
     this.element.style.top = `${anchor.bottom - frame.top + 4}px`;
-    this.#at = 0;
-    this.move(0);
+    this.element.scrollTop = 0;
+    this.#at = -1;
+    this.#input.removeAttribute("aria-activedescendant");
   }
 
+  /** @param {1 | -1} by */
   move(by) {
     const options = [...this.element.children];
-    this.#at = (this.#at + by + options.length) % options.length;
+    this.#at = (Math.max(this.#at + by, -1) + options.length) % options.length;
     options.forEach((option, at) => option.setAttribute("aria-selected", at === this.#at));
     options[this.#at].scrollIntoView({ block: "nearest" });
     this.#input.setAttribute("aria-activedescendant", options[this.#at].id);

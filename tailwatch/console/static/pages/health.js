@@ -17,12 +17,19 @@ export async function withProgress(api, subscriptions) {
   });
 }
 
+/** Marks the state and the sinks' health as unknown, for a subscription whose progress is out of date. */
+export function asOutdated({ progress, ...subscription }) {
+  const sinks = progress.sinks?.map((sink) => ({ ...sink, isOutdated: true }));
+  return { ...subscription, progress: { ...progress, state: "unknown", lag: "–", sinks } };
+}
+
 export const stateOf = ({ progress, paused }) =>
   h("span.row", wordBadge(progress.state), paused && wordBadge("paused"), progress.warnings && badge(count(progress.warnings.length, "warning"), "warning"));
 
 export const amount = (value) => (value == null ? "–" : number(value));
 
-export function sinkBadge({ failingSince, parked, paused, backlog, cause }, prefix = "") {
+export function sinkBadge({ failingSince, parked, paused, backlog, cause, isOutdated }, prefix = "") {
+  if (isOutdated) return badge(`${prefix}unknown`);
   if (failingSince) return badge(`${prefix}failing`, "danger");
   if (parked) return badge(`${prefix}${number(parked)} parked`, "warning");
   if (cause) return badge(`${prefix}partly refused`, "warning");

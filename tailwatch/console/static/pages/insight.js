@@ -4,11 +4,13 @@ import { queryBlock } from "../editor/highlight.js";
 import { linkTo, wordBadge } from "../results/values.js";
 import { addressOf } from "../shell/address.js";
 import { button, field } from "../widgets/controls.js";
-import { h, redraw } from "../widgets/dom.js";
+import { h, newId, redraw } from "../widgets/dom.js";
 import { timeElement } from "../widgets/format.js";
 import { card, facts } from "../widgets/layout.js";
 import { awaited, reporting } from "../widgets/states.js";
 import { eventItem } from "./resource.js";
+
+const FINALITY = "Either decision is final, and cannot be undone. A confirmed insight becomes context for agents, until it is superseded or forgotten.";
 
 /** @param {(revision: object) => void} onRevised */
 export function insightReview({ api, capabilities, language }, id, onRevised) {
@@ -40,7 +42,10 @@ export function insightReview({ api, capabilities, language }, id, onRevised) {
     const decide = (to) =>
       reporting(trouble, () => api.post(`${path}/transitions`, { status: to, expectedRevision: revision, reason: reason.value || null }).then(load, refused));
     const confirm = button("Confirm", decide("confirmed"), { kind: "primary", icon: "check" });
-    return h("div.decision", field("Reason", reason), confirm, button("Reject", decide("rejected"), { kind: "danger", icon: "cross" }));
+    const reject = button("Reject", decide("rejected"), { kind: "danger", icon: "cross" });
+    const finality = h("p.hint", { id: newId() }, FINALITY);
+    for (const each of [confirm, reject]) each.setAttribute("aria-describedby", finality.id);
+    return [h("div.decision", field("Reason", reason), confirm, reject), finality];
   }
 
   /** Handles a refused review. Another reviewer may have changed the insight first. */

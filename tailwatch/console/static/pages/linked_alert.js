@@ -15,7 +15,7 @@ export class LinkedAlert {
   #latest = null;
   #hasReadAll = false;
   #hasChanged = false;
-  #content = h("div.padded", loading("Looking for it…"));
+  #content = h("div.padded");
   element = card("This alert", this.#content);
 
   /** A view's row is named by its key, as JSON, and an event by its delivery's id. */
@@ -28,6 +28,13 @@ export class LinkedAlert {
 
   constructor(isMeant) {
     this.#isMeant = isMeant;
+    this.reset();
+  }
+
+  /** Forgets what it has read, before the deliveries are read from the start. */
+  reset() {
+    [this.#latest, this.#hasReadAll] = [null, false];
+    redraw(this.#content, loading("Looking for it…"));
   }
 
   take(delivery) {

@@ -1,49 +1,42 @@
 // Write a query, watch it, backtest it, and save it.
 
-import { valueOf } from "../editor/parameters.js";
+import { debounced } from "../api/waiting.js";
+import { DraftPlace, linkTo } from "../editor/drafts.js";
 import { RecipeList } from "../editor/recipes.js";
 import { Workbench } from "../editor/workbench.js";
 import { Backtest, PERIODS } from "../results/backtest.js";
 import { Live } from "../results/live.js";
 import { planPanel } from "../results/plan.js";
-import { addressOf, noteAddress } from "../shell/address.js";
-import { recall, remember } from "../shell/tab_storage.js";
+import { addressOf } from "../shell/address.js";
 import { button, copyButton, select } from "../widgets/controls.js";
 import { h, redraw } from "../widgets/dom.js";
 import { parseDuration } from "../widgets/format.js";
-import { empty } from "../widgets/states.js";
+import { empty, notice } from "../widgets/states.js";
 import { Tabs } from "../widgets/tabs.js";
 import { openSaveDialog } from "./save.js";
 
 const REPLAYS = { now: "nothing", "5m": "5 minutes", "1h": "1 hour", "1d": "24 hours", "7d": "7 days", earliest: "all history" };
-
-/**
- * What the tab remembers of this page. What `ran` names runs again when the viewer returns, or switches principal in the demo.
- * @typedef {import("../editor/workbench.js").Written & {replay?: string, period?: string, ran?: "live" | "backtest", editing?: string}} Draft
- */
-
-/** @param {Draft} draft */
-export function openInEditor(draft) {
-  remember("draft", draft);
-  location.hash = addressOf("query");
-}
+const DEFAULTS = { replay: "1h", period: "7d" };
+const NOTE_ADDRESS_AFTER = 200;
+/** With less of the results than this in sight, in pixels, a run scrolls to them. */
+const LEAST_IN_SIGHT = 320;
 
 export const queryPage = (context) => new QueryPage(context).element;
 
-/** Chooses the draft to open with. A query from a link is only shown, and does not run until the viewer says so. */
-function firstDraft({ params, site }) {
-  if (!params.has("q")) {
-    const [tour] = site.demo?.recipes ?? [];
-    return recall("draft") ?? (tour ? { query: tour.query.trim(), replay: tour.replay, ran: "live" } : { query: "" });
-  }
-  noteAddress("query");
-  const given = [...params].filter(([name]) => name.startsWith("$"));
-  return { query: params.get("q"), parameters: Object.fromEntries(given.map(([name, text]) => [name.slice(1), valueOf(text)])) };
+/** A recipe brings all its settings, so that it does not depend on what ran before it. */
+function draftOfRecipe({ query, parameters, replay = "7d", backtest }) {
+  return { query: query.trim(), parameters, replay, period: DEFAULTS.period, mode: backtest ? "backtest" : "live" };
 }
+
+const chosen = (choices, value, otherwise) => (Object.hasOwn(choices, value) ? value : otherwise);
 
 class QueryPage {
   #context;
+  /** @type {import("../editor/drafts.js").Draft} */
   #draft;
+  #place = new DraftPlace();
+  #showAddressSoon = debounced(() => this.#context.api.signal.aborted || this.#place.show(), NOTE_ADDRESS_AFTER);
+  #editNotice = h("div");
   #workbench;
   #recipes;
   #replay;
@@ -55,19 +48,39 @@ class QueryPage {
 
   constructor(context) {
     this.#context = context;
-    const draft = (this.#draft = firstDraft(context));
+    const { draft: found, isFromLink } = this.#place.find(context.params);
+    const [tour] = context.site.demo?.recipes ?? [];
+    const draft = (this.#draft = found ?? (tour ? draftOfRecipe(tour) : { query: "" }));
     this.#recipes = new RecipeList([...(context.site.demo?.recipes ?? []), ...context.site.recipes], (recipe) => this.#choose(recipe));
-    this.#workbench = new Workbench(context, { onEdit: () => this.#keep({ ran: undefined }), onVerdict: (explanation) => this.#showPlan(explanation) });
-    this.#replay = select(Object.entries(REPLAYS), draft.replay ?? "1h", { onchange: () => this.#changed("live") });
-    this.#period = select(Object.entries(PERIODS), draft.period ?? "7d", { onchange: () => this.#changed("backtest") });
-    this.#tabs = new Tabs("Results", { Live: this.#panels.live, Backtest: this.#panels.backtest, Plan: this.#panels.plan });
+    this.#workbench = new Workbench(context, { onEdit: () => this.#keep({ mode: undefined }), onVerdict: (explanation) => this.#showPlan(explanation) });
+    this.#replay = select(Object.entries(REPLAYS), chosen(REPLAYS, draft.replay, DEFAULTS.replay), { onchange: () => this.#changed("live") });
+    this.#period = select(Object.entries(PERIODS), chosen(PERIODS, draft.period, DEFAULTS.period), { onchange: () => this.#changed("backtest") });
+    this.#tabs = new Tabs("Results", { Live: this.#panels.live, Backtest: this.#panels.backtest, Plan: this.#panels.plan }, (title) => this.#showTab(title));
     this.#tabs.element.firstChild.after(this.#stale);
-    const editor = h("section.card", { "aria-label": "Editor", onkeydown: (event) => this.#pressed(event) }, this.#workbench.element, this.#toolbar());
-    this.element = h("div.query-page", h("h1.unseen", "Query"), this.#recipes.element, h("div.stack", editor, this.#tabs.element));
+    this.#tabs.element.classList.add("results");
+    const editor = h("section.card", { "aria-label": "Editor", onkeydown: (event) => this.#pressed(event) }, this.#recipes.about, this.#workbench.element, this.#toolbar());
+    this.element = h("div.query-page", h("h1.unseen", "Query"), this.#recipes.element, h("div.stack", this.#editNotice, editor, this.#tabs.element));
     this.#clear();
     this.#workbench.load(draft);
-    if (draft.ran) this.#run(draft.ran);
+    this.#setEditing(draft.editing?.principal === context.capabilities.principal ? draft.editing : undefined);
+    if (draft.mode) this.#run(draft.mode, { reveal: Boolean(isFromLink) });
     else this.#workbench.check();
+    this.#place.show();
+  }
+
+  /** Begins the edit of a subscription, or without one ends it. */
+  #setEditing(editing) {
+    this.#keep({ editing });
+    if (!editing) return redraw(this.#editNotice);
+    const link = h("a", { href: addressOf("subscription", { name: editing.name }) }, editing.name);
+    const stop = button("Stop editing", () => this.#setEditing(undefined));
+    redraw(this.#editNotice, notice("info", ["Editing ", link, ". Save changes that subscription."], stop));
+  }
+
+  /** The address names the results that are in sight. */
+  #showTab(title) {
+    const mode = title.toLowerCase();
+    if (this.#runs[mode] && !this.#hasRunAnother()) this.#settle({ mode });
   }
 
   #toolbar() {
@@ -77,7 +90,7 @@ class QueryPage {
       "div.toolbar",
       h("div.row", run, h("label.row.muted", "Replay", this.#replay)),
       h("div.row", backtest, h("label.row.muted", "Over", this.#period)),
-      h("div.row.last", copyButton("Copy link", () => this.#link(), "link"), this.#saveButton("Save…")),
+      h("div.row.last", copyButton("Copy link", () => linkTo(this.#draft), "link"), this.#saveButton("Save…")),
     );
   }
 
@@ -85,15 +98,10 @@ class QueryPage {
     const onclick = async () => {
       const { question } = this.#workbench;
       const explanation = await this.#workbench.check();
-      if (explanation) openSaveDialog(this.#context, question, explanation, this.#draft.editing);
+      const options = { editing: this.#draft.editing?.name, onSaved: () => this.#setEditing(undefined) };
+      if (explanation && !document.querySelector("dialog")) openSaveDialog(this.#context, question, explanation, options);
     };
     return button(text, onclick, { kind, icon: "bell" });
-  }
-
-  #link() {
-    const { query, parameters } = this.#workbench.written;
-    const values = Object.entries(parameters).map(([name, value]) => [`$${name}`, JSON.stringify(value)]);
-    return new URL(addressOf("query", [["q", query], ...values]), location.href).href;
   }
 
   #pressed(event) {
@@ -104,9 +112,16 @@ class QueryPage {
 
   #keep(changes) {
     this.#draft = { ...this.#draft, ...this.#workbench.written, replay: this.#replay.value, period: this.#period.value, ...changes };
-    remember("draft", this.#draft);
+    this.#place.keep(this.#draft);
+    this.#showAddressSoon();
     this.#recipes.markCurrent(this.#draft.query);
     this.#stale.hidden = !this.#hasRunAnother();
+  }
+
+  /** Like `#keep`, but the address changes at once. Browsers limit how often it may, so typing does not use this. */
+  #settle(changes) {
+    this.#keep(changes);
+    this.#place.show();
   }
 
   #hasRunAnother() {
@@ -114,15 +129,17 @@ class QueryPage {
   }
 
   #changed(what) {
-    this.#keep();
+    this.#settle();
     if (this.#runs[what]) this.#run(what);
   }
 
   #choose(recipe) {
-    this.#replay.value = recipe.replay ?? this.#replay.value;
-    this.#workbench.load(recipe, { undoable: true });
-    this.#keep({ editing: undefined });
-    this.#run(recipe.backtest ? "backtest" : "live");
+    const draft = draftOfRecipe(recipe);
+    if (draft.query !== this.#draft.query) this.#place.moveOn(draft);
+    [this.#replay.value, this.#period.value] = [draft.replay, draft.period];
+    this.#workbench.load(draft, { undoable: true });
+    this.#setEditing(undefined);
+    this.#run(draft.mode);
   }
 
   #clear() {
@@ -137,7 +154,9 @@ class QueryPage {
   }
 
   /** @param {"live" | "backtest"} what */
-  async #run(what) {
+  async #run(what, { reveal = true } = {}) {
+    this.#settle({ mode: what });
+    this.#recipes.dropOldDescription();
     const { question } = this.#workbench;
     const explanation = await this.#workbench.check();
     const asked = JSON.stringify(question);
@@ -150,7 +169,14 @@ class QueryPage {
     const result = what === "live" ? this.#live(context, explanation, question) : this.#backtest(context, explanation, question);
     redraw(this.#panels[what], result.element);
     this.#tabs.show(what === "live" ? "Live" : "Backtest");
-    this.#keep({ ran: what });
+    if (reveal) this.#reveal();
+  }
+
+  /** On a phone the editor fills the screen, so the results get all of it. Elsewhere the editor stays in sight. */
+  #reveal() {
+    const { top } = this.#tabs.element.getBoundingClientRect();
+    const lacking = top + LEAST_IN_SIGHT - innerHeight;
+    if (lacking > 0) scrollBy(0, matchMedia("(max-width: 600px)").matches ? top : Math.min(lacking, top));
   }
 
   #live(context, explanation, question) {
@@ -161,7 +187,7 @@ class QueryPage {
       this.#run("live");
     };
     const request = { method: "POST", path: "v1/subscribe", body: { ...question, start, includeTime: true } };
-    return new Live(context, explanation, request, replay !== "earliest" && button("Replay all history", replayAll));
+    return new Live(context, explanation, request, { emptyAction: replay !== "earliest" && button("Replay all history", replayAll) });
   }
 
   #backtest(context, explanation, question) {

@@ -1,5 +1,6 @@
 // One resource: what it is now, and what each of its events changed.
 
+import { openInEditor } from "../editor/drafts.js";
 import { changesOf, whatChanged } from "../results/changes.js";
 import { detailsButton } from "../results/details.js";
 import { resumePanel } from "../results/resume.js";
@@ -7,17 +8,20 @@ import { nameOf, whatHappened } from "../results/values.js";
 import { addressOf } from "../shell/address.js";
 import { button, checkbox } from "../widgets/controls.js";
 import { h, redraw } from "../widgets/dom.js";
-import { count, timeElement } from "../widgets/format.js";
+import { count, moment, timeElement } from "../widgets/format.js";
 import { card, facts, jsonBlock, pageHeading } from "../widgets/layout.js";
 import { awaited, empty, reporting } from "../widgets/states.js";
-import { openInEditor } from "./query.js";
 
-const PAGE = 100;
+const FIRST_PAGE = 100;
+const LATER_PAGE = 1000;
+/** The history reads on by itself until it has found this many changes, or has read this many pages. */
+const [ENOUGH_CHANGES, MOST_PAGES] = [10, 10];
 
-export function resourcePage({ api, params }) {
+export function resourcePage({ api, params, capabilities }) {
   const id = params.get("id") ?? "";
-  const fetchPage = (cursor) => api.post("v1/resources/history", { id, page: { size: PAGE, cursor } });
-  const watch = () => openInEditor({ query: "from events\n| where resource.id = $id", parameters: { id }, replay: "1h", ran: "live" });
+  const sizeOf = (cursor) => Math.min(cursor ? LATER_PAGE : FIRST_PAGE, capabilities.limits.pageSize);
+  const fetchPage = (cursor) => api.post("v1/resources/history", { id, page: { size: sizeOf(cursor), cursor } });
+  const watch = () => openInEditor({ query: "from events\n| where resource.id = $id", parameters: { id }, replay: "1h", mode: "live" });
   const heading = pageHeading(id, null, button("Watch it live", watch, { icon: "play" }));
   const content = awaited(async () => {
     const first = await fetchPage(null);
@@ -37,27 +41,57 @@ function summary({ id, type, workspace_id, reporter, labels, data }, exists) {
   return card(exists ? "Now" : "As last seen", h("div.padded.stack", details, parts));
 }
 
+const isIdle = (row) => Boolean(row.previous) && row.event.operation === "updated" && !row.sessionId && !changesOf(row).length;
+
 /** An event of a resource, or an insight's evidence. */
 export function eventItem(api, row, ...more) {
-  const isIdle = row.previous && row.event.operation === "updated" && !row.sessionId && !changesOf(row).length;
   return h(
-    isIdle ? "li.idle" : "li",
+    "li",
     h("div.row", timeElement(row.event.time), whatHappened(row), more, h("span.last", detailsButton(api, null, { row }))),
     whatChanged(row),
   );
 }
 
+/** Reports that changed nothing are left out unless they are asked for. There may be thousands before the latest change. */
 function history(api, first, fetchPage) {
-  const [list, footer, trouble] = [h("ol.events.hide-idle"), h("div.footnote"), h("div")];
-  const idle = checkbox(h("span"), { onchange: ({ target }) => list.classList.toggle("hide-idle", !target.checked) });
+  const [list, footer, trouble] = [h("ol.events"), h("div.footnote"), h("div")];
+  const showsIdle = checkbox(h("span"), { onchange: () => draw() });
+  /** @type {{row: object, idle: boolean, element?: HTMLElement}[]} */
+  const items = [];
+  let [cursor, isReading] = [null, false];
+
+  /** @returns {number} How many of the page's events changed something. */
   function add({ events, nextCursor }) {
-    list.append(...events.map((row) => eventItem(api, row)));
-    const quiet = list.querySelectorAll(".idle").length;
-    idle.hidden = !quiet;
-    idle.lastChild.textContent = `Show ${count(quiet, "report")} that changed nothing`;
-    const older = reporting(trouble, async () => add(await fetchPage(nextCursor)));
-    redraw(footer, nextCursor ? button("Show older events", older) : "The log has no older event of it.");
+    const added = events.map((row) => ({ row, idle: isIdle(row) }));
+    items.push(...added);
+    cursor = nextCursor;
+    return added.filter(({ idle }) => !idle).length;
   }
-  add(first);
-  return card("History", [list, trouble, footer], idle);
+
+  function draw() {
+    const quiet = items.filter(({ idle }) => idle).length;
+    const shown = items.filter(({ idle }) => showsIdle.control.checked || !idle);
+    showsIdle.hidden = !quiet;
+    showsIdle.lastChild.textContent = `Show ${count(quiet, "report")} that changed nothing`;
+    const allQuiet = quiet > 0 && !shown.length && h("li.muted", `${count(quiet, "report")} since ${moment(items.at(-1).row.event.time)} changed nothing.`);
+    redraw(list, shown.map((item) => (item.element ??= eventItem(api, item.row))), allQuiet);
+    if (isReading) redraw(footer, "Reading older events…");
+    else redraw(footer, cursor ? button("Show older events", reporting(trouble, () => readOn(0))) : "The log has no older event of it.");
+  }
+
+  async function readOn(found) {
+    isReading = true;
+    try {
+      for (let pages = 0; cursor && found < ENOUGH_CHANGES && pages < MOST_PAGES; pages++) {
+        draw();
+        found += add(await fetchPage(cursor));
+      }
+    } finally {
+      isReading = false;
+      draw();
+    }
+  }
+
+  reporting(trouble, () => readOn(add(first)))();
+  return card("History", [list, trouble, footer], showsIdle);
 }

@@ -1,78 +1,130 @@
-// Save a query as a durable subscription.
+// Save a query as a durable subscription: a new one, in place of another, or under a new name.
 
 import { subscriptionPath } from "../api/http.js";
-import { originsOf } from "../results/origins.js";
 import { goTo } from "../shell/address.js";
-import { button, checkbox, field, select } from "../widgets/controls.js";
+import { button, checkbox, field } from "../widgets/controls.js";
 import { openDialog } from "../widgets/dialog.js";
-import { h } from "../widgets/dom.js";
+import { h, redraw } from "../widgets/dom.js";
 import { awaited, notice, reporting } from "../widgets/states.js";
+import { SaveSettings } from "./save_settings.js";
 
-const SEVERITIES = ["info", "warning", "critical"];
-const STARTS = { now: "From now", earliest: "From the earliest event, sending all history" };
+/**
+ * What Save would do with the name that is typed.
+ * @typedef {object} Intent
+ * @property {string} verb The text of the button.
+ * @property {object} [former] The subscription whose sinks and wording carry over.
+ * @property {boolean} [renames] Whether `former` is deleted once the new one is saved.
+ * @property {string} [warning]
+ * @property {string} [refusal] Why it cannot be saved under this name.
+ */
 
-/** @param {string} [editing] The subscription that the query came from. */
-export function openSaveDialog(context, question, explanation, editing) {
+/** @param {{editing?: string, onSaved: () => void}} options `editing` names the subscription that is being edited. */
+export function openSaveDialog(context, question, explanation, { editing, onSaved }) {
   const dialog = openDialog(
-    "Save as a subscription",
+    editing ? `Save changes to ${editing}` : "Save as a subscription",
     awaited(async () => {
-      const { subscriptions } = await context.api.get("v1/subscriptions");
-      const former = subscriptions.find(({ name, origin }) => name === editing && origin === "api");
-      const form = saveForm(context, question, explanation, { former, taken: subscriptions, cancel: () => dialog.close() });
-      setTimeout(() => form.querySelector("input").focus());
-      return form;
+      const taken = await listSubscriptions(context.api);
+      const form = new SaveForm(context, question, explanation, { editing, taken, onSaved, onCancel: () => dialog.close() });
+      setTimeout(() => form.element.querySelector("input").focus());
+      return form.element;
     }),
   );
 }
 
-function saveForm({ api, capabilities }, question, { plan, shape }, { former, taken, cancel }) {
-  const alert = former?.alert ?? {};
-  const warning = h("div");
-  const save = h("button.primary", { type: "submit" }, "Save");
-  const name = h("input", { required: true, maxlength: 128, value: former?.name, autocomplete: "off", oninput: warnOfReplacing });
-  const sinks = capabilities.sinks.map((sink) => checkbox(sink, { value: sink, checked: former?.sinks.includes(sink) }));
-  const severities = h("datalist", { id: "severities" }, SEVERITIES.map((value) => h("option", { value })));
-  const severity = h("input", { value: alert.severity, placeholder: "warning", autocomplete: "off" });
-  severity.setAttribute("list", severities.id);
-  const summary = h("input", { value: alert.summary, autocomplete: "off" });
-  const runbook = h("input", { inputmode: "url", autocomplete: "off", value: alert.runbook, placeholder: "https://" });
-  const start = select(Object.entries({ ...(former && { [former.start]: former.start }), ...STARTS }), former?.start ?? "now");
-  const snapshot = checkbox("Fire for what is already in the view", { checked: alert.snapshot ?? true });
-  const columns = ["top-n", "ranked-view"].includes(shape) ? [] : [...(originsOf(plan)?.keys() ?? [])];
+const listSubscriptions = async (api) => (await api.get("v1/subscriptions")).subscriptions;
 
-  function warnOfReplacing() {
-    const exists = taken.some((each) => each.name === name.value.trim());
-    save.textContent = exists ? "Replace" : "Save";
-    warning.replaceChildren(exists ? notice("warning", "This replaces the subscription of that name. With another query, it starts afresh.") : "");
+/** @returns {Intent} */
+function intentOf(name, taken, editing, keepsBoth) {
+  const [existing, edited] = [name, editing].map((wanted) => taken.find((each) => each.name === wanted));
+  if (existing?.origin === "configuration") {
+    return { verb: "Save", former: edited, refusal: `${name} is in the configuration, and is changed only there. Choose another name.` };
+  }
+  if (existing && edited && existing !== edited) {
+    return { verb: "Rename", former: edited, refusal: `Another subscription is called ${name}. Choose another name.` };
+  }
+  if (existing) {
+    const warning = `This replaces ${name}. Its sinks and wording are kept, as shown below. With another query, it starts afresh.`;
+    return { verb: "Replace", former: existing, warning };
+  }
+  if (!edited) return { verb: "Save" };
+  if (keepsBoth) return { verb: "Save a copy", former: edited, warning: `${editing} stays as it is, so both will send alerts.` };
+  const warning = `This renames ${editing}. Its open alerts are resolved, and those that still hold fire under the new name. Its stored and parked deliveries do not move.`;
+  return { verb: "Rename", former: edited, renames: true, warning };
+}
+
+class SaveForm {
+  #api;
+  #question;
+  #options;
+  #taken;
+  #settings;
+  /** @type {Intent} */
+  #intent;
+  #name;
+  #keepsBoth;
+  #warning = h("div");
+  #save = h("button.primary", { type: "submit" });
+
+  constructor({ api, capabilities }, question, explanation, options) {
+    const { editing, taken, onCancel } = options;
+    [this.#api, this.#question, this.#options, this.#taken] = [api, question, options, taken];
+    this.#settings = new SaveSettings(capabilities.sinks, explanation);
+    this.#name = h("input", { required: true, maxlength: 128, value: editing, autocomplete: "off", oninput: () => this.#showIntent() });
+    this.#name.pattern = "(?!\\s*\\.{0,2}\\s*$).*"; // a URL cannot end in a name that is only dots
+    this.#keepsBoth = checkbox(`Keep ${editing} as well`, { onchange: () => this.#showIntent() });
+    const trouble = h("div");
+    this.element = h(
+      "form.stack",
+      { onsubmit: reporting(trouble, () => this.#submit()) },
+      field("Name", this.#name, "It runs with nobody connected, and outlasts restarts."),
+      this.#warning,
+      editing && this.#keepsBoth,
+      this.#settings.element,
+      h("div.actions.stack", trouble, h("div.row.end", button("Cancel", onCancel), this.#save)),
+    );
+    this.#showIntent();
   }
 
-  const trouble = h("div");
-  const onsubmit = reporting(trouble, async () => {
-    const wording = { severity: severity.value.trim() || "warning", summary: summary.value || null, runbook: runbook.value.trim() || null, snapshot: snapshot.control.checked };
-    const isPlain = !former?.alert && wording.severity === "warning" && wording.snapshot && !(wording.summary || wording.runbook);
-    const saved = await api.request("PUT", subscriptionPath(name.value.trim()), {
-      ...question,
-      start: start.value,
-      sinks: sinks.map(({ control }) => control).filter(({ checked }) => checked).map(({ value }) => value),
-      alert: isPlain ? null : { ...alert, ...wording },
-    });
-    goTo("subscription", { name: saved.name });
-  });
+  get #chosenName() {
+    return this.#name.value.trim();
+  }
 
-  name.pattern = "(?!\\s*\\.{0,2}\\s*$).*"; // a URL cannot end in a name that is only dots
-  warnOfReplacing();
-  return h(
-    "form.stack",
-    { onsubmit },
-    field("Name", name, "It runs with nobody connected, and outlasts restarts."),
-    warning,
-    h("fieldset", h("legend", "Send to"), sinks.length ? h("div.row", sinks) : h("p.hint", "The operator has given you no sink. Its deliveries are still stored, for you to read.")),
-    field("Summary", summary, `One line for people. It may name ${[...columns, "subscription"].map((each) => `{${each}}`).join(", ")}.`),
-    h("div.pair", field("Severity", severity, "One word, or a field that holds one."), field("Start", start)),
-    severities,
-    field("Runbook", runbook, "A URL. It may name fields too."),
-    ["view", "grouped-view"].includes(shape) && snapshot,
-    trouble,
-    h("div.row.end", button("Cancel", cancel), save),
-  );
+  #showIntent() {
+    this.#intent = intentOf(this.#chosenName, this.#taken, this.#options.editing, this.#keepsBoth.control.checked);
+    const { verb, former, warning, refusal } = this.#intent;
+    const hasNewName = former?.name !== this.#chosenName;
+    this.#save.textContent = verb;
+    this.#name.setCustomValidity(refusal ?? "");
+    this.#keepsBoth.hidden = !former || !hasNewName || Boolean(refusal);
+    redraw(this.#warning, refusal ? notice("danger", refusal) : warning && notice("warning", warning));
+    this.#settings.startFrom(former, hasNewName);
+  }
+
+  async #submit() {
+    const [name, shown] = [this.#chosenName, this.#intent.verb];
+    this.#taken = await listSubscriptions(this.#api);
+    this.#showIntent();
+    const { verb, former, renames, refusal } = this.#intent;
+    if (refusal || verb !== shown || name !== this.#chosenName) throw new Error("the subscriptions changed meanwhile, so nothing was saved. Check the form, and save again");
+    const body = { ...this.#question, ...this.#settings.values };
+    if (renames) await rename(this.#api, former, name, body);
+    else await this.#api.request("PUT", subscriptionPath(name), body);
+    this.#options.onSaved();
+    goTo("subscription", { name });
+  }
+}
+
+/** The new subscription gets its sinks only once it has the pauses. The old one goes last, so that a failure never leaves neither. */
+async function rename(api, former, name, body) {
+  const [from, to] = [former.name, name].map(subscriptionPath);
+  const { pauses } = await api.get(`${from}/pauses`);
+  await api.request("PUT", to, pauses.length ? { ...body, sinks: [] } : body);
+  try {
+    for (const { startsAt, until, labels, comment } of pauses) await api.post(`${to}/pauses`, { from: startsAt, until, labels, comment });
+    if (pauses.length) await api.request("PUT", to, body);
+    await api.request("DELETE", from);
+  } catch (error) {
+    if (error.name === "AbortError") throw error;
+    throw new Error(`the rename stopped halfway, so both ${former.name} and ${name} may exist. Delete ${name} and try again. The cause: ${error.message}`);
+  }
 }

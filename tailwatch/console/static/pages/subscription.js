@@ -1,6 +1,7 @@
 // One durable subscription: its health, its definition and its deliveries.
 
 import { subscriptionPath } from "../api/http.js";
+import { openInEditor } from "../editor/drafts.js";
 import { queryBlock } from "../editor/highlight.js";
 import { Live } from "../results/live.js";
 import { addressOf, goTo } from "../shell/address.js";
@@ -12,13 +13,12 @@ import { card, facts, figures, pageHeading, table } from "../widgets/layout.js";
 import { refreshing } from "../widgets/refreshing.js";
 import { awaited, notice, reporting } from "../widgets/states.js";
 import { LinkedAlert } from "./linked_alert.js";
-import { amount, sinkBadge, stateOf, withProgress } from "./health.js";
+import { amount, asOutdated, sinkBadge, stateOf, withProgress } from "./health.js";
 import { parkedDeliveries } from "./parked.js";
-import { openInEditor } from "./query.js";
 
 const PAUSES = { "1h": "1 hour", "8h": "8 hours", "1d": "1 day", "7d": "7 days", "": "Until I end it" };
 const SINK_COLUMNS = [
-  { title: "Sink", cell: ({ name }) => name },
+  { title: "Sink", cell: ({ name }) => h("span", name) },
   { title: "Health", cell: (sink) => [sinkBadge(sink), sink.failingSince && ` since ${moment(sink.failingSince)}`, sink.cause && `: ${sink.cause}`] },
   { title: "Waiting", numeric: true, cell: ({ backlog }) => amount(backlog) },
   { title: "Firing", numeric: true, cell: ({ firing }) => amount(firing) },
@@ -40,18 +40,19 @@ export function subscriptionPage(context) {
   let defined = null;
 
   const fetchOne = async () => (await withProgress(api, [await api.get(path)]))[0];
-  const health = refreshing(api.signal, fetchOne, (subscription) => {
+  const health = refreshing(api.signal, fetchOne, (subscription, isOutdated) => {
     const { progress, ...unchanging } = subscription;
     if (defined !== (defined = JSON.stringify(unchanging))) {
       redraw(actions, actionsFor(subscription));
       redraw(definition, definitionCard(subscription, language));
     }
-    if (!rest.firstChild) rest.append(parkedDeliveries(context, name), card("Deliveries", deliveries(context, subscription, linked)));
-    return healthOf(subscription);
+    if (!rest.firstChild) rest.append(parkedDeliveries(context, name), card("Deliveries", deliveries(context, path, linked)));
+    return healthOf(isOutdated ? asOutdated(subscription) : subscription);
   });
 
   function actionsFor({ origin, paused, query, parameters, secretParameters }) {
-    const edit = () => openInEditor({ query: query.sessionql, parameters, secretNames: secretParameters, editing: name });
+    const editing = origin === "api" ? { name, principal: capabilities.principal } : undefined;
+    const edit = () => openInEditor({ query: query.sessionql, parameters, secretNames: secretParameters, editing });
     const unpause = reporting(trouble, () => api.request("DELETE", `${path}/pause`).then(health.refresh));
     const remove = () =>
       confirmThen(`Delete ${name}?`, "Its state is removed, and its open alerts are resolved.", "Delete", () =>
@@ -81,7 +82,7 @@ export function subscriptionPage(context) {
 }
 
 function healthOf(subscription) {
-  const { progress, pausedUntil } = subscription;
+  const { progress, pausedUntil, sinks } = subscription;
   const numbers = figures([
     ["State", stateOf(subscription)],
     ["Lag", progress.lag],
@@ -91,6 +92,7 @@ function healthOf(subscription) {
   return [
     progress.state === "stopped" && notice("danger", "It has stopped. The last notice among its deliveries says why."),
     (progress.warnings ?? []).map(({ code, message }) => notice("warning", [h("code", code), " ", sentence(message)])),
+    !sinks.length && notice("info", "It has no sink, so nobody is told when it fires. Its deliveries are only stored."),
     pausedUntil && notice("info", `Its alerts are paused until ${moment(pausedUntil)}.`),
     h("section.card", { "aria-label": "Health" }, h("div.padded", numbers), progress.sinks?.length > 0 && table("Sinks", SINK_COLUMNS, progress.sinks)),
   ];
@@ -115,10 +117,26 @@ function runbookOf(url) {
   return /^https?:\/\/[^{]*$/i.test(url) ? h("a", { href: url, target: "_blank", rel: "noreferrer" }, url) : h("code", url);
 }
 
-/** A query with secret parameters cannot be explained without them, and one that has stopped may be refused. */
-function deliveries(context, { name, query, parameters, secretParameters }, linked) {
-  return awaited(async () => {
-    const explanation = secretParameters.length ? null : await context.api.post("v1/explain", { query, parameters }).catch(() => null);
-    return new Live(context, explanation, { method: "GET", path: `${subscriptionPath(name)}/deliveries` }, null, linked).element;
-  });
+/**
+ * Each start reads the definition again, since another client may have replaced it with a query of another shape.
+ * A query with secret parameters cannot be explained without them, and one that has stopped may be refused.
+ */
+function deliveries(context, path, linked) {
+  const element = h("div");
+  let reading = null;
+  function start() {
+    reading?.abort();
+    reading = new AbortController();
+    const api = context.api.until(reading.signal);
+    const live = async () => {
+      const { query, parameters, secretParameters } = await api.get(path);
+      const unexplained = (error) => (error.retryable === false ? null : Promise.reject(error));
+      const explanation = secretParameters.length ? null : await api.post("v1/explain", { query, parameters }).catch(unexplained);
+      return new Live({ ...context, api }, explanation, { method: "GET", path: `${path}/deliveries` }, { follower: linked, restart: start }).element;
+    };
+    linked?.reset();
+    redraw(element, awaited(live));
+  }
+  start();
+  return element;
 }

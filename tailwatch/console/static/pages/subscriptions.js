@@ -6,7 +6,7 @@ import { clipped } from "../widgets/format.js";
 import { pageHeading, records } from "../widgets/layout.js";
 import { refreshing } from "../widgets/refreshing.js";
 import { empty } from "../widgets/states.js";
-import { amount, sinkBadge, stateOf, withProgress } from "./health.js";
+import { amount, asOutdated, sinkBadge, stateOf, withProgress } from "./health.js";
 import { parkedDeliveries } from "./parked.js";
 
 const COLUMNS = [
@@ -33,7 +33,9 @@ export function subscriptionsPage(context) {
   const fetchAll = async () => withProgress(api, (await api.get("v1/subscriptions")).subscriptions);
   const write = (kind) => h(`a.button.${kind}`, { href: addressOf("query") }, "Write a query");
   const none = () => empty("No subscriptions yet", "Write a query, backtest it, and save it. It then runs with nobody connected.", write("primary"));
-  const list = refreshing(api.signal, fetchAll, (all) => h("div.card", all.length ? records("Subscriptions", COLUMNS, all) : none()));
+  const list = refreshing(api.signal, fetchAll, (all, isOutdated) =>
+    h("div.card", all.length ? records("Subscriptions", COLUMNS, isOutdated ? all.map(asOutdated) : all) : none()),
+  );
   return h(
     "div.page.stack",
     pageHeading("Subscriptions", "Your durable subscriptions. They run with nobody connected, and send to sinks."),

@@ -4,19 +4,23 @@ import { Stream } from "../api/stream.js";
 import { batched } from "../api/waiting.js";
 import { button } from "../widgets/controls.js";
 import { h, redraw } from "../widgets/dom.js";
-import { count, duration, moment, number, parseDuration, sentence } from "../widgets/format.js";
+import { SECOND, count, duration, inWords, moment, number, parseDuration, sentence } from "../widgets/format.js";
 import { figures } from "../widgets/layout.js";
 import { failure, notice } from "../widgets/states.js";
 import { roundDown, timeStep } from "./axes.js";
 import { Chart } from "./chart.js";
+import { logBegins } from "./coverage.js";
 import { Feed } from "./feed.js";
 
 export const PERIODS = { "1h": "the last hour", "1d": "the last 24 hours", "7d": "the last week", "30d": "the last 30 days" };
 const FIRING = ["row", "enter", "ranking"];
 const MOST_SLOTS = 60;
+/** A log that is kept for a week lacks a little of the last week. So small a part of the period is not remarked on. */
+const NEGLIGIBLE = 0.02;
 const DRAW_EVERY = 200;
 
 export class Backtest {
+  /** The time that is covered, in words. */
   #period;
   #from;
   #to = Date.now();
@@ -40,7 +44,6 @@ export class Backtest {
   constructor(context, { plan, shape }, question, period, save) {
     this.#period = PERIODS[period];
     this.#from = this.#to - parseDuration(period);
-    this.#step = timeStep(this.#to - this.#from, MOST_SLOTS);
     this.#isView = ["view", "grouped-view"].includes(shape);
     this.#feed = new Feed(context.api, plan, "Firings");
     const top = h("div.padded.stack", h("div.row.apart", this.#headline, this.#action), this.#figures);
@@ -55,14 +58,31 @@ export class Backtest {
         if (state === "failed") this.#end("cut", failure(error));
       },
       warned: (message) => this.#notices.append(notice("warning", sentence(message))),
-      shortened: () => {
-        this.#period = "all that the log still has";
-        this.#notices.append(notice("warning", `The log does not cover ${PERIODS[period]}, so this begins at its earliest event.`));
-      },
     });
     this.#action.append(button("Stop", () => this.#end("cut", save)));
-    this.#stream.start();
     this.#draw();
+    this.#begin(context);
+  }
+
+  async #begin(context) {
+    try {
+      this.#cover(await logBegins(context));
+    } catch (error) {
+      if (context.api.signal.aborted) return;
+      this.#notices.append(notice("warning", `It is not known whether the log covers ${this.#period}: ${error.message}.`));
+    }
+    this.#step = timeStep(this.#to - this.#from, MOST_SLOTS);
+    if (!this.#outcome) this.#stream.start();
+  }
+
+  /** Narrows the headline and the timeline to the part of the period that the log has. */
+  #cover(begins) {
+    if (begins !== null && begins <= this.#from + (this.#to - this.#from) * NEGLIGIBLE) return;
+    this.#from = Math.min(begins ?? Infinity, this.#to - SECOND);
+    const covered = inWords(this.#to - this.#from);
+    const reason = begins === null ? "It has no event that you may see." : `What you may see of it begins at ${moment(begins)}, so this backtest covers only ${covered}.`;
+    this.#notices.append(notice("warning", `The log does not cover ${this.#period}. ${reason}`));
+    this.#period = begins === null ? "what the log has" : `the ${covered} that the log covers`;
   }
 
   #take(delivery) {
@@ -75,6 +95,7 @@ export class Backtest {
       const slot = roundDown(at, this.#step);
       this.#slots.set(slot, (this.#slots.get(slot) ?? 0) + 1);
       this.#counts.fired++;
+      this.#from = Math.min(this.#from, at);
       this.#last = at;
       this.#feed.take(delivery, false);
     }
@@ -105,6 +126,7 @@ export class Backtest {
       late > 0 && ["Late events", number(late)],
     ];
     redraw(this.#figures, shown.some(Boolean) && figures(shown.filter(Boolean)));
+    if (!this.#step) return;
     const slots = [...this.#slots].map(([time, firings]) => ({ time, values: [firings] }));
     const [from, to] = [roundDown(this.#from, this.#step), roundDown(Math.max(this.#to, this.#last), this.#step) + this.#step];
     this.#chart.show({ slots, series: ["fired"], step: this.#step, from, to, stacked: true });

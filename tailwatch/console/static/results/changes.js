@@ -1,29 +1,17 @@
 // What an event changed in its resource.
 
-import { isNested } from "../api/json.js";
-import { pathPart } from "../editor/samples.js";
 import { h } from "../widgets/dom.js";
 import { clipped, count } from "../widgets/format.js";
+import { differences } from "./differences.js";
 import { asText } from "./values.js";
 
 const MOST_SHOWN = 30;
 const LONGEST = 300;
 const MOVES_WITH_EVERY_EVENT = "updated_at";
 
-/** @returns {{path: string, before: any, after: any}[]} */
+/** @returns {import("./differences.js").Change[]} */
 export function changesOf({ previous, resource }) {
-  return previous ? differences(previous, resource, "").filter(({ path }) => path !== MOVES_WITH_EVERY_EVENT) : [];
-}
-
-function differences(before, after, path) {
-  if (!isNested(before) || !isNested(after) || Array.isArray(before) !== Array.isArray(after)) {
-    return JSON.stringify(before ?? null) === JSON.stringify(after ?? null) ? [] : [{ path, before, after }];
-  }
-  const own = (holder, name) => (Object.hasOwn(holder, name) ? holder[name] : null);
-  return [...new Set([...Object.keys(before), ...Object.keys(after)])].flatMap((name) => {
-    const below = Array.isArray(after) ? `${path}[${name}]` : `${path}${path && "."}${pathPart(name)}`;
-    return differences(own(before, name), own(after, name), below);
-  });
+  return previous ? differences(previous, resource).filter(({ path }) => path !== MOVES_WITH_EVERY_EVENT) : [];
 }
 
 export function changeList(changes, most = MOST_SHOWN) {
@@ -31,8 +19,11 @@ export function changeList(changes, most = MOST_SHOWN) {
     const text = asText(value) === asText(other) ? JSON.stringify(value) : asText(value); // tell 1 from "1"
     return value == null ? h("span.muted", "null") : h(tag, clipped(text || '""', LONGEST));
   };
-  const item = ({ path, before, after }) =>
-    h("li", h("code", path), " ", side("del", before, after), h("span.muted", " → "), side("ins", after, before));
+  const what = ({ before, after, inList }) => {
+    if (!inList) return [side("del", before, after), h("span.muted", " → "), side("ins", after, before)];
+    return [h("span.muted", inList), inList === "added" && [" ", side("ins", after)], inList === "removed" && [" ", side("del", before)]];
+  };
+  const item = (change) => h("li", h("code", change.path), " ", what(change));
   const more = changes.length > most && h("li.muted", `and ${count(changes.length - most, "more change")}`);
   return h("ul.changes", changes.slice(0, most).map(item), more);
 }

@@ -1,11 +1,11 @@
-// Deliveries as they come, newest first, with a line where the replay ended.
+// Deliveries as they come, newest first, with a line where the replay ended. The rows of a sorted window keep their order.
 
 import { h } from "../widgets/dom.js";
 import { number, timeElement } from "../widgets/format.js";
 import { cells, headings, scrolling } from "../widgets/layout.js";
-import { columnsFor } from "./columns.js";
+import { columnsFor, keyedColumns } from "./columns.js";
 import { detailsButton } from "./details.js";
-import { columnOf, originsOf } from "./origins.js";
+import { columnOf, originsOf, stageOf } from "./origins.js";
 import { partialBadge, wordBadge } from "./values.js";
 
 const MOST_ROWS = 300;
@@ -28,6 +28,8 @@ export class Feed {
   #columns = null;
   #undrawn = [];
   #taken = 0;
+  /** The line that was drawn last, and the sorted window that it belongs to, if any. */
+  #latest = {};
 
   constructor(api, plan, label = "Deliveries") {
     this.#api = api;
@@ -52,10 +54,22 @@ export class Feed {
       this.#columns = this.#columnsLike(first);
       this.#head.append(headings(this.#columns));
     }
-    this.#body.prepend(...items.reverse().map((item) => this.#line(item)));
+    for (const item of items) {
+      const [line, window] = [this.#line(item), this.#sortedWindowOf(item.delivery)];
+      if (window && window === this.#latest.window) this.#latest.line.after(line);
+      else this.#body.prepend(line);
+      this.#latest = { line, window };
+    }
     while (this.#body.children.length > MOST_ROWS) this.#body.lastChild.remove();
     for (const cell of this.#body.querySelectorAll("[colspan]")) cell.colSpan = this.#columns?.length ?? 1;
     if (this.#taken > MOST_ROWS) this.#more.textContent = `Only the latest ${MOST_ROWS} of ${number(this.#taken)} are kept here.`;
+  }
+
+  /** Names the window of a row, if the query sorts each window's rows. They all come together, the first in rank first. */
+  #sortedWindowOf(delivery) {
+    if (delivery?.kind !== "row" || !stageOf(this.#plan, "window") || !stageOf(this.#plan, "sort")) return null;
+    const origins = originsOf(this.#plan);
+    return delivery.row[columnOf(origins, "window.start") ?? columnOf(origins, "window.end")] ?? delivery.time ?? delivery.globalSeq;
   }
 
   #columnsLike({ row, key, time }) {
@@ -65,9 +79,9 @@ export class Feed {
     const order = { title: "Seq", cell: ({ seq }) => h("span.muted", number(seq)) };
     return [
       { ...(time || this.#plan?.isTimed ? when : order), minor: hasOwnTime },
-      ...(isView ? [{ title: "Change", cell: ({ kind }) => wordBadge(kind) }] : []),
-      // A `leave` may have only its key.
-      ...columnsFor(this.#plan, row).map((column) => ({ ...column, cell: (each) => each.row && column.cell(each.row) })),
+      ...(isView
+        ? [{ title: "Change", cell: ({ kind }) => wordBadge(kind) }, ...keyedColumns(this.#plan, { key, row })]
+        : columnsFor(this.#plan, row).map((column) => ({ ...column, cell: (each) => each.row && column.cell(each.row) }))),
       { title: "Details", unseen: true, numeric: true, cell: (each) => detailsButton(this.#api, this.#plan, { row: {}, ...each }) },
     ];
   }

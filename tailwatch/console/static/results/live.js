@@ -1,5 +1,6 @@
 // A stream on the screen: its state, its notices, and the display that suits its shape.
 
+import { connection } from "../api/connection.js";
 import { Stream } from "../api/stream.js";
 import { batched } from "../api/waiting.js";
 import { button } from "../widgets/controls.js";
@@ -19,6 +20,7 @@ const STATES = {
   replaying: "Replaying",
   live: "Live",
   reconnecting: "Reconnecting",
+  silent: "No answer",
   paused: "Paused",
   failed: "Stopped",
 };
@@ -29,7 +31,7 @@ const CURSOR_FAULTS = {
 
 export class Live {
   #makeDisplay;
-  #isDurable;
+  #restart;
   #emptyAction;
   #stream;
   #display;
@@ -49,14 +51,16 @@ export class Live {
   /**
    * @param {import("../main.js").Context} context
    * @param {?object} explanation Without it, the deliveries are shown as a feed.
-   * @param {HTMLElement} [emptyAction] Shown until the first delivery arrives.
-   * @param {import("./feed.js").Display} [follower] Another display, which gets the same deliveries.
+   * @param {object} options
+   * @param {HTMLElement} [options.emptyAction] Shown until the first delivery arrives.
+   * @param {import("./feed.js").Display} [options.follower] Another display, which gets the same deliveries.
+   * @param {() => void} [options.restart] What "Start afresh" does. By default the same query goes on from the error's cursor.
    */
-  constructor(context, explanation, request, emptyAction, follower) {
+  constructor(context, explanation, request, { emptyAction, follower, restart }) {
     this.#follower = follower;
-    this.#isDurable = request.method === "GET";
+    this.#restart = restart;
     this.#emptyAction = emptyAction;
-    const plan = explanation && { ...explanation.plan, isTimed: !this.#isDurable };
+    const plan = explanation && { ...explanation.plan, isTimed: Boolean(request.body?.includeTime) };
     this.#makeDisplay = () => new (DISPLAYS[explanation?.shape] ?? Feed)(context.api, plan);
     const bar = h("div.stream-bar", this.#badge, this.#tally, this.#toggle);
     this.element = h("div", bar, this.#trouble, this.#notices, this.#placeholder, this.#content);
@@ -66,6 +70,7 @@ export class Live {
       warned: (message) => this.#tell("warning", sentence(message)),
       shortened: () => this.#tell("info", "The log does not reach back that far, so this begins at its earliest event."),
     });
+    connection.onChange(() => this.#showState(), context.api.signal);
     this.#begin(null);
   }
 
@@ -97,11 +102,18 @@ export class Live {
       this.#follower?.endReplay();
     }
     if (state === this.#state && !error) return;
-    this.#state = this.#badge.dataset.state = state;
-    this.#badge.textContent = state === "replaying" && this.#replayEnded ? "Catching up" : STATES[state];
+    this.#state = state;
+    this.#showState();
     this.#showToggle();
     redraw(this.#trouble, this.#troubleOf(state, error));
     this.#draw();
+  }
+
+  /** An open stream from a frozen server looks like a quiet one, so it is not called live while the server is away. */
+  #showState() {
+    const state = connection.trouble && ["live", "replaying"].includes(this.#state) ? "silent" : this.#state;
+    this.#badge.dataset.state = state;
+    this.#badge.textContent = state === "replaying" && this.#replayEnded ? "Catching up" : STATES[state];
   }
 
   #showToggle() {
@@ -122,8 +134,7 @@ export class Live {
       return notice("warning", `${sentence(error?.message ?? "the connection was lost")} It will go on from where it was.`);
     }
     if (state !== "failed") return null;
-    // An ad-hoc stream restarts from the error's cursor. A durable subscription's stored deliveries are read again.
-    const again = button("Start afresh", () => this.#begin(this.#isDurable ? null : (error.cursor ?? null)));
+    const again = button("Start afresh", this.#restart ?? (() => this.#begin(error.cursor ?? null)));
     return notice("danger", CURSOR_FAULTS[error.code] ?? sentence(error.message), again);
   }
 

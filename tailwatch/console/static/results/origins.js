@@ -1,6 +1,6 @@
 // Find in a plan the field or the aggregate that each column comes from.
 
-/** @typedef {{path?: string, aggregate?: string, isKey?: boolean, source?: string}} Origin */
+/** @typedef {{path?: string, aggregate?: string, isKey?: boolean, source?: string, preferred?: string}} Origin `preferred` is the first field of a `coalesce`. */
 
 export const stageOf = (plan, op) => plan?.stages.find((stage) => stage.op === op);
 
@@ -18,9 +18,10 @@ export function originsOf(plan) {
     ]);
   }
   if (!project) return origins;
-  const projected = project.fields.map(({ kind, path, name, as }) => {
+  const projected = project.fields.map(({ kind, path, name, as, expression }) => {
     const source = { field: path, aggregate: name }[kind];
-    return [as ?? source, { ...(origins?.get(source) ?? { path: source }), source }];
+    const preferred = expression?.function === "coalesce" ? expression.arguments[0].path : undefined;
+    return [as ?? source, { ...(origins?.get(source) ?? { path: source }), source, preferred }];
   });
   return new Map(projected);
 }

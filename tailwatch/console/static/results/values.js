@@ -36,7 +36,7 @@ export function nameOf({ id, data, reporter }) {
 }
 
 export function resourceLink(id, text = id) {
-  return h("a", { href: addressOf("resource", { id }), title: "Its history" }, clipped(text, LONGEST));
+  return h("a", { href: addressOf("resource", { id }), title: `The history of ${id}` }, clipped(text, LONGEST));
 }
 
 export const linkTo = (resource) => resourceLink(resource.id, nameOf(resource));

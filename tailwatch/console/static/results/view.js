@@ -3,10 +3,9 @@
 import { h } from "../widgets/dom.js";
 import { count, number } from "../widgets/format.js";
 import { cells, headings, scrolling } from "../widgets/layout.js";
-import { columnsFor } from "./columns.js";
+import { keyedColumns } from "./columns.js";
 import { Feed } from "./feed.js";
-import { columnOf, originsOf } from "./origins.js";
-import { asText, partialBadge, resourceLink } from "./values.js";
+import { partialBadge } from "./values.js";
 
 const MOST_ROWS = 1000;
 
@@ -56,7 +55,7 @@ export class View {
   draw() {
     for (const element of this.#gone.splice(0)) element.remove();
     for (const line of this.#undrawn) {
-      if (!this.#columns) this.#head.append(headings((this.#columns = this.#columnsLike(line.delivery))));
+      if (!this.#columns) this.#head.append(headings((this.#columns = keyedColumns(this.#plan, line.delivery))));
       line.element ??= this.#body.appendChild(h("tr"));
       cells(this.#columns, line.delivery).forEach((cell, at) => {
         if (at === 0 && line.delivery.partial) cell.append(partialBadge());
@@ -71,17 +70,5 @@ export class View {
     const part = this.#size > this.#lines.size ? `, of which ${number(this.#lines.size)} are shown` : "";
     this.#title.textContent = `${count(this.#size, "row")} now${part}`;
     this.#feed.draw();
-  }
-
-  /** The key gets a column of its own, unless the row already shows all of its parts. */
-  #columnsLike({ key, row }) {
-    const origins = originsOf(this.#plan);
-    const columns = columnsFor(this.#plan, row).map((column) => ({ ...column, cell: (each) => column.cell(each.row) }));
-    if (!origins) return columns;
-    if (typeof key === "string") {
-      return columnOf(origins, "resource.id") ? columns : [...columns, { title: "Resource", cell: (each) => resourceLink(each.key) }];
-    }
-    const hasKey = [...origins.values()].filter(({ isKey }) => isKey).length >= key.length;
-    return hasKey ? columns : [{ title: "Group", cell: (each) => each.key.map(asText).join(" · ") }, ...columns];
   }
 }

@@ -12,7 +12,6 @@ export class Header {
   #nav = h("nav", { "aria-label": "Sections" });
   #viewer = h("div.viewer");
   #switch = null;
-  page = null;
 
   constructor(actions) {
     this.#actions = actions;
@@ -28,7 +27,6 @@ export class Header {
 
   /** Without a principal, nobody is signed in. */
   show({ page, principal, demo }) {
-    this.page = page;
     const link = ([name, title]) =>
       h("a", { href: addressOf(name), "aria-current": name.startsWith(page) ? "page" : null }, title);
     this.#nav.replaceChildren(...(principal ? Object.entries(SECTIONS).map(link) : []));

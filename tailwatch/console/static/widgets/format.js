@@ -37,6 +37,12 @@ export function duration(milliseconds) {
   return `${Math.round(milliseconds / size)} ${unit === "m" ? "min" : unit}`;
 }
 
+/** A span for use in a sentence, such as "7 days". It is rounded down, unless very little is lacking. */
+export function inWords(milliseconds) {
+  const [unit, size] = Object.entries({ day: DAY, hour: HOUR, minute: MINUTE }).find(([, each]) => milliseconds >= 2 * each) ?? ["second", SECOND];
+  return count(Math.floor(milliseconds / size + 0.05), unit);
+}
+
 export function moment(time) {
   const [date, now] = [new Date(time), new Date()];
   if (date.toDateString() === now.toDateString()) return TIMES.second.format(date);

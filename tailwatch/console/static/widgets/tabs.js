@@ -5,9 +5,13 @@ import { h, newId } from "./dom.js";
 
 export class Tabs {
   #tabs = new Map();
+  #onShow;
 
-  /** @param {Record<string, HTMLElement>} panels The panels, by their titles. */
-  constructor(label, panels) {
+  /**
+   * @param {Record<string, HTMLElement>} panels The panels, by their titles.
+   * @param {(title: string) => void} [onShow] Called whenever a panel is shown, except at first.
+   */
+  constructor(label, panels, onShow) {
     for (const [title, content] of Object.entries(panels)) {
       const [id, panelId] = [newId(), newId()];
       const tab = h("button", { type: "button", role: "tab", id, "aria-controls": panelId, onclick: () => this.show(title) }, title);
@@ -18,6 +22,7 @@ export class Tabs {
     arrowKeys(list, "[role=tab]", (tab) => tab.click());
     this.element = h("section.card", { "aria-label": label }, list, all.map(({ panel }) => panel));
     this.show(Object.keys(panels)[0]);
+    this.#onShow = onShow;
   }
 
   show(wanted) {
@@ -26,5 +31,6 @@ export class Tabs {
       tab.tabIndex = title === wanted ? 0 : -1;
       panel.hidden = title !== wanted;
     }
+    this.#onShow?.(wanted);
   }
 }
