@@ -30,7 +30,7 @@ class Switchboard:
         self._tour = tomllib.loads(Path(__file__).with_name("tour.toml").read_text(encoding="utf-8"))
 
     def tell(self, request: web.Request) -> JsonObject | None:
-        """Return the tokens and the tour. Checking the Host header defeats DNS rebinding, which needs a name."""
+        """Return the tokens and the tour. Checking the Host header defeats DNS rebinding."""
         host = re.sub(r":\d*$", "", request.headers.get("Host", "")).lower()
         is_own = host in self._own_names or _is_ip_address(host)
         if not is_own or request.headers.get("Sec-Fetch-Site", "none") not in ("same-origin", "none"):
