@@ -52,6 +52,8 @@ def test_the_alerts_of_all_shards_come_in_one_order_from_any_worker(site, mine):
             404,
             "not_found",
         )
+        with site.api("ops").deliveries(names[1], "?principal=alice") as stream:
+            assert len(stream.replay()) == len(levels)
         for method, body in (("PUT", {"query": "from events"}), ("DELETE", None)):
             answer = site.api("ops").request(method, f"/v1/subscriptions/{names[1]}?principal=alice", body)
             assert answer.error == (403, "permission_denied")
@@ -64,6 +66,19 @@ def test_the_alerts_of_all_shards_come_in_one_order_from_any_worker(site, mine):
         ]
         assert (done.returncode, sorted(printed)) == (3, [names[0], names[1], names[3]])
         assert f"more may be firing in {names[2]} of alice: an operator has stopped" in done.stderr.decode()
+        shown = tailwatch(
+            "alerts",
+            "--url",
+            site.urls[0],
+            "--token",
+            "ops-token",
+            "--subscription",
+            names[1],
+            "--format",
+            "table",
+        )
+        assert (shown.returncode, shown.stderr) == (0, b"3 firing, 0 pending\n")
+        assert f"{mine}-b is down" in shown.stdout.decode() and "paused until" in shown.stdout.decode()
     finally:
         for name in names:
             alice.ok("DELETE", f"/v1/subscriptions/{name}")

@@ -76,7 +76,7 @@ class _StoredSource(Source):
         self._cursors = delivery_cursors(
             lambda: call.node.keyring, definition.key, call.principal, call.grants.digest()
         )
-        self._principal = call.principal
+        self._principal = definition.principal
         self._watermark = self._replica.head.global_seq
         self._replay_ends: int | None = None
         self._sent = DeliveryMark(self._incarnation, 0)
