@@ -83,6 +83,13 @@ class InventoryTables:
         stored = self._ids.get(id_hash)
         return None if stored is None else read_sighting(stored)
 
+    def sightings(self, id_hashes: list[bytes]) -> dict[bytes, Sighting]:
+        """The sightings of those ids that were seen, by hash."""
+        stored = self._ids.get_many(id_hashes)
+        if not any(stored):
+            return {}
+        return {key: read_sighting(value) for key, value in zip(id_hashes, stored, strict=True) if value}
+
 
 def where_stored(stored: bytes) -> tuple[str | None, str | None]:
     """The workspace and the type of a resource, without decoding the rest of it."""

@@ -95,6 +95,14 @@ class Table:
             raise storage_error(self._path, "read", error) from None
         return value
 
+    def get_many(self, keys: list[bytes]) -> list[bytes | None]:
+        """Look up several keys in one call, which is quicker than a call for each."""
+        try:
+            values: list[bytes | None] = self._family.get(keys)
+        except Exception as error:
+            raise storage_error(self._path, "read", error) from None
+        return values
+
     def scan(
         self, start: bytes, stop: bytes | None = None, reverse: bool = False
     ) -> Iterator[tuple[bytes, bytes]]:
