@@ -29,7 +29,8 @@ _SECTIONS = {
     "Getting started": "demo init check schema completion",
     "On files": "query explain test generate",
     "Running": "serve worker subscriptions topics backup restore",
-    "Asking a server": "subscribe status pause unpause parked dead-letters seed insights resume mcp",
+    "On call": "alerts status pause unpause parked",
+    "Asking a server": "subscribe diff dead-letters seed insights resume mcp",
 }
 _WHOLE_SENTENCE = 200
 

@@ -31,6 +31,10 @@ class SinkSettings(Table):
     labels: Labels = {}
     """Labels to add to every alert. They override the subscription's own."""
 
+    def traits(self) -> dict[str, Any]:
+        """The settings that decide what it is told, as JSON. None is a secret or depends on the machine."""
+        return self.model_dump(include={"type", "labels", "late", "paused", "throttle"})
+
 
 class KafkaSinkSettings(SinkSettings):
     """A sink that writes to a Kafka topic."""

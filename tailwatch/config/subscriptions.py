@@ -39,9 +39,9 @@ def check_each(
         principal = each.principal(needs_one=asks_kessel or policy is not None)
         try:
             if asks_kessel:
-                checked = _check(each, principal, _grants_before_asking_kessel(principal, policy), limits)
+                checked = check_one(each, principal, _grants_before_asking_kessel(principal, policy), limits)
             else:
-                checked = _check(each, principal, _grants(principal, policy, strict), limits)
+                checked = check_one(each, principal, _grants(principal, policy, strict), limits)
             if isinstance(file, Settings):
                 _check_pauses(checked.definition, file)
                 feeding[each.name] = checked.program, _namespaces_written(checked, file)
@@ -108,7 +108,7 @@ def _namespaces_written(checked: Checked, settings: Settings) -> list[str]:
     return [sink.namespace for sink in of_insights.values()]
 
 
-def _check(configured: Configured, principal: str | None, grants: Grants, limits: Limits) -> Checked:
+def check_one(configured: Configured, principal: str | None, grants: Grants, limits: Limits) -> Checked:
     settings, alert = configured.settings, configured.settings.alert
     program = shared_program(settings.query, settings.parameters, grants.everything, limits)
     # The definition is canonical, so that a new comment or an unused parameter does not restart it.

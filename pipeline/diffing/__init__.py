@@ -1,0 +1,1 @@
+"""Work out what a change of rules would do, without making it."""

@@ -1,0 +1,1 @@
+"""Answer a request for a diff: compare each changed subscription, and word the result."""
