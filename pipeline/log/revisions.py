@@ -13,7 +13,9 @@ TRANSITIONS: dict[str, tuple[str, ...]] = {
     "confirmed": ("superseded",),
     "rejected": (),
     "superseded": (),
+    "resolved": (),
 }
+"""What a reviewer may make of each status. Only the sink that made an insight can resolve it."""
 FORGOTTEN = "forgotten"
 """The status of a forgotten insight. It is not in `TRANSITIONS`, because it can follow any status."""
 

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from tailwatch.pipeline.basics.errors import TailwatchError
 from tailwatch.pipeline.log.entries import Answer, Definition, Resource
-from tailwatch.pipeline.sequencing.insights import InsightCommand, InsightEditor
+from tailwatch.pipeline.sequencing.insights import InsightCommand, InsightEditor, Resolve
 from tailwatch.pipeline.sequencing.pausing import PauseCommand, with_pauses_changed
 from tailwatch.pipeline.sequencing.reconciling import Reconcile, Reconciler, StoredLog
 from tailwatch.pipeline.sequencing.sequencer import Draft
@@ -56,7 +56,7 @@ class Seed(Struct, tag="seed"):
     resources: list[Resource]
 
 
-Command = Put | Delete | Halt | Restart | PauseCommand | Seed | Reconcile | InsightCommand
+Command = Put | Delete | Halt | Restart | PauseCommand | Seed | Reconcile | InsightCommand | Resolve
 
 
 def decide(draft: Draft, commands: Iterable[Command], log: StoredLog, quota: int) -> None:
@@ -69,6 +69,8 @@ def decide(draft: Draft, commands: Iterable[Command], log: StoredLog, quota: int
             answer.count = sum(draft.seed(each) for each in command.resources if not log.knows(each.key()))
         elif isinstance(command, Reconcile):
             answer.verdicts = Reconciler(log, command.cutoff).apply(command.claims, draft)
+        elif isinstance(command, Resolve):
+            answer.count = editor.resolve(command)
         elif not isinstance(command, Put | Delete | Halt | Restart | PauseCommand):
             try:
                 answer.revision = editor.decide(command)

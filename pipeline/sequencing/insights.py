@@ -1,4 +1,4 @@
-"""Decide the commands that propose, review and forget insights.
+"""Decide the commands that propose, review, resolve and forget insights.
 
 The sequencer takes them one at a time, so when two reviewers race, exactly one wins. Each accepted command
 appends a revision. Only forgetting changes earlier revisions: it erases their text.
@@ -6,6 +6,7 @@ appends a revision. Only forgetting changes earlier revisions: it erases their t
 
 from collections.abc import Sequence
 from hashlib import sha256
+from itertools import islice
 
 import msgspec
 from msgspec import Struct
@@ -22,6 +23,7 @@ from tailwatch.pipeline.sequencing.sequencer import Draft
 
 MAX_ANCESTORS = 1000
 _INHERITED_EVIDENCE = 10
+_RESOLVED_AT_ONCE = 100
 
 
 class Author(Struct):
@@ -46,6 +48,8 @@ class Propose(Struct, tag="propose"):
     """Further grants that readers need, if the statement rests on more events than it cites."""
     causes: list[int | None] | None = None
     """Set by a sink: the global_seq of each cited event, or None where its id is enough."""
+    alert: str | None = None
+    """Set by a sink: the firing alert that it is made from."""
 
 
 class Transition(Struct, tag="transition"):
@@ -65,6 +69,19 @@ class Forget(Struct, tag="forget"):
     id: str
     author: Author
     insight_id: str
+
+
+class Resolve(Struct, tag="resolve"):
+    """A sink's command that marks the insights made from an alert, which has resolved.
+
+    It takes them a page at a time, newest first. The answer's `count` is the `before` of the next page, or 0.
+    """
+
+    id: str
+    author: Author
+    alert: str
+    reason: str
+    before: int = 0
 
 
 InsightCommand = Propose | Transition | Forget
@@ -105,6 +122,17 @@ class InsightEditor:
             if isinstance(command, Forget)
             else self._move(latest, command)
         )
+
+    def resolve(self, command: Resolve) -> int:
+        """Only a proposed or confirmed insight changes, so a repeat of the command does nothing."""
+        before = command.before or self._log.head.global_seq + 1
+        page = list(islice(self._log.insights.before(before, "alert", command.alert), _RESOLVED_AT_ONCE))
+        drafted = [name for name, history in self._drafted.items() if history[0].alert == command.alert]
+        for insight_id in dict.fromkeys([*drafted, *(each.id for each in page)]):
+            history = self._history(insight_id)
+            if history and history[-1].status in ("proposed", "confirmed"):
+                self._append_after(history[-1], command.author, "resolved", command.reason)
+        return page[-1].global_seq if len(page) == _RESOLVED_AT_ONCE else 0
 
     def _move(self, latest: Revision, command: Transition) -> int:
         if command.expected_revision != latest.number:
@@ -183,7 +211,14 @@ class InsightEditor:
         insight["evidenceEventIds"] = [event_id for event_id, _ in evidence]
         global_seqs = [global_seq for _, global_seq in evidence]
         unborn = Revision(
-            insight, 0, union(needs), global_seqs, ancestors, request, old.needs if old else None
+            insight,
+            0,
+            union(needs),
+            global_seqs,
+            ancestors,
+            request,
+            old.needs if old else None,
+            alert=command.alert,
         )
         self._append_after(unborn, author, "proposed", None)
         # Only a reviewer may supersede a confirmed insight. For other authors, that happens when the

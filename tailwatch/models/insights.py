@@ -6,7 +6,7 @@ from tailwatch.models.base import Json, Limits, Payload, one_of
 
 MAX_NAME = 256
 MAX_STATEMENT = 16_384
-Status = Literal["proposed", "confirmed", "rejected", "superseded"]
+Status = Literal["proposed", "confirmed", "rejected", "superseded", "resolved"]
 Word = Annotated[str, Limits(min_length=1, max_length=MAX_NAME, pattern=r"\S")]
 EventId = Annotated[str, Limits(max_length=1024)]
 

@@ -154,7 +154,8 @@ def context(
     status: Annotated[
         list[str] | None,
         typer.Option(
-            metavar="NAME", help="confirmed (the default), proposed, rejected, superseded or all. Repeatable."
+            metavar="NAME",
+            help="confirmed (the default), proposed, rejected, superseded, resolved or all. Repeatable.",
         ),
     ] = None,
     token: TokenText = None,
