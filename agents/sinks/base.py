@@ -7,7 +7,10 @@ from tailwatch.agents.sinks.limiter import Limiter
 from tailwatch.agents.sinks.retries import Retries
 from tailwatch.config.sinks import SinkSettings
 from tailwatch.pipeline.log.alerts import Alerting
-from tailwatch.tables.shards.sink_ledger import Outgoing
+from tailwatch.tables.shards.sink_ledger import Fate, Outgoing
+
+PassedOver = Sequence[tuple[Outgoing, Fate]]
+"""The messages that a sink made nothing of, each with the reason."""
 
 
 class SinkError(Exception):
@@ -58,6 +61,8 @@ class Sink(ABC):
     has_chats = has_pagers = False
     """Whether it has chats, which get a burst as one digest, and pagers, which get each alert."""
     takes_updates = True
+    follows_alerts = False
+    """Whether each message must say which delivery its alert fired with, in `Outgoing.fired_by`."""
     resend: int | None = None
     """The milliseconds after which each firing alert must be sent again, if its receiver needs that."""
 
@@ -75,7 +80,7 @@ class Sink(ABC):
         return asked is None or asked.snapshot
 
     @abstractmethod
-    async def send(self, outgoing: Sequence[Outgoing]) -> None:
+    async def send(self, outgoing: Sequence[Outgoing]) -> PassedOver | None:
         """Return once the receiver has all the messages, in order. After an exception, all are offered again.
 
         Unless the sink is a stream, calls for different subscriptions may overlap.

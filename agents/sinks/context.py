@@ -10,6 +10,7 @@ from typing import Protocol
 
 from tailwatch.agents.sinks.base import Sink
 from tailwatch.agents.sinks.health import SinkCounts
+from tailwatch.agents.sinks.resends import Resend
 from tailwatch.auth.access import Access
 from tailwatch.config.settings import Settings
 from tailwatch.pipeline.log.entries import Definition, JsonObject
@@ -57,6 +58,7 @@ class SinkShard(Protocol):
     store: ShardStore
     delivered: Signal
     between_checkpoints: asyncio.Lock
+    resends: list[Resend]
 
     @property
     def insights(self) -> InsightTable: ...

@@ -29,7 +29,7 @@ from tailwatch.tables.shards.runs import ChainReader, Run, RunMaker, decode_run
 from tailwatch.tables.shards.sink_ledger import Ledger
 from tailwatch.tables.storage.database import Database, Writes
 
-DELIVERIES, META = "deliveries", "meta"
+DELIVERIES, META, STATE = "deliveries", "meta", "state"
 # deliveries:  incarnation, last seq -> Run
 # meta:        _INDEX: see RunIndex; _ACCOUNTS: principal -> _Account
 # state:       _RUNS: incarnation, last seq -> Run; _NOTES: incarnation -> _Note; _INDEX and _ACCOUNTS too
@@ -206,6 +206,12 @@ class DeliveryLog:
             in_state = next(self._ledger.scan(_RUNS + start, _RUNS + stop), None)
             found = in_state if in_state and (found is None or in_state[0][1:] <= found[0]) else found
         return decode_run(found[1]) if found else None
+
+    def last_seq(self, incarnation: str) -> int:
+        """The seq of the incarnation's last stored delivery, or 0 if none is left."""
+        places = (self._table, incarnation.encode()), (self._database[STATE], _RUNS + incarnation.encode())
+        lasts = (next(table.scan(start, prefix_end(start), reverse=True), None) for table, start in places)
+        return max((int_from_key(last[0][-8:]) for last in lasts if last), default=0)
 
     def is_over_budget(self, incarnation: str, seq: int) -> bool:
         """Whether this delivery, or a later one, expired early because of its principal's own budget."""

@@ -71,6 +71,8 @@ class Run(Struct, array_like=True):
     """In a chain, the edits of each delivery."""
     paused_labels: Sequence[dict[str, str]] = ()
     """The labels of each pause that held back some alerts when it was written. `paused` holds back all."""
+    sinks: Sequence[str] | None = None
+    """The sinks whose cursors were set to read it. Format 1 did not note them."""
 
     @property
     def last_seq(self) -> int:

@@ -17,7 +17,7 @@ from tailwatch.pipeline.access.grants import Grants
 from tailwatch.pipeline.basics.ordering import int_from_key, int_key, prefix_end
 from tailwatch.pipeline.output.deliveries import Delivery
 from tailwatch.pipeline.subscriptions.subscription import Channel
-from tailwatch.tables.shards.delivery_log import DELIVERIES, META, Budgets, DeliveryLog, Packed
+from tailwatch.tables.shards.delivery_log import DELIVERIES, META, STATE, Budgets, DeliveryLog, Packed
 from tailwatch.tables.shards.run_index import Principal
 from tailwatch.tables.shards.runs import Run as Run
 from tailwatch.tables.shards.sink_ledger import Lane, Ledger
@@ -26,7 +26,6 @@ from tailwatch.tables.state.cached_state import CachedState
 from tailwatch.tables.storage.database import Database, Durability, Writes
 from tailwatch.tables.storage.marks import mark_writes, read_mark
 
-_STATE = "state"
 # Only `state` has a changelog. It holds the keys of the core, the ledger, the stored grants and the delivery
 # log, and under _OWED: incarnation, sink -> Owed. The table `meta` holds the marks.
 _OWED, _NOTES = b"w", b"m"
@@ -71,8 +70,8 @@ class ShardStore:
 
     def __init__(self, path: Path, durability: Durability, budgets: Budgets = _NO_BUDGETS) -> None:
         self.budgets = budgets
-        self.database = Database(path, (_STATE, DELIVERIES, META), durability)
-        self.state_table = self.database[_STATE]
+        self.database = Database(path, (STATE, DELIVERIES, META), durability)
+        self.state_table = self.database[STATE]
         self._purged_through = 0
         """This begins at 0, since the last process may have ended before its purge."""
         self.reload()
@@ -107,6 +106,7 @@ class ShardStore:
             definition = channel.definition
             origins, channel.origins = channel.origins or [], []
             for origin, run in self.deliveries.maker.runs(all_of_them, origins, wall, channel.text_columns):
+                run.sinks = definition.sinks
                 runs.append(run)
                 self.stored_grants.note(origin[0].grants, wall)
             for sink in definition.sinks:
@@ -144,7 +144,7 @@ class ShardStore:
 
     def write(self, state: Writes, logged: Packed, /, **marks: int) -> None:
         runs, meta = self.deliveries.log_writes(logged)
-        self.database.write({_STATE: state, DELIVERIES: runs, META: [*meta, *mark_writes(marks)]})
+        self.database.write({STATE: state, DELIVERIES: runs, META: [*meta, *mark_writes(marks)]})
 
     def note_grants(self, grants: Grants) -> bytes:
         """Store the grants, so that what is made under them can be checked later. Returns their digest."""
@@ -229,7 +229,7 @@ class ShardStore:
         if dropped <= self._purged_through:
             return None
         self._purged_through = dropped
-        return partial(self.database.purge, _STATE)
+        return partial(self.database.purge, STATE)
 
     def clear(self) -> None:
         self.database.clear()

@@ -38,6 +38,12 @@ restored   the store was restored, and the sink may have been told more since th
 unsure     retention removed deliveries that the sink may have had just before a crash
 upgraded   the ledger is from stored format 1, which kept less
 """
+FateCode = Literal[
+    "sent", "queued", "burst", "pause", "throttle", "grants", "parked", "discarded", "expired", "refused",
+    "digest", "unchanged", "snapshot", "never_told", "superseded", "replayed", "not_taken", "no_insight",
+    "unknown",
+]  # fmt: skip
+"""`agents/host/shards/fate_reader.py` says what each of these means."""
 _PAGE = 200
 _encode = msgspec.json.Encoder().encode
 
@@ -68,6 +74,10 @@ class Outgoing(Struct, array_like=True):
     text_columns: Sequence[str] = ()
     audience: Literal["all", "chats", "pagers"] = "all"
     """Which of a sink's services get it. They differ only where a burst becomes a digest."""
+    is_stored: bool = False
+    """Whether it is the delivery that is stored under its seq. A correction only borrows that seq."""
+    fired_by: str = ""
+    """The id of the delivery with which its alert fired, for a sink that `follows_alerts`."""
 
     @property
     def lineage(self) -> str:
@@ -162,6 +172,28 @@ class Failing(Struct, array_like=True):
     cause: str
 
 
+class Fate(Struct, array_like=True, frozen=True):
+    """What became of a delivery at one sink."""
+
+    code: FateCode
+    at: int = 0
+    cause: str = ""
+
+
+class Span(Struct, array_like=True):
+    """Consecutive deliveries with the same fate. It is named by the last one's seq."""
+
+    first: int
+    fate: Fate
+
+
+class Ended(Struct, array_like=True):
+    """An incarnation that an edit has ended, and whose deliveries may still be retained."""
+
+    incarnation: str
+    at: int
+
+
 class _Layer:
     """Writes that the table does not have yet. Their keys are sorted only when a scan needs that."""
 
@@ -203,6 +235,11 @@ class Ledger:
         self.bursts = Owned(self, b"b", Burst)
         self.unused = Section(self, b"U", int)
         """Since when a lane has lacked its sink or its subscription."""
+        self.fates = Section(self, b"F", Span)
+        """These are kept by incarnation instead of by lineage, and expire with the deliveries (`fates.py`).
+        """
+        self.edits = Section(self, b"E", Ended)
+        """Each subscription's earlier incarnations, oldest first. They are kept under an empty sink."""
         self.messages: Sequence[Messages[Any]] = self.parked, self.queue
         self.with_messages: Sequence[Owned[Any]] = *self.messages, self.alerts, self.doubts, self.bursts
         """The sections whose records hold messages; see `messages_in`."""
@@ -321,6 +358,8 @@ class Section(Generic[T]):
         if lane not in self._bounds:
             return []
         least, greatest = self._bounds[lane]
+        if start > greatest:
+            return []
         prefix = self._key(lane, b"")
         items = self._ledger.scan(prefix + max(start, least), prefix + greatest + b"\0")
         page = [(key[len(prefix) :], self._decode(value)) for key, value in islice(items, limit)]

@@ -1,5 +1,6 @@
 """The noninterference probes of the routes for pauses and fates. See probes.py."""
 
+from tests.properties.streams import IDS
 from tests.security.probes import probe
 
 _NAMES = ("s0", "missing", "ops%2Fs0")
@@ -27,3 +28,18 @@ async def end(reader, case):
     yield
     for name in _NAMES:
         await reader.ask("pauses.end", name=name)
+
+
+@probe("fates.list")
+async def fates(reader, case):
+    yield
+    yield
+    for number in range(len(case.queries)):
+        await reader.replay("subscriptions.deliveries", name=f"s{number}")
+    await reader.world.drain("file")
+    for name in (*_NAMES, *(f"s{number}" for number in range(1, len(case.queries)))):
+        first = await reader.ask("fates.list", name=name, limit=3)
+        if cursor := first.get("nextCursor"):
+            await reader.ask("fates.list", name=name, cursor=cursor)
+    for resource in (*IDS, "session:secret", "session:moved"):
+        await reader.ask("fates.list", name="s0", resource=resource)

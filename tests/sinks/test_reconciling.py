@@ -242,7 +242,7 @@ def test_what_was_parked_is_put_right_once_the_sink_works(serve, receiver, statu
 
     site.until(lambda: site.api("alice").ok("GET", "/v1/parked")["total"] == 2)
     assert sorted(told(receiver)[1:]) == [("firing", "open"), ("resolved", "brief"), ("resolved", "over")]
-    assert site.api("alice").ok("POST", "/v1/parked/resend", {}) == {"count": 2}
+    assert site.api("alice").ok("POST", "/v1/parked/resend", {})["count"] == 2
     site.send(failed("last"))
     site.until(lambda: told(receiver)[-1] == ("firing", "last"))
     assert ("firing", "brief") not in told(receiver)

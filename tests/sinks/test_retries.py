@@ -120,11 +120,11 @@ def test_what_finally_fails_is_parked_listed_and_sent_again(make_site, receiver)
         (seq, "a", "HTTP 500") for seq in (1, 2, 3)
     ]
     assert parked("bob") == {"total": 0, "parked": []}
-    assert command("resend", principal="bob") == b"0 messages queued\n"
+    assert command("resend", principal="bob") == b"0 messages sent\n"
     assert command("discard", "--subscription", "d", principal="ops") == b"3 messages discarded\n"
 
     receiver.answer = lambda _: 200
-    assert command("resend") == b"3 messages queued\n"
+    assert command("resend") == b"3 messages sent\n"
     site.until(lambda: ids(receiver.taken()) == ["x", "y", "y"])
     assert parked()["total"] == 0
 

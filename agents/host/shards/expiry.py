@@ -11,7 +11,8 @@ from tailwatch.agents.sinks.dispatch.parking import note_doubt
 from tailwatch.pipeline.basics.times import HOUR
 from tailwatch.runtime.clock import wall_clock
 from tailwatch.runtime.scheduler import Principal
-from tailwatch.tables.shards.sink_ledger import Lane, Messages, Parked, Queued
+from tailwatch.tables.shards.fates import note_fate
+from tailwatch.tables.shards.sink_ledger import Fate, Lane, Messages, Parked, Queued
 
 log = logging.getLogger(__name__)
 
@@ -148,6 +149,7 @@ class Expiry:
 
     def _drop(self, section: Messages[Any], lane: Lane, name: bytes, message: Parked | Queued) -> None:
         section.put(lane, name, None)
+        note_fate(self._ledger, lane.sink, [message.outgoing], Fate("expired", wall_clock()))
         self._node.sink_counts[lane.sink].lost += 1
         if isinstance(message, Queued):
             # The ledger counts it as told, so the sink must get the alert's or ranking's present state.

@@ -13,9 +13,12 @@ from tailwatch.agents.host.node import Node
 from tailwatch.agents.host.shards.expiry import Expiry
 from tailwatch.agents.host.shards.runner import ShardRunner
 from tailwatch.runtime.clock import wall_clock
-from tailwatch.tables.shards.sink_ledger import Lane, Section, messages_in
+from tailwatch.tables.shards.fates import forget_spans, note_span
+from tailwatch.tables.shards.sink_ledger import Fate, Lane, Section, messages_in
 
 _PAGE = 50
+_EDIT_GRACE = 60_000
+"""The milliseconds within which an edited incarnation's last deliveries are stored."""
 log = logging.getLogger(__name__)
 
 
@@ -35,6 +38,8 @@ class Leftovers:
             principal = None if self._runner.stopped else self._ledger.principal_of(lane)
             await self._runner.in_slices(principal, self._erase(lane))
         await self._runner.in_slices(None, self._forget_incarnations())
+        await self._runner.in_slices(None, self._forget_edits())
+        await self._runner.in_slices(None, self._forget_fates())
 
     async def remove_grants(self) -> None:
         """Remove the grants that no subscription has, and that nothing stored was made under."""
@@ -71,6 +76,9 @@ class Leftovers:
                     log.error(message, sink, owed.sent + 1, owed.last, owed.subscription)
                     self._node.sink_counts[sink].lost += owed.last - owed.sent
                     self._ledger.requests.put(owed.lane, b"skipped", self._runner.key_of(owed))
+                    note_span(
+                        self._ledger, Lane(sink, incarnation), owed.sent + 1, owed.last, Fate("expired")
+                    )
                     store.acknowledge(sink, incarnation, owed.last)
             yield
 
@@ -101,6 +109,35 @@ class Leftovers:
     def _forget_incarnations(self) -> Iterator[None]:
         running = {member.definition.incarnation for member in self._runner.shard.members.values()}
         yield from self._store.deliveries.forget_incarnations(running)
+
+    def _forget_edits(self) -> Iterator[None]:
+        edits, before = self._ledger.edits, wall_clock() - _EDIT_GRACE
+        for lane in edits.all_lanes():
+            for name, ended in edits.page(lane, _PAGE):
+                if ended.at < before and not self._store.deliveries.last_seq(ended.incarnation):
+                    edits.put(lane, name, None)
+            yield
+
+    def _forget_fates(self) -> Iterator[None]:
+        """Remove the fates of deliveries that have expired, or that no subscription can list any more."""
+        ledger, shard = self._ledger, self._runner.shard
+        places = ledger.fates.all_lanes()
+        listed = {member.definition.incarnation for member in shard.members.values()}
+        listed |= {old.incarnation for old, _ in shard.redefined}
+        listed |= {
+            each.incarnation for lane in ledger.edits.all_lanes() for _, each in ledger.edits.items(lane)
+        }
+        for place in places:
+            if (incarnation := place.lineage) in listed:
+                oldest = self._store.deliveries.outline_after(incarnation, 0)
+                expired = oldest.first_seq - 1 if oldest else self._runner.stored_seq(incarnation)
+                while forget_spans(ledger, place, expired):
+                    yield
+            while incarnation not in listed and (page := ledger.fates.page(place, _PAGE)):
+                for name, _ in page:
+                    ledger.fates.put(place, name, None)
+                yield
+            yield
 
     def _find_unused_grants(self, found: set[bytes], since: int) -> Iterator[None]:
         stored, digest, now = self._store.stored_grants, b"", wall_clock()

@@ -30,12 +30,14 @@ from tailwatch.agents.sinks.dispatch.parking import note_doubt
 from tailwatch.agents.sinks.dispatch.pump import Pump
 from tailwatch.agents.sinks.dispatch.reconciler import note_change
 from tailwatch.agents.sinks.health import SinkHealth
+from tailwatch.agents.sinks.resends import Resend
 from tailwatch.pipeline.access.grants import Grants
 from tailwatch.pipeline.log.entries import Definition, owned_key
 from tailwatch.pipeline.shards.member import ON_ITS_WAY, Member, program_of
 from tailwatch.pipeline.shards.shard import Principal, Shard
 from tailwatch.runtime.clock import wall_clock
 from tailwatch.runtime.signals import Signal
+from tailwatch.tables.shards.fates import note_edit
 from tailwatch.tables.shards.shard_store import Checkpoint, Owed, Run, ShardStore
 from tailwatch.tables.shards.sink_ledger import Lane
 
@@ -106,6 +108,8 @@ class ShardRunner:
         self._awaiting: list[asyncio.Future[None]] = []
         self.between_checkpoints = asyncio.Lock()
         """Other tasks hold this to use the subscriptions' state, which a checkpoint moves."""
+        self.resends: list[Resend] = []
+        """The requests that are waiting to learn what became of the messages that they resent."""
         self.insights = node.replica.insights
         self.forgetter = Forgetter(node, self.shard, store)
         if store.note_once("reconciled"):
@@ -335,6 +339,8 @@ class ShardRunner:
                 if self._supervisor.is_thorough:
                     self._supervisor.try_encoding(self.shard.buffer.pending)
                 self._supervisor.before_checkpoint(self.shard.has_work, is_last)
+            for old, new in self.shard.redefined:
+                note_edit(self.store.ledger, old, new, wall_clock())
             while self.shard.redefined:
                 old, new = self.shard.redefined.pop()
                 note_change(self.store.ledger, old, new, self.shard.members.get(old.key))

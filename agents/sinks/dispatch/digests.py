@@ -18,7 +18,8 @@ from tailwatch.agents.sinks.text.messages import one_line, urgency
 from tailwatch.pipeline.log.alerts import DEFAULT_SEVERITY
 from tailwatch.pipeline.output.deliveries import Delivery, decode_delivery
 from tailwatch.pipeline.output.templates import shortened
-from tailwatch.tables.shards.sink_ledger import Burst, Edit, Lane, Ledger, Outgoing
+from tailwatch.tables.shards.fates import FateNotes
+from tailwatch.tables.shards.sink_ledger import Burst, Edit, Fate, Lane, Ledger, Outgoing
 
 MOST_SENT_SINGLY = 20
 _LINE = 200
@@ -27,7 +28,8 @@ _LINE = 200
 class BurstCollector:
     """Adds to one lane's burst while a shipment is being filled."""
 
-    def __init__(self, sink: Sink, lane: Lane, ledger: Ledger, edit: Edit) -> None:
+    def __init__(self, sink: Sink, lane: Lane, ledger: Ledger, edit: Edit, fates: FateNotes) -> None:
+        self._fates = fates
         self._sink, self._lane, self._ledger, self._edit = sink, lane, ledger, edit
         self._burst = ledger.bursts.get(lane) or Burst()
         self._has_changed = False
@@ -40,7 +42,10 @@ class BurstCollector:
             burst.counts[outgoing.alert.status] = burst.counts.get(outgoing.alert.status, 0) + 1
             if len(burst.first) < MOST_SENT_SINGLY:
                 burst.first.append(replace(outgoing, audience="chats"))
-            return [replace(outgoing, audience="pagers")] if self._sink.has_pagers else ()
+            if self._sink.has_pagers:
+                return [replace(outgoing, audience="pagers")]
+            self._fates.add(outgoing, Fate("burst" if burst.size <= MOST_SENT_SINGLY else "digest"))
+            return ()
         if 0 < burst.size <= MOST_SENT_SINGLY:  # flush, so that no alert's end overtakes its start
             self._burst, self._has_changed = Burst(), True
             return [*burst.first, outgoing]
@@ -81,4 +86,5 @@ def messages_of(burst: Burst, checker: Checker) -> Sequence[Outgoing]:
         held_back=0,
     )
     delivery = Raw(msgspec.json.encode(notice))
-    return [replace(first, kind="notice", delivery=delivery, grants=checker.digest, shown=None, alert=alert)]
+    digest = replace(first, kind="notice", delivery=delivery, alert=alert, is_stored=False)
+    return [replace(digest, grants=checker.digest, shown=None)]

@@ -8,6 +8,9 @@ a pause, a throttle or narrower grants, waits in the ledger in its latest state.
 The decisions depend on what is stored with the deliveries, never on the time of sending. After a crash they
 therefore come out the same, and the ledger again matches what was sent. The exception is withholding a
 change, since grants may widen again. That decision is stored before anything later is sent.
+
+Each delivery that is not sent gets a fate, which says why (`tables/shards/fates.py`). A delivery without one
+counts as sent, so a decision that sends nothing must go through `_skip` or `_hold`.
 """
 
 from collections.abc import Sequence
@@ -28,8 +31,19 @@ from tailwatch.pipeline.log.entries import Definition
 from tailwatch.pipeline.log.pauses import Labels, labels_to_match, matches
 from tailwatch.pipeline.output.deliveries import VIEW_KINDS, Delivery, decode_delivery, has_stopped
 from tailwatch.pipeline.subscriptions.recheck import withheld_notice
+from tailwatch.tables.shards.fates import FateNotes
 from tailwatch.tables.shards.shard_store import Run
-from tailwatch.tables.shards.sink_ledger import Edit, Lane, LaneState, Ledger, OpenAlert, Outgoing, Reason
+from tailwatch.tables.shards.sink_ledger import (
+    Edit,
+    Fate,
+    FateCode,
+    Lane,
+    LaneState,
+    Ledger,
+    OpenAlert,
+    Outgoing,
+    Reason,
+)
 
 _STATEFUL_KINDS = (*VIEW_KINDS, "ranking")
 
@@ -64,7 +78,9 @@ class Terms(NamedTuple):
 class Gate:
     """Makes the decisions for one lane. They go into an `Edit`, and count once that is applied."""
 
-    def __init__(self, sink: Sink, lane: Lane, ledger: Ledger, edit: Edit, checker: Checker) -> None:
+    def __init__(
+        self, sink: Sink, lane: Lane, ledger: Ledger, edit: Edit, fates: FateNotes, checker: Checker
+    ) -> None:
         self.state = ledger.state_of(lane)
         self.held_back = 0
         self.has_withheld = False
@@ -74,7 +90,8 @@ class Gate:
         self._unchanged = replace(self.state)
         self._keys: dict[bytes, bytes] = {}
         """A cache of the alerts' keys, by their rows' keys as JSON."""
-        self._burst = BurstCollector(sink, lane, ledger, edit)
+        self._burst = BurstCollector(sink, lane, ledger, edit, fates)
+        self._fates = fates
 
     def close(self) -> None:
         self._burst.close()
@@ -100,7 +117,7 @@ class Gate:
         """What to send for part of a run. Those up to the seq `maybe_sent` may have arrived unconfirmed."""
         sink, is_covered = self._sink, self.checker.covers(run.grants)
         if not sink.settings.late:
-            outgoing = [each for each in outgoing if each.kind != "late"]
+            outgoing = [each for each in outgoing if each.kind != "late" or self._skip(each, "not_taken")]
         fires_unknown = not run.is_snapshot or sink.takes_snapshot(run.alert)
         terms = Terms(run.alert, run.paused, run.written_at, fires_unknown, paused_labels=run.paused_labels)
         if run.kinds[0] == "notice":
@@ -108,7 +125,7 @@ class Gate:
         if is_covered and not self._is_worded(terms):
             if run.kinds[0] in ("row", "late"):
                 return outgoing
-            if run.kinds[0] in VIEW_KINDS and fires_unknown:
+            if run.kinds[0] in VIEW_KINDS and fires_unknown and not sink.follows_alerts:
                 return self._pass_on(outgoing, terms)
         told: list[Outgoing] = []
         withheld: Outgoing | None = None
@@ -129,6 +146,7 @@ class Gate:
             key = alert_key(self._lane.lineage, delivery)
             known = self._known(key)
             if not is_listed and _is_superseded(outgoing, known):
+                self._skip(outgoing, "superseded")
                 return ()
             decide = self._leave if outgoing.kind == "leave" else self._firing
             told = decide(key, known, _as_it_fired(outgoing, known), delivery, terms)
@@ -222,35 +240,37 @@ class Gate:
             return self.checker.allowed(self._counting_held(outgoing))
         if notice.code == "gap":
             self.ask_to_reconcile("skipped", outgoing.key)
-        return self.checker.allowed(outgoing) if self._sink.is_stream else None
+        return self.checker.allowed(outgoing) if self._sink.is_stream else self._skip(outgoing, "not_taken")
 
     def _event(self, outgoing: Outgoing, delivery: Delivery, terms: Terms) -> Outgoing | None:
         if delivery.partial:
-            return outgoing if self._sink.takes_partial_rows else None
-        if self.is_paused(outgoing, terms) or not self._take_slot(terms.asked, terms.now):
-            return self._hold(outgoing)
+            return outgoing if self._sink.takes_partial_rows else self._skip(outgoing, "not_taken")
+        if obstacle := self._obstacle(outgoing, terms):
+            return self._hold(outgoing, obstacle)
         return self._counting_held(outgoing)
 
     def _firing(
         self, key: str, known: OpenAlert | None, outgoing: Outgoing, delivery: Delivery, terms: Terms
     ) -> Outgoing | None:
         sink, told = self._sink, bool(known and known.told)
+        if sink.follows_alerts:
+            outgoing.fired_by = outgoing.fired_by or delivery.delivery_id
         if known is None and not terms.fires_unknown:
-            return None
+            return self._skip(outgoing, "snapshot")
         if known is None and outgoing.kind == "update" and sink.is_for_people:
             if not sink.takes_snapshot(terms.asked):  # the row was left out, so its updates are too
-                return None
+                return self._skip(outgoing, "snapshot")
         elif known and told and not terms.repeats_known:
             is_same = outgoing.kind == "enter" and not known.waiting_from and _has_row(known, delivery)
             if is_same or not sink.takes_updates:
                 self._keep(key, known, OpenAlert(outgoing, told))
-                return None
+                return self._skip(outgoing, "unchanged" if outgoing.kind == "enter" else "not_taken")
             if outgoing.kind == "enter":
                 delivery.kind = "update"
                 outgoing = replace(outgoing, kind="update", delivery=Raw(msgspec.json.encode(delivery)))
-        if self.is_paused(outgoing, terms) or not self._take_slot(terms.asked, terms.now):
+        if obstacle := self._obstacle(outgoing, terms):
             self._wait(key, known, outgoing, told)
-            return self._hold(outgoing)
+            return self._hold(outgoing, obstacle)
         self._keep(key, known, _as_told(outgoing))
         return self._counting_held(outgoing)
 
@@ -262,14 +282,16 @@ class Gate:
         is_visible = self.checker.shows(outgoing)
         if known is None:
             self.has_withheld |= self._sink.is_stream and not is_visible
-            return self._counting_held(outgoing) if self._sink.is_stream and is_visible else None
+            is_sent = self._sink.is_stream and is_visible
+            return self._counting_held(outgoing) if is_sent else self._skip(outgoing, "never_told")
         if not known.told:
-            return self._hold(outgoing) if is_visible else None
+            return (self._hold if is_visible else self._skip)(outgoing, "never_told")
         was_sent = self._sink.takes_updates and not known.waiting_from and _has_row(known, delivery)
         return self._counting_held(outgoing if is_visible or was_sent else without_content(outgoing))
 
     def _withhold(self, outgoing: Outgoing, terms: Terms, may_have_arrived: bool) -> None:
         """Hold back a row that is no longer visible, until the view is reconciled under the new grants."""
+        self._skip(outgoing, "grants")
         if outgoing.kind not in _STATEFUL_KINDS:
             return
         self.has_withheld = True
@@ -289,7 +311,9 @@ class Gate:
         if last is None or not self._sink.is_stream:
             return ()
         notice = Raw(withheld_notice(bytes(last.delivery)))
-        return [replace(last, kind="notice", delivery=notice, alert=None, shown=None, causes=())]
+        return [
+            replace(last, kind="notice", delivery=notice, alert=None, shown=None, causes=(), is_stored=False)
+        ]
 
     def _send(self, outgoing: Outgoing, is_burst: bool) -> Sequence[Outgoing]:
         return self._burst.take(self.checker.without_causes(outgoing), is_burst)
@@ -313,11 +337,23 @@ class Gate:
         if after and after.waiting_from:
             edit.put(ledger.waiting, lane, int_key(after.waiting_from), key)
 
-    def _hold(self, outgoing: Outgoing) -> Outgoing | None:
+    def _obstacle(self, outgoing: Outgoing, terms: Terms) -> FateCode | None:
+        """What holds a message back. If nothing does, it takes its slot in the throttle."""
+        if self.is_paused(outgoing, terms):
+            return "pause"
+        return None if self._take_slot(terms.asked, terms.now) else "throttle"
+
+    def _skip(self, outgoing: Outgoing, why: FateCode) -> Outgoing | None:
+        """Note why a delivery is not sent. Returns None, which stands for nothing to send."""
+        self._fates.add(outgoing, Fate(why))
+        return None
+
+    def _hold(self, outgoing: Outgoing, why: FateCode) -> Outgoing | None:
+        """Like `_skip`, and the next message counts it as held back."""
         self.state.held_from = self.state.held_from or outgoing.seq
         self.state.held_back += 1
         self.held_back += 1
-        return None
+        return self._skip(outgoing, why)
 
     def _counting_held(self, outgoing: Outgoing) -> Outgoing:
         count, self.state.held_back, self.state.held_from = self.state.held_back, 0, 0
@@ -360,7 +396,9 @@ def _has_row(known: OpenAlert, delivery: Delivery) -> bool:
 
 def _as_it_fired(outgoing: Outgoing, known: OpenAlert | None) -> Outgoing:
     """Keep the labels, severity and start that the alert fired with, since receivers identify it by them."""
-    first, alert = known.latest.alert if known and known.told else None, outgoing.alert
-    if first and alert:
+    if known is None or not known.told:
+        return outgoing
+    outgoing.fired_by = known.latest.fired_by
+    if (first := known.latest.alert) and (alert := outgoing.alert):
         outgoing.alert = replace(alert, since=first.since, severity=first.severity, labels=first.labels)
     return outgoing

@@ -25,7 +25,7 @@ from tailwatch.runtime.clock import wall_clock
 from tailwatch.runtime.scheduler import Principal
 from tailwatch.tables.shards.runs import with_cursor
 from tailwatch.tables.shards.shard_store import Owed, Run
-from tailwatch.tables.shards.sink_ledger import Lane, Outgoing
+from tailwatch.tables.shards.sink_ledger import Fate, Lane, Outgoing
 
 IsOpen = Callable[[Lane, bool], bool]
 """Whether a lane's new messages may be taken now. If the flag is set, it asks about its repeats."""
@@ -185,17 +185,21 @@ class Gatherer:
             member = self._runner.feeder(key, lane)
             if member and sent < maybe_sent:
                 note_lost_history(self._ledger, member, [self._name], "unsure")
+            shipment.fates.add_span(incarnation, sent + 1, first - 1, Fate("expired"))
             shipment.read_to[incarnation] = first - 1, written_at
             shipment.add(lane, order.principal, ())
             return True
         last = min(run.last_seq, owed.last)
         if gate.passes_over(run):
+            shipment.fates.add_span(incarnation, sent + 1, last, Fate("replayed"))
             shipment.add(lane, order.principal, ())
             sent = last
         elif order.is_wanted(lane, run.written_at):
             may_withhold = not gate.checker.covers(run.grants)
             while sent < last and shipment.room:
                 first, sent = sent + 1, min(last, sent + min(shipment.room, _PAGE))
+                if self._name not in (run.sinks or ()):  # the run does not tell that the cursor has read it
+                    shipment.fates.add_span(incarnation, first, sent, Fate("sent"))
                 told = gate.admit(run, self._outgoing(run, first, sent, may_withhold), maybe_sent)
                 shipment.add(lane, order.principal, told)
         else:
@@ -235,6 +239,8 @@ class Gatherer:
                 None,
                 run.first_incarnation,
                 run.text_columns,
+                "all",
+                True,
             )
             for seq in range(first, last + 1)
         ]
@@ -251,11 +257,15 @@ class Gatherer:
                 gate, outgoing = shipment.gate(lane, order.grants), queued.outgoing
                 if queued.restates:
                     outgoing = present_state(self._ledger, lane, outgoing, queued.queued_at)
+                    if outgoing is not queued.outgoing and not shipment.sink.is_stream:
+                        shipment.fates.add(queued.outgoing, Fate("superseded"))
                 if (allowed := gate.checker.allowed(outgoing)) is None:
                     gate.take_back(
                         outgoing, outgoing.seq <= self._maybe_sent.get((lane, outgoing.incarnation), -1)
                     )
                     shipment.edit.put(queue, lane, name, None)
+                    if not (queued.restates and shipment.sink.is_stream):  # a stream got its own copy first
+                        shipment.fates.add(outgoing, Fate("grants"))
                 else:
                     shipment.dequeued.append((lane, name))
                 shipment.add(lane, order.principal, [allowed] if allowed else ())
@@ -294,6 +304,7 @@ class Gatherer:
                     parked = ledger.parked.get(lane, doubt.parked_as)
                     if parked and parked.outgoing.delivery == doubt.outgoing.delivery:
                         shipment.edit.put(ledger.parked, lane, doubt.parked_as, None)
+                        shipment.fates.add(doubt.outgoing, Fate("superseded"))  # unless it is what is sent
                     told.append(allowed)
             shipment.repeats = "doubts"
             shipment.add(lane, order.principal, told)

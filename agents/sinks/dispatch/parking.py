@@ -5,6 +5,7 @@ offering the alert's present state until the sink takes it, so nobody has to res
 a restore, which lists all firing alerts, is treated in the same way.
 """
 
+from collections import Counter
 from collections.abc import Callable
 
 import msgspec
@@ -14,7 +15,8 @@ from msgspec.structs import replace
 from tailwatch.agents.sinks.text.wording import key_of, resolved, under_new_id
 from tailwatch.pipeline.output.deliveries import VIEW_KINDS, decode_delivery
 from tailwatch.runtime.clock import wall_clock
-from tailwatch.tables.shards.sink_ledger import Doubt, Lane, Ledger, Outgoing, Parked, Queued
+from tailwatch.tables.shards.fates import note_fate
+from tailwatch.tables.shards.sink_ledger import Doubt, Fate, Lane, Ledger, Outgoing, Parked, Queued
 
 Chosen = Callable[[Outgoing], bool]
 Place = tuple[Lane, bytes, Parked]
@@ -55,26 +57,38 @@ def parked_lanes(ledger: Ledger, chosen: Chosen) -> list[Lane]:
 
 
 def discard(ledger: Ledger, places: list[Place]) -> None:
-    for lane, name, _ in places:
+    _take_out(ledger, places, Fate("discarded", wall_clock()))
+
+
+def _take_out(ledger: Ledger, places: list[Place], fate: Fate) -> None:
+    for lane, name, parked in places:
         ledger.parked.put(lane, name, None)
+        note_fate(ledger, lane.sink, [parked.outgoing], fate)
 
 
-def send_again(ledger: Ledger, places: list[Place], is_stream: bool) -> None:
+def send_again(ledger: Ledger, places: list[Place], is_stream: bool) -> Counter[tuple[Lane, bytes]]:
     """Queue parked messages. A stream gets them all, and then their alerts' present states.
 
-    Any other sink gets the present state in place of an alert's parked changes.
+    Any other sink gets the present state in place of an alert's parked changes. The result has the places
+    in the queue, each with the number of parked messages that it stands for.
     """
     now, last_said = wall_clock(), dict[tuple[Lane, str], Outgoing]()
-    discard(ledger, places)
+    queued, changes = Counter[tuple[Lane, bytes]](), Counter[tuple[Lane, str]]()
+    _take_out(ledger, places, Fate("queued"))
     for lane, _, parked in places:
         outgoing = parked.outgoing
         if is_stream or not _can_go_stale(outgoing):
-            ledger.queue.append(lane, Queued(outgoing, now))
+            queued[lane, ledger.queue.append(lane, Queued(outgoing, now))] = 1
         if _can_go_stale(outgoing):
-            last_said[lane, key_of(outgoing)] = outgoing
+            alert = lane, key_of(outgoing)
+            if not is_stream and alert in last_said:
+                note_fate(ledger, lane.sink, [last_said[alert]], Fate("superseded"))
+            last_said[alert] = outgoing
+            changes[alert] += not is_stream
     for (lane, key), outgoing in last_said.items():
         ledger.doubts.put(lane, key.encode(), None)
-        ledger.queue.append(lane, Queued(outgoing, now, restates=True))
+        queued[lane, ledger.queue.append(lane, Queued(outgoing, now, restates=True))] = changes[lane, key]
+    return queued
 
 
 def _can_go_stale(outgoing: Outgoing) -> bool:

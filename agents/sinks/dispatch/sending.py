@@ -6,7 +6,13 @@ import time
 
 from msgspec.structs import replace
 
-from tailwatch.agents.sinks.base import RefusedForGoodError, SinkError, UnacceptableError, UnansweredError
+from tailwatch.agents.sinks.base import (
+    PassedOver,
+    RefusedForGoodError,
+    SinkError,
+    UnacceptableError,
+    UnansweredError,
+)
 from tailwatch.agents.sinks.context import SinkNode, SinkShard
 from tailwatch.agents.sinks.dispatch.backoffs import Backoffs, Flow
 from tailwatch.agents.sinks.dispatch.gathering import Gatherer
@@ -16,7 +22,8 @@ from tailwatch.agents.sinks.dispatch.shipment import Shipment
 from tailwatch.agents.sinks.retries import Backoff
 from tailwatch.runtime.clock import wall_clock
 from tailwatch.runtime.scheduler import Principal
-from tailwatch.tables.shards.sink_ledger import Lane, LaneState
+from tailwatch.tables.shards.fates import note_fate
+from tailwatch.tables.shards.sink_ledger import Fate, Lane, LaneState
 
 _PARKED_AT_ONCE = 100
 log = logging.getLogger(__name__)
@@ -33,9 +40,10 @@ class Sender:
 
     async def send(self, shipment: Shipment, began: float) -> None:
         error: Exception | None = None
+        passed_over: PassedOver = ()
         try:
             if shipment.outgoing and not shipment.has_withheld:
-                await shipment.sink.send(shipment.outgoing)
+                passed_over = await shipment.sink.send(shipment.outgoing) or ()
         except Exception as raised:
             error = raised
             self._counts.failures += 1
@@ -43,7 +51,7 @@ class Sender:
             if shipment.has_withheld:
                 shipment.defer(self._counts)
             elif error is None:
-                self._note_success(shipment, began)
+                self._note_success(shipment, passed_over, began)
             elif isinstance(error, UnacceptableError) and (
                 shipment.sink.is_stream or len(shipment.flows()) == 1
             ):
@@ -87,8 +95,11 @@ class Sender:
             if self._backoffs.attempts(principal, flow):
                 self._backoffs.note(principal, flow, Backoff(1, time.monotonic()), cause)
 
-    def _note_success(self, shipment: Shipment, began: float) -> None:
+    def _note_success(self, shipment: Shipment, passed_over: PassedOver, began: float) -> None:
         shipment.settle(self._counts)
+        shipment.note_sent(passed_over)
+        for resend in self._runner.resends:
+            resend.note_sent(shipment.dequeued)
         sink = shipment.sink
         if not shipment.outgoing:
             return
@@ -117,6 +128,8 @@ class Sender:
             whose = f" for {shipment.outgoing[0].subscription!r}"
         pause, detail = max(0.0, due_at - time.monotonic()), error if error is known else repr(error)
         log.warning("sink %r failed%s, and is tried again in %.1f s: %s", self._name, whose, pause, detail)
+        for resend in self._runner.resends:
+            resend.note_failure(shipment.lanes, shipment.cause)
         self._gatherer.failed(shipment, isinstance(error, UnansweredError))
         if shipment.read_to and isinstance(error, UnansweredError):
             shipment.defer(self._counts)
@@ -145,11 +158,16 @@ class Sender:
     def _park(self, shipment: Shipment, cause: str, is_final: bool = False) -> None:
         if shipment.repeats != "doubts" or is_final:  # otherwise the doubts stay for the next round
             shipment.settle(self._counts)
+        if shipment.repeats == "doubts" and is_final:
+            note_fate(self._ledger, self._name, shipment.outgoing, Fate("refused", wall_clock(), cause))
         if shipment.repeats:
             log.error("sink %r refuses to be told how its alerts stand: %s", self._name, cause)
         elif shipment.outgoing:
             for each in shipment.outgoing:
                 park(self._ledger, self._name, self._runner.forgetter.blanked(each), cause, is_final)
+            note_fate(self._ledger, self._name, shipment.outgoing, Fate("parked", wall_clock(), cause))
+            for resend in self._runner.resends:
+                resend.note_parked(shipment.dequeued, cause)
             self._counts.parked += len(shipment.outgoing)
             log.error("sink %r: parked %d deliveries: %s", self._name, len(shipment.outgoing), cause)
             self._runner.checkpoint_soon()

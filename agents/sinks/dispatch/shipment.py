@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 from typing import Literal
 
-from tailwatch.agents.sinks.base import Sink
+from tailwatch.agents.sinks.base import PassedOver, Sink
 from tailwatch.agents.sinks.context import SinkShard
 from tailwatch.agents.sinks.dispatch.backoffs import Flow
 from tailwatch.agents.sinks.dispatch.checker import Checker
@@ -14,8 +14,10 @@ from tailwatch.agents.sinks.health import SinkCounts
 from tailwatch.agents.sinks.text.wording import key_of
 from tailwatch.pipeline.access.grants import Grants
 from tailwatch.pipeline.output.deliveries import VIEW_KINDS
+from tailwatch.runtime.clock import wall_clock
 from tailwatch.runtime.scheduler import Principal
-from tailwatch.tables.shards.sink_ledger import Edit, Lane, Outgoing, Queued
+from tailwatch.tables.shards.fates import FateNotes, noted_fate
+from tailwatch.tables.shards.sink_ledger import Edit, Fate, Lane, Outgoing, Queued
 
 _BYTES = 2 * 1024 * 1024
 _STEPS = 500
@@ -26,6 +28,7 @@ class Shipment:
 
     def __init__(self, name: str, sink: Sink, runner: SinkShard, most: int) -> None:
         self.sink, self.edit = sink, Edit()
+        self.fates = FateNotes(runner.store.ledger, name)
         self.outgoing: list[Outgoing] = []
         self.gates: dict[Lane, Gate] = {}
         self.read_to: dict[str, tuple[int, int]] = {}
@@ -83,7 +86,9 @@ class Shipment:
     def gate(self, lane: Lane, grants: Grants) -> Gate:
         if lane not in self.gates:
             runner = self._runner
-            self.gates[lane] = Gate(self.sink, lane, runner.store.ledger, self.edit, Checker(runner, grants))
+            self.gates[lane] = Gate(
+                self.sink, lane, runner.store.ledger, self.edit, self.fates, Checker(runner, grants)
+            )
         return self.gates[lane]
 
     def settle(self, counts: SinkCounts) -> None:
@@ -97,6 +102,19 @@ class Shipment:
                 ledger.doubts.put(Lane(self._name, each.lineage), key_of(each).encode(), None)
         self._note_decisions(counts)
 
+    def note_sent(self, passed_over: PassedOver) -> None:
+        """After `settle`, note the fates that the cursors do not tell: mainly of messages that had waited."""
+        if self.repeats == "firing":
+            return
+        ledger, sent = self._runner.store.ledger, Fate("sent", wall_clock())
+        for each in self.outgoing if self.dequeued or self.repeats or self.sink.has_chats else ():
+            fate = noted_fate(ledger, Lane(self._name, each.incarnation), each.seq)
+            if self.repeats or (fate and fate.code in ("queued", "burst")):
+                self.fates.add(each, sent)
+        for each, reason in passed_over:
+            self.fates.add(each, reason)
+        self.fates.apply()
+
     def defer(self, counts: SinkCounts) -> None:
         """Make its decisions final, and leave its messages in the queue to be sent from there.
 
@@ -107,6 +125,8 @@ class Shipment:
         for each in () if self.dequeued else self.outgoing:
             queued = Queued(runner.forgetter.blanked(each), each.written_at)
             runner.store.ledger.queue.append(Lane(self._name, each.lineage), queued)
+            if each.audience != "chats":  # a chat's copy has been waiting since its burst began
+                self.fates.add(each, Fate("queued"))
         self._note_decisions(counts)
 
     def _note_decisions(self, counts: SinkCounts) -> None:
@@ -115,5 +135,6 @@ class Shipment:
             gate.close()
             counts.held_back += gate.held_back
         self.edit.apply()
+        self.fates.apply()
         for incarnation, (seq, written_at) in self.read_to.items():
             self._runner.store.acknowledge(self._name, incarnation, seq, written_at)

@@ -9,7 +9,7 @@ from itertools import filterfalse
 from tailwatch.agents.sinks.base import Sink
 from tailwatch.agents.sinks.context import SinkNode, SinkShard
 from tailwatch.agents.sinks.dispatch.checker import Checker
-from tailwatch.agents.sinks.dispatch.digests import messages_of
+from tailwatch.agents.sinks.dispatch.digests import MOST_SENT_SINGLY, messages_of
 from tailwatch.agents.sinks.dispatch.gate import Terms
 from tailwatch.agents.sinks.dispatch.queueing import AT_ONCE, STEPS, queueing
 from tailwatch.agents.sinks.dispatch.reconciler import Reconciler
@@ -17,7 +17,8 @@ from tailwatch.agents.sinks.dispatch.shares import Shares
 from tailwatch.pipeline.shards.member import ON_ITS_WAY
 from tailwatch.runtime.clock import wall_clock
 from tailwatch.runtime.scheduler import Principal
-from tailwatch.tables.shards.sink_ledger import Lane, Queued
+from tailwatch.tables.shards.fates import note_fate
+from tailwatch.tables.shards.sink_ledger import Fate, FateCode, Lane, Queued
 
 PERIOD_SECONDS = 0.5
 _BURST_QUIET_SECONDS, _LONGEST_BURST_SECONDS = 2, 60
@@ -116,7 +117,7 @@ class Upkeep:
                 yield
             if not self._runner.store.has_backlog(lane):
                 yield from self._release(sink, lane)
-            if self._ledger.bursts.size(lane) and (seen := self._end_burst(lane)):
+            if self._ledger.bursts.size(lane) and (seen := self._end_burst(sink, lane)):
                 self._bursts[lane] = seen
             else:
                 self._bursts.pop(lane, None)
@@ -157,7 +158,7 @@ class Upkeep:
                 return
             yield
 
-    def _end_burst(self, lane: Lane) -> tuple[int, float, float] | None:
+    def _end_burst(self, sink: Sink, lane: Lane) -> tuple[int, float, float] | None:
         """Queue the burst's messages if it is over. Otherwise return its new value for `_bursts`."""
         ledger, now = self._ledger, time.monotonic()
         burst = ledger.bursts.get(lane)
@@ -171,5 +172,8 @@ class Upkeep:
         self._runner.store.note_grants(grants)
         for outgoing in messages_of(burst, Checker(self._runner, grants)):
             ledger.queue.append(lane, Queued(outgoing, wall_clock()))
+        if not sink.has_pagers:  # otherwise the fates are those of the pagers' copies
+            code: FateCode = "queued" if burst.size <= MOST_SENT_SINGLY else "digest"
+            note_fate(ledger, lane.sink, burst.first, Fate(code))
         ledger.bursts.put(lane, b"", None)
         return None

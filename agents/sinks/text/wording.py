@@ -91,13 +91,15 @@ def resolved(firing: Outgoing, reason: str, now: int) -> Outgoing:
         firing.alert, status="resolved", description=reason, event_ids=[], held_back=0
     )
     encoded = Raw(msgspec.json.encode(leave))
-    return replace(firing, kind="leave", written_at=now, delivery=encoded, alert=alert, causes=())
+    return replace(
+        firing, kind="leave", written_at=now, delivery=encoded, alert=alert, causes=(), is_stored=False
+    )
 
 
 def under_new_id(outgoing: Outgoing, now: int) -> Outgoing:
     delivery = decode_delivery(outgoing.delivery)
     delivery.delivery_id = blake2b(f"{delivery.delivery_id} {now}".encode(), digest_size=16).hexdigest()
-    return replace(outgoing, delivery=Raw(msgspec.json.encode(delivery)))
+    return replace(outgoing, delivery=Raw(msgspec.json.encode(delivery)), is_stored=False)
 
 
 def _runbook(template: str, fields: Mapping[str, Any]) -> str | None:

@@ -1,6 +1,7 @@
 """List, resend and discard parked deliveries. Only a principal who sees everything gets those of others."""
 
 import asyncio
+import time
 from collections.abc import Iterator
 from itertools import islice
 from typing import Any
@@ -11,6 +12,7 @@ from aiohttp import web
 from tailwatch.agents.host.shards.runner import ShardRunner
 from tailwatch.agents.sinks.dispatch import parking
 from tailwatch.agents.sinks.dispatch.checker import Checker
+from tailwatch.agents.sinks.resends import Resend
 from tailwatch.agents.sinks.text.cloudevent import delivery_id
 from tailwatch.api.handling.call import Call
 from tailwatch.api.handling.errors import json_response
@@ -19,6 +21,7 @@ from tailwatch.api.handling.peers import ask_peers
 from tailwatch.api.handling.query_string import read_limit, refuse_unknown
 from tailwatch.api.handling.route import Routes
 from tailwatch.models.base import Payload
+from tailwatch.models.fates import Resent
 from tailwatch.models.requests import ParkedChoice
 from tailwatch.models.subscriptions import ParkedCount, ParkedDeliveries, ParkedDelivery
 from tailwatch.pipeline.basics.errors import TailwatchError
@@ -29,6 +32,7 @@ PARAMETERS = ("sink", "subscription", "limit")
 _LISTED, _MOST_LISTED = 1000, 10_000
 _AT_ONCE = 2000
 _STORE_SECONDS = 10
+_OUTCOME_SECONDS, _POLL_SECONDS = 3, 0.05
 routes = Routes()
 
 
@@ -53,30 +57,60 @@ async def list_parked(call: Call) -> web.StreamResponse:
     return _answer(call, set(runners), ParkedDeliveries(total, listed))
 
 
-@routes.add("parked.resend", "POST", "/v1/parked/resend", takes=ParkedChoice, gives=ParkedCount)
+@routes.add("parked.resend", "POST", "/v1/parked/resend", takes=ParkedChoice, gives=Resent)
 async def resend_parked(call: Call) -> web.StreamResponse:
-    """Send parked deliveries again."""
-    return await _take_out(call, resend=True)
+    """Send parked deliveries again, and give the outcome of the first attempt."""
+    runners = dict(call.host.shards)
+    resends = {runner: Resend() for runner in runners.values()}
+    for runner, resend in resends.items():
+        runner.resends.append(resend)
+    try:
+        count, answers = await _take_out(call, runners, resends)
+        deadline = time.monotonic() + _OUTCOME_SECONDS
+        parts = [await _outcome(call, runner, resend, deadline) for runner, resend in resends.items()]
+    finally:
+        for runner, resend in resends.items():
+            runner.resends.remove(resend)
+    parts += (msgspec.convert(answer, Resent) for answer in answers)
+    outcome = Resent(
+        count=count,
+        sent=sum(each.sent for each in parts),
+        parked=sum(each.parked for each in parts),
+        waiting=sum(each.waiting for each in parts),
+        cause=next((each.cause for each in parts if each.cause), None),
+    )
+    return _answer(call, set(runners), outcome)
 
 
 @routes.add("parked.discard", "POST", "/v1/parked/discard", takes=ParkedChoice, gives=ParkedCount)
 async def discard_parked(call: Call) -> web.StreamResponse:
     """Give up on parked deliveries."""
-    return await _take_out(call, resend=False)
+    runners = dict(call.host.shards)
+    count, _ = await _take_out(call, runners, {})
+    return _answer(call, set(runners), ParkedCount(count))
 
 
-async def _take_out(call: Call, resend: bool) -> web.StreamResponse:
+async def _take_out(
+    call: Call, runners: dict[int, ShardRunner], resends: dict[ShardRunner, Resend]
+) -> tuple[int, list[Any]]:
+    """Resend the chosen deliveries, or discard them if there are no `resends`, on all workers.
+
+    Returns how many there were, and the other workers' answers.
+    """
     choice = await call.body(ParkedChoice)
     call.confirm_access()
     await call.audit()
-    runners, count = dict(call.host.shards), 0
+    count = 0
     for runner in runners.values():
+        resend = resends.get(runner)
         for lane in [] if runner.stopped else _lanes(call, runner, choice):
             if resend and not _may_send(call, lane.sink):
                 continue
             for places in _chosen(runner, lane, choice):
                 if resend:
-                    parking.send_again(runner.store.ledger, places, call.node.sinks[lane.sink].is_stream)
+                    is_stream = call.node.sinks[lane.sink].is_stream
+                    resend.queued.update(parking.send_again(runner.store.ledger, places, is_stream))
+                    runner.delivered.fire()
                 else:
                     parking.discard(runner.store.ledger, places)
                 count += len(places)
@@ -84,7 +118,30 @@ async def _take_out(call: Call, resend: bool) -> web.StreamResponse:
     if any(runner.stopped for runner in runners.values()):
         raise _incomplete()
     answers = await _from_peers(call, set(runners), choice.model_dump_json(by_alias=True).encode())
-    return _answer(call, set(runners), ParkedCount(count + sum(answer["count"] for answer in answers)))
+    return count + sum(answer["count"] for answer in answers), answers
+
+
+async def _outcome(call: Call, runner: ShardRunner, resend: Resend, deadline: float) -> Resent:
+    """Wait until each lane has sent its messages or has failed, or until the deadline."""
+    ledger, causes = runner.store.ledger, resend.causes
+    lanes = {lane for lane, _ in resend.queued}
+    for lane in lanes:
+        if (sink := call.node.sinks.get(lane.sink)) and sink.settings.paused:
+            causes[lane] = "the sink is paused"
+    while not runner.stopped and time.monotonic() < deadline:
+        lanes = {lane for lane, _ in resend.queued if ledger.queue.size(lane)}
+        if lanes <= causes.keys():
+            break
+        await asyncio.sleep(_POLL_SECONDS)
+    if runner.stopped:
+        raise _incomplete()
+    for lane in lanes - causes.keys():  # it is still backing off from an earlier failure
+        sink = call.node.sinks.get(lane.sink)
+        if failing := ledger.failing.get(lane) or (sink and sink.retries.down):
+            causes[lane] = failing.cause
+    waiting = sum(count for (lane, _), count in resend.queued.items() if ledger.queue.size(lane))
+    cause = next(iter(causes.values()), None) if waiting or resend.parked else None
+    return Resent(0, resend.sent, resend.parked, waiting, cause)
 
 
 def _lanes(call: Call, runner: ShardRunner, choice: ParkedChoice) -> list[Lane]:
