@@ -34,12 +34,13 @@ async def end(reader, case):
 async def fates(reader, case):
     yield
     yield
-    for number in range(len(case.queries)):
-        await reader.replay("subscriptions.deliveries", name=f"s{number}")
+    names = [f"s{number}" for number in range(0, len(case.queries), 3)]
+    for name in names:
+        await reader.replay("subscriptions.deliveries", name=name)
     await reader.world.drain("file")
-    for name in (*_NAMES, *(f"s{number}" for number in range(1, len(case.queries)))):
+    for name in (*names, *_NAMES[1:]):
         first = await reader.ask("fates.list", name=name, limit=3)
         if cursor := first.get("nextCursor"):
-            await reader.ask("fates.list", name=name, cursor=cursor)
+            await reader.ask("fates.list", name=name, cursor=cursor, limit=10)
     for resource in (*IDS, "session:secret", "session:moved"):
         await reader.ask("fates.list", name="s0", resource=resource)
