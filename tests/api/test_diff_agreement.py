@@ -172,3 +172,31 @@ def test_other_rules_are_compared_by_what_they_would_have_delivered(tmp_path):
     (same,) = made["same"]["sample"]
     assert (same["formerAlert"]["summary"], same["alert"]["summary"]) == ("h1", "h1!")
     assert whole["deliveries"]["before"] == 4 and "does not reach back 7d" in whole["notes"][0]
+
+
+def test_an_alert_is_kept_if_the_log_is_too_short_to_prove_the_new_for(tmp_path):
+    async def run():
+        async with running(tmp_path) as world:
+            alice, seen = world.reader("alice"), set()
+            await world.play([report(0, 0, 9), report(1, 0, 5)], START)
+            await alice.ask("subscriptions.put", {"query": ABOVE.format(5), "sinks": ["file"]}, "view")
+            await world.play([START + 100_000], START + 100_000)
+            await told(world, tmp_path, seen)
+            world.host.node.replica.expire(START + 50_000)
+            body = {"query": ABOVE.format(6) + " | for 1m", "sinks": ["file"]}
+            answer = await alice.ask("subscriptions.diff", body, "view")
+            await alice.ask("subscriptions.put", body, "view")
+            async with asyncio.timeout(PATIENCE_SECONDS):
+                while len(stage.sunk(tmp_path / "world")) < 3:
+                    await asyncio.sleep(0.01)
+            return answer["subscriptions"][0]["alerts"], stage.sunk(tmp_path / "world")[2:]
+
+    alerts, sent = asyncio.run(run())
+
+    assert [keys(alerts[each]) for each in ("fire", "resolve", "keep", "pending")] == [
+        set(),
+        {"h1"},
+        {"h0"},
+        set(),
+    ]
+    assert [(each["kind"], each["key"]) for each in sent] == [("leave", "h1")]
