@@ -26,9 +26,13 @@ def test_a_subscription_shows_its_health_and_resends_what_is_parked(console, sit
 
     answer_with(400)
     expect(console.column("Parked deliveries", 5)).to_contain_text(["400"])
+    console.press("Resend all")
+    expect(page.get_by_role("alert")).to_have_text(re.compile(r"^Refused, and parked again: .*400[^:]*$"))
+    expect(page.get_by_text("Sent:")).to_be_hidden()
     answer_with(200)
     console.press("Resend all")
 
+    expect(page.get_by_text(re.compile(r"^Sent: \d deliver"))).to_be_visible()
     expect(console.region("Parked deliveries")).to_be_hidden()
     site.until(lambda: [each["row"] for each in hook.taken() if each["subscription"] == mine] == [{"n": 1}])
     expect(console.rows("Sinks")).to_contain_text(["hookhealthy"])
