@@ -99,6 +99,10 @@ class PageMark(Mark, frozen=True):
     """The key of the last row that was served, cut to `KEY_PREFIX_BYTES`."""
     ties: int = 0
     """How many of the served rows have a key with that prefix."""
+    time: int | None = None
+    """The request's `asOf`, if it had one."""
+    clock: int | None = None
+    """With `asOf`, the log's clock at that time. Without it, the clock is that of the position `as_of`."""
 
     def is_lost_in(self, restore: Restore) -> bool:
         return self.as_of > restore.global_seq

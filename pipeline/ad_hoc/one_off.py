@@ -19,10 +19,11 @@ from tailwatch.pipeline.ad_hoc.first_rows import PAGE_BYTES, FirstRows
 from tailwatch.pipeline.basics.errors import LimitError, TailwatchError
 from tailwatch.pipeline.basics.ordering import int_from_key, int_key
 from tailwatch.pipeline.basics.state import Space, State, space_in
+from tailwatch.pipeline.basics.times import LATEST, format_time
 from tailwatch.pipeline.basics.values import size_of
 from tailwatch.pipeline.engine.engine import Engine
 from tailwatch.pipeline.language.programs.program import Program
-from tailwatch.pipeline.log.entries import Definition, Event, JsonObject, Resource
+from tailwatch.pipeline.log.entries import Definition, Event, JsonObject, Resource, Tick
 from tailwatch.pipeline.log.reading import Log, clock_after, workspaces_to_read
 from tailwatch.pipeline.log.revisions import InsightEvent
 from tailwatch.pipeline.operators.lookups import Lookups
@@ -180,7 +181,7 @@ class OneOff:
     @cached_property
     def _clock(self) -> int:
         self._check_retained(self._mark.as_of)
-        return clock_at(self._log, self._mark.as_of)
+        return clock_at(self._log, self._mark.as_of) if self._mark.clock is None else self._mark.clock
 
     def _with_times(self, position: int, resources: Iterable[Resource]) -> Iterable[Resource]:
         return with_times(self._log, position, resources) if self._program.has_ages else resources
@@ -216,13 +217,19 @@ class OneOff:
         return [(int_key(event.global_seq), event) for event in seen if event]
 
     def _insights(self, after: bytes) -> Rows:
-        """Read the insight stream, which keeps revisions for longer than the log keeps entries."""
+        """Read the insight stream, which keeps revisions for longer than the log keeps entries.
+
+        A revision's stamp is that of the tick before it, so `asOf` is also compared with when it was made.
+        """
         position = int_from_key(after) - 1 if after else 0
+        made_by = format_time(LATEST if self._mark.time is None else self._mark.time)
         for some in self._log.insights.visible_after(position, self._grants):
             if some and some[0].global_seq > self._mark.as_of:
                 return
             seen = (
-                InsightEvent.of(each, self._grants) for each in some if each.global_seq <= self._mark.as_of
+                InsightEvent.of(each, self._grants)
+                for each in some
+                if each.global_seq <= self._mark.as_of and each.insight["createdAt"] <= made_by
             )
             yield [(int_key(event.global_seq), event) for event in seen if event]
 
@@ -262,7 +269,7 @@ class OneOff:
         began, oldest = self._mark.began, max(self._mark.began, log.floor)
         if began < as_of == oldest:
             raise expired()
-        mark = FeedMark(b"", began, clock_after(log, oldest), as_of, clock_at(log, as_of), False, 0, 0)
+        mark = FeedMark(b"", began, clock_after(log, oldest), as_of, self._clock, False, 0, 0)
         feed = Feed(log, self._state, self._prefix, self._program, self._grants, mark, self._buffer.stopwatch)
         while not feed.is_prepared or feed.subscription.stopped:
             feed.step()
@@ -293,6 +300,11 @@ class OneOff:
             self._check_retained(engine.position)
             engine.apply(self._log.read_in(engine.position, self._mark.as_of, self._workspaces))
             yield self._take(buffer)
+        if self._mark.clock is not None:  # what fell due between the last entry and `asOf`
+            engine.position = self._mark.as_of - 1
+            while self._room and engine.position < self._mark.as_of:
+                engine.apply([Tick(self._mark.as_of, self._mark.clock)])
+                yield self._take(buffer)
         while self._room and not engine.end():
             yield self._take(buffer)
         yield self._take(buffer)

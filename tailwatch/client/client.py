@@ -30,6 +30,7 @@ from tailwatch.models.subscriptions import (
     SubscriptionProgress,
     Subscriptions,
 )
+from tailwatch.models.why import Why
 from tailwatch.resume.descriptor import Descriptor
 
 T = TypeVar("T")
@@ -81,17 +82,20 @@ class Client:
         wait: float | None = None,
         follow: bool = True,
         silence: float | None = None,
+        include_time: bool = False,
     ) -> Stream:
         """Stream a query's deliveries: replay the past, then follow the log unless `follow` is false.
 
         The stream reconnects after `silence` seconds without an event, by default three missed keep-alives.
+        With `include_time`, each delivery is a `TimedDelivery`.
         """
         body = _query_body(query, parameters, secret_parameters, wait) | {"start": start}
+        body |= {"includeTime": True} if include_time else {}
 
         def request(cursor: str | None) -> Request:
             return Request("POST", "/v1/subscribe", encode(body | {"cursor": cursor}))
 
-        return Stream(self._transport, request, cursor, follow, silence)
+        return Stream(self._transport, request, cursor, follow, silence, is_timed=include_time)
 
     def deliveries(
         self,
@@ -118,13 +122,20 @@ class Client:
         secret_parameters: Parameters = None,
         page_size: int = 100,
         wait: float | None = None,
+        as_of: str | datetime | None = None,
     ) -> Iterator[Json]:
-        """Run a one-off query, and give its rows. Pages are fetched as they are needed.
+        """Run a one-off query, now or `as_of` an earlier time, and give its rows. Pages are fetched as
+        needed.
 
         Each of the server's warnings is issued as a `QueryWarning`.
         """
         for page in self.pages(
-            query, parameters, secret_parameters=secret_parameters, page_size=page_size, wait=wait
+            query,
+            parameters,
+            secret_parameters=secret_parameters,
+            page_size=page_size,
+            wait=wait,
+            as_of=as_of,
         ):
             for each in page.warnings:
                 warnings.warn(QueryWarning(each.code, each.message, each.span), stacklevel=2)
@@ -139,9 +150,11 @@ class Client:
         page_size: int = 100,
         wait: float | None = None,
         cursor: str | None = None,
+        as_of: str | datetime | None = None,
     ) -> Iterator[Page]:
         """Run a one-off query, and give its pages. The worker may take `wait` seconds to catch up first."""
         body = _query_body(query, parameters, secret_parameters, wait)
+        body |= {} if as_of is None else {"asOf": as_of}
         while True:
             page = self.call(
                 "POST", "/v1/query", Page, body | {"page": {"size": page_size, "cursor": cursor}}
@@ -184,6 +197,10 @@ class Client:
 
     def list_subscriptions(self) -> list[Subscription]:
         return self.call("GET", "/v1/subscriptions", Subscriptions).subscriptions
+
+    def why(self, name: str, resource_id: str, *, as_of: str | datetime | None = None) -> Why:
+        """Say why a subscription did or did not fire for a resource, now or at an earlier time."""
+        return self.call("POST", f"{_path_of(name)}/why", Why, {"id": resource_id, "asOf": as_of})
 
     def progress(self) -> list[SubscriptionProgress]:
         """The state of each of the principal's durable subscriptions, with its warnings."""

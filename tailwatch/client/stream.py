@@ -20,7 +20,7 @@ from httpx_sse import EventSource, ServerSentEvent, SSEError
 
 from tailwatch.client.errors import ApiError, foreign, read_error, unreachable
 from tailwatch.client.transport import Request, Transport, network_errors, pauses_for
-from tailwatch.models.queries import ApiWarning, CaughtUp, Keepalive
+from tailwatch.models.queries import ApiWarning, CaughtUp, Keepalive, TimedDelivery
 from tailwatch.models.service import Capabilities
 from tailwatch.pipeline.output.deliveries import Delivery
 
@@ -35,6 +35,7 @@ _DECODERS: dict[str, Callable[[str], Event]] = {
     "caught_up": msgspec.json.Decoder(CaughtUp).decode,
     "keepalive": msgspec.json.Decoder(Keepalive).decode,
 }
+_TIMED_DECODERS = _DECODERS | {"delivery": msgspec.json.Decoder(TimedDelivery).decode}
 
 
 class Stream:
@@ -48,6 +49,7 @@ class Stream:
         follow: bool,
         silence: float | None,
         is_durable: bool = False,
+        is_timed: bool = False,
     ) -> None:
         self.cursor = cursor
         """The cursor that resumes after all that has been handed out. Keep-alives move it too."""
@@ -62,6 +64,7 @@ class Stream:
         self._transport, self._request, self._follow = transport, request, follow
         self._given_silence = self._silence = silence
         self._is_durable = is_durable
+        self._decoders = _TIMED_DECODERS if is_timed else _DECODERS
         self._seq = 0
         self._pauses = pauses_for(transport.retry_for)
         self._url = ""
@@ -147,7 +150,7 @@ class Stream:
             error = read_error(arrived.data) or foreign(self._url, "an error that cannot be read")
             error.retryable |= error.code == "permission_denied" and self._transport.renews_token
             raise error
-        if (decode := _DECODERS.get(arrived.event)) is None:
+        if (decode := self._decoders.get(arrived.event)) is None:
             return None
         try:
             event = decode(arrived.data)

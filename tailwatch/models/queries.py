@@ -1,6 +1,7 @@
 """The answers of the routes that explain, run and stream queries."""
 
 from tailwatch.models.base import Json, Payload
+from tailwatch.pipeline.output.deliveries import Delivery
 
 
 class Span(Payload):
@@ -57,6 +58,15 @@ class Page(Payload, omit_defaults=True):
     warnings: list[ApiWarning]
     explain: Explanation | None = None
     """Present if the request had `includeExplain`."""
+    as_of: str | None = None
+    """Present if the request had `asOf`: that time, or the log's clock if it had not got there yet."""
+
+
+class TimedDelivery(Delivery):
+    """A delivery of an ad-hoc stream with `includeTime`."""
+
+    time: str | None = None
+    """When it fell due, by the log's clock. Those of a view's first snapshot have none."""
 
 
 class ResourceHistory(Payload):

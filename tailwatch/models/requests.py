@@ -11,6 +11,9 @@ from tailwatch.models.insights import MAX_STATEMENT, Word
 MOST_LETTERS = 1000
 Cursor = Annotated[str, Field(description="A cursor from an earlier answer. It is opaque.")]
 Start = Annotated[str, Field(description='Where to begin: "earliest", "now", or an RFC 3339 timestamp.')]
+AsOf = Annotated[
+    str, Field(description="An RFC 3339 timestamp within retention. The default is the present.")
+]
 Id = Annotated[str, Field(min_length=1)]
 LetterId = Annotated[int, Field(ge=0, lt=2**62)]
 LetterIds = Annotated[list[LetterId], Field(max_length=MOST_LETTERS)]
@@ -73,6 +76,7 @@ class QueryRequest(WithQuery):
 
     page: PageRequest | None = None
     include_explain: bool = False
+    as_of: AsOf | None = None
 
 
 class ExplainRequest(QueryRequest):
@@ -88,6 +92,14 @@ class HistoryRequest(Body):
     id: Id
     page: PageRequest | None = None
     freshness: Freshness | None = None
+
+
+class WhyRequest(Body):
+    """Asks why a subscription did or did not fire for a resource."""
+
+    id: Id
+    """The resource's id."""
+    as_of: AsOf | None = None
 
 
 class WantedMatch(Body):

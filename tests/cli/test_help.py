@@ -34,7 +34,7 @@ def test_the_first_help_and_the_manual_list_every_command(run):
 
 
 @pytest.mark.parametrize(
-    "line", ["query x --quary y", "query", "query x --format xml", "parked lisst", "parked list", "chek"]
+    "line", ["query x --quary y", "why", "query x --format xml", "parked lisst", "parked list", "chek"]
 )
 def test_a_wrong_example_would_not_parse(line):
     with pytest.raises((typer.TyperException, AssertionError)):

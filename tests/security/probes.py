@@ -26,7 +26,7 @@ _DOUBTFUL = [
 ]
 """Their warnings would change if hidden resources or events were looked at."""
 _MOST_PAGES = 4
-_RESOURCES = [*IDS, "session:s1", "session:open", "session:secret", "session:moved"]
+RESOURCES = [*IDS, "session:s1", "session:open", "session:secret", "session:moved"]
 _FOR_THE_SINK = [
     'from events | where event.operation = "created"',
     "from events | window 20s | summarize count() as n",
@@ -102,6 +102,8 @@ async def query(reader, case):
         for _ in range(_MOST_PAGES):
             if cursor := answer.get("nextCursor"):
                 answer = await reader.ask("query", body | {"page": page | {"cursor": cursor}})
+    for body in _bodies(case)[case.start % 2 :: 2]:
+        await reader.ask("query", body | {"asOf": format_time(case.start)})
     for body in [*_bodies(case), *_REFUSED, *_DOUBTFUL, _SECRET]:
         await reader.ask("query", body | {"includeExplain": True, "freshness": {"kind": "wait"}})
 
@@ -179,7 +181,7 @@ async def progress(reader, case):
 @probe("resources.history")
 async def resource_history(reader, case):
     yield
-    for name in _RESOURCES:
+    for name in RESOURCES:
         page = {"size": case.page_size}
         for _ in range(_MOST_PAGES):
             answer = await reader.ask("resources.history", {"id": name, "page": page})

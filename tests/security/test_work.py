@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pytest
 
+from tailwatch.pipeline.basics.times import format_time
 from tailwatch.tables.log import inventory
 from tailwatch.tables.log.batch_cache import BatchCache
 from tailwatch.tables.log.packing import Packed
@@ -84,3 +85,21 @@ def test_hidden_events_add_no_work(tmp_path, work, monkeypatch):
     without = asyncio.run(measure(0))
     assert asyncio.run(measure(200)) == without
     assert [counts.get("entries") for _, _, _, counts in without[:4]] == [None, 2, None, 1]
+
+
+def test_why_does_the_same_work_for_a_hidden_resource_as_for_a_missing_one(tmp_path, work):
+    async def measure():
+        case = worlds.Case({SEEN: ["host"]}, 100, [], [], 0, 1)
+        async with stage.running_world(tmp_path / "world", case) as world:
+            await world.play([*history(20), streams.START + 1000], streams.START + 1000)
+            alice = world.reader("alice")
+            await alice.ask("subscriptions.put", {"query": "from resources | summarize count() as n"}, "s")
+            for past in ({}, {"asOf": format_time(streams.START)}):
+                found = []
+                for name in ("hidden", "hiddem"):
+                    await world.host.settle()
+                    work.clear()
+                    found.append((await alice.ask("subscriptions.why", {"id": name} | past, "s"), dict(work)))
+                assert found[0] == found[1] and found[0][0]["error"]["code"] == "not_found"
+
+    asyncio.run(measure())

@@ -74,7 +74,7 @@ def compare_age(
         raise _misplaced(node.place)
     if bound.value is None:
         return Typed(lambda _: None, BOOLEAN)
-    get_time, get_clock = _time_of(call, field, compiled), field(plan.Field((CLOCK,))).evaluate
+    get_time, get_clock = time_of(call, field, compiled), field(plan.Field((CLOCK,))).evaluate
     # Times are whole milliseconds, so each comparison changes when the age reaches one value.
     reached, then = int(bound.value) + (symbol in (">", "<=")), symbol in (">", ">=")
 
@@ -91,9 +91,10 @@ def compare_age(
     return Typed(evaluate, BOOLEAN)
 
 
-def _time_of(
+def time_of(
     call: plan.Call, field: Callable[[plan.Field], Typed], compiled: Callable[[plan.Expression], Typed]
 ) -> Evaluate:
+    """Return the function that gives the time from which an age counts."""
     (subject,) = call.arguments
     if isinstance(subject, plan.Field) and len(subject.path) == 1:
         try:

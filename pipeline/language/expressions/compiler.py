@@ -127,15 +127,23 @@ class ExpressionCompiler:
                 return functions.call(node, list(map(self.compile, arguments)), self._regexes, self.uses)
         raise AssertionError(node)
 
-    def _quantified(self, node: plan.Quantified) -> Typed:
+    def inside(self, node: plan.Quantified) -> tuple[Typed, "ExpressionCompiler"]:
+        """Return the list of an `any` or `all`, and the compiler for its condition."""
         needs = f"{node.quantifier} looks in a list"
         elements = require(self._operand(node.elements, LIST), LIST, needs, node.elements.place)
         scope = ElementScope(self.scope, node.name, elements)
-        inner = ExpressionCompiler(scope, self._parameters, self._regexes, self.uses, self._budget)
-        condition = inner.condition(node.condition)
-        return quantify(
-            node, scope, elements, condition, Prices(self._parameters, self._regexes), self._budget
-        )
+        return elements, ExpressionCompiler(scope, self._parameters, self._regexes, self.uses, self._budget)
+
+    def element_row(self, row: Any, element: Any) -> Any:
+        """For a compiler that `inside` gave: the row in which its expressions read one element."""
+        assert isinstance(self.scope, ElementScope)
+        return self.scope.row_with(row, element, self._budget)
+
+    def _quantified(self, node: plan.Quantified) -> Typed:
+        elements, inner = self.inside(node)
+        assert isinstance(inner.scope, ElementScope)
+        condition, prices = inner.condition(node.condition), Prices(self._parameters, self._regexes)
+        return quantify(node, inner.scope, elements, condition, prices, self._budget)
 
     def _operand(self, node: Expression, wanted: Kinds) -> Typed:
         operand = self.compile(node)

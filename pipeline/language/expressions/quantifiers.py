@@ -60,6 +60,12 @@ class ElementScope(Scope):
     def lag(self, node: plan.Call, distance: Typed) -> Typed:
         return self.lifted(self.outer.lag(node, distance))
 
+    def row_with(self, row: Any, element: Any, budget: Budget) -> list[Any]:
+        """Make a row inside the loop from the row around it."""
+        if self.slot > _FIRST_ELEMENT:
+            return [*row, element]
+        return [row, None if budget.units is None else [budget.units], element]
+
     def lifted(self, typed: Typed) -> Typed:
         """Make an expression of the scope around the loop read a row inside it."""
         if typed.is_constant or self.slot > _FIRST_ELEMENT:
@@ -78,7 +84,7 @@ def quantify(
 ) -> Typed:
     """An element for which the condition is unknown does not pass, so only a missing list gives null."""
     get_list, test, is_any = elements.evaluate, condition.evaluate, node.quantifier == "any"
-    is_nested = scope.slot > _FIRST_ELEMENT
+    row_with = scope.row_with
     price, weights = _price_of_a_try(node, prices)
     reads = [(scope.field(plan.Field(path)).evaluate, weight) for path, weight in weights.items()]
 
@@ -86,7 +92,7 @@ def quantify(
         found = get_list(row)
         if type(found) is not list:
             return None
-        inner = [*row, None] if is_nested else [row, None if budget.units is None else [budget.units], None]
+        inner = row_with(row, None, budget)
         left = inner[_LEFT]
         for inner[-1] in found:
             if left:

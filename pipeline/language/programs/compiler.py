@@ -48,6 +48,7 @@ from tailwatch.pipeline.language.programs.costs import cost_of, refuse_costly_pl
 from tailwatch.pipeline.language.programs.joins import join_of
 from tailwatch.pipeline.language.programs.lookups import asking_for_ids, compile_lookup, split, stores_rows
 from tailwatch.pipeline.language.programs.program import (
+    Clause,
     Join,
     Key,
     Pattern,
@@ -80,15 +81,23 @@ def compile_query(
     limits: Limits = DEFAULT_LIMITS,
     one_off: bool = False,
     secrets: Collection[str] = (),
+    clauses: list[Clause] | None = None,
 ) -> Program:
-    """`secrets` names the parameters whose values must never be shown. `one_off` allows more shapes."""
+    """`secrets` names the parameters whose values must never be shown. `one_off` allows more shapes.
+
+    If `clauses` is given, each condition of the query is appended to it.
+    """
     try:
         query = parse(text, limits)
         with keeping_secret(query, secrets):
             refuse_costly_plan(query, parameters or {}, limits)
             refuse_misplaced_ages(query)
             program = Program(query, shape_of(query, one_off), limits, view_row, text=text)
-            return _Compiler(program, Parameters(parameters or {}), Uses(secrets), sees_everything).compile()
+            compiler = _Compiler(program, Parameters(parameters or {}), Uses(secrets), sees_everything)
+            compiler.compile()
+            if clauses is not None:
+                clauses += compiler.clauses
+            return program
     except TailwatchError as error:
         error.query = text
         raise
@@ -126,8 +135,9 @@ class _Compiler:
         self._projected: Sequence[Column] = ()
         self._output: dict[str, Typed] | None = None
         self._step_names: Sequence[str] | None = None
+        self.clauses: list[Clause] = []
 
-    def compile(self) -> Program:
+    def compile(self) -> None:
         program, stages = self._program, self._program.plan.stages
         leading, joined = plan.leading_stages(program.plan), self._joined
         of_the_source = self._within(joined.own) if isinstance(joined, TrackedScope) else self._expressions
@@ -137,6 +147,7 @@ class _Compiler:
             if partners and not (program.summary or self._projected):  # after those, a name may be an alias
                 stage = asking_for_ids(stage, partners)
             if isinstance(stage, plan.Where):
+                self.clauses.append(Clause("having", stage.condition, self._expressions))
                 having.append(self._expressions.condition(stage.condition))
                 if program.windowing:
                     on_windows.append(alternatives_of(stage.condition, self._expressions))
@@ -165,7 +176,6 @@ class _Compiler:
             arguments = self._parameters, RESOURCE_FIELDS, self._regexes, self._limits, Budget()
             program.check_partner = cost_of(program.plan, *arguments).check
         program.regex_bytes, program.uses = self._regexes.most_bytes, self._uses.all()
-        return program
 
     def _leading(self, stages: Sequence[plan.Stage], of_the_source: ExpressionCompiler) -> list[Expression]:
         """Compile the first `where` and `lookup` stages. Return the conditions on the source's own row."""
@@ -176,11 +186,15 @@ class _Compiler:
                     split(stage.condition, program.plan.source) if self._joined else ([stage.condition], [])
                 )
                 names = [lookup.name for lookup in program.lookups]
+                self.clauses.append(
+                    Clause("where", asking_for_ids(stage.condition, names), self._expressions)
+                )
                 first += terms
                 own += map(of_the_source.condition, terms)
                 others += (self._expressions.condition(asking_for_ids(term, names)) for term in rest)
             elif isinstance(stage, plan.Lookup) and self._joined:
                 program.lookups.append(compile_lookup(stage, program.lookups, self._joined, self._within))
+                self.clauses.append(Clause("lookup", stage.condition, self._expressions, stage.name))
         program.where, program.joined_where = (
             all_of(each).evaluate if each else None for each in (own, others)
         )
@@ -205,6 +219,7 @@ class _Compiler:
             case plan.Hold(duration):
                 self._program.hold = self._duration(duration, "for")[0]
             case plan.Until(condition):
+                self.clauses.append(Clause("until", condition, self._expressions))
                 self._program.until = self._expressions.condition(condition).evaluate
             case plan.Keep(duration):
                 self._program.keep = self._duration(duration, "keep")[0]
@@ -243,6 +258,9 @@ class _Compiler:
             assert isinstance(column.expression, plan.Call)
             aggregate, kinds = compile_aggregate(column.expression, self._expressions, self._program)
             summary.aggregates.append(aggregate)
+            if column.expression.function == "count_if":
+                counted = column.expression.arguments[0]
+                self.clauses.append(Clause("count_if", counted, self._expressions, column.alias))
             fields[_output_name(column, fields)] = (column.path, kinds)
         listed, windowing = list(fields.values()), self._program.windowing
         self._expressions = self._within(
@@ -272,6 +290,10 @@ class _Compiler:
             expressions = self._within(PatternScope(self._events, captures, names))
             unless = expressions.condition(step.unless).evaluate if step.unless else None
             condition = expressions.condition(step.condition).evaluate if step.condition else None
+            if step.unless:
+                self.clauses.append(Clause("unless", step.unless, expressions, None, len(steps)))
+            if step.condition:
+                self.clauses.append(Clause("step", step.condition, expressions, step.name, len(steps)))
             joins.append(self._joins(step, names, expressions.scope))
             if condition is None:
                 silence = unless

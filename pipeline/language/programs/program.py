@@ -3,18 +3,19 @@
 from collections.abc import Callable
 from datetime import tzinfo
 from fractions import Fraction
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct
 
 from tailwatch.pipeline.basics.times import HOUR
+from tailwatch.pipeline.language.expressions.compiler import ExpressionCompiler
 from tailwatch.pipeline.language.expressions.typed import Evaluate
 from tailwatch.pipeline.language.expressions.uses import Use
 from tailwatch.pipeline.language.programs.costs import Cost
 from tailwatch.pipeline.language.programs.shapes import Shape
 from tailwatch.pipeline.language.programs.terms import Term
 from tailwatch.pipeline.language.syntax.limits import Limits
-from tailwatch.pipeline.language.syntax.plan import Plan
+from tailwatch.pipeline.language.syntax.plan import Expression, Plan
 from tailwatch.pipeline.log.entries import JsonObject
 
 Key = Callable[[Any], bytes]
@@ -119,6 +120,18 @@ class Lookup(Struct):
     captures: list[Evaluate]
     """These read the values that are kept of the resource."""
     term: Term
+
+
+class Clause(NamedTuple):
+    """One condition of a query, with the compiler of its place, which can compile any of its parts again."""
+
+    stage: Literal["where", "lookup", "count_if", "step", "unless", "having", "until"]
+    condition: Expression
+    expressions: ExpressionCompiler
+    name: str | None = None
+    """The name of its lookup, aggregate or step."""
+    step: int | None = None
+    """In a pattern, how many events an attempt has taken before this condition."""
 
 
 class Program(Struct, weakref=True):

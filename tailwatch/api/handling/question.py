@@ -15,6 +15,7 @@ from tailwatch.models.requests import Query, WithQuery
 from tailwatch.pipeline.access.grants import NOTHING
 from tailwatch.pipeline.ad_hoc.cursors import Cursors
 from tailwatch.pipeline.ad_hoc.log_warnings import beyond_retention
+from tailwatch.pipeline.ad_hoc.moments import Moment, moment_at, present
 from tailwatch.pipeline.basics.errors import TailwatchError
 from tailwatch.pipeline.basics.times import EARLIEST, parse_time
 from tailwatch.pipeline.basics.warnings import QueryWarning
@@ -26,8 +27,9 @@ from tailwatch.pipeline.language.programs.explain import explain
 from tailwatch.pipeline.language.programs.hashing import query_hash
 from tailwatch.pipeline.language.programs.program import Program
 from tailwatch.pipeline.log.entries import JsonObject
+from tailwatch.runtime.clock import wall_clock
 
-_PROGRAM_WEIGHT = 80
+PROGRAM_WEIGHT = 80
 """A compiled query takes about this many times the size of its text in memory."""
 
 
@@ -90,7 +92,7 @@ async def prepare(call: Call, body: WithQuery, mode: Mode | None) -> Question:
     text, hash_key = query.sessionql, call.node.keyring.hash_key
     is_long = text is None or may_compile_slowly(text, call.body_size)
     text_size = call.body_size if text is None else len(text)
-    call.claim.add(_PROGRAM_WEIGHT * min(text_size, call.node.settings.limits.query_bytes))
+    call.claim.add(PROGRAM_WEIGHT * min(text_size, call.node.settings.limits.query_bytes))
     question = await call.compute(lambda: _compile(call, body, query, mode, hash_key, is_long), is_long)
     call.claim.add(question.program.regex_bytes)
     call.record.query_hash = question.hash
@@ -122,6 +124,24 @@ def _compile(
     hashed = query_hash(program, used, call.grants, key if secret_names else b"", mode)
     binding = sha256((query_hash(program, used, NOTHING, mode=mode) + call.principal).encode()).digest()
     return Question(program, mode, used, secret_names, hashed, query.sessionql is not None, is_long, binding)
+
+
+def read_as_of(as_of: str | None) -> int | None:
+    time = None if as_of is None else parse_time(as_of)
+    if time is None and as_of is not None:
+        message = "asOf is a timestamp with a time and a zone, such as 2026-05-14T15:30:00Z"
+        raise TailwatchError("invalid_parameter", message)
+    return time
+
+
+async def moment_of(call: Call, time: int | None) -> Moment:
+    """The place in the log that `asOf` names. A worker whose replica has not got there catches up first."""
+    log = call.node.replica
+    if time is None:
+        return present(log)
+    if time >= log.head.clock:
+        await call.catch_up()
+    return moment_at(log, time, wall_clock(), call.node.settings.retention.log)
 
 
 def read_start(start: str) -> Literal["earliest", "now"] | int:

@@ -8,7 +8,7 @@ from aiohttp import web
 from tailwatch.api.handling.call import INDEXES, Call
 from tailwatch.api.handling.errors import json_response
 from tailwatch.api.handling.paging import check_size, next_cursor, open_page, require_indexes
-from tailwatch.api.handling.question import Question, prepare
+from tailwatch.api.handling.question import Question, moment_of, prepare, read_as_of
 from tailwatch.api.handling.route import Routes
 from tailwatch.api.handling.warnings import as_sent
 from tailwatch.models import queries
@@ -16,9 +16,10 @@ from tailwatch.models.base import API_VERSION
 from tailwatch.models.queries import ApiWarning, Explanation, Watermark
 from tailwatch.models.requests import ExplainRequest, PageRequest, QueryRequest
 from tailwatch.pipeline.ad_hoc.cursors import Cursors, PageMark
+from tailwatch.pipeline.ad_hoc.moments import before_the_log
 from tailwatch.pipeline.ad_hoc.one_off import OneOff, Page
 from tailwatch.pipeline.basics.errors import TailwatchError
-from tailwatch.pipeline.basics.times import format_duration
+from tailwatch.pipeline.basics.times import format_duration, format_time
 from tailwatch.tables.storage.memory import MIB, weight_of_rows
 
 _READ_BYTES = 2 * MIB
@@ -43,16 +44,18 @@ async def explain(call: Call) -> web.StreamResponse:
 
 @routes.add("query", "POST", "/v1/query", takes=QueryRequest, gives=queries.Page)
 async def query(call: Call) -> web.StreamResponse:
-    """Give one page of a one-off query, at a fixed snapshot."""
+    """Give one page of a one-off query, at a fixed snapshot of the present or the past."""
     body = await call.body(QueryRequest)
     question, node, wanted = await prepare(call, body, "batch"), call.node, body.page or PageRequest()
     check_size(call, wanted)
     cursors = question.cursors(call)
     with call.shared.queries.hold(call.principal, node.settings.quotas.queries):
         await call.freshen(body.freshness)
-        mark = await _place(call, cursors, wanted.cursor)
+        mark = await _place(call, cursors, wanted.cursor, read_as_of(body.as_of))
         page = await _page(call, question, mark, wanted.size)
         warnings = [] if wanted.cursor else await question.warnings(call)
+        if mark.time is not None and not wanted.cursor:
+            warnings += before_the_log(node.replica, mark.time)
         explanation = await question.explanation(call) if body.include_explain else None
     await call.audit(mark.as_of)
     result = queries.Page(
@@ -64,17 +67,23 @@ async def query(call: Call) -> web.StreamResponse:
         next_cursor=next_cursor(cursors, page.following),
         warnings=as_sent(warnings) + msgspec.convert(page.warnings, list[ApiWarning]),
         explain=explanation,
+        as_of=None if mark.clock is None else format_time(mark.clock),
     )
     async with call.turn():
         call.confirm_access()
         return json_response(result)
 
 
-async def _place(call: Call, cursors: Cursors, cursor: str | None) -> PageMark:
-    replica = call.node.replica
+async def _place(call: Call, cursors: Cursors, cursor: str | None, as_of: int | None) -> PageMark:
     if cursor is None:
-        return PageMark(replica.earliest, replica.head.global_seq)
-    return await open_page(call, cursors, cursor)
+        position, clock = await moment_of(call, as_of)
+        return PageMark(
+            call.node.replica.earliest, position, time=as_of, clock=None if as_of is None else clock
+        )
+    mark = await open_page(call, cursors, cursor)
+    if as_of not in (None, mark.time):
+        raise TailwatchError("cursor_mismatch", "the cursor belongs to another asOf; begin at the first page")
+    return mark
 
 
 async def _page(call: Call, question: Question, mark: PageMark, size: int) -> Page:

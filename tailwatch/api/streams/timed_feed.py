@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import astuple
 
+from tailwatch.models.queries import TimedDelivery
 from tailwatch.pipeline.access.grants import Grants
 from tailwatch.pipeline.ad_hoc.cursors import FeedMark
 from tailwatch.pipeline.ad_hoc.feed import Feed
@@ -14,12 +15,7 @@ from tailwatch.pipeline.language.programs.program import Program
 from tailwatch.pipeline.log.entries import Entry, Tick
 from tailwatch.pipeline.log.reading import Log
 from tailwatch.pipeline.operators.timers import FIRST_TICK
-from tailwatch.pipeline.output.deliveries import Delivery
 from tailwatch.pipeline.subscriptions.allowance import Stopwatch
-
-
-class _TimedDelivery(Delivery):
-    time: str | None = None
 
 
 class _TimingEngine(Engine):
@@ -45,7 +41,7 @@ class _TimingEngine(Engine):
         super().apply((entry,))
         for at in range(before, len(pending)):
             channel, delivery = pending[at]
-            timed = _TimedDelivery(*astuple(delivery))
+            timed = TimedDelivery(*astuple(delivery))
             timed.time = format_time(entry.stamp)
             pending[at] = channel, timed
 

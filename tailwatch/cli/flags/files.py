@@ -8,6 +8,7 @@ import typer
 from tailwatch.cli.support import options
 from tailwatch.cli.support.options import (
     AsPrincipal,
+    CaFile,
     Params,
     PolicyFile,
     QueryFile,
@@ -16,6 +17,8 @@ from tailwatch.cli.support.options import (
     ReportFormat,
     RowsAs,
     SessionWorkspace,
+    TokenFile,
+    TokenText,
     refusal,
     wants_json,
 )
@@ -26,7 +29,9 @@ app = typer.Typer(rich_markup_mode=None)
 
 @app.command()
 def query(
-    files: Annotated[list[str], typer.Argument(metavar="FILE...", help="Event files; - is stdin.")],
+    files: Annotated[
+        list[str] | None, typer.Argument(metavar="FILE...", help="Event files; - is stdin.")
+    ] = None,
     query: QueryText = None,
     query_file: QueryFile = None,
     param: Params = None,
@@ -43,18 +48,65 @@ def query(
         str | None, typer.Option(metavar="NAME", help="The source of the values that have no topic.")
     ] = None,
     until: Annotated[
-        str | None, typer.Option(metavar="TIME", help="After the last record, move the clock to this time.")
+        str | None,
+        typer.Option(
+            metavar="TIME", help="After the last record, move the clock to this time. With --url, stop there."
+        ),
     ] = None,
     session_workspace: SessionWorkspace = None,
     state_limit: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="Stop the query at this many state entries.")
     ] = None,
+    url: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--url", metavar="URL", help="In place of files: this server's log. Repeat to fail over."
+        ),
+    ] = None,
+    start: Annotated[
+        str | None, typer.Option(metavar="TIME", help="With --url: backtest from then, or from so long ago.")
+    ] = None,
+    as_of: Annotated[
+        str | None,
+        typer.Option(metavar="TIME", help="With --url: give the rows as of then, so long ago, or now."),
+    ] = None,
+    team: Annotated[
+        str | None,
+        typer.Option("--principal", metavar="NAME", help="With --url: act for this team of yours."),
+    ] = None,
+    token: TokenText = None,
+    token_file: TokenFile = None,
+    ca_file: CaFile = None,
     format: RowsAs = None,
 ) -> None:
-    """Backtest: run a subscription over files, and print its deliveries.
+    """Backtest a query on files or on a server's log, or run it once on a server.
 
     Example: tailwatch query events.jsonl --query 'from events | where event.operation = "deleted"'
     """
+    if bool(files) == bool(url):
+        raise refusal("give either FILE... or --url")
+    if subscriptions and any(flag is not None for flag in (query, query_file, param, principal, state_limit)):
+        raise refusal(
+            "--subscriptions takes the place of --query, --query-file, --param, --as and --state-limit"
+        )
+    for_files = {"--policy": policy, "--as": principal, "--sources": sources, "--source": source}
+    for_files |= {"--session-workspace": session_workspace}
+    for_servers = {"--start": start, "--as-of": as_of, "--token": token, "--token-file": token_file}
+    misplaced = (
+        {**for_files, "--state-limit": state_limit}
+        if url
+        else for_servers | {"--ca-file": ca_file, "--principal": team}
+    )
+    for name in (name for name, flag in misplaced.items() if flag is not None):
+        raise refusal(f"{name} is for files; a server has its own settings" if url else f"{name} needs --url")
+    if url:
+        from tailwatch.cli.commands.remote_query import queries_of, run_on_server, when_of
+        from tailwatch.cli.support.remote import connected
+
+        when, asked = when_of(start, until, as_of), queries_of(query, query_file, param, subscriptions)
+        with connected(url, token, token_file, ca_file, wants_json(format), team) as client:
+            run_on_server(client, asked, when, wants_json(format))
+        return
     from tailwatch.cli.commands.query import configured, declared_sources, one_query, run_query
 
     end = None if until is None else options.time_flag("--until", until)
@@ -63,14 +115,10 @@ def query(
         chosen = one_query(
             options.query_text(query, query_file), options.parameters(param), policy, principal, limits
         )
-    elif any(flag is not None for flag in (query, query_file, param, principal, state_limit)):
-        raise refusal(
-            "--subscriptions takes the place of --query, --query-file, --param, --as and --state-limit"
-        )
     else:
         chosen = configured(subscriptions, policy)
     declared = declared_sources(sources, subscriptions, source)
-    raise typer.Exit(run_query(files, chosen, end, session_workspace, wants_json(format), declared))
+    raise typer.Exit(run_query(files or (), chosen, end, session_workspace, wants_json(format), declared))
 
 
 @app.command()

@@ -64,6 +64,8 @@ class TablePrinter:
         for delivery in deliveries:
             kind = _Cell(delivery.kind + " (partial)" * delivery.partial, _STYLES.get(delivery.kind, ""))
             for number, row in enumerate(_rows(delivery)):
+                if hasattr(delivery, "time"):  # a backtest on a server says when each delivery fell due
+                    row = {"(time)": "" if number else delivery.time or "", **row}
                 lead = [_Cell(str(delivery.seq), "dim"), kind] if number == 0 else [_Cell(""), _Cell("")]
                 page = self._pages.setdefault((delivery.subscription, tuple(row)), [])
                 page.append([*lead, *map(_cell, row.values())])
