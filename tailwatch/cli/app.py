@@ -29,7 +29,7 @@ _SECTIONS = {
     "Getting started": "demo init check schema completion",
     "On files": "query explain test generate",
     "Running": "serve worker subscriptions topics backup restore",
-    "On call": "alerts why status pause unpause parked",
+    "On call": "alerts why fates status pause unpause pauses parked",
     "Asking a server": "subscribe diff dead-letters seed insights resume mcp",
 }
 _WHOLE_SENTENCE = 200
