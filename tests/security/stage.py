@@ -43,6 +43,8 @@ def take_control(monkeypatch):
     monkeypatch.setattr(
         "tailwatch.agents.host.sequencing.writer.os", SimpleNamespace(urandom=bytes)
     )  # insight ids use its key
+    for module in ("pump", "upkeep"):
+        monkeypatch.setattr(f"tailwatch.agents.sinks.dispatch.{module}.PERIOD_SECONDS", 0.05)
     monkeypatch.setattr("os.fsync", lambda _: None)
     # Where a share of the work ends depends on hidden events, so there must be many such ends.
     monkeypatch.setattr("tailwatch.tables.log.replica._SNAPSHOT_PAGE", 3)
@@ -65,6 +67,13 @@ class World:
         async with asyncio.timeout(PATIENCE_SECONDS):
             stores = [runner.store for runner in self.host.shards.values()]
             while any(owed.sent < owed.last for each in stores for owed in each.owed.get(sink, {}).values()):
+                await asyncio.sleep(0.001)
+
+    async def until_resolved(self, sink):
+        """Wait until the sink has been told that its alerts are over, which revises their insights."""
+        async with asyncio.timeout(PATIENCE_SECONDS):
+            ledgers = [runner.store.ledger for runner in self.host.shards.values()]
+            while any(each.alerts.lanes(sink) or each.queue.lanes(sink) for each in ledgers):
                 await asyncio.sleep(0.001)
 
     async def play(self, steps, wall):
@@ -99,6 +108,7 @@ class Reader:
         await self.replay("subscriptions.deliveries", name=name)
         await self.world.drain("insight")
         await self.ask("subscriptions.delete", name=name)
+        await self.world.until_resolved("insight")
 
     async def open(self, operation, body=None, name="", key=None, **query):
         route = _ROUTES[operation]
