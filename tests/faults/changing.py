@@ -94,13 +94,21 @@ class Changes:
             written.replace(path)
 
 
-def untruths(terms, arrivals):
-    """Each rule of the checker's that one sink's deliveries break, with the detail."""
+def untruths(terms, arrivals, stalled=()):
+    """Each rule of the checker's that one sink's deliveries break, with the detail.
+
+    No sender can call back a request that is on its way. So a `stalled` delivery does not count if a later
+    one of its row has overtaken it.
+    """
+    last_seq = {}
     held, seen, identities, resolved = {}, set(), defaultdict(set), set()
     for each in arrivals:
         if each["subscription"] in RULES and each["kind"] != "notice" and each["deliveryId"] not in seen:
             seen.add(each["deliveryId"])
             name = each["subscription"], each["key"][0] if isinstance(each["key"], list) else each["key"]
+            if each["deliveryId"] in stalled and each["seq"] < last_seq.get(name, 0):
+                continue
+            last_seq[name] = each["seq"]
             if each["kind"] == "leave":
                 held.pop(name, None)
                 resolved.add(name)

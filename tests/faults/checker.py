@@ -34,7 +34,7 @@ def check(history, now):
         *_one_body(each for each in history.deliveries if each["subscription"] in SUBSCRIPTIONS),
         *_nothing_hidden([*history.deliveries, *history.pages]),
         *_pages_end(history.pages),
-        *sinks_follow_changes(history.terms, history.deliveries, history.pages),
+        *sinks_follow_changes(history.terms, history.deliveries, history.pages, history.stalled),
     ]
 
 
@@ -57,11 +57,11 @@ def still_firing(pages):
     return [key for key, status in statuses.items() if status == "firing"]
 
 
-def sinks_follow_changes(terms, deliveries, pages):
+def sinks_follow_changes(terms, deliveries, pages, stalled=()):
     return [
         Violation(rule, f"{sink}: {detail}")
         for sink, arrivals in (("stream", deliveries), ("webhook", pages))
-        for rule, detail in changing.untruths(terms, arrivals)
+        for rule, detail in changing.untruths(terms, arrivals, stalled)
     ]
 
 

@@ -45,5 +45,7 @@ class History:
     removed: dict[int, int] = field(default_factory=dict)
     """By partition, the offset before which the harness removed the source's records."""
     overtakings: list[Overtaking] = field(default_factory=list)
+    stalled: set[str] = field(default_factory=set)
+    """The ids of the deliveries that were on their way when their sender was frozen or cut off."""
     has_every_batch: bool = True
     """`serve` does not keep those without entries."""

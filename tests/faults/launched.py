@@ -32,10 +32,13 @@ class Launched:
         """Of the log of all its processes."""
         self.did = {}
         """When it last committed for each duty."""
+        self.stalled = set()
+        """The ids of the deliveries that it was sending when it was frozen or cut off."""
         self.process = self._spare = self.died_at = self.url = None
         self._arguments = [sys.executable, "-m", "tests.faults.launcher", command, "--config", str(config)]
         self._variables = variables | {"TAILWATCH_DATA_DIR": str(self.data_dir), "PYTHONPATH": str(_ROOT)}
         self._log_file, self._plant = config.parent / f"{name}.log", plant
+        self.is_frozen = False
         self._obeyed, self._readers = 0, []
 
     @property
@@ -117,6 +120,10 @@ class Launched:
                     self.did = self.did | {duty: time.monotonic()}
                 case ["died at", step]:
                     self.died_at = step
+                case ["stalled", ids]:
+                    self.stalled.update(ids)
+                case ["frozen"]:
+                    self.is_frozen = True
                 case ["obeyed"]:
                     self._obeyed += 1
 

@@ -18,18 +18,22 @@ from aiokafka.errors import KafkaConnectionError
 
 from tailwatch.agents.host.node import Node
 from tailwatch.agents.host.shards.runner import ShardRunner
+from tailwatch.agents.sinks.dispatch.sending import Sender
 from tailwatch.agents.sinks.kinds.file import FileSink
 from tailwatch.agents.sinks.kinds.kafka import KafkaSink
 from tailwatch.agents.worker.sequencing.log_writer import KafkaLogWriter
 from tailwatch.cli.main import main
+from tailwatch.pipeline.output.deliveries import decode_delivery
 from tailwatch.tables.log.replica import Replica
 from tailwatch.tables.shards.shard_store import ShardStore
 from tests.faults.plants import PLANTS
 
+_STALLED_SECONDS = 3
 orders = {
     "die_at": None,
     "clock_ahead": 0,
     "hold_shards": False,
+    "freeze_at": None,
     "hide_topic": None,
     "refuse_faust": False,
     "plant": None,
@@ -44,6 +48,10 @@ def reach(step):
     if orders["die_at"] == step:
         report("died at", step)
         os.kill(os.getpid(), signal.SIGKILL)
+    if orders["freeze_at"] == step:
+        orders["freeze_at"] = None
+        report("frozen")
+        os.kill(os.getpid(), signal.SIGSTOP)
 
 
 def around(owner, name, before=None, after=None):
@@ -106,7 +114,27 @@ def wrap_turns():
     async def held(runner):
         await (asyncio.sleep(0.1) if orders["hold_shards"] else take_turn(runner))
 
-    ShardRunner.take_turn = held
+    publish = ShardRunner._publish
+
+    def watched(runner, runs):
+        reach("shard: when it has new deliveries" if runs else "")
+        publish(runner, runs)
+
+    ShardRunner.take_turn, ShardRunner._publish = held, watched
+
+
+def wrap_shipments():
+    """Report the messages that were on their way for so long that their shard may have moved."""
+    send = Sender.send
+
+    async def watched(sender, shipment, began):
+        try:
+            await send(sender, shipment, began)
+        finally:
+            if time.monotonic() - began > _STALLED_SECONDS:
+                report("stalled", [decode_delivery(each.delivery).delivery_id for each in shipment.outgoing])
+
+    Sender.send = watched
 
 
 def wrap_metadata():
@@ -164,6 +192,7 @@ if __name__ == "__main__":
         PLANTS[orders["plant"]].apply()
     wrap_transactions()
     wrap_turns()
+    wrap_shipments()
     wrap_metadata()
     wrap_bootstrap()
     wrap_clock()

@@ -143,7 +143,10 @@ class Rig(Overseer):
             self.await_deliveries()
             happens(lambda: not still_firing(self._pager.pages()), pause=0.3)
             terms, pager = self.changes.terms, self._pager
-            happens(lambda: not sinks_follow_changes(terms, self.deliveries(), pager.pages()), pause=0.3)
+            happens(
+                lambda: not sinks_follow_changes(terms, self.deliveries(), pager.pages(), self._stalled()),
+                pause=0.3,
+            )
         self._restart_the_dead()
         for worker in self.workers:
             self.leave(worker)
@@ -152,7 +155,10 @@ class Rig(Overseer):
         rejected, gaps = self.letters()
         log = [packed for _, packed, _ in self.batches()]
         parts = self.traffic.facts, self.written(), log, rejected, self.deliveries(), self._pager.pages()
-        return History(*parts, self.changes.terms, gaps, self.removed, self.overtakings)
+        return History(*parts, self.changes.terms, gaps, self.removed, self.overtakings, self._stalled())
+
+    def _stalled(self):
+        return set().union(*(worker.stalled.copy() for worker in self.workers))
 
     def _restart_the_dead(self, workers=None):
         for worker in workers or self.workers:

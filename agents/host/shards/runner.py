@@ -12,10 +12,14 @@ They change the store in memory. The changes become durable together, in the fiv
 checkpoint is due when there are new deliveries, when the buffers are full, or when a task waits for one, and
 otherwise a few seconds after a change. After a crash the shard starts from its last checkpoint and reads the
 same entries again. Nobody has seen a delivery from after that checkpoint.
+
+Kafka fences off a former owner's commits, but not what it sends to sinks. So on a worker each commit also
+renews a *lease*, which is too short for the shard to have moved meanwhile, and sinks are fed only under it.
 """
 
 import asyncio
 import logging
+import math
 import time
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
@@ -105,6 +109,9 @@ class ShardRunner:
         """The principal whose backlog was worked on last, which is charged for the next checkpoint."""
         self._checkpointed_at = float("-inf")
         self._checkpoint_by = time.monotonic() + _CHECKPOINT_SECONDS
+        kafka = settings.kafka if journal else None
+        self._lease_seconds = kafka.session_timeout / 2000 if kafka else math.inf
+        self._lease_ends = -math.inf if kafka else math.inf
         self._awaiting: list[asyncio.Future[None]] = []
         self.between_checkpoints = asyncio.Lock()
         """Other tasks hold this to use the subscriptions' state, which a checkpoint moves."""
@@ -209,6 +216,14 @@ class ShardRunner:
         self._awaiting.append(waiter := asyncio.get_running_loop().create_future())
         self._node.log_grew.fire()
         await waiter
+
+    async def confirm_ownership(self) -> None:
+        """Wait until the lease is valid. After a freeze or a network cut, the shard may be another's.
+
+        Without this, a former owner could page for an alert that its successor has already resolved.
+        """
+        while time.monotonic() >= self._lease_ends:
+            await self.checkpointed()
 
     async def in_slices(self, principal: Principal, steps: Iterator[object]) -> None:
         """Do long work on the store in a principal's turns. Other tasks may change it between two steps."""
@@ -352,7 +367,9 @@ class ShardRunner:
 
             # 3. On a worker, write them to Kafka in one transaction. Once that commits, a crash loses
             # nothing.
+            lease_ends = time.monotonic() + self._lease_seconds
             checkpoint, marks = await self._journal(checkpoint) if self._journal else (checkpoint, {})
+            self._lease_ends = lease_ends
 
             # 4. Write them to RocksDB in one atomic write. On the embedded host, this is the commit.
             began = time.monotonic()

@@ -170,6 +170,7 @@ class Pump:
         """Fill and send one shipment of one principal."""
         seconds = await self._shares.wait(principal)
         async with sink.limiter.slot(principal, is_retry) as began:
+            await self._confirm_ownership(sink)
             self._waiting.remove((principal, is_retry))
             shipment = Shipment(self._name, sink, self._runner, sink.at_once)
             if sink is self._sink and is_retry:
@@ -186,6 +187,7 @@ class Pump:
     async def _carry_together(self, sink: Sink) -> None:
         """Send a stream one shipment for several principals, since each write has a fixed cost."""
         async with sink.limiter.slot(None, False) as began:
+            await self._confirm_ownership(sink)
             self._has_joint_shipment = False
             shipment, seconds = (
                 Shipment(self._name, sink, self._runner, sink.at_once),
@@ -202,6 +204,11 @@ class Pump:
             self._look_at(asked if shipment.steps else ())
             await self._sender.send(shipment, began)
         await self._finish(shipment)
+
+    async def _confirm_ownership(self, sink: Sink) -> None:
+        """A sink whose alerts lapse unless repeated corrects itself, and needs its repeats without Kafka."""
+        if sink.resend is None:
+            await self._runner.confirm_ownership()
 
     def _gather(self, shipment: Shipment, principal: Principal, is_open: IsOpen, seconds: float) -> None:
         with self._shares.working(principal) as began:
