@@ -59,6 +59,8 @@ async def examine(process: Process) -> WorkerReport:
         unready=not_ready(process),
         wedged=vitals.wedged,
         log_seq=head.global_seq,
+        log_floor=node.replica.floor,
+        ids_floor=head.swept,
         clock_delay_seconds=_age(head.clock, now) if head.clock else None,
         max_delay_seconds=settings.metrics.max_delay / 1000,
         kafka=_kafka(kafka) if kafka else None,

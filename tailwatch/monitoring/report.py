@@ -143,6 +143,10 @@ class WorkerReport(Part):
     unready: str | None
     wedged: list[str]
     log_seq: int
+    log_floor: int = 0
+    """Retention has removed the entries up to here from its replica."""
+    ids_floor: int = 0
+    """The event ids of the entries up to here have expired, and are deleted."""
     clock_delay_seconds: float | None
     max_delay_seconds: float
     kafka: KafkaReport | None
