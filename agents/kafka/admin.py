@@ -6,7 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple, Self
 
-from aiokafka.admin import AIOKafkaAdminClient, NewTopic
+from aiokafka import TopicPartition
+from aiokafka.admin import AIOKafkaAdminClient, NewPartitions, NewTopic
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 from aiokafka.conn import create_conn
 from aiokafka.errors import (
@@ -15,6 +16,7 @@ from aiokafka.errors import (
     IncompatibleBrokerVersion,
     InconsistentGroupProtocolError,
     InvalidConfigurationError,
+    InvalidPartitionsError,
     InvalidSessionTimeoutError,
     KafkaConnectionError,
     PolicyViolationError,
@@ -149,6 +151,31 @@ class Admin:
                 if error is TopicAuthorizationFailedError:
                     cause = f"it is not permitted; {_ADVICE}, and kafka.create_topics = false waits for them"
                 raise TailwatchError("invalid_parameter", f"Kafka would not create the topic {name}: {cause}")
+
+    async def add_partitions(self, topic: str, count: int) -> bool:
+        """Bring a topic up to this many partitions. Returns False if Kafka does not allow it."""
+        try:
+            await self._client.create_partitions({topic: NewPartitions(count)})
+        except InvalidPartitionsError:
+            pass  # another worker was first
+        except (TopicAuthorizationFailedError, PolicyViolationError):
+            return False
+        return True
+
+    async def members(self, group: str) -> list[tuple[str, str]]:
+        """The client id and the address of each member of a group."""
+        (response,) = await self._client.describe_consumer_groups([group], await self._coordinator(group))
+        ((code, _, _, _, _, members, *_),) = response.groups
+        if code:
+            raise for_code(code)(group)
+        return [(client_id, address.lstrip("/")) for _, client_id, address, *_ in members]
+
+    async def offset_metadata(self, group: str, partition: TopicPartition) -> str:
+        """The text that was committed with a group's offset, if any."""
+        found = await self._client.list_consumer_group_offsets(
+            group, await self._coordinator(group), [partition]
+        )
+        return (found[partition].metadata or "") if partition in found else ""
 
     async def check_group(self, group: str) -> None:
         """Raise if the group is not permitted. Faust would retry silently for ever."""

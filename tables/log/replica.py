@@ -148,6 +148,9 @@ class Replica(InventoryTables):
     def mark(self, name: str) -> int | None:
         return read_mark(self._meta, name)
 
+    def set_marks(self, **marks: int) -> None:
+        self.database.write({_META: mark_writes(marks)})
+
     def note_restore(self, restore: Restore) -> None:
         self.restores.append(restore)
         generation = mark_writes({"generation": (self.mark("generation") or 1) + 1})

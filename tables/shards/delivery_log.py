@@ -34,6 +34,11 @@ DELIVERIES, META, STATE = "deliveries", "meta", "state"
 # meta:        _INDEX: see RunIndex; _ACCOUNTS: principal -> _Account
 # state:       _RUNS: incarnation, last seq -> Run; _NOTES: incarnation -> _Note; _INDEX and _ACCOUNTS too
 _RUNS, _INDEX, _ACCOUNTS, _NOTES = b"R", b"I", b"A", b"N"
+_PRINCIPAL_END, _TIME_END = 17, 25
+"""Where those parts end in a key of an index."""
+INCARNATION_IN = {_RUNS: slice(1, -8), _INDEX: slice(_TIME_END, -8), _NOTES: slice(1, None)}
+"""For each kind of key in the state that belongs to one incarnation, where the key names it."""
+ACCOUNT_KEYS = _ACCOUNTS
 _FORMAT_1_TIMES = b"t"
 """The prefix of format 1's index in meta, which maps a run's time and key to its size."""
 _EXPIRED_AT_ONCE = 200
@@ -373,6 +378,49 @@ class DeliveryLog:
             if note := self._notes.get(incarnation):
                 note.floor = max(note.floor, last_seq)
                 self._save_note(incarnation, note)
+
+    # Changing the number of shards.
+
+    def sample_runs(self) -> Iterator[Run]:
+        """One stored run of each incarnation, from each place."""
+        for table, prefix in ((self._table, b""), (self._database[STATE], _RUNS)):
+            start = prefix
+            while (found := next(table.scan(start), None)) and found[0].startswith(prefix):
+                yield decode_run(found[1])
+                start = found[0][:-8] + b"\xff" * 9
+
+    def logged(self) -> Iterator[tuple[Run, bytes]]:
+        return ((decode_run(packed), packed) for _, packed in self._table.scan(b""))
+
+    def adopt(self, run: Run, packed: bytes) -> None:
+        """Put a run from a log into the state, unless it has expired or is there already."""
+        key = _RUNS + run.incarnation.encode() + int_key(run.last_seq)
+        if run.last_seq > self._floor(run.incarnation) and self._ledger.read(key) is None:
+            self._put_in_state(run, packed)
+
+    def recount(self) -> Iterator[None]:
+        """Work the state's accounts out again from its index. It yields after each run."""
+        table = self._database[STATE]
+        for account in self._in_state.values():
+            account.held = 0
+        counted, account = b"", _Account(None)
+        for key, value in table.scan(_INDEX, prefix_end(_INDEX)):
+            if key[:_PRINCIPAL_END] != counted:
+                counted = key[:_PRINCIPAL_END]
+                principal = decode_run(table.get(_RUNS + key[_TIME_END:]) or b"").principal
+                account = self._in_state.setdefault(principal, _Account(principal))
+            account.held += int_from_key(value[:8])
+            yield
+        for principal in list(self._in_state):
+            self._ledger.write(*self._account_write(self._in_state, principal))
+
+    def empty_log(self) -> None:
+        """Remove all the runs in the log, with their index and accounts. After a crash, call it again."""
+        self._database.clear(DELIVERIES)
+        for prefix in (_INDEX, _ACCOUNTS):
+            self._database.delete_range(META, prefix, prefix_end(prefix))
+        self._in_log, self._topic_bytes = {}, 0
+        self.drop_caches()
 
     def _index_format_1(self) -> None:
         """Convert format 1's single index to one for each principal. A crash on the way loses nothing."""
