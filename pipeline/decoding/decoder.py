@@ -1,6 +1,7 @@
 """Decide what a record is, and hand it to the decoder for that kind.
 
-1. A record in the form that Debezium usually writes takes a fast path, in `kessel.py`.
+1. A record in the form that Debezium usually writes is decoded without its schema. Most never get
+   here, because `usual.py` prepares them.
 2. Any other is first unwrapped (`wrapping.py`). If it has a `schemaVersion`, it is an agent-session event.
 3. What still does not describe a resource is skipped or accepted only if it is recognised (`recognition.py`).
    Everything else is rejected with a cause, and becomes a dead letter.

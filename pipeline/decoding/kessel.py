@@ -1,16 +1,19 @@
 """Decode Kessel's outbox records, both in the documented form and in those that Debezium really writes."""
 
 import re
-from typing import Any, ClassVar, Literal
+from typing import Any, Literal
 
 import msgspec
 from msgspec import UNSET, Raw, Struct
 from msgspec.structs import astuple
 
+from tailwatch.pipeline.access.places import place_key
 from tailwatch.pipeline.basics.times import EARLIEST, LATEST, parse_time
+from tailwatch.pipeline.decoding.prepared import PreparedChange
 from tailwatch.pipeline.decoding.records import MAX_NESTING, Record, Report, UnreadableError, excerpt
 from tailwatch.pipeline.decoding.wrapping import unwrap_text
 from tailwatch.pipeline.log.entries import JsonObject, Operation, Reporter, Resource
+from tailwatch.pipeline.log.identity import id_hash
 
 TYPE_PREFIX = "redhat.inventory.resources."
 _RELATIONSHIP_PREFIXES = (
@@ -25,11 +28,21 @@ _LOOSE_TIME = re.compile(
     re.ASCII | re.IGNORECASE,
 ).fullmatch
 
+_KEPT_UNLESS_REPORTED = (
+    "type",
+    "org_id",
+    "created_at",
+    "updated_at",
+    "lazy_reporter",
+    "lazy_labels",
+    "lazy_data",
+)
+
 _Blank = Literal[""] | None
 _Id = str | int | None
 
 
-class _Label(Struct, gc=False):
+class Label(Struct, gc=False):
     key: str
     value: Any = None
 
@@ -41,7 +54,7 @@ class _Metadata(Struct, gc=False):
     org_id: _Id = None
     created_at: str | None = None
     updated_at: str | None = None
-    labels: list[_Label] | JsonObject | _Blank = None
+    labels: list[Label] | JsonObject | _Blank = None
 
 
 class _Reporter(Struct, gc=False):
@@ -85,7 +98,6 @@ class KesselReport(Report, gc=False):
 
     clears_workspace: bool = False
     """Kessel reports an empty workspace for a resource that no longer has one."""
-    is_settled: ClassVar[bool] = True
 
     def apply_to(self, previous: Resource | None) -> None:
         resource = self.resource
@@ -93,25 +105,42 @@ class KesselReport(Report, gc=False):
             pass
         elif self.operation == "deleted":
             resource = self.resource = previous
-        else:  # this is written out because it runs for every event
-            if resource.type is None:
-                resource.type = previous.type
+        else:
             if resource.workspace_id is None and not self.clears_workspace:
                 resource.workspace_id = previous.workspace_id
-            if resource.org_id is None:
-                resource.org_id = previous.org_id
-            if resource.created_at is None:
-                resource.created_at = previous.created_at
-            if resource.updated_at is None:
-                resource.updated_at = previous.updated_at
-            if resource.reporter is None:
-                resource.reporter = previous.reporter
-            if resource.labels is None:
-                resource.labels = previous.labels
-            if resource.data is None:
-                resource.data = previous.data
+            for name in _KEPT_UNLESS_REPORTED:
+                if getattr(resource, name) is None:
+                    setattr(resource, name, getattr(previous, name))
         if self.type is None and resource.type:
             self.type = f"{TYPE_PREFIX}{resource.type}.{self.operation}"
+
+    def prepared(self, record: Record) -> PreparedChange | None:
+        resource = self.resource
+        if self.operation == "deleted" or not (self.type and resource.type) or ":" in self.event_id:
+            return None  # an id with a colon may be a position, which a recreated topic uses again
+        return PreparedChange(
+            record.topic,
+            record.partition,
+            record.offset,
+            record.timestamp,
+            self.time,
+            self.event_id,
+            self.operation,
+            self.type,
+            id_hash(self.event_id),
+            resource.key(),
+            place_key(resource.workspace_id, resource.type),
+            resource.id,
+            resource.type,
+            resource.workspace_id,
+            resource.org_id,
+            resource.created_at,
+            resource.updated_at,
+            resource.reporter,
+            resource.labels,
+            resource.data,
+            self.clears_workspace,
+        )
 
 
 read_envelope = msgspec.json.Decoder(Envelope).decode
@@ -126,8 +155,8 @@ _TEXT_OR_NULL = {str, type(None)}
 _NO_METADATA = _Metadata()
 
 
-def usual_envelope(value: bytes) -> Envelope | None:
-    """The fast path: decode `{"schema": ..., "payload": {...}}` without parsing the schema again.
+def usual_payload(value: bytes) -> bytes | None:
+    """Cut the payload from `{"schema": ..., "payload": {...}}`, without parsing the schema again.
 
     Return None for anything that needs a closer look.
     """
@@ -137,13 +166,16 @@ def usual_envelope(value: bytes) -> Envelope | None:
     payload = value[start:-1]
     # Removing a byte is several times quicker than counting it.
     brackets = len(payload) - len(payload.replace(b"{", b"").replace(b"[", b""))
-    if brackets > MAX_NESTING or value[-1] != _CLOSING_BRACE:
-        return None
+    return payload if brackets <= MAX_NESTING and value[-1] == _CLOSING_BRACE else None
+
+
+def usual_envelope(value: bytes) -> Envelope | None:
+    """Decode the `usual_payload`, if there is one and it is an envelope."""
     try:
-        envelope = read_envelope(payload)
+        envelope = read_envelope(payload) if (payload := usual_payload(value)) else None
     except (msgspec.DecodeError, UnicodeError):
         return None
-    return envelope if envelope.type and envelope.schemaVersion is UNSET else None
+    return envelope if envelope and envelope.type and envelope.schemaVersion is UNSET else None
 
 
 def _is_schema(beginning: bytes) -> bool:
@@ -181,7 +213,7 @@ def decode_kessel(record: Record, envelope: Envelope) -> Report | None:
 
     headers = dict(record.headers)
     header = headers.get("operation")
-    resource_type, operation = _CLASSIFIED.get((event_type, header)) or _classify_and_note(event_type, header)
+    resource_type, operation = classify(event_type, header)
     data = envelope.data or _NO_DATA
     metadata = data.metadata or _NO_METADATA
     resource_id = (
@@ -225,11 +257,13 @@ def record_timestamp(record: Record) -> int | None:
     return timestamp if timestamp is not None and 0 <= timestamp <= LATEST else None
 
 
-def _classify_and_note(event_type: str | None, header: bytes | None) -> tuple[str | None, Operation]:
-    """Classify and cache the result. A stream has only a few pairs of type and header."""
-    found = _classify(event_type, unwrap_text(header, "operation header"))
-    if len(_CLASSIFIED) < 1000 and len(event_type or "") + len(header or b"") < 500:
-        _CLASSIFIED[event_type, header] = found
+def classify(event_type: str | None, header: bytes | None) -> tuple[str | None, Operation]:
+    """The resource type and the operation. They are cached, as a stream has few pairs of type and header."""
+    found = _CLASSIFIED.get((event_type, header))
+    if found is None:
+        found = _classify(event_type, unwrap_text(header, "operation header"))
+        if len(_CLASSIFIED) < 1000 and len(event_type or "") + len(header or b"") < 500:
+            _CLASSIFIED[event_type, header] = found
     return found
 
 

@@ -1,7 +1,7 @@
 """The input and output of decoding: a record, and a report or an error."""
 
 from collections.abc import Sequence
-from typing import ClassVar, Protocol
+from typing import Protocol
 
 from msgspec import DecodeError, Struct, ValidationError
 
@@ -78,8 +78,6 @@ class Report(Struct, gc=False):
     seeded: bool = False
     truncates: bool = False
     """Whether it deletes all of its source's resources."""
-    is_settled: ClassVar[bool] = False
-    """Whether `settle` has nothing to do, so that the call can be saved."""
 
     def settle(self, known: Known) -> bool:
         """Complete or check the report, before duplicates are dropped.
@@ -87,6 +85,13 @@ class Report(Struct, gc=False):
         Return False to skip the record, or raise UnreadableError to reject it.
         """
         return True
+
+    def prepared(self, record: Record) -> Record | None:
+        """Return it as a `Prepared` record, unless the sequencer's state decides what it means.
+
+        The report must have been decoded without the record's timestamp.
+        """
+        return None
 
     def displaced(self) -> Resource | None:
         """A stored resource that goes when this one comes, because it is the same thing under its old id."""
@@ -111,6 +116,16 @@ def unreadable(error: Exception) -> UnreadableError:
     if isinstance(error, RecursionError):
         return UnreadableError(f"the value nests deeper than {MAX_NESTING} levels")
     return UnreadableError(f"broken JSON: {error}")
+
+
+def without_timestamp(record: Record) -> PlainRecord:
+    """A copy whose report has the time that the value states, and no other."""
+    bare = PlainRecord(
+        record.value, record.key, record.headers, None, record.topic, record.partition, record.offset
+    )
+    if type(record) is PlainRecord:
+        bare.fault = record.fault
+    return bare
 
 
 def check_record(record: Record) -> None:

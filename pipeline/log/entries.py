@@ -8,10 +8,10 @@ Fields are stored by position or by name, so rename none in storage, and add new
 
 from collections.abc import Sequence
 from operator import attrgetter
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
-from msgspec import Struct, field
-from msgspec.structs import replace
+from msgspec import Raw, Struct, field, json
+from msgspec.structs import astuple, replace
 
 from tailwatch.pipeline.access.grants import Grants
 from tailwatch.pipeline.basics.errors import Code
@@ -31,7 +31,6 @@ JsonObject = dict[str, Any]
 Origin = bool | str
 """The source that a resource belongs to: `KESSEL`, `SESSIONS`, or the name of a declared source."""
 KESSEL, SESSIONS = False, True
-_KEY_ENDINGS: dict[Origin, bytes] = {KESSEL: b"k", SESSIONS: b"s"}
 
 
 class Reporter(Struct, array_like=True, gc=False):
@@ -45,8 +44,23 @@ class Reporter(Struct, array_like=True, gc=False):
     console_href: str | None
 
 
+if TYPE_CHECKING:
+    _Lazy = Any
+else:
+    _Lazy = Raw
+
+_decode_reporter = json.Decoder(Reporter | None).decode
+_decode_object = json.Decoder().decode
+
+
 class Resource(Struct, array_like=True, gc=False):
-    """The state of a Kessel resource, an agent session, or a row or object of a declared source."""
+    """The state of a Kessel resource, an agent session, or a row or object of a declared source.
+
+    Most of a stored resource is its `reporter`, `labels` and `data`, which few of its readers need. So each
+    of those stays `Raw` JSON in a `lazy_` field, until its property is first read and puts the value there.
+    Such JSON was always written by our own encoder, so decoding it cannot fail. Encode a resource only as
+    JSON.
+    """
 
     id: str
     type: str | None = None
@@ -54,14 +68,54 @@ class Resource(Struct, array_like=True, gc=False):
     org_id: str | None = None
     created_at: int | None = None
     updated_at: int | None = None
-    reporter: Reporter | None = None
-    labels: JsonObject | None = None
-    data: JsonObject | None = None
+    lazy_reporter: _Lazy = None
+    lazy_labels: _Lazy = None
+    lazy_data: _Lazy = None
     origin: Origin = KESSEL
     workspace_is_default: bool = False
     """Whether this agent session took its workspace from the settings, because no event named one."""
     seen_at: int | None = None
     """The effective time of its last event. Format 1 lacks it, so read `last_time` instead."""
+
+    @property
+    def reporter(self) -> Reporter | None:
+        if type(value := self.lazy_reporter) is Raw:
+            value = self.lazy_reporter = _decode_reporter(value)
+        return value  # type: ignore[no-any-return]
+
+    @reporter.setter
+    def reporter(self, value: Reporter | None) -> None:
+        self.lazy_reporter = value
+
+    @property
+    def labels(self) -> JsonObject | None:
+        if type(value := self.lazy_labels) is Raw:
+            value = self.lazy_labels = _decode_object(value)
+        return value  # type: ignore[no-any-return]
+
+    @labels.setter
+    def labels(self, value: JsonObject | None) -> None:
+        self.lazy_labels = value
+
+    @property
+    def data(self) -> JsonObject | None:
+        if type(value := self.lazy_data) is Raw:
+            value = self.lazy_data = _decode_object(value)
+        return value  # type: ignore[no-any-return]
+
+    @data.setter
+    def data(self, value: JsonObject | None) -> None:
+        self.lazy_data = value
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is Resource and self._values() == other._values()
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def _values(self) -> tuple[Any, ...]:
+        # The properties come first, so that `astuple` finds the lazy fields decoded.
+        return self.reporter, self.labels, self.data, astuple(self)
 
     @property
     def last_time(self) -> int | None:
@@ -79,9 +133,14 @@ class Resource(Struct, array_like=True, gc=False):
 
         Declared sources can share an ending, because each of their ids begins with its source's name.
         """
-        if self.origin is KESSEL and "\0" not in self.id:  # the same bytes as below, for every event
-            return self.id.encode() + b"\0\x01k"
-        return text_key(self.id) + _KEY_ENDINGS.get(self.origin, b"d")
+        if self.origin is KESSEL:
+            return kessel_key(self.id)
+        return text_key(self.id) + (b"s" if self.origin is SESSIONS else b"d")
+
+
+def kessel_key(resource_id: str) -> bytes:
+    """The key of a Kessel resource. Every event needs one, so the usual case does without `text_key`."""
+    return text_key(resource_id) + b"k" if "\0" in resource_id else resource_id.encode() + b"\0\x01k"
 
 
 def resource_keys(resource_id: str) -> list[bytes]:

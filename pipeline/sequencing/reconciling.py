@@ -132,12 +132,10 @@ def _changed_at(stored: Resource) -> int:
 def _merged(exported: Resource, stored: Resource | None) -> Resource:
     """Return the exported state, with the stored value of each field that the export does not have."""
     old = stored or Resource(exported.id)
-    kept = {
-        name: getattr(old, name)
-        for name in ("workspace_id", "org_id", "created_at", "updated_at", "reporter", "labels", "data")
-        if getattr(exported, name) is None
-    }
-    wanted = replace(exported, **kept)
+    wanted = replace(exported)
+    for name in ("workspace_id", "org_id", "created_at", "updated_at", "reporter", "labels", "data"):
+        if getattr(exported, name) is None:
+            setattr(wanted, name, getattr(old, name))
     wanted.workspace_id = wanted.workspace_id or None
     if exported.reporter and old.reporter:
         pairs = zip(astuple(exported.reporter), astuple(old.reporter), strict=True)

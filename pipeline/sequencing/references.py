@@ -13,8 +13,7 @@ from tailwatch.pipeline.decoding.records import MAX_RECORD_BYTES, UnreadableErro
 from tailwatch.pipeline.decoding.wrapping import check_nesting
 from tailwatch.pipeline.log.entries import Operation, Resource
 from tailwatch.pipeline.sequencing.sequencer import STEP_RESOURCES, Draft
-from tailwatch.pipeline.sources.debezium import has_same_state
-from tailwatch.pipeline.sources.declared import Replacement
+from tailwatch.pipeline.sources.declared import Replacement, has_same_state
 from tailwatch.pipeline.sources.mapping import Mapping
 
 _decode = msgspec.json.Decoder(Resource).decode

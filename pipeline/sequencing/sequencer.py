@@ -4,7 +4,7 @@ A host makes a `Draft` on top of the log's head, adds to it, and stores `draft.b
 record, the draft does the following:
 
 1. It has the record's source decode it. An unreadable one is rejected, and the host stores it as a dead
-   letter.
+   letter. A record may arrive with this step done, by any worker (`preparing.py`).
 2. It drops the record as a duplicate if the event's id is still remembered. Ids are remembered up to an age
    and a count.
 3. It advances the clock to the record's timestamp, but never backwards or past the wall clock. The result is
@@ -28,10 +28,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from tailwatch.pipeline.access.places import place_key
-from tailwatch.pipeline.basics.ordering import prefix_end, text_key
+from tailwatch.pipeline.basics.ordering import prefix_end
 from tailwatch.pipeline.basics.times import DAY, LATEST, SECOND, believable
 from tailwatch.pipeline.clock.activity import DEFAULT_WAIT
+from tailwatch.pipeline.decoding.prepared import PreparedChange, PreparedState
 from tailwatch.pipeline.decoding.records import Record, Report, UnreadableError
+from tailwatch.pipeline.decoding.usual import prepare_usual
 from tailwatch.pipeline.log.entries import (
     FORMAT,
     KESSEL,
@@ -42,7 +44,6 @@ from tailwatch.pipeline.log.entries import (
     Event,
     Head,
     Operation,
-    Origin,
     Resource,
     Revised,
     Stop,
@@ -51,6 +52,7 @@ from tailwatch.pipeline.log.entries import (
     Truncation,
     Unsubscribe,
 )
+from tailwatch.pipeline.log.identity import id_hash
 from tailwatch.pipeline.log.revisions import Revision
 from tailwatch.pipeline.sources.base import BuiltIn, Source
 from tailwatch.pipeline.sources.declared import Replacement
@@ -59,11 +61,9 @@ BATCH_BYTES = 4 * 1024 * 1024
 """A batch is full once its resources have this size. A small record can change a large resource."""
 STEP_RESOURCES = 1000
 """The most resources that one batch compares or deletes, for a reference file or a truncate."""
-ID_HASH_BYTES = 16
 
-_KESSEL_HASHER, _SESSION_HASHER, _SOURCE_HASHER = (
-    blake2b(digest_size=ID_HASH_BYTES, person=kind) for kind in (b"", b"session", b"source")
-)
+_CHUNK = 256
+"""How many records have their ids looked up in one call."""
 _CAUGHT_UP = 5 * SECOND
 _encode = msgspec.json.Encoder().encode
 
@@ -94,6 +94,9 @@ class Inventory(Protocol):
 
     def sighting(self, id_hash: bytes) -> Sighting | None: ...
 
+    def sightings(self, id_hashes: list[bytes]) -> Mapping[bytes, Sighting]:
+        """The sightings of those ids that were seen, by hash."""
+
 
 class SequencerSettings(Struct, frozen=True):
     """How long event ids are remembered, and how each source is read."""
@@ -108,6 +111,17 @@ class SequencerSettings(Struct, frozen=True):
 
     def source_of(self, record: Record) -> Source:
         return self.sources.get(record.topic, self.other_sources)
+
+    def with_usual_prepared(self, records: Sequence[Record]) -> list[Record]:
+        """Replace each of Kessel's usual records by its prepared form, which costs less than to decode it."""
+        source_of, other = self.sources.get, self.other_sources
+        return [
+            record
+            if type(record) is PreparedChange
+            or source_of(record.topic, other).kind not in ("kessel", "either")
+            else prepare_usual(record) or record
+            for record in records
+        ]
 
 
 class Reject(NamedTuple):
@@ -125,20 +139,6 @@ class Counts(Struct):
     duplicates: int = 0
     skipped: int = 0
     rejected: int = 0
-
-
-def id_hash(event_id: str, session_id: str | None = None, origin: Origin = KESSEL) -> bytes:
-    """Hash an event id. Kessel, each agent session and each declared source has its own scope of ids."""
-    if session_id is not None:
-        hasher = _SESSION_HASHER.copy()
-        hasher.update(text_key(session_id))
-    elif origin is KESSEL:
-        hasher = _KESSEL_HASHER.copy()
-    else:
-        hasher = _SOURCE_HASHER.copy()
-        hasher.update(text_key(str(origin)))
-    hasher.update(event_id.encode())
-    return hasher.digest()
 
 
 class Accepted(Struct, gc=False):
@@ -193,8 +193,10 @@ class Draft:
         self.activity, self.waits_until = dict(head.activity), head.waits_until
         self.last_deletes, self._truncation = dict(head.last_deletes), head.truncation
         self._entries: list[Entry] = []
-        self._resources: dict[bytes, tuple[Resource | None, bytes]] = {}
-        self._sightings: dict[bytes, Sighting] = {}
+        self._changed: dict[bytes, Accepted] = {}
+        """The last event of each resource that this batch changes, by key."""
+        self._ids: dict[bytes, int] = {}
+        """The hash of each event id in this batch, with the ordinal of its event."""
         self._bytes = 0
 
     def add(self, records: Sequence[Record], clock_limit: int | None = None) -> int:
@@ -203,26 +205,53 @@ class Draft:
         A `clock_limit` marks them as a backlog, whose timestamps only say when the connector sent them. The
         clock then follows the events' own times, and stops at the limit.
         """
-        counts, sources, other = self.counts, self.settings.sources, self.settings.other_sources
         self.continue_truncation()
-        for taken, record in enumerate(records):
-            if self._bytes >= BATCH_BYTES:
-                return taken
-            counts.records += 1
-            try:
-                report = sources.get(record.topic, other).decode(record)
-                if report is None or not (report.is_settled or report.settle(self)):
-                    counts.skipped += 1
-                    continue
-            except UnreadableError as error:
-                counts.rejected += 1
-                self.rejects.append(Reject(record, str(error)))
-                continue
-            if self.accept(report, record, clock_limit):
-                counts.events += 1
+        counts, taken = self.counts, 0
+        while taken < len(records) and self._bytes < BATCH_BYTES:
+            chunk = self.settings.with_usual_prepared(records[taken : taken + _CHUNK])
+            seen = self._inventory.sightings([each.id_hash for each in chunk if type(each) is PreparedChange])
+            for record in chunk:
+                if self._bytes >= BATCH_BYTES:
+                    break
+                taken += 1
+                if type(record) is not PreparedChange:
+                    self._add_other(record, clock_limit)
+                elif (record.id_hash in self._ids or record.id_hash in seen) and self._is_duplicate(
+                    record.id_hash, seen.get(record.id_hash)
+                ):
+                    counts.duplicates += 1
+                else:
+                    self._append_change(record, clock_limit)
+                    counts.events += 1
+        counts.records += taken
+        return taken
+
+    def _add_other(self, record: Record, clock_limit: int | None) -> None:
+        report: Report | None
+        try:
+            if type(record) is PreparedState:
+                report = Replacement(
+                    record.event_id,
+                    None,
+                    record.operation,
+                    record.time,
+                    replace(record.resource),
+                    None,
+                    record.seeded,
+                )
             else:
-                counts.duplicates += 1
-        return len(records)
+                report = self.settings.source_of(record).decode(record)
+            if report is None or not report.settle(self):
+                self.counts.skipped += 1
+                return
+        except UnreadableError as error:
+            self.counts.rejected += 1
+            self.rejects.append(Reject(record, str(error)))
+            return
+        if self.accept(report, record, clock_limit):
+            self.counts.events += 1
+        else:
+            self.counts.duplicates += 1
 
     def continue_truncation(self) -> None:
         """Delete the next page of a truncated source, if there is one. The draft is full if more remain."""
@@ -255,11 +284,16 @@ class Draft:
         return self.clock or self.wall
 
     def state_of(self, key: bytes) -> Resource | None:
-        return (self._resources.get(key) or self._inventory.resource(key))[0]
+        return self._state_and_json(key)[0]
+
+    def _state_and_json(self, key: bytes) -> tuple[Resource | None, bytes]:
+        if (last := self._changed.get(key)) is None:
+            return self._inventory.resource(key)
+        return (None, b"") if last.event.operation == "deleted" else (last.event.resource, last.resource)
 
     def last_state_of(self, key: bytes) -> Resource | None:
-        if key in self._resources:
-            return next(each.event.resource for each in reversed(self.accepted) if each.key == key)
+        if key in self._changed:
+            return self._changed[key].event.resource
         return self.state_of(key) or self._inventory.deleted_resource(key)
 
     def place_seen(self, report: Report) -> bytes | None:
@@ -292,7 +326,7 @@ class Draft:
 
     def has_changed(self, key: bytes) -> bool:
         """Whether this batch already has an event of the resource."""
-        return key in self._resources
+        return key in self._changed
 
     def mend(self, previous: Resource | None, state: Resource | None, time: int) -> None:
         """Add, replace or delete a resource on an export's word. Views see that; `from events` does not."""
@@ -303,12 +337,8 @@ class Draft:
         event = Event(
             self._next_global_seq(), self.clock, "", None, operation, time, resource, previous, seeded=True
         )
-        self._events += 1
-        self._bytes += len(before) + len(after)
-        self._resources[key] = (resource, after) if state else (None, b"")
-        self._entries.append(event)
         place = place_key(resource.workspace_id, resource.type)
-        self.accepted.append(Accepted(event, key, id_hash(""), place, after, before))
+        self._note(Accepted(event, key, id_hash(""), place, after, before))
 
     def read_up_to(self, topic: str, partition: int, offset: int) -> None:
         self._offsets.setdefault(topic, {})[partition] = offset
@@ -440,27 +470,11 @@ class Draft:
 
     def accept(self, report: Report, record: Record, clock_limit: int | None = None) -> bool:
         """Move the clock and append the event of a settled report, unless it is a duplicate."""
-        marks = self.topics.get(record.topic or "")
-        if report.resource.origin is KESSEL and not (
-            marks and marks.generation
-        ):  # Kessel's usual case, for speed
-            hasher = _KESSEL_HASHER.copy()
-            hasher.update(report.event_id.encode())
-            identity = hasher.digest()
-        else:
-            identity = self.identify(report, record) if report.event_id else b""
-        seen = self._sightings.get(identity) or self._inventory.sighting(identity)
-        if seen is not None and self.remembers(seen):
+        identity = self.identify(report, record) if report.event_id else b""
+        if self._is_duplicate(identity, self._inventory.sighting(identity)):
             return False
-
-        time, latest = record.timestamp, self.wall if clock_limit is None else clock_limit
-        if time is None or not 0 <= time <= LATEST or (clock_limit is not None and report.time < time):
-            time = report.time
-        if self.clock < time <= latest:
-            self.clock = time
-        elif time > latest and believable(time, latest):
-            self.clock = max(self.clock, latest)
-        if not report.is_settled and (old := report.displaced()):
+        self._move_clock(record.timestamp, report.time, clock_limit)
+        if old := report.displaced():
             event_id = report.event_id and f"{report.event_id}:d"
             self.append(Replacement(event_id, None, "deleted", report.time, replace(old)))
         self.append(report, identity)
@@ -474,9 +488,7 @@ class Draft:
 
     def append(self, report: Report, identity: bytes = b"") -> None:
         """Append a report's event, without moving the clock or looking for a duplicate."""
-        global_seq = self.global_seq = self.global_seq + 1
-        clock, resource = self.clock, report.resource
-        self._events += 1
+        global_seq, clock, resource = self._next_global_seq(), self.clock, report.resource
         if not identity:
             # The key hides the global_seq, whose gaps would tell a reader of hidden events.
             report.event_id = (
@@ -484,28 +496,100 @@ class Draft:
             )
             identity = _identity(report)
         key = resource.key()
-        previous, before = self._resources.get(key) or self._inventory.resource(key)
-        resource.seen_at = report.time if report.time < clock else clock
+        previous, before = self._state_and_json(key)
+        resource.seen_at = min(report.time, clock)
         report.apply_to(previous)
-        resource, operation = report.resource, report.operation
-        after, place = _encode(resource), place_key(resource.workspace_id, resource.type)
-        self._sightings[identity] = Sighting(global_seq, clock, self._events, place)
-        self._bytes += len(before) + len(after)
-        self._resources[key] = (None, b"") if operation == "deleted" else (resource, after)
+        resource = report.resource
         event = Event(
             global_seq,
             clock,
             report.event_id,
             report.type,
-            operation,
+            report.operation,
             report.time,
             resource,
             previous,
             report.session,
             report.seeded,
         )
-        self._entries.append(event)
-        self.accepted.append(Accepted(event, key, identity, place, after, before))
+        place = place_key(resource.workspace_id, resource.type)
+        self._note(Accepted(event, key, identity, place, _encode(resource), before))
+        self._ids[identity] = self._events
+
+    def _append_change(self, change: PreparedChange, clock_limit: int | None) -> None:
+        """Do for a prepared record what `accept` and `KesselReport.apply_to` do, with fewer objects and
+        calls.
+        """
+        time, key, place = change.time, change.resource_key, change.place
+        self._move_clock(change.timestamp, time, clock_limit)
+        clock = self.clock
+        resource = Resource(
+            change.resource_id,
+            change.resource_type,
+            change.workspace_id,
+            change.org_id,
+            change.created_at,
+            change.updated_at,
+            change.reporter,
+            change.labels,
+            change.data,
+            KESSEL,
+            False,
+            time if time < clock else clock,
+        )
+        previous, before = self._state_and_json(key)
+        if previous is not None:
+            if resource.workspace_id is None and not change.clears_workspace:
+                resource.workspace_id = previous.workspace_id
+                place = place_key(resource.workspace_id, resource.type)
+            if resource.org_id is None:
+                resource.org_id = previous.org_id
+            if resource.created_at is None:
+                resource.created_at = previous.created_at
+            if resource.updated_at is None:
+                resource.updated_at = previous.updated_at
+            if resource.lazy_reporter is None:
+                resource.lazy_reporter = previous.lazy_reporter
+            if resource.lazy_labels is None:
+                resource.lazy_labels = previous.lazy_labels
+            if resource.lazy_data is None:
+                resource.lazy_data = previous.lazy_data
+        self.global_seq += 1
+        event = Event(
+            self.global_seq,
+            clock,
+            change.event_id,
+            change.event_type,
+            change.operation,
+            time,
+            resource,
+            previous,
+        )
+        self._note(Accepted(event, key, change.id_hash, place, _encode(resource), before))
+        self._ids[change.id_hash] = self._events
+
+    def _note(self, accepted: Accepted) -> None:
+        self._events += 1
+        self._bytes += len(accepted.previous) + len(accepted.resource)
+        self._changed[accepted.key] = accepted
+        self._entries.append(accepted.event)
+        self.accepted.append(accepted)
+
+    def _move_clock(self, timestamp: int | None, stated: int, clock_limit: int | None) -> None:
+        time, latest = timestamp, self.wall if clock_limit is None else clock_limit
+        if time is None or not 0 <= time <= LATEST or (clock_limit is not None and stated < time):
+            time = stated
+        if self.clock < time <= latest:
+            self.clock = time
+        elif time > latest and believable(time, latest):
+            self.clock = max(self.clock, latest)
+
+    def _is_duplicate(self, identity: bytes, stored: Sighting | None) -> bool:
+        """`stored` is the id's sighting in the stored log. One in this batch is later, and counts instead."""
+        if ordinal := self._ids.get(identity):
+            earlier = self.accepted[ordinal - self._events - 1]
+            stored = Sighting(earlier.event.global_seq, earlier.event.stamp, ordinal, earlier.place)
+        return stored is not None and self.remembers(stored)
 
     def remembers(self, seen: Sighting) -> bool:
         """Whether an id still counts as seen. This does not depend on when old ids are deleted from disk."""

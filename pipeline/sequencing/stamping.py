@@ -11,7 +11,8 @@ from itertools import accumulate
 from tailwatch.pipeline.basics.times import DAY, believable
 from tailwatch.pipeline.clock.activity import LONGEST_GAP, SourceActivity
 from tailwatch.pipeline.decoding.kessel import record_timestamp
-from tailwatch.pipeline.decoding.records import PlainRecord, Record
+from tailwatch.pipeline.decoding.prepared import Prepared
+from tailwatch.pipeline.decoding.records import Record, without_timestamp
 from tailwatch.pipeline.sequencing.sequencer import Draft
 
 POSTED = "POST /v1/events"
@@ -130,10 +131,9 @@ def backlog_time(state: SourceActivity, record: Record, sent: int, stated: int |
 
 def stated_time(draft: Draft, record: Record) -> int | None:
     """The time in the record's value. Kessel's deletes and unreadable records have none."""
-    bare = PlainRecord(
-        record.value, record.key, record.headers, None, record.topic, record.partition, record.offset
-    )
-    return draft.settings.source_of(record).time_of(bare)
+    if isinstance(record, Prepared):
+        return record.stated_time
+    return draft.settings.source_of(record).time_of(without_timestamp(record))
 
 
 def _lag(draft: Draft, start: int, sent: int) -> int | None:

@@ -14,6 +14,9 @@ from tailwatch.pipeline.decoding.records import PlainRecord, Record, Report
 class Source(ABC):
     """How the records of one topic are read."""
 
+    kind: SourceKind | None = None
+    """Which of the built-in formats the topic holds, if any."""
+
     @abstractmethod
     def decode(self, record: Record) -> Report | None:
         """Return the record's report, or None to skip it. Raise UnreadableError to reject it."""
@@ -28,11 +31,11 @@ class BuiltIn(Source):
 
     def __init__(self, kind: SourceKind = "either", workspace: str | None = None) -> None:
         """`workspace` is that of agent sessions that name none."""
-        self._kind: SourceKind = kind
+        self.kind: SourceKind = kind
         self._workspace = workspace
 
     def decode(self, record: Record) -> Report | None:
-        return decode(record, self._kind, self._workspace)
+        return decode(record, self.kind, self._workspace)
 
     def time_of(self, record: Record) -> int | None:
         return record_time(record)

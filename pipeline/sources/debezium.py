@@ -22,6 +22,7 @@ import msgspec
 
 from tailwatch.pipeline.basics.times import EARLIEST, LATEST
 from tailwatch.pipeline.basics.values import same_json
+from tailwatch.pipeline.decoding.prepared import PreparedState
 from tailwatch.pipeline.decoding.recognition import is_heartbeat
 from tailwatch.pipeline.decoding.records import Known, Record, Report, UnreadableError, excerpt
 from tailwatch.pipeline.log.entries import JsonObject, LastDelete, Resource
@@ -65,9 +66,12 @@ class _Change(Replacement, kw_only=True, gc=False):
     """The source's name and the record's partition, under which its last delete is noted."""
     position: str = ""
 
+    def prepared(self, record: Record) -> PreparedState | None:
+        return None
+
 
 class _Row(_Change, kw_only=True, gc=False):
-    """An insert, an update, or a row of a snapshot, which is `seeded` unless it corrects a known row."""
+    """An insert, an update, or a row of a snapshot."""
 
     before: JsonObject
     old_id: str | None
@@ -90,18 +94,22 @@ class _Row(_Change, kw_only=True, gc=False):
         self.mapping.describe(self.resource, row)
         return super().settle(known)
 
-    def apply_to(self, previous: Resource | None) -> None:
-        super().apply_to(previous)
-        if self.seeded and previous:
-            if has_same_state(previous, self.resource):
-                self.resource = previous
-            else:
-                self.seeded = False
+    def prepared(self, record: Record) -> PreparedState | None:
+        row = self.resource.data or {}
+        if self._former() or any(map(_is_placeholder, row.values())):
+            return None
+        self.mapping.describe(self.resource, row)
+        return Replacement.prepared(self, record)
+
+    def _former(self) -> Resource | None:
+        """The resource that `before` names, if that has another id."""
+        own_id = self.before and self.mapping.id and self.mapping.id.try_fill(self.before)
+        old = self.mapping.resource(own_id) if own_id else None
+        return old if old and old.id != self.resource.id else None
 
     def _renamed(self, known: Known) -> Resource | None:
         """Only a resource that holds `before` counts: in a swap of ids, another row has taken its place."""
-        own_id = self.before and self.mapping.id and self.mapping.id.try_fill(self.before)
-        if not own_id or (old := self.mapping.resource(own_id)).id == self.resource.id:
+        if (old := self._former()) is None:
             return None
         stored = known.state_of(old.key())
         data = (stored and stored.data) or {}
@@ -131,12 +139,6 @@ class _Tombstone(_Change, kw_only=True, gc=False):
             return False
         self.seeded = known.state_of(self.resource.key()) is None
         return super().settle(known)
-
-
-def has_same_state(one: Resource, other: Resource) -> bool:
-    return (one.type, one.workspace_id) == (other.type, other.workspace_id) and same_json(
-        one.data, other.data
-    )
 
 
 class DebeziumSource(DeclaredSource):

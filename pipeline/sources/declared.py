@@ -8,7 +8,9 @@ import msgspec
 from msgspec import Raw, Struct
 
 from tailwatch.pipeline.basics.times import EARLIEST
+from tailwatch.pipeline.basics.values import same_json
 from tailwatch.pipeline.decoding.kessel import record_timestamp
+from tailwatch.pipeline.decoding.prepared import PreparedState
 from tailwatch.pipeline.decoding.records import (
     JSON_ERRORS,
     Known,
@@ -36,7 +38,10 @@ _LARGEST_CACHED_SCHEMA = 256 * 1024
 
 
 class Replacement(Report, gc=False):
-    """A report that replaces all of a resource's state, or deletes it."""
+    """A report that replaces all of a resource's state, or deletes it.
+
+    A row of a snapshot is `seeded`, unless it corrects a known row.
+    """
 
     def settle(self, known: Known) -> bool:
         if self.time == UNDATED:
@@ -50,6 +55,35 @@ class Replacement(Report, gc=False):
             self.operation = "updated" if previous else "created"
             self.resource.updated_at = self.time
         self.type = self.resource.type and f"{self.resource.type}.{self.operation}"
+        if self.seeded and previous and self.operation != "deleted":
+            if has_same_state(previous, self.resource):
+                self.resource = previous
+            else:
+                self.seeded = False
+
+    def prepared(self, record: Record) -> PreparedState | None:
+        is_dated = self.time != UNDATED
+        time = self.time if is_dated else sent_at(record)
+        if self.truncates or time == UNDATED:
+            return None
+        return PreparedState(
+            record.topic,
+            record.partition,
+            record.offset,
+            record.timestamp,
+            time,
+            self.event_id,
+            self.operation,
+            self.resource,
+            self.seeded,
+            is_dated,
+        )
+
+
+def has_same_state(one: Resource, other: Resource) -> bool:
+    return (one.type, one.workspace_id) == (other.type, other.workspace_id) and same_json(
+        one.data, other.data
+    )
 
 
 class _Wrapper(Struct, forbid_unknown_fields=True, gc=False):

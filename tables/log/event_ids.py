@@ -14,7 +14,8 @@ import cramjam
 from tailwatch.pipeline.access.places import PLACE_BYTES
 from tailwatch.pipeline.basics.ordering import int_from_key, int_key
 from tailwatch.pipeline.log.entries import Batch
-from tailwatch.pipeline.sequencing.sequencer import ID_HASH_BYTES, Accepted, Sighting
+from tailwatch.pipeline.log.identity import ID_HASH_BYTES
+from tailwatch.pipeline.sequencing.sequencer import Accepted, Sighting
 from tailwatch.tables.storage.database import Table, Writes
 
 Ids = Sequence[tuple[bytes, bytes]]

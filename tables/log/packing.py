@@ -112,7 +112,7 @@ class Packed:
     def entry(self, number: int) -> Entry:
         block, line = divmod(number, _BLOCK)
         if block != self._open_block:
-            self._open_block, self._lines = block, bytes(self._block(block)).split(b"\n")
+            self._open_block, self._lines = block, self._block(block).split(b"\n")
         self.last_size = len(self._lines[line])
         self.work += decoding_work(self.last_size)
         entry: Entry = _entries.decode(self._lines[line])
@@ -132,8 +132,10 @@ class Packed:
     def _workspaces(self) -> tuple[int, ...]:
         return struct.unpack(f"<{self.length}I", self._outline.workspaces)
 
-    def _block(self, number: int) -> Any:
+    def _block(self, number: int) -> bytes:
+        """A block's JSON. It must be `bytes`: msgspec's `Raw` crashes when it releases a buffer of cramjam's.
+        """
         ends = self._outline.block_ends
         text = cramjam.zstd.decompress(self._blocks[ends[number - 1] if number else 0 : ends[number]])
         self.work += 10 + len(text) // 600
-        return text
+        return bytes(text)

@@ -47,8 +47,9 @@ from tailwatch.pipeline.log.entries import (
     Tick,
     Unsubscribe,
 )
+from tailwatch.pipeline.log.identity import id_hash
 from tailwatch.pipeline.log.restores import Restore
-from tailwatch.pipeline.sequencing.sequencer import Accepted, Draft, accepted_in, id_hash
+from tailwatch.pipeline.sequencing.sequencer import Accepted, Draft, accepted_in
 from tailwatch.tables.log.batch_cache import BatchCache, DecodedBatch, EntryReader
 from tailwatch.tables.log.batches import Append
 from tailwatch.tables.log.dead_letters import LetterTable

@@ -46,7 +46,7 @@ def write_all(replica, changes, size=1000):
 
 
 def hosts(count, workspace, name="h", kind="host", **data):
-    return [Resource(f"{name}{n:06}", kind, workspace.format(n % 2500), data=data) for n in range(count)]
+    return [Resource(f"{name}{n:06}", kind, workspace.format(n % 2500), lazy_data=data) for n in range(count)]
 
 
 def pages(replica, position, grants, start=b""):
@@ -123,7 +123,9 @@ def test_a_snapshot_is_what_the_grants_allow_at_any_position_from_any_start(fres
                 if (old := states[-1].get(name)) and rng.random() < 0.4:
                     workspace, kind = old.workspace_id, old.type
                 made = (
-                    None if rng.random() < 0.2 else Resource(name, kind, workspace, data={"v": len(states)})
+                    None
+                    if rng.random() < 0.2
+                    else Resource(name, kind, workspace, lazy_data={"v": len(states)})
                 )
                 changes.append(made or name)
                 states.append({id: each for id, each in (states[-1] | {name: made}).items() if each})

@@ -74,7 +74,7 @@ def test_a_slip_in_a_lookups_name_or_field_gets_advice():
         compile_query(f"{lookup} | project clster.data.name")
     program = compile_query(f'{lookup} and cluster.data.stauts = "x"')
     inspection = Inspection([program])
-    inspection.take([Resource("c", data={"status": "x", "on": "c"})], [])
+    inspection.take([Resource("c", lazy_data={"status": "x", "on": "c"})], [])
     assert [each.message.split("; ")[1] for each in inspection.warnings(program)] == [
         "did you mean cluster.data.status?"
     ]

@@ -37,6 +37,9 @@ class EmptyInventory:
     def sighting(self, id_hash):
         return None
 
+    def sightings(self, id_hashes):
+        return {}
+
 
 class MemoryHost:
     """Subscriptions that are all there from the beginning of the log."""

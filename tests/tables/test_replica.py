@@ -6,7 +6,7 @@ import pytest
 
 from tailwatch.pipeline.access.grants import EVERYTHING, Grants
 from tailwatch.pipeline.log.entries import Resource
-from tailwatch.pipeline.sequencing.sequencer import id_hash
+from tailwatch.pipeline.log.identity import id_hash
 from tailwatch.pipeline.subscriptions.subscription import as_seen_by
 from tailwatch.tables.log.event_ids import blocks_between
 from tailwatch.tables.log.replica import Replica
