@@ -1,5 +1,6 @@
 """The answer that says why a rule did or did not fire for a resource."""
 
+from tailwatch.models.fates import DeliveryFates
 from tailwatch.pipeline.why.findings import Finding, Part
 
 
@@ -19,5 +20,7 @@ class Why(Finding, kw_only=True):
     as_of: str
     """The time that is explained, by the log's clock."""
     rule: ExplainedRule
+    deliveries: list[DeliveryFates] | None
+    """The latest about the resource or its group, newest first. Null if their worker does not answer."""
     others: list[Finding] = []
     """The resources of other sources that have the same id."""

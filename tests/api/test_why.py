@@ -1,5 +1,6 @@
 """Why a rule did or did not fire, and queries of the past: through the API, the client and the commands."""
 
+import asyncio
 import json
 from contextlib import closing
 from datetime import UTC, datetime
@@ -11,6 +12,9 @@ from tailwatch.pipeline.basics.times import DAY, MINUTE, format_time, parse_time
 from tailwatch.runtime.clock import wall_clock
 from tests.api.conftest import KEYRING
 from tests.api.past import SiteWithPast
+from tests.properties import streams
+from tests.properties.naive.log import Change
+from tests.security import plot, stage, worlds
 from tests.support.api import asking
 from tests.support.processes import json_lines, tailwatch
 from tests.support.records import change, delete
@@ -184,6 +188,8 @@ def test_any_worker_explains_the_version_that_was_in_force(site, mine):
             "firing",
         )
         assert then.conditions[1].text == "resource.data.heat > 90"
+        assert [(each.kind, each.sinks[0].sink) for each in then.deliveries] == [("enter", "file")]
+        assert "at the sink file" in then.verdict
     assert any(each["operation"] == "subscriptions.why" for each in site.audit())
     site.api("alice").request("DELETE", f"/v1/subscriptions/{mine}")
 
@@ -232,3 +238,26 @@ def test_the_commands(past):
     print(text)
     assert f"so it fires at {minute(15)}" in text and "resource.data.heat is 95" in text
     assert run("query", "-q", ids, "--policy", "policy.toml").returncode == 2
+
+
+def test_insights_of_the_past_are_those_made_by_then_even_within_one_tick(tmp_path, monkeypatch):
+    async def statuses():
+        async with stage.running_world(tmp_path / "world", worlds.Case({}, 100, [], [], 0, 1)) as world:
+            seen = Change(
+                "seen",
+                "updated",
+                streams.START,
+                streams.START,
+                {"id": "h", "type": "host", "workspace_id": "lab"},
+            )
+            await world.play([seen], streams.START + 1000)
+            alice = world.reader("alice")
+            made = await alice.ask("insights.append", plot.proposal(), key="mine")
+            await world.play([], streams.START + 1500)
+            await world.reader("ops").ask("insights.transition", plot.move("confirmed"), made["insightId"])
+            query = "from insights | project insight.status as s"
+            times = (format_time(streams.START + later) for later in (999, 1499, 1500))
+            return [(await alice.ask("query", {"query": query, "asOf": time}))["rows"] for time in times]
+
+    stage.take_control(monkeypatch)
+    assert asyncio.run(statuses()) == [[], [{"s": "proposed"}], [{"s": "proposed"}, {"s": "confirmed"}]]

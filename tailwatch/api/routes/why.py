@@ -1,6 +1,7 @@
 """`POST /v1/subscriptions/{name}/why`: why a rule did or did not fire for a resource.
 
-The explanation is worked out from the replica (`pipeline/why`), so any worker can give it.
+The explanation is worked out from the replica (`pipeline/why`), so any worker can give it. Only the
+deliveries come from the worker that has the subscription's shard.
 """
 
 import time
@@ -11,11 +12,14 @@ from aiohttp import web
 from msgspec.structs import asdict
 
 from tailwatch.agents.host.background import may_compile_slowly
+from tailwatch.agents.sinks.text.wording import view_key
 from tailwatch.api.handling.call import Call
 from tailwatch.api.handling.errors import encode, json_response
+from tailwatch.api.handling.forwarding import was_forwarded
 from tailwatch.api.handling.paging import require_indexes
 from tailwatch.api.handling.question import PROGRAM_WEIGHT, moment_of, read_as_of
 from tailwatch.api.handling.route import Routes
+from tailwatch.api.handling.why_deliveries import Wanted, delivered, in_words
 from tailwatch.api.routes.subscriptions import find
 from tailwatch.models.requests import WhyRequest
 from tailwatch.models.why import ExplainedRule, Why
@@ -24,6 +28,7 @@ from tailwatch.pipeline.ad_hoc.moments import Moment
 from tailwatch.pipeline.basics.errors import TailwatchError
 from tailwatch.pipeline.basics.times import LATEST, format_duration, format_time
 from tailwatch.pipeline.log.entries import Definition
+from tailwatch.pipeline.output.deliveries import Delivery
 from tailwatch.pipeline.subscriptions.allowance import STEP_SECONDS
 from tailwatch.pipeline.subscriptions.inheritance import may_inherit
 from tailwatch.pipeline.why.explain import explain, find_all
@@ -48,6 +53,8 @@ routes = Routes()
 @routes.add("subscriptions.why", "POST", "/v1/subscriptions/{name}/why", takes=WhyRequest, gives=Why)
 async def why(call: Call) -> web.StreamResponse:
     """Say why a subscription did or did not fire for a resource, now or at an earlier time."""
+    if was_forwarded(call):
+        return await _answer_peer(call)
     body, node = await call.body(WhyRequest), call.node
     definition, as_of = await find(call), read_as_of(body.as_of)
     # An operator is told what the subscription's owner saw.
@@ -57,6 +64,8 @@ async def why(call: Call) -> web.StreamResponse:
         version, is_too_new = await _version_at(call, definition, moment, LATEST if as_of is None else as_of)
         rules = await _compile(call, version, grants)
         first, *others = await _findings(call, rules, grants, moment, body.id)
+        wanted = Wanted.model_validate({"id": body.id, "key": _group_key(first), "madeBy": as_of})
+        found = await delivered(call, definition, wanted)
     is_current = version.definition.incarnation == definition.incarnation
     answer = Why(
         **asdict(first),
@@ -67,13 +76,27 @@ async def why(call: Call) -> web.StreamResponse:
             shape=rules[0].program.shape,
             version="later" if is_too_new else "current" if is_current else "earlier",
         ),
+        deliveries=found.deliveries if found else None,
         others=others,
     )
-    answer.verdict = " ".join([answer.verdict, *_caveats(call, definition, answer, as_of is None)])
+    is_now = as_of is None
+    answer.verdict = " ".join(
+        [answer.verdict, *in_words(found, is_now), *_caveats(definition, answer, is_now)]
+    )
     await call.audit(moment.position)
     async with call.turn():
         call.confirm_access()
         return json_response(answer)
+
+
+async def _answer_peer(call: Call) -> web.StreamResponse:
+    wanted, definition = await call.body(Wanted), await find(call)
+    with call.shared.queries.hold(call.principal, call.node.settings.quotas.queries):
+        found = await delivered(call, definition, wanted)
+    if found:
+        await call.audit(call.node.replica.head.global_seq)
+    call.confirm_access()
+    return json_response(found or {})
 
 
 async def _version_at(call: Call, definition: Definition, moment: Moment, as_of: int) -> tuple[Version, bool]:
@@ -154,6 +177,11 @@ async def _findings(
     return findings
 
 
+def _group_key(finding: Finding) -> str | None:
+    """The group's key, as the text by which deliveries are chosen."""
+    return view_key(Delivery("", 0, None, "live", "enter", key=finding.group.key)) if finding.group else None
+
+
 def _in_steps(work: Steps[T]) -> Generator[None, None, T]:
     """Join the work's many small pieces into steps, since the checks between two steps cost more than one."""
     while True:
@@ -167,7 +195,7 @@ def _in_steps(work: Steps[T]) -> Generator[None, None, T]:
         yield
 
 
-def _caveats(call: Call, definition: Definition, answer: Why, is_now: bool) -> list[str]:
+def _caveats(definition: Definition, answer: Why, is_now: bool) -> list[str]:
     """What else a reader must know, so as not to take the finding for what the sinks were told."""
     caveats = []
     if answer.rule.version == "earlier":

@@ -22,6 +22,11 @@ def _whole(answer: Why) -> Iterator[str]:
         yield from (f"  {line}" for line in answer.rule.sessionql.split("\n"))
     for finding in (answer, *answer.others):
         yield from _finding(finding)
+    if answer.deliveries:
+        yield from ("", "deliveries")
+    for delivery in answer.deliveries or ():
+        yield f"  {delivery.kind:{_MARGIN}}{delivery.time}  {delivery.summary}"
+        yield from (f"  {'':{_MARGIN}}  {each.sink}: {each.fate}. {each.detail}" for each in delivery.sinks)
 
 
 def _finding(finding: Finding) -> Iterator[str]:
