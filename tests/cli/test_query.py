@@ -60,7 +60,7 @@ def test_a_query_file_from_windows_gives_the_same_deliveries(run, examples):
 @pytest.mark.parametrize(
     ("arguments", "code", "words"),
     [
-        (ALL, "invalid_parameter", "Missing argument"),
+        (ALL, "invalid_parameter", "give either FILE... or --url"),
         (["events.jsonl"], "invalid_parameter", "give one of --query and --query-file"),
         (["events.jsonl", *ALL, "--formt", "jsonl"], "invalid_parameter", "No such option"),
         (["events.jsonl", *ALL, "--format", "xml"], "invalid_parameter", "'xml' is not one of"),
