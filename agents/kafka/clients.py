@@ -12,6 +12,7 @@ from aiokafka.errors import KafkaError
 from aiokafka.producer.message_accumulator import BatchBuilder
 from aiokafka.record.default_records import DefaultRecordBatch
 
+from tailwatch.agents.kafka.fetching import quick_consumer
 from tailwatch.agents.kafka.patches import patch_aiokafka
 from tailwatch.agents.kafka.tokens import token_provider
 from tailwatch.config.kafka import Kafka
@@ -60,20 +61,24 @@ def connection(kafka: Kafka) -> dict[str, Any]:
 
 @asynccontextmanager
 async def consumer(
-    kafka: Kafka, *partitions: TopicPartition, group: str | None = None, committed: bool = True
+    kafka: Kafka,
+    *partitions: TopicPartition,
+    group: str | None = None,
+    committed: bool = True,
+    partition_bytes: int | None = None,
 ) -> AsyncIterator[AIOKafkaConsumer]:
     """Yield a consumer that by default reads only committed records. Seek before reading from it.
 
     Do not assign it again. While its broker is away, that can silently end aiokafka's fetcher.
     """
-    client = AIOKafkaConsumer(
+    client = quick_consumer(
         **connection(kafka),
         group_id=group,
         enable_auto_commit=False,
         auto_offset_reset="none",
         isolation_level="read_committed" if committed else "read_uncommitted",
         fetch_max_wait_ms=100,
-        max_partition_fetch_bytes=budget().fetch // 4,
+        max_partition_fetch_bytes=partition_bytes or budget().fetch // 4,
         fetch_max_bytes=budget().fetch,
     )
     try:

@@ -1,0 +1,92 @@
+"""Our way of unpacking a fetch gives what aiokafka's own gives."""
+
+import asyncio
+from contextlib import closing
+from uuid import uuid4
+
+import pytest
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
+
+from tailwatch.agents.kafka.clients import consumer
+from tailwatch.agents.kafka.fetching import KafkaRecord, wait_for_fetch
+from tailwatch.config.kafka import Kafka
+from tailwatch.runtime.signals import Signal
+from tests.support.topics import Topics
+
+pytestmark = pytest.mark.kafka
+END = 24
+
+
+@pytest.fixture(scope="module")
+def written(broker):
+    """Six transactions of three records and a marker. The second, third and sixth are aborted."""
+
+    async def write():
+        async with AIOKafkaProducer(
+            bootstrap_servers=broker.address, transactional_id=name, compression_type="zstd"
+        ) as producer:
+            for number in range(6):
+                await producer.begin_transaction()
+                batch = producer.create_batch()
+                for key, value in ((b"k", b"%d" % number), (None, b""), (b"", None)):
+                    batch.append(key=key, value=value, timestamp=None, headers=[("a", b"b"), ("c", None)])
+                await (await producer.send_batch(batch, name, partition=0))
+                await (producer.abort_transaction if number in (1, 2, 5) else producer.commit_transaction)()
+
+    name = f"t{uuid4().hex[:12]}"
+    with closing(Topics(broker.address)) as topics:
+        topics.create(name)
+        topics.run(write())
+        yield topics, Kafka(brokers=[broker.address]), TopicPartition(name, 0)
+
+
+async def read(client, partition, start, first=None):
+    client.seek(partition, start)
+    records = []
+    while await client.position(partition) < END:
+        records += (await client.getmany(timeout_ms=20, max_records=first)).get(partition, [])
+        first = None if records else first
+    return records
+
+
+def fields(records):
+    return [
+        (each.topic, each.partition, each.offset, each.timestamp, each.key, each.value, list(each.headers))
+        for each in records
+    ]
+
+
+@pytest.mark.parametrize(("committed", "count"), [(True, 9), (False, 18)])
+def test_it_gives_the_same_records_from_any_offset(written, committed, count):
+    topics, kafka, partition = written
+
+    async def compare():
+        level = "read_committed" if committed else "read_uncommitted"
+        async with (
+            consumer(kafka, partition, committed=committed) as ours,
+            AIOKafkaConsumer(
+                bootstrap_servers=topics.address, isolation_level=level, fetch_max_wait_ms=10
+            ) as theirs,
+        ):
+            theirs.assign([partition])
+            expected = await read(theirs, partition, 0)
+            assert len(expected) == count and type(expected[0]) is not KafkaRecord
+            for start in (0, 1, 5, 14):
+                records = await read(ours, partition, start)
+                assert {type(each) for each in records} == {KafkaRecord}
+                assert fields(records) == fields(each for each in expected if each.offset >= start)
+            assert fields(await read(ours, partition, 0, first=2)) == fields(expected)
+
+    topics.run(compare())
+
+
+def test_waiting_ends_with_a_fetch_and_leaves_its_records(written):
+    topics, kafka, partition = written
+
+    async def wait():
+        async with consumer(kafka, partition) as client:
+            client.seek(partition, 0)
+            await asyncio.wait_for(wait_for_fetch(client, Signal(), 600), 60)
+            assert (await client.getmany())[partition][0].offset == 0
+
+    topics.run(wait())
