@@ -18,6 +18,7 @@ from tailwatch.config.kafka import Kafka
 from tailwatch.runtime.backoff import backoff
 from tailwatch.runtime.clock import wall_clock
 from tailwatch.tables.log.batches import Append
+from tailwatch.tables.log.packing import Packed
 from tailwatch.tables.storage.changelog import Changelog
 from tailwatch.tables.storage.formats import StorageError
 from tailwatch.tables.storage.frames import Joiner
@@ -114,8 +115,9 @@ class Follower:
             await self._append(self._batches(joiner, records))
         self.is_filled, self._read_to = True, available.stop
 
-    async def _append(self, batches: Iterable[tuple[Append, int]]) -> None:
-        for append, offset in batches:
+    async def _append(self, batches: Iterable[tuple[bytes, int]]) -> None:
+        for packed, offset in batches:
+            append = Append.unpacked(packed)
             batch, head = append.batch, self._replica.head
             if head.log not in (0, batch.head.log):
                 raise self._other_log()
@@ -126,7 +128,7 @@ class Follower:
             await self._read_insights(batch.head.insights, wall_clock() - batch.written_at)
             # The notes tell this worker which items are split, should it come to write the changelog.
             self._changelog = self._changelog or Changelog(self._topics.resources, self._replica.state_table)
-            _, notes = self._changelog.encode(append.state)
+            notes = self._changelog.notes_for(append.state)
             self._node.append(append._replace(state=[*append.state, *notes]), offset=offset)
 
     async def _read_insights(self, through: int, age: int = 0) -> None:
@@ -166,6 +168,9 @@ class Follower:
         async with consumer(self._kafka, partition) as changes:
             async for records in self._read(changes, partition, await offsets(changes, partition)):
                 replica.restore(changelog.decode((record.key, record.value) for record in records))
+        for _ in replica.list_resources():
+            self.steps += 1
+            await asyncio.sleep(0)
         restored = replica.stored_head()
         await self._read_insights(restored.insights)
         reached = await self._backfill(client, restored.batch, with_ids=restored.format == 1)
@@ -179,11 +184,11 @@ class Follower:
         available, joiner = await offsets(client, self._partition), Joiner(self._topics.log)
         reached, seen = available.start, last
         async for records in self._read(client, self._partition, available):
-            for append, offset in self._batches(joiner, records):
-                if append.batch.head.batch > last:
+            for packed, offset in self._batches(joiner, records):
+                if (number := Packed(packed).head.batch) > last:
                     return reached
-                self._replica.backfill(append, with_ids)
-                reached, seen = offset, append.batch.head.batch
+                self._replica.backfill(packed, with_ids)
+                reached, seen = offset, number
         if seen < last:
             raise TimeoutError("the log is not yet readable as far as the changelog")
         return reached
@@ -195,10 +200,10 @@ class Follower:
             self.steps += 1
             yield records
 
-    def _batches(self, joiner: Joiner, records: Iterable[ConsumerRecord]) -> Iterator[tuple[Append, int]]:
+    def _batches(self, joiner: Joiner, records: Iterable[ConsumerRecord]) -> Iterator[tuple[bytes, int]]:
         for record in records:
             if packed := joiner.add(record.value):
-                yield Append.unpacked(packed), record.offset + 1
+                yield packed, record.offset + 1
 
     def _other_log(self) -> StorageError:
         return StorageError(

@@ -6,7 +6,7 @@ from msgspec import Raw
 
 from tailwatch.pipeline.log.entries import Batch, Event
 from tailwatch.pipeline.sequencing.sequencer import Accepted, Draft, accepted_in
-from tailwatch.tables.log.event_ids import Ids, as_blocks, ids_in
+from tailwatch.tables.log.event_ids import Ids, ids_in
 from tailwatch.tables.log.insights import revision_writes
 from tailwatch.tables.log.inventory import state_writes
 from tailwatch.tables.log.packing import Packed, pack
@@ -19,6 +19,7 @@ class Append(NamedTuple):
     batch: Batch
     packed: bytes
     state: Writes
+    """The changes of resources and subscriptions, and last the head."""
     events: list[Accepted]
     ids: Ids
     insights: Writes = ()
@@ -51,8 +52,7 @@ class Append(NamedTuple):
 
     @classmethod
     def _with_writes(cls, batch: Batch, packed: bytes, events: list[Accepted]) -> "Append":
-        ids = ids_in(batch, events)
-        return cls(batch, packed, [*as_blocks(ids), *state_writes(batch, events)], events, ids)
+        return cls(batch, packed, state_writes(batch, events), events, ids_in(batch, events))
 
 
 def decode_batch(packed: bytes) -> Batch:

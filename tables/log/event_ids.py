@@ -1,8 +1,10 @@
 """The event ids that are remembered, in two forms.
 
-The table `ids` finds one by its hash. The table `state` has them again in blocks, in the order of the log.
-Blocks go to the changelog like the resources, so the ids outlive the log's entries, also for a worker that
-starts with an empty disk.
+An index in two generations finds one by its hash. The changelog of `state` has them again in blocks, in the
+order of the log. So the ids outlive the log's entries, also for a worker that starts with an empty disk.
+
+The table `state` itself has only a label for each block, from which the sequencer can tell when the block has
+expired. The exception is a block of format 1's events, which is kept whole because the changelog lacks it.
 """
 
 import struct
@@ -16,12 +18,12 @@ from tailwatch.pipeline.basics.ordering import int_from_key, int_key
 from tailwatch.pipeline.log.entries import Batch
 from tailwatch.pipeline.log.identity import ID_HASH_BYTES
 from tailwatch.pipeline.sequencing.sequencer import Accepted, Sighting
-from tailwatch.tables.storage.database import Table, Writes
+from tailwatch.tables.storage.database import Table
 
 Ids = Sequence[tuple[bytes, bytes]]
 """Hashes of event ids, each with its packed sighting."""
 
-# In `state`: BLOCKS, the global_seq of the last event -> that event's sighting, then all the ids under zstd
+# BLOCKS, the global_seq of the last event -> that event's sighting as the label, then all the ids under zstd
 BLOCKS = b"i"
 
 _SIGHTING = struct.Struct(f">qqq{PLACE_BYTES}s")
@@ -38,13 +40,19 @@ def ids_in(batch: Batch, events: list[Accepted]) -> Ids:
     ]
 
 
-def as_blocks(ids: Ids) -> Writes:
+def as_blocks(ids: Ids, whole: bool = True) -> list[tuple[bytes, bytes]]:
+    """The items for the changelog, or if not `whole`, just their labels."""
     blocks = []
     for at in range(0, len(ids), _IDS_A_BLOCK):
         some = ids[at : at + _IDS_A_BLOCK]
-        last, packed = some[-1][1], cramjam.zstd.compress(b"".join(chain.from_iterable(some)), 1)
-        blocks.append((BLOCKS + int_key(read_sighting(last).global_seq), last + bytes(packed)))
+        label = some[-1][1]
+        packed = bytes(cramjam.zstd.compress(b"".join(chain.from_iterable(some)), 1)) if whole else b""
+        blocks.append((BLOCKS + int_key(read_sighting(label).global_seq), label + packed))
     return blocks
+
+
+def label_of(block: bytes) -> bytes:
+    return block[: _SIGHTING.size]
 
 
 def from_block(block: bytes) -> Ids:
@@ -74,9 +82,3 @@ def last_expired(
             break
         global_seq = int_from_key(key[len(BLOCKS) :])
     return global_seq
-
-
-def removals(ids: Table, blocks: Iterable[bytes]) -> Writes:
-    """The writes that delete these blocks' ids, except any that has been accepted again since."""
-    listed = chain.from_iterable(map(from_block, blocks))
-    return [(id_hash, None) for id_hash, sighting in listed if ids.get(id_hash) == sighting]

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from itertools import islice
+from itertools import compress, islice
 
 import msgspec
 
@@ -10,11 +10,12 @@ from tailwatch.pipeline.access.grants import Grants
 from tailwatch.pipeline.log.entries import Batch, Head, Resource, Stop, Subscribe, Unsubscribe
 from tailwatch.pipeline.sequencing.sequencer import Accepted, Sighting
 from tailwatch.tables.log.event_ids import read_sighting
+from tailwatch.tables.log.generations import Generations
 from tailwatch.tables.storage.database import Database, Writes
 from tailwatch.tables.storage.memory import budget
 
-STATE, IDS = "state", "ids"
-"""`state` has a changelog. `ids` needs none, because it is rebuilt from the blocks of ids in `state`."""
+STATE, IDS = "state", ("ids", "ids_2")
+"""`state` has a changelog. The ids need none, because they are rebuilt from the blocks in that one."""
 
 HEAD = b"h"
 RESOURCES = b"r"
@@ -33,11 +34,12 @@ class InventoryTables:
     """Implements the sequencer's `Inventory` over RocksDB, with a cache of recently changed resources."""
 
     def __init__(self, database: Database) -> None:
-        self.state_table, self._ids = database[STATE], database[IDS]
+        self.state_table, self._ids = database[STATE], Generations(database, IDS)
         self.reload()
 
     def reload(self) -> None:
         self.head = self.stored_head()
+        self._ids.reload()
         self._recent_resources: dict[bytes, bytes | None] = {}
         """The JSON of each resource: b"" if it is deleted, and None if it is too large to cache."""
         self._room, self._mean_size = budget().resource_cache, 0.0
@@ -80,15 +82,22 @@ class InventoryTables:
         return decode_resource(stored) if grants.allow(*where_stored(stored)) and stored else None
 
     def sighting(self, id_hash: bytes) -> Sighting | None:
-        stored = self._ids.get(id_hash)
-        return None if stored is None else read_sighting(stored)
+        for table in self._ids.tables_after(self.head.swept):
+            if (stored := table.get(id_hash)) and (
+                seen := read_sighting(stored)
+            ).global_seq > self.head.swept:
+                return seen
+        return None
 
     def sightings(self, id_hashes: list[bytes]) -> dict[bytes, Sighting]:
-        """The sightings of those ids that were seen, by hash."""
-        stored = self._ids.get_many(id_hashes)
-        if not any(stored):
-            return {}
-        return {key: read_sighting(value) for key, value in zip(id_hashes, stored, strict=True) if value}
+        """The latest sighting of each of these ids that was seen and has not been swept, by hash."""
+        found, swept = {}, self.head.swept
+        for table in reversed(self._ids.tables_after(swept)):
+            stored = table.get_many(id_hashes)
+            for id_hash, value in compress(zip(id_hashes, stored, strict=True), stored):
+                if value and (sighting := read_sighting(value)).global_seq > swept:
+                    found[id_hash] = sighting
+        return found
 
 
 def where_stored(stored: bytes) -> tuple[str | None, str | None]:

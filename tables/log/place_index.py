@@ -11,7 +11,7 @@ reader's places touches nothing of other workspaces. Its keys are:
 A resource is listed where it lives, and wherever it has been since the oldest retained event.
 """
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from heapq import merge
 
 from tailwatch.pipeline.access.places import PLACE_BYTES, WORKSPACE_BYTES
@@ -44,25 +44,23 @@ def list_of(place: bytes) -> tuple[bytes, int]:
 class PlaceIndex:
     """One index, with its kind of keys in the directory."""
 
-    def __init__(self, table: Table, directory: Table, kind: bytes) -> None:
-        self._table, self._directory, self._kind = table, directory, kind
+    def __init__(self, tables_after: Callable[[int], list[Table]], directory: Table, kind: bytes) -> None:
+        """`tables_after` gives the tables that may have keys of events after a position."""
+        self._tables_after, self._directory, self._kind = tables_after, directory, kind
 
     def newest_first(self, subject: bytes, places: Collection[bytes], first: int, last: int) -> Iterator[int]:
         """Yield the global_seqs of a subject's events in these places, from `last` back to `first`."""
-        if b"" in places:
-            prefixes = list(self._all_places(subject))
-        else:
-            prefixes = [subject + place for place in self._places_among(subject, places)]
-        scans = (self._table.scan(each + int_key(first), each + int_key(last + 1), True) for each in prefixes)
+        listed = None if b"" in places else [subject + place for place in self._places_among(subject, places)]
+        scans = (
+            table.scan(prefix + int_key(first), prefix + int_key(last + 1), True)
+            for table in self._tables_after(first - 1)
+            for prefix in (_prefixes_in(table, subject) if listed is None else listed)
+        )
         return merge(*((int_from_key(key[-8:]) for key, _ in scan) for scan in scans), reverse=True)
 
     def has_any_after(self, subject: bytes, place: bytes, global_seq: int) -> bool:
-        return any(self._table.scan(subject + place + int_key(global_seq + 1), prefix_end(subject + place)))
-
-    def _all_places(self, subject: bytes) -> Iterator[bytes]:
-        key_before, stop = self._table.seeker(), prefix_end(subject)
-        while (key := key_before(stop)) and key.startswith(subject):
-            yield (stop := key[:-8])
+        bounds = subject + place + int_key(global_seq + 1), prefix_end(subject + place)
+        return any(any(table.scan(*bounds)) for table in self._tables_after(global_seq))
 
     def _places_among(self, subject: bytes, places: Iterable[bytes]) -> Iterator[bytes]:
         key_before = self._directory.seeker()
@@ -76,3 +74,10 @@ class PlaceIndex:
             while (key := key_before(stop)) and key.startswith(prefix):
                 yield place + key[len(prefix) :]
                 stop = key
+
+
+def _prefixes_in(table: Table, subject: bytes) -> Iterator[bytes]:
+    """Yield the subject together with each place in which it has keys."""
+    key_before, stop = table.seeker(), prefix_end(subject)
+    while (key := key_before(stop)) and key.startswith(subject):
+        yield (stop := key[:-8])

@@ -4,15 +4,18 @@
 So all of these always agree with the head. The tables are:
 
     log                   last global_seq -> the packed batch (packing.py)
-    state                 the head, resources, subscriptions and blocks of event ids (inventory.py)
+    state                 the head, resources, subscriptions, and labels of blocks of event ids (inventory.py)
     ids                   hash of an event id -> its sighting (event_ids.py)
     events_by_resource    resource key, place, global_seq -> whether the event created the resource
     session_events_by_id  hash of the event id alone, place, global_seq -> nothing, for all but Kessel's
     places                the directory of those two indexes (place_index.py)
     insights              the revisions and their indexes (insights.py)
     dead_letters          the embedded host's rejected records (dead_letters.py)
-    meta                  marks, the floor, restores, the summaries of skimming.py, and the time index:
+    meta                  marks, the floor, restores, the summaries of skimming.py, the endings of
+                          event_indexes.py, and the time index:
                           last stamp, last global_seq -> when the batch was written, and the log's size
+
+`ids` and `events_by_resource` each have a second table, whose name ends in `_2` (generations.py).
 
 Readers near the head share decoded batches from a cache. A reader further back who sees only some workspaces
 skims the stored batches, and decodes little else. A read does a bounded amount of work.
@@ -27,7 +30,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import partial
 from heapq import merge
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
 
 import msgspec
@@ -36,7 +39,7 @@ from tailwatch.pipeline.access.grants import EVERYTHING, Grants
 from tailwatch.pipeline.access.places import is_among, place_key
 from tailwatch.pipeline.basics.ordering import int_from_key, int_key, prefix_end
 from tailwatch.pipeline.log.entries import (
-    KESSEL,
+    Batch,
     Definition,
     Entry,
     Event,
@@ -59,9 +62,11 @@ from tailwatch.tables.log.event_ids import (
     blocks_between,
     from_block,
     ids_in,
+    label_of,
     last_expired,
-    removals,
 )
+from tailwatch.tables.log.event_indexes import DIRECTORY, HISTORY, NAMES, EventIndexes
+from tailwatch.tables.log.generations import META
 from tailwatch.tables.log.insights import InsightTable
 from tailwatch.tables.log.inventory import (
     DEFINITIONS,
@@ -73,30 +78,30 @@ from tailwatch.tables.log.inventory import (
     where_stored,
 )
 from tailwatch.tables.log.packing import STEP_WORK, Packed
-from tailwatch.tables.log.place_index import (
-    CREATION,
-    OF_NAMES,
-    OF_RESOURCES,
-    PlaceIndex,
-    directory_key,
-    listing,
-)
+from tailwatch.tables.log.place_index import listing
 from tailwatch.tables.log.skimming import Skimmer
 from tailwatch.tables.log.snapshots import Page, Snapshots
 from tailwatch.tables.storage.database import Database, Durability, Writes
 from tailwatch.tables.storage.marks import mark_writes, read_mark
+from tailwatch.tables.storage.options import Usage
 
-_LOG, _META, _INSIGHTS, _LETTERS = "log", "meta", "insights", "dead_letters"
-_HISTORY, _NAMES, _HISTORY_OF_FORMAT_1 = "events_by_resource", "session_events_by_id", "history"
-_DIRECTORY = "places"
-_TABLES = (STATE, IDS, _LOG, _HISTORY, _NAMES, _DIRECTORY, _HISTORY_OF_FORMAT_1, _META, _INSIGHTS, _LETTERS)
+_LOG, _INSIGHTS, _LETTERS, _HISTORY_OF_FORMAT_1 = "log", "insights", "dead_letters", "history"
+_TABLES = (STATE, *IDS, _LOG, *HISTORY, NAMES, DIRECTORY, _HISTORY_OF_FORMAT_1, META, _INSIGHTS, _LETTERS)
+_USAGES = {
+    **dict.fromkeys(IDS, Usage(compresses=False, only_grows=True)),
+    **dict.fromkeys(HISTORY, Usage(has_lookups=False, only_grows=True)),
+    _LOG: Usage(has_lookups=False, compresses=False, has_large_values=True),
+    NAMES: Usage(has_lookups=False),
+    DIRECTORY: Usage(has_lookups=False),
+}
 _FLOOR, _RESTORES, _TIMES = b"floor", b"restores", b"t"
 
 _READ_ENTRIES = 500
 _READ_BYTES = 1024 * 1024
 _SNAPSHOT_PAGE = 1000
 _SWEEP_IDS = 5000
-_CACHED_BATCH_WORK, _TRIMMED_ENTRY_WORK = 10, 8
+_CACHED_BATCH_WORK = 10
+_TRIMMED_BATCHES = 200
 _MIGRATE_EVENTS = 20_000
 log = logging.getLogger(__name__)
 
@@ -106,10 +111,8 @@ class Replica(InventoryTables):
 
     def __init__(self, path: Path, durability: Durability, migrate: bool = True) -> None:
         """Without `migrate`, a directory of an earlier format is left unchanged, and can only be copied."""
-        self.database = Database(path, _TABLES, durability)
-        self._log, self._history, self._meta = (self.database[name] for name in (_LOG, _HISTORY, _META))
-        self._by_resource = PlaceIndex(self._history, self.database[_DIRECTORY], OF_RESOURCES)
-        self._by_name = PlaceIndex(self.database[_NAMES], self.database[_DIRECTORY], OF_NAMES)
+        self.database = Database(path, _TABLES, durability, _USAGES)
+        self._log, self._meta = self.database[_LOG], self.database[META]
         # There are two caches, so that a long replay does not evict what the readers near the head share.
         self._recent, self._older = BatchCache(), BatchCache()
         self.insights = InsightTable(self.database[_INSIGHTS])
@@ -125,8 +128,10 @@ class Replica(InventoryTables):
 
     def reload(self) -> None:
         super().reload()
-        self._snapshots = Snapshots(self.state_table, self.database[_DIRECTORY])
-        self._skimmer = Skimmer(self._log, self._meta)
+        self._snapshots = Snapshots(self.state_table, self.database[DIRECTORY])
+        self._skimmer, self._indexes = Skimmer(self._log, self._meta), EventIndexes(self.database)
+        self._trimmed_to = b""
+        """Where scans of the time index start, so that they need not pass the deleted keys."""
         self.floor = self.earliest = int_from_key(self._meta.get(_FLOOR) or int_key(0))
         self.restores = msgspec.json.decode(self._meta.get(_RESTORES) or b"[]", type=list[Restore])
         self._written = next((end for *_, end in self._batch_ends(reverse=True)), 0)
@@ -150,25 +155,25 @@ class Replica(InventoryTables):
         return read_mark(self._meta, name)
 
     def set_marks(self, **marks: int) -> None:
-        self.database.write({_META: mark_writes(marks)})
+        self.database.write({META: mark_writes(marks)})
 
     def note_restore(self, restore: Restore) -> None:
         self.restores.append(restore)
         generation = mark_writes({"generation": (self.mark("generation") or 1) + 1})
-        self.database.write({_META: [(_RESTORES, msgspec.json.encode(self.restores)), *generation]})
+        self.database.write({META: [(_RESTORES, msgspec.json.encode(self.restores)), *generation]})
 
     def append(self, append: Append, **marks: int) -> None:
         """Store the next batch atomically, together with marks such as its offset in Kafka."""
         batch = append.batch
         insights = self.insights.with_indexes(append.insights)
-        swept = self.blocks_swept_by(batch.head)
+        swept, blocks = self.blocks_swept_by(batch.head), as_blocks(append.ids, whole=batch.head.format == 1)
         self.database.write(
             {
-                STATE: [*((key, None) for key in swept), *append.state],
-                IDS: [*removals(self._ids, swept.values()), *append.ids],
+                STATE: [*swept, *blocks, *append.state],
+                self._ids.newer: append.ids,
                 _INSIGHTS: insights,
                 _LETTERS: append.letters,
-                **self._index_writes(append, marks),
+                **self._log_writes(batch, append.packed, self._indexes.writes(append.events), marks),
             }
         )
         self.note_appended(batch, append.events)
@@ -183,6 +188,8 @@ class Replica(InventoryTables):
                 self.stops.pop(entry.key, None)
         if batch.entries:
             self._recent.add(DecodedBatch(batch.entries, Packed(append.packed).size))
+        if swept:
+            self._ids.expire(batch.head.swept, batch.head.global_seq)
 
     def sweepable(self, draft: Draft) -> int:
         """The global_seq up to which this draft may delete expired event ids. It takes a few at a time.
@@ -192,18 +199,24 @@ class Replica(InventoryTables):
         blocks = blocks_between(self.state_table, draft.swept, self.floor)
         return last_expired(blocks, draft.remembers, _SWEEP_IDS + 2 * len(draft.accepted)) or draft.swept
 
-    def blocks_swept_by(self, head: Head) -> dict[bytes, bytes]:
+    def blocks_swept_by(self, head: Head) -> Writes:
+        """The writes that delete the blocks of event ids which the next head has swept."""
         if head.swept == self.head.swept:
-            return {}
-        return dict(blocks_between(self.state_table, self.head.swept, head.swept))
+            return []
+        return [(key, None) for key, _ in blocks_between(self.state_table, self.head.swept, head.swept)]
 
     def write_insights(self, writes: Writes, **marks: int) -> None:
-        self.database.write({_INSIGHTS: self.insights.with_indexes(writes), _META: mark_writes(marks)})
+        self.database.write({_INSIGHTS: self.insights.with_indexes(writes), META: mark_writes(marks)})
 
     def take_purge(self) -> Callable[[], None] | None:
         """Return a job that rewrites the files, if they may hold forgotten text. Any thread may run it."""
         is_due, self.insights.has_dropped_text = self.insights.has_dropped_text, False
         return partial(self.database.purge, _INSIGHTS) if is_due and self.insights.through else None
+
+    def take_compactions(self) -> list[Callable[[], None]]:
+        """Return jobs that free the disk space of the indexes that have expired. Any thread may run them."""
+        emptied = [*self._ids.take_emptied(), *self._indexes.history.take_emptied()]
+        return [partial(self.database.compact, name) for name in emptied]
 
     def trim_letters(self, rejected_before: int) -> bool:
         """Delete some of the dead letters that are too old, and return whether there were any."""
@@ -211,7 +224,7 @@ class Replica(InventoryTables):
             self.database.write({_LETTERS: removals})
         return bool(removals)
 
-    # A worker rebuilds its replica from Kafka with the next four methods, in this order.
+    # A worker rebuilds its replica from Kafka with the next five methods, in this order.
 
     def clear(self) -> None:
         self.database.clear()
@@ -219,26 +232,30 @@ class Replica(InventoryTables):
         self.reload()
 
     def restore(self, writes: Writes) -> None:
-        """Apply writes from the changelog of `state`, and derive the ids and the directory from them."""
-        blocks = {key: value for key, value in writes if key.startswith(BLOCKS)}
-        swept = (self.state_table.get(key) for key, value in blocks.items() if value is None)
-        added = (each for block in blocks.values() if block for each in from_block(block))
-        ids, directory = [*removals(self._ids, filter(None, swept)), *added], []
-        for key, stored in dict(writes).items():
-            if key.startswith(RESOURCES):
-                directory += _listing_of_row(key, self.state_table.get(key), None)
-                directory += _listing_of_row(key, stored, b"")
-        self.database.write({STATE: writes, IDS: ids, _DIRECTORY: directory})
+        """Apply writes from the changelog of `state`, and index the event ids in them."""
+        state, ids = dict(writes), list[tuple[bytes, bytes]]()
+        for key, block in [each for each in state.items() if each[0].startswith(BLOCKS)]:
+            if block:
+                state[key] = label_of(block)
+                ids += from_block(block)
+        self.database.write({STATE: list(state.items()), self._ids.newer: ids})
 
-    def backfill(self, append: Append, with_ids: bool) -> None:
+    def list_resources(self) -> Iterator[None]:
+        """List every live resource in the directory. It yields between steps."""
+        rows = self.state_table.scan(RESOURCES, prefix_end(RESOURCES))
+        while writes := [each for row in islice(rows, _MIGRATE_EVENTS) for each in _listing_of_row(*row)]:
+            self.database.write({DIRECTORY: writes})
+            yield
+
+    def backfill(self, packed: bytes, with_ids: bool) -> None:
         """Store a batch that the restored state already reflects.
 
         Set `with_ids` if the changelog is of format 1, which has no event ids.
         """
-        ids: dict[str, Writes] = {STATE: as_blocks(append.ids), IDS: append.ids} if with_ids else {}
-        writes = self._index_writes(append, {}) | ids
-        writes[_DIRECTORY] = [*writes.get(_DIRECTORY, ()), *_places_left(append.events)]
-        self.database.write(writes)
+        batch = Packed(packed).batch()
+        events = accepted_in(batch) if with_ids else _placed(batch)
+        writes = self._log_writes(batch, packed, self._indexes.writes(events, is_past=True), {})
+        self.database.write(writes | self._ids_of_format_1(batch, events) if with_ids else writes)
 
     def settle(self, **marks: int) -> None:
         """Finish a rebuild: load the head, and put the floor before the first stored batch."""
@@ -246,7 +263,7 @@ class Replica(InventoryTables):
         floor = next(
             (Packed(packed).first_global_seq - 1 for _, packed in self._log.scan(b"")), self.head.global_seq
         )
-        self.database.write({_META: [(_FLOOR, int_key(floor)), *mark_writes(marks)]})
+        self.database.write({META: [(_FLOOR, int_key(floor)), *mark_writes(marks)]})
         self.floor = self.earliest = floor
 
     def read(self, position: int) -> Sequence[Entry]:
@@ -308,20 +325,23 @@ class Replica(InventoryTables):
     def events_named(self, event_id: str, grants: Grants) -> Iterator[Event]:
         if event := self.event_named(event_id, None, grants):
             yield event
-        global_seqs = self._by_name.newest_first(
+        global_seqs = self._indexes.by_name.newest_first(
             id_hash(event_id), grants.places, self.floor + 1, self.head.global_seq
         )
         yield from self._allowed(global_seqs, grants)
 
     def knows(self, key: bytes) -> bool:
         return self.state_table.get(RESOURCES + key) is not None or any(
-            self._history.scan(key, prefix_end(key))
+            self._indexes.by_resource.newest_first(
+                key, EVERYTHING.places, self.floor + 1, self.head.global_seq
+            )
         )
 
     def global_seqs_of(self, keys: Iterable[bytes], position: int, count: int, grants: Grants) -> list[int]:
         """Find up to `count` visible, retained events of these resources, from `position` backwards."""
         found = (
-            self._by_resource.newest_first(key, grants.places, self.earliest + 1, position) for key in keys
+            self._indexes.by_resource.newest_first(key, grants.places, self.earliest + 1, position)
+            for key in keys
         )
         return list(islice(merge(*found, reverse=True), count))
 
@@ -348,9 +368,8 @@ class Replica(InventoryTables):
     ) -> tuple[Sequence[Resource], bytes | None]:
         if position == 0:
             return [], None
-        page = Page(
-            self._history if position < self.head.global_seq else None, self._entry_reader(), position, grants
-        )
+        history = self._indexes.history.tables_after(position) if position < self.head.global_seq else []
+        page = Page(history, self._entry_reader(), position, grants)
         following = self._snapshots.fill(page, start, _SNAPSHOT_PAGE)
         return page.resources, following
 
@@ -366,123 +385,75 @@ class Replica(InventoryTables):
     def trim(self, position: int) -> bool:
         """Do one short step of deleting the batches up to a position. Return False if none is left.
 
-        The floor passes a whole batch at once. A large batch then leaves the indexes in several steps.
+        The floor passes a whole batch at once. Its endings may then take several steps.
         """
-        writes = defaultdict[str, list[tuple[bytes, bytes | None]]](list)
-        floor, trimmed, work = self.floor, self.mark("trimmed"), 0
-        trimmed = floor if trimmed is None else trimmed
-        for key, stored in self._log.scan(int_key(trimmed + 1), int_key(max(position, floor) + 1)):
-            packed = Packed(stored)
-            floor = packed.head.global_seq
-            writes[_META].append((_TIMES + int_key(packed.head.clock) + key, None))
-            while trimmed < floor:
-                entries, _ = packed.part(trimmed + 1 - packed.first_global_seq)
-                for event in entries:
-                    for name, indexed in self._index_keys_ending_with(event) if type(event) is Event else ():
-                        writes[name].append((indexed, None))
-                trimmed, work = entries[-1].global_seq, work + _TRIMMED_ENTRY_WORK * len(entries)
-                if work + packed.work >= STEP_WORK:
-                    break
-            if trimmed == floor:
-                writes[_LOG].append((key, None))
-            if (work := work + packed.work) >= STEP_WORK:
-                break
+        ends = islice(self._batch_ends(), _TRIMMED_BATCHES)
+        passed = {last: key for key, last, _, _ in takewhile(lambda end: end[1] <= position, ends)}
+        floor = max(passed, default=self.floor)
+        writes, is_finished = self._indexes.removals(floor)
+        if passed:
+            writes[_LOG] = [(int_key(last), None) for last in passed]
+            writes[META] += [(key, None) for key in passed.values()]
+            writes[META] += [*self._skimmer.removals(self.floor, floor), (_FLOOR, int_key(floor))]
         if not writes:
             return False
-        writes[_META] += self._skimmer.removals(self.floor, floor)
-        writes[_META] += [(_FLOOR, int_key(floor)), *mark_writes({"trimmed": trimmed})]
         self.database.write(writes)
-        self.floor, self.earliest = floor, max(floor, self.earliest)
+        if passed:
+            self.floor, self.earliest = floor, max(floor, self.earliest)
+            self._trimmed_to = passed[floor][len(_TIMES) :]
+        if is_finished:
+            self._indexes.history.expire(floor, self.head.global_seq)
         return True
 
     def _batch_ends(self, start: bytes = b"", reverse: bool = False) -> Iterator[tuple[bytes, int, int, int]]:
-        for key, value in self._meta.scan(_TIMES + start, prefix_end(_TIMES), reverse):
+        for key, value in self._meta.scan(_TIMES + max(start, self._trimmed_to), prefix_end(_TIMES), reverse):
             yield key, int_from_key(key[-8:]), int_from_key(value[:8]), int_from_key(value[8:])
 
-    def _index_writes(self, append: Append, marks: dict[str, int]) -> dict[str, Writes]:
-        batch = append.batch
+    def _log_writes(
+        self, batch: Batch, packed: bytes, indexed: dict[str, Writes], marks: dict[str, int]
+    ) -> dict[str, Writes]:
+        """Add the batch itself and the marks to the writes that index its events."""
         if not batch.entries:
-            return {_META: mark_writes(marks)}
+            return {META: mark_writes(marks)}
         last = int_key(batch.head.global_seq)
-        self._written += len(append.packed)
-        return {
-            _LOG: [(last, append.packed)],
-            **self._event_indexes(append.events),
-            _META: [
-                (
-                    _TIMES + int_key(batch.head.clock) + last,
-                    int_key(batch.written_at) + int_key(self._written),
-                ),
-                *self._skimmer.summarize(Packed(append.packed)),
-                *mark_writes(marks),
-            ],
-        }
+        self._written += len(packed)
+        time = _TIMES + int_key(batch.head.clock) + last, int_key(batch.written_at) + int_key(self._written)
+        meta = [*indexed[META], time, *self._skimmer.summarize(Packed(packed)), *mark_writes(marks)]
+        return indexed | {_LOG: [(last, packed)], META: meta}
 
-    def _event_indexes(self, events: list[Accepted]) -> dict[str, Writes]:
-        history, names, directory = [], [], []
-        for each in events:
-            event = each.event
-            before, now, global_seq = event.previous, event.resource, int_key(event.global_seq)
-            history.append((each.key + each.place + global_seq, CREATION if before is None else b""))
-            if before is None or before.workspace_id != now.workspace_id or before.type != now.type:
-                directory += listing(each.key, each.place)
-            if now.origin is not KESSEL and not event.seeded:
-                name = id_hash(event.id)
-                names.append((name + each.place + global_seq, b""))
-                directory.append((directory_key(OF_NAMES, name, each.place), b""))
-        return {_HISTORY: history, _NAMES: names, _DIRECTORY: directory}
-
-    def _index_keys_ending_with(self, event: Event) -> Iterator[tuple[str, bytes]]:
-        """Yield the table and key of each index entry that is deleted together with this event.
-
-        A resource stays listed in a place while it lives there, or has later events there.
-        """
-        resource, global_seq = event.resource, event.global_seq
-        key, place = resource.key(), place_key(resource.workspace_id, resource.type)
-        yield _HISTORY, key + place + int_key(global_seq)
-        left = _place_left(event)
-        if left and not self._by_resource.has_any_after(key, left, global_seq):
-            yield from ((_DIRECTORY, listed) for listed, _ in listing(key, left))
-        if resource.origin is not KESSEL and not event.seeded:
-            name = id_hash(event.id)
-            yield _NAMES, name + place + int_key(global_seq)
-            if not self._by_name.has_any_after(name, place, global_seq):
-                yield _DIRECTORY, directory_key(OF_NAMES, name, place)
+    def _ids_of_format_1(self, batch: Batch, events: list[Accepted]) -> dict[str, Writes]:
+        ids = ids_in(batch, events)
+        return {STATE: as_blocks(ids), self._ids.newer: ids}
 
     def _list_live_resources(self) -> None:
         """Migrate from format 1, which had no directory. After a crash it starts again."""
-        bounds, directory = (RESOURCES, prefix_end(RESOURCES)), self.database[_DIRECTORY]
-        last = next(self.state_table.scan(*bounds, reverse=True), None)
-        if last is None or directory.get(_listing_of_row(*last, b"")[0][0]) is not None:
+        last = next(self.state_table.scan(RESOURCES, prefix_end(RESOURCES), reverse=True), None)
+        if last is None or self.database[DIRECTORY].get(_listing_of_row(*last)[0][0]) is not None:
             return
         log.info("migrating %s to the new format, which reads its resources once", self.database.path)
-        rows = self.state_table.scan(*bounds)
-        while writes := [
-            each for row in islice(rows, _MIGRATE_EVENTS) for each in _listing_of_row(*row, b"")
-        ]:
-            self.database.write({_DIRECTORY: writes})
+        for _ in self.list_resources():
+            pass
 
     def _index_again(self) -> None:
         """Migrate from format 1, whose indexes had no places. After a crash it resumes."""
         done = self.mark("migrated")
         if done is None:
-            self.database.clear(IDS)
+            self.database.clear(*IDS)
         log.info("migrating %s to the new format, which reads its log once", self.database.path)
         writes, count = defaultdict[str, list[tuple[bytes, bytes | None]]](list), 0
         for _, packed in self._log.scan(int_key((done or 0) + 1)):
             batch = Packed(packed).batch()
             events = accepted_in(batch)
-            writes[_DIRECTORY] += _places_left(events)
-            writes[_META] += self._skimmer.summarize(Packed(packed))
-            ids = ids_in(batch, events)
-            for name, items in (self._event_indexes(events) | {IDS: ids, STATE: as_blocks(ids)}).items():
+            writes[META] += self._skimmer.summarize(Packed(packed))
+            indexed = self._indexes.writes(events, is_past=True) | self._ids_of_format_1(batch, events)
+            for name, items in indexed.items():
                 writes[name] += items
             count += len(events)
             if count >= _MIGRATE_EVENTS:
-                writes[_META] += mark_writes({"migrated": batch.head.global_seq})
+                writes[META] += mark_writes({"migrated": batch.head.global_seq})
                 self.database.write(writes)
                 writes, count = defaultdict(list), 0
-        writes[_META] += mark_writes({"migrated": self.head.global_seq})
+        writes[META] += mark_writes({"migrated": self.head.global_seq})
         self.database.write(writes)
         self.database.clear(_HISTORY_OF_FORMAT_1)
 
@@ -508,23 +479,13 @@ class Replica(InventoryTables):
         return batch
 
 
-def _place_left(event: Event) -> bytes | None:
-    """The place that the resource left by this event, if it was deleted or moved."""
-    now, before = event.resource, event.previous
-    if event.operation == "deleted":
-        return place_key(now.workspace_id, now.type)
-    if before and (before.workspace_id != now.workspace_id or before.type != now.type):
-        return place_key(before.workspace_id, before.type)
-    return None
+def _placed(batch: Batch) -> list[Accepted]:
+    """A batch's events with just what the indexes need, which is neither the id's hash nor the JSON."""
+    events = ((entry, entry.resource) for entry in batch.entries if type(entry) is Event)
+    return [
+        Accepted(event, now.key(), b"", place_key(now.workspace_id, now.type), b"") for event, now in events
+    ]
 
 
-def _places_left(events: list[Accepted]) -> Writes:
-    """List each resource in the place that it left, in case its earlier events were never indexed here."""
-    left = ((each.key, _place_left(each.event)) for each in events)
-    return [write for key, place in left if place for write in listing(key, place)]
-
-
-def _listing_of_row(
-    key: bytes, stored: bytes | None, value: bytes | None
-) -> list[tuple[bytes, bytes | None]]:
-    return listing(key[len(RESOURCES) :], place_key(*where_stored(stored)), value) if stored else []
+def _listing_of_row(key: bytes, stored: bytes) -> Writes:
+    return listing(key[len(RESOURCES) :], place_key(*where_stored(stored)))

@@ -5,7 +5,7 @@ places, so hidden resources cost it nothing. If a resource has changed since the
 `previous` of the first event after the position.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from heapq import heappop, heapreplace
 
 from tailwatch.pipeline.access.grants import Grants
@@ -31,32 +31,61 @@ _FRONTIER_ITEMS = 50_000
 _MOST_WALKS = 1000
 
 
+class _History:
+    """Searches one table of the index of events by resource. Searches only move forward."""
+
+    def __init__(self, table: Table) -> None:
+        self._item_from = table.finder()
+        self._found: tuple[bytes, bytes] | None = (b"", b"")
+        self.work = 0
+
+    def search(self, start: bytes) -> tuple[bytes, bytes] | None:
+        if self._found and self._found[0] <= start:
+            self._found = self._item_from(start)
+            self.work += _LOOKUP_WORK
+        return self._found
+
+    def first_event_after(self, key: bytes, position: int) -> tuple[int, bool] | None:
+        """Find the resource's first event after the position, and whether that created it.
+
+        This takes one or two seeks for each place that the resource has been in, however long its history.
+        """
+        after, later = int_key(position + 1), []
+        found = self.search(key)
+        while found and found[0].startswith(key):
+            place, global_seq = found[0][:-8], found[0][-8:]
+            if global_seq >= after:
+                later.append((int_from_key(global_seq), found[1] == CREATION))
+            found = self.search(prefix_end(place) if global_seq >= after else place + after)
+        return min(later, default=None)
+
+
 class Page:
     """Collects resources in key order, and counts the work."""
 
-    def __init__(self, history: Table | None, entries: EntryReader, position: int, grants: Grants) -> None:
-        """`history` is the index of events by resource. It is None if the position is the head."""
+    def __init__(self, history: Sequence[Table], entries: EntryReader, position: int, grants: Grants) -> None:
+        """`history` has the tables that index the events after the position by resource, the newer first."""
         self.resources: list[Resource] = []
         self.position, self.grants = position, grants
         self.work = self.keys = 0
         self._entries, self._bytes = entries, 0
-        self._history_from = history.finder() if history else None
-        self._in_history: tuple[bytes, bytes] | None = (b"", b"") if history else None
-        """The result of the last search of the history. Searches only move forward."""
+        self._histories = [_History(table) for table in reversed(history)]
 
     def is_full(self, most_keys: int) -> bool:
         work = self.work + self._entries.work
+        for history in self._histories:
+            work += history.work
         return self.keys >= most_keys or work >= STEP_WORK or self._bytes >= _PAGE_BYTES
 
     def changed_from(self, start: bytes) -> bytes | None:
-        """The first key from `start` on that has retained events. It is always None at the head."""
-        found = self._search(start)
-        return found and found[0][:-SUFFIX_BYTES]
+        """The first key from `start` on that has indexed events. It is always None at the head."""
+        found = (history.search(start) for history in self._histories)
+        return min((item[0][:-SUFFIX_BYTES] for item in found if item), default=None)
 
     def add(self, key: bytes, read_row: Callable[[bytes], bytes | None]) -> None:
         self.keys += 1
         self.work += 1 if self.grants.everything else _LOOKUP_WORK
-        if self._in_history and (later := self._first_later_event(key)):
+        if self._histories and (later := self._first_later_event(key)):
             global_seq, is_creation = later
             event = None if is_creation else self._entries.entry(global_seq)
             previous = event.previous if type(event) is Event else None
@@ -70,24 +99,10 @@ class Page:
                 self._bytes += len(stored)
 
     def _first_later_event(self, key: bytes) -> tuple[int, bool] | None:
-        """Find the resource's first event after the position, and whether that created it.
-
-        This takes one or two seeks for each place that the resource has been in, however long its history.
-        """
-        after, later = int_key(self.position + 1), []
-        found = self._search(key)
-        while found and found[0].startswith(key):
-            place, global_seq = found[0][:-8], found[0][-8:]
-            if global_seq >= after:
-                later.append((int_from_key(global_seq), found[1] == CREATION))
-            found = self._search(prefix_end(place) if global_seq >= after else place + after)
-        return min(later, default=None)
-
-    def _search(self, start: bytes) -> tuple[bytes, bytes] | None:
-        if self._history_from and self._in_history and self._in_history[0] <= start:
-            self._in_history = self._history_from(start)
-            self.work += _LOOKUP_WORK
-        return self._in_history
+        for history in self._histories:
+            if found := history.first_event_after(key, self.position):
+                return found
+        return None
 
 
 class Snapshots:

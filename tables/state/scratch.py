@@ -6,6 +6,7 @@ from tempfile import TemporaryDirectory
 from tailwatch.pipeline.log.entries import Batch, Resource
 from tailwatch.pipeline.sequencing.sequencer import Accepted
 from tailwatch.tables.log.event_ids import ids_in
+from tailwatch.tables.log.generations import META
 from tailwatch.tables.log.inventory import IDS, STATE, InventoryTables, state_writes
 from tailwatch.tables.state.cached_state import CachedState
 from tailwatch.tables.storage.database import Database
@@ -18,7 +19,7 @@ class Scratch(InventoryTables):
 
     def __init__(self) -> None:
         self._directory = TemporaryDirectory(prefix="tailwatch-")
-        self._database = Database(Path(self._directory.name), (STATE, IDS, _OPERATORS), "scratch")
+        self._database = Database(Path(self._directory.name), (STATE, *IDS, META, _OPERATORS), "scratch")
         self.state = CachedState(self._database[_OPERATORS])
         self._deleted: dict[bytes, Resource] = {}
         """What the last batch with events deleted."""
@@ -27,7 +28,7 @@ class Scratch(InventoryTables):
     def append(self, batch: Batch, events: list[Accepted]) -> None:
         spilled = self.state.drain() if self.state.is_full else ()
         self._database.write(
-            {STATE: state_writes(batch, events), IDS: ids_in(batch, events), _OPERATORS: spilled}
+            {STATE: state_writes(batch, events), self._ids.newer: ids_in(batch, events), _OPERATORS: spilled}
         )
         self.note_appended(batch, events)
         if events:

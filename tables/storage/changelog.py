@@ -46,12 +46,23 @@ class Changelog:
         records: Records = []
         notes: Records = []
         for key, value in writes:
+            if value is not None and len(key) + len(value) <= FRAME_BYTES and key not in self._split:
+                records.append((_WHOLE + key, FORMAT_MARK + value))  # the usual case, for speed
+                continue
             large = len(key) + len(value or b"") > FRAME_BYTES
             if large or key in self._split:
                 self._encode_split(key, value if large else None, records, notes)
             if not large:
                 records.append(whole_record(key, value))
         return records, notes
+
+    def notes_for(self, writes: Writes) -> Writes:
+        """Like `encode`, for a copy of the table whose writes someone else has put in the changelog."""
+        split = self._split
+        large = {key for key, value in writes if len(key) + len(value or b"") > FRAME_BYTES}
+        if not (large or split):
+            return []
+        return self.encode([each for each in writes if each[0] in large or each[0] in split])[1]
 
     def decode(self, records: Iterable[tuple[bytes, bytes | None]]) -> Writes:
         writes: Records = []

@@ -3,66 +3,21 @@
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import cache
 from operator import itemgetter
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import rocksdict
 
 from tailwatch.tables.storage.faults import storage_error
 from tailwatch.tables.storage.formats import FORMAT, StorageError, check_format
-from tailwatch.tables.storage.memory import MIB, Budget, budget
+from tailwatch.tables.storage.options import Durability as Durability
+from tailwatch.tables.storage.options import Usage, table_options
 
 Writes = Sequence[tuple[bytes, bytes | None]]
 """Keys with their new values. A value of None deletes the key."""
-Durability = Literal["scratch", "process", "machine"]
-"""Which crash a write must survive. A worker needs only `process`, because Kafka has its data."""
 
 _FORMAT_KEY = b"format"
-
-
-@cache
-def _shared_memory(within: Budget) -> tuple[rocksdict.Cache, rocksdict.WriteBufferManager]:
-    """The block cache and memtable budget, which all databases of the process share."""
-    return rocksdict.Cache(within.block_cache), rocksdict.WriteBufferManager(within.memtables, False)
-
-
-def _options(durability: Durability) -> rocksdict.Options:
-    block_cache, memtables = _shared_memory(budget())
-    blocks = rocksdict.BlockBasedOptions()
-    blocks.set_block_cache(block_cache)
-    # Keep indexes and filters in the block cache, or they would grow with the data outside any limit. They
-    # are partitioned, so that a cache miss reads little.
-    blocks.set_cache_index_and_filter_blocks(True)
-    blocks.set_index_type(rocksdict.BlockBasedIndexType.two_level_index_search())
-    blocks.set_partition_filters(True)
-    blocks.set_pin_top_level_index_and_filter(True)
-    blocks.set_pin_l0_filter_and_index_blocks_in_cache(True)
-    blocks.set_bloom_filter(10, False)
-    options = rocksdict.Options(raw_mode=True)
-    options.create_if_missing(True)
-    options.create_missing_column_families(True)
-    options.set_block_based_table_factory(blocks)
-    options.set_compression_type(rocksdict.DBCompressionType.lz4())
-    options.set_allow_concurrent_memtable_write(False)  # there is one writer
-    # The budget keeps memtables small, and merging them four at a time rewrites each table too often.
-    options.set_level_zero_file_num_compaction_trigger(8)
-    # A seek passes over deleted keys one by one, so a file with a long run of them is compacted soon.
-    options.add_compact_on_deletion_collector_factory(16_384, 16_000, 0)
-    options.set_write_buffer_size(budget().memtable)
-    options.set_write_buffer_manager(memtables)
-    options.set_max_total_wal_size(min(128 * MIB, 4 * budget().memtable))
-    options.set_max_manifest_file_size(MIB)
-    options.set_max_log_file_size(MIB)
-    options.set_memtable_prefix_bloom_ratio(0.02)
-    options.set_memtable_whole_key_filtering(True)
-    options.set_keep_log_file_num(2)
-    options.set_max_open_files(256)
-    if durability == "machine":
-        # By default RocksDB stops reading its log at a damaged record, and drops the rest without a word.
-        options.set_wal_recovery_mode(rocksdict.DBRecoveryMode.tolerate_corrupted_tail_records())
-    return options
 
 
 def _write_options(durability: Durability) -> Any:
@@ -177,15 +132,22 @@ class Table:
 class Database:
     """An open RocksDB directory. It refuses one of a newer stored format."""
 
-    def __init__(self, path: Path, tables: Iterable[str], durability: Durability) -> None:
+    def __init__(
+        self, path: Path, tables: Iterable[str], durability: Durability, usages: Mapping[str, Usage] = {}
+    ) -> None:
         self.path = path
         self._upkeep, self._is_closed = threading.Lock(), False
         names = list(tables)
         is_new = not os.path.exists(path)  # noqa: PTH110  Path's raises if it may not look
         try:
             path.mkdir(parents=True, exist_ok=True)
-            families = {name: _options(durability) for name in {*names, *_present_tables(path)}}
-            self._db = rocksdict.Rdict(str(path), _options(durability), column_families=families)
+            families = {
+                name: table_options(durability, usages.get(name, Usage()))
+                for name in {*names, *_present_tables(path)}
+            }
+            self._db = rocksdict.Rdict(
+                str(path), table_options(durability, Usage()), column_families=families
+            )
         except Exception as error:  # rocksdict raises nothing narrower
             hint = "; is another Tailwatch using this data_dir?" if "/LOCK" in str(error) else ""
             raise storage_error(path, "open", f"{error}{hint}", may_be_damaged=not is_new) from None
@@ -203,9 +165,13 @@ class Database:
     def __getitem__(self, name: str) -> Table:
         return self._tables[name]
 
-    def write(self, writes: Mapping[str, Writes], sync: bool = True) -> None:
-        """Write to several tables atomically. Without `sync` it never waits for the disk."""
+    def write(self, writes: Mapping[str, Writes], sync: bool = True, emptied: Iterable[str] = ()) -> None:
+        """Empty some tables and write to others, atomically. Without `sync` it never waits for the disk."""
         batch = rocksdict.WriteBatch(raw_mode=True)
+        for name in emptied:
+            for last, _ in self._tables[name].scan(b"", reverse=True):
+                batch.delete_range(b"", last + b"\0", self._handles[name])
+                break
         for name, items in writes.items():
             batch.set_default_column_family(self._handles[name])
             # Sorted keys are quicker to insert. The sort is stable, so a key's last write still wins.
@@ -218,17 +184,12 @@ class Database:
 
     def clear(self, *names: str) -> None:
         """Empty the named tables, or all if none is named."""
-        batch = rocksdict.WriteBatch(raw_mode=True)
-        for name in names or self._tables:
-            for last, _ in self._tables[name].scan(b"", reverse=True):
-                batch.delete_range(b"", last + b"\0", self._handles[name])
-                break
-        self._commit(batch)
+        self.write({}, emptied=names or self._tables)
 
     def flush(self) -> None:
         """Write the memtables to disk.
 
-        Another thread may call this and `purge`. RocksDB releases the GIL, and `close` waits for them.
+        Another thread may call this, `purge` and `compact`. They release the GIL, and `close` waits for them.
         """
         with self._upkeep:
             for name in () if self._is_closed else (*self._tables, "default"):
@@ -243,6 +204,10 @@ class Database:
         All tables are flushed first, because they share the write-ahead log, which also holds those values.
         """
         self.flush()
+        self.compact(name)
+
+    def compact(self, name: str) -> None:
+        """Rewrite a table's files, without what has been deleted or overwritten."""
         options: Any = rocksdict.CompactOptions()
         options.set_bottommost_level_compaction(rocksdict.BottommostLevelCompaction.force())
         with self._upkeep:

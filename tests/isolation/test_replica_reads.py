@@ -14,6 +14,7 @@ from tailwatch.pipeline.log.entries import Batch, Event, Head, Resource
 from tailwatch.pipeline.log.revisions import Revision
 from tailwatch.tables.log.batch_cache import BatchCache
 from tailwatch.tables.log.batches import Append
+from tailwatch.tables.log.event_indexes import HISTORY
 from tailwatch.tables.log.insights import revision_writes
 from tailwatch.tables.log.packing import Packed
 from tailwatch.tables.log.replica import Replica
@@ -97,7 +98,7 @@ def test_a_snapshot_is_what_the_grants_allow_at_any_position_from_any_start(fres
     rng, places = Random(seed), list(product(["a", "b", "c", None], ["host", "other"]))
     monkeypatch.setattr("tailwatch.tables.log.snapshots.STEP_WORK", [1, 30, 3000, 1][seed])
     monkeypatch.setattr("tailwatch.tables.log.snapshots._MOST_WALKS", [1000, 1000, 1000, 1][seed])
-    monkeypatch.setattr("tailwatch.tables.log.replica.STEP_WORK", 1)
+    monkeypatch.setattr("tailwatch.tables.log.event_indexes._ENDINGS_A_STEP", 1)
     monkeypatch.setattr("tailwatch.tables.log.packing._BLOCK", 1)
     names = ["", "a", "a\0", "ab", *"bcdefgh"]
     some = Grants(workspaces={"a": None, "b": frozenset({"host"}), "nowhere": None})
@@ -137,8 +138,9 @@ def test_a_snapshot_is_what_the_grants_allow_at_any_position_from_any_start(fres
         with fresh("filled") as filled:
             for append in appends:
                 filled.restore(append.state)
+            list(filled.list_resources())
             for append in appends[-3:]:
-                filled.backfill(append, with_ids=False)
+                filled.backfill(append.packed, with_ids=False)
             filled.settle()
             check(filled)
             for each in (replica, filled):
@@ -279,8 +281,9 @@ def test_a_large_batch_is_trimmed_in_short_steps_across_a_restart(fresh, work):
         assert replica.floor == 6000
     with fresh() as replica:
         steps = steps_of(iter(lambda: replica.trim(6000), False), work)
-        assert max(step["bytes"] for step in steps) < 1_000_000
-        assert not any(replica._history.scan(b""))
+        assert max(step["reads"] for step in steps) < 300
+        assert not any(step["batches"] for step in steps)
+        assert not any(any(replica.database[name].scan(b"")) for name in HISTORY)
         assert whole(replica, 6000, MINE) == left
 
 

@@ -9,6 +9,8 @@ from tailwatch.pipeline.log.entries import Resource
 from tailwatch.pipeline.log.identity import id_hash
 from tailwatch.pipeline.subscriptions.subscription import as_seen_by
 from tailwatch.tables.log.event_ids import blocks_between
+from tailwatch.tables.log.event_indexes import HISTORY
+from tailwatch.tables.log.inventory import IDS
 from tailwatch.tables.log.replica import Replica
 from tests.support.records import change, delete
 from tests.tables.logs import append
@@ -82,7 +84,32 @@ def test_trim_drops_history_but_no_id(replica):
     replica.trim(4)
 
     assert all(replica.sighting(id_hash(id)) for id in "12346")
-    assert len(list(replica._history.scan(b""))) == 2
+    assert [replica.knows(Resource(name).key()) for name in ("a", "ab", "c", "d")] == [True] * 3 + [False]
+    assert [event.global_seq for event in replica.events_of(Resource("ab").key(), 6, 9)] == [6]
+
+
+def test_the_indexes_hold_at_most_twice_what_is_retained_also_across_restarts(replica):
+    for time in range(1, 60):
+        append(replica, change(f"r{time}", time=time, id=str(time)), delete(f"r{time}", time=time))
+        replica.trim(replica.head.global_seq - 10)
+        if time % 7 == 0:
+            replica.reload()
+
+        for names in (HISTORY, IDS):
+            assert sum(len(list(replica.database[name].scan(b""))) for name in names) <= 2 * 12
+        retained = range(max(1, time - 4), time + 1)
+        assert [n for n in range(60) if replica.knows(Resource(f"r{n}").key())] == list(retained)
+        assert all(replica.event_named(str(n), None, EVERYTHING) for n in retained)
+
+
+def test_an_id_that_came_again_is_found_with_its_latest_event(replica):
+    for time, event_id in enumerate("abcdefgbhibjklb"):
+        append(replica, change("r", time=time, id=event_id))
+        replica.trim(1 + time // 4)
+
+        seen = replica.sighting(id_hash(event_id))
+        assert replica.sightings([id_hash("never"), id_hash(event_id)]) == {id_hash(event_id): seen}
+        assert replica.head.events - seen.ordinal < 3
 
 
 @pytest.mark.parametrize(("floor", "kept"), [(0, "123467"), (2, "13467"), (4, "167"), (6, "167")])

@@ -33,7 +33,7 @@ class Retention:
         """The log is so far over its size that the entries up to here get no grace."""
 
     async def run(self, first_after: float = 0) -> None:
-        """`first_after` delays expiry, so that the shards can first catch up with the events that are stored."""
+        """`first_after` delays expiry, so that the shards can first catch up with the stored events."""
         node, kept = self._node, self._node.settings.retention
         shortest = max(min(kept.log, kept.deliveries, kept.parked) / 10_000, 0.1)
         chores: list[tuple[float, Callable[[ShardRunner], Awaitable[None]]]] = [
@@ -62,6 +62,8 @@ class Retention:
         while True:
             if purge := self._node.replica.take_purge():
                 await asyncio.to_thread(purge)
+            for compact in self._node.replica.take_compactions():
+                await asyncio.to_thread(compact)
             kept = self._node.settings.retention
             period = min(_LOG_BUDGET_SECONDS if kept.log_bytes else _LONGEST_PERIOD, kept.log / 10_000)
             await asyncio.sleep(0 if self.enforce(time.monotonic()) else max(period, 0.1))

@@ -9,7 +9,7 @@ from tailwatch.agents.worker.topics import Topics
 from tailwatch.agents.worker.transactions import Transactions
 from tailwatch.pipeline.sequencing.sequencer import Draft
 from tailwatch.tables.log.batches import Append
-from tailwatch.tables.log.event_ids import blocks_between
+from tailwatch.tables.log.event_ids import as_blocks, blocks_between, label_of
 from tailwatch.tables.storage.changelog import Changelog
 from tailwatch.tables.storage.database import Writes
 from tailwatch.tables.storage.frames import frames
@@ -43,6 +43,8 @@ class KafkaLogWriter(LogWriter):
         """Format 1 kept event ids only in the log. The changelog gets them before it gets a newer head."""
         replica, blocks, size = self.node.replica, list[tuple[bytes, bytes]](), 0
         for key, block in blocks_between(replica.state_table, 0, replica.head.global_seq):
+            if block == label_of(block):
+                continue  # this replica has read it from the changelog
             blocks.append((key, block))
             size += len(block)
             if size >= _MIGRATE_BYTES:
@@ -59,8 +61,8 @@ class KafkaLogWriter(LogWriter):
 
     async def _commit(self, draft: Draft) -> None:
         topics, append = self._topics, Append.drafted(draft)
-        swept = [(key, None) for key in self.node.replica.blocks_swept_by(append.batch.head)]
-        changes, notes = self._changelog.encode([*swept, *append.state])
+        swept = self.node.replica.blocks_swept_by(append.batch.head)
+        changes, notes = self._changelog.encode([*swept, *as_blocks(append.ids), *append.state])
         revisions, insight_notes = self._insights.encode(append.insights)
         ends = await self._transactions.commit(
             {
