@@ -98,7 +98,8 @@ class Shard:
         self._waiting: dict[Member, int] = {}
         self._next_start: int | None = None
         self._changed: set[Member] = set()
-        self._is_defining = False
+        self.is_defining = False
+        """Whether the front is in the middle of many definitions. The backlogs wait until it is through."""
         self.buffer.global_seq = self._front.position
         for member in Member.load_all(state, self.buffer):
             self.members[member.definition.key] = member
@@ -152,7 +153,7 @@ class Shard:
         if self.front < self._log.floor:
             self._bridge_gap()
         front, applied, defined = self._front, 0, 0
-        entries, self._is_defining = self._log.read(front.position), False
+        entries, self.is_defining = self._log.read(front.position), False
         for at, entry in enumerate(entries):
             if self._next_start is not None and entry.stamp >= self._next_start:
                 front.apply(entries[applied:at])
@@ -173,7 +174,7 @@ class Shard:
                 applied = at + 1
                 self._take_definition(key, definition, entry.stamp)
                 if (defined := defined + 1) == _DEFINED_AT_ONCE or self.buffer.must_pause():
-                    self._is_defining = self.unread > 0
+                    self.is_defining = self.unread > 0
                     return
         front.apply(entries[applied:])
 
@@ -188,7 +189,7 @@ class Shard:
             self._bridge_gap()
         elif backlog.leftovers and (backlog.turn % 4 == 3 or not (backlog.loading or backlog.trailing)):
             self._delete_leftovers(backlog)
-        elif self._is_defining:  # wait, so that subscriptions made together read their history together
+        elif self.is_defining:  # wait, so that subscriptions made together read their history together
             pass
         elif backlog.loading and (backlog.turn % 2 or not backlog.trailing):
             self._step_loading(backlog)
@@ -197,7 +198,7 @@ class Shard:
         backlog.turn += 1
         if not backlog:
             del self._backlogs[principal]
-        return not self._is_defining
+        return not self.is_defining
 
     def start_compiled(self, member: Member) -> None:
         """Start a subscription at its definition's place in the log, as if compiling had taken no time."""
