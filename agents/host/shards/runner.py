@@ -25,6 +25,7 @@ from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager, suppress
 from functools import partial
+from typing import Self
 
 from tailwatch.agents.host.background import may_compile_slowly
 from tailwatch.agents.host.node import Node
@@ -130,7 +131,7 @@ class ShardRunner:
         store: ShardStore,
         journal: Journal | None = None,
         write_ahead: WriteAhead | None = None,
-    ) -> "ShardRunner":
+    ) -> Self:
         """Make a runner with a supervisor. The start is committed first, since compiling may be fatal."""
         supervisor = ShardSupervisor(node, number, store.state, write_ahead)
         checkpoint = store.prepare({}, wall_clock())
