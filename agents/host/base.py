@@ -3,7 +3,7 @@
 import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Hashable, Mapping, Sequence
-from typing import ClassVar, Literal
+from typing import TYPE_CHECKING, ClassVar, Literal
 
 from tailwatch.agents.audit.trail import AuditTrail
 from tailwatch.agents.host.letters import Letters, LocalLetters
@@ -18,6 +18,9 @@ from tailwatch.pipeline.log.entries import Answer
 from tailwatch.pipeline.sequencing.commands import Command
 from tailwatch.pipeline.sequencing.resubmission import Resubmission
 from tailwatch.pipeline.sequencing.sequencer import Counts, Reject
+
+if TYPE_CHECKING:
+    from aiohttp.typedefs import Handler
 
 COMMAND_SECONDS = 30
 
@@ -67,6 +70,10 @@ class Host(ABC):
     def peers(self) -> Collection[str]:
         """The URLs of all other workers."""
         return ()
+
+    def peer_routes(self) -> Mapping[str, "Handler"]:
+        """The handlers, by path, of what only other workers may ask of this host."""
+        return {}
 
     def duty_states(self) -> list[DutyState]:
         """The state of each duty. This default is for a host that does them all."""

@@ -1,7 +1,7 @@
 """The counters and states that a process keeps for its status and metrics."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from msgspec.structs import asdict
@@ -38,7 +38,11 @@ class KafkaState(NamedTuple):
     replica_lag: int
     replica_delay: float
     source_lag: dict[str, int]
-    topic_warnings: Sequence[str] = ()
+    topic_warnings: Sequence[str]
+    reading: Mapping[str, list[int]]
+    """The source partitions that this worker fetches and decodes, by topic."""
+    reader_faults: Sequence[str]
+    """On the sequencer's worker, why each reader that it cannot use has failed."""
 
 
 class ConnectorState(NamedTuple):
@@ -59,6 +63,8 @@ class Vitals:
         """Where other workers reach this one."""
         self.records: Counter[str] = Counter()
         """Source records by outcome, named as the fields of `Counts`."""
+        self.records_read = 0
+        """The source records that this process has fetched and decoded."""
         self.rejected_at: int | None = None
         self.source_gaps = 0
         self.connector: ConnectorState | None = None

@@ -40,7 +40,7 @@ def quick_consumer(**options: Any) -> AIOKafkaConsumer:
 async def wait_for_fetch(client: AIOKafkaConsumer, signal: Signal, seconds: float) -> None:
     """Wait until the consumer has fetched more, or the signal fires. Unlike `getmany`, this takes nothing."""
     fetched = client._fetcher._create_fetch_waiter()
-    fetched.add_done_callback(lambda _: fetched.cancelled() or signal.fire())
+    fetched.add_done_callback(lambda _: None if fetched.cancelled() else signal.fire())
     try:
         await signal.wait(seconds)
     finally:

@@ -1,4 +1,4 @@
-"""The Faust application: its consumer group says who owns each duty, and its agents do them.
+"""The Faust application: its group says who has each duty and source partition, and its agents do the work.
 
 An event of Faust's costs as much as several of ours, so each event that an agent gets is a whole batch.
 """
@@ -6,7 +6,7 @@ An event of Faust's costs as much as several of ours, so each event that an agen
 import asyncio
 import logging
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 from typing import Any, cast
 
@@ -18,7 +18,10 @@ from faust.types import TP, StreamT
 
 from tailwatch.agents.kafka.clients import REQUEST_SECONDS
 from tailwatch.agents.kafka.tokens import token_provider
-from tailwatch.agents.worker.duty import Duty
+from tailwatch.agents.worker.assignor import CostAssignor
+from tailwatch.agents.worker.duty import Duty, Stream
+from tailwatch.agents.worker.reading.plan import ReadingPlan
+from tailwatch.agents.worker.reading.reader import Reader
 from tailwatch.config.kafka import Kafka
 
 GROUP_PROTOCOL = "faust"
@@ -52,12 +55,14 @@ def make_app(
     kafka: Kafka,
     owners_topic: str,
     duties: Sequence[Duty],
+    reader: Reader,
+    plan: ReadingPlan,
     url: str,
     data_dir: Path,
     on_joined: Callable[[], None],
     on_failure: Callable[[BaseException], None],
 ) -> faust.App:
-    """Make the app with one agent for each duty. Partition n of `owners_topic` stands for duties[n]."""
+    """Make the app with an agent for each duty and the reader. Partition n of `owners_topic` is duties[n]."""
     _ignore_cancelled_threads()
     session = kafka.session_timeout / 1000
     app = _App(
@@ -77,6 +82,8 @@ def make_app(
         canonical_url=url,
         datadir=data_dir / "faust",  # it stays empty, but Faust makes it, by default in the working directory
     )
+    assignor = app.assignor = CostAssignor(app, owners_topic, len(duties), plan)
+    plan.ask_for_rebalance = assignor.ask_for_rebalance
     owners = app.topic(owners_topic, value_serializer="raw", acks=False)
 
     async def revoked(*_: Any, **__: Any) -> None:
@@ -85,6 +92,7 @@ def make_app(
 
     async def assigned(*arguments: Any, **__: Any) -> None:
         _, partitions = arguments
+        plan.adopt(assignor.reading(), str(app.conf.canonical_url))
         for number, duty in enumerate(duties):
             duty.assign(TP(owners_topic, number) in partitions)
         on_joined()
@@ -92,17 +100,18 @@ def make_app(
     app.on_partitions_revoked.connect(revoked)
     app.on_partitions_assigned.connect(assigned)
 
-    def declare(duty: Duty) -> None:
+    def declare(name: str, run: Callable[[Stream], Awaitable[None]]) -> None:
         async def agent(_: StreamT[bytes]) -> None:
             try:
-                await duty.run(app.stream)
+                await run(app.stream)
             except Exception as error:
                 on_failure(error)  # Faust would restart the agent, to fail again without end
 
-        app.agent(owners, name=duty.name)(agent)
+        app.agent(owners, name=name)(agent)
 
     for duty in duties:
-        declare(duty)
+        declare(duty.name, duty.run)
+    declare("reader", reader.run)
     return app
 
 

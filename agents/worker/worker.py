@@ -1,7 +1,8 @@
 """The worker: a host whose log, state and deliveries live in Kafka, and whose RocksDB is only a copy.
 
 Every worker keeps a replica of the log and answers requests. The sequencer and the shards are duties
-(`duty.py`), which Faust's consumer group spreads over the workers. A worker's life has these steps:
+(`duty.py`), which Faust's consumer group spreads over the workers, as it does the reading of the source
+topics (`reading/`). A worker's life has these steps:
 
 1. Start the HTTP server, which reports that it is not ready.
 2. Create or check the topics, report where the last process died, and check the clock against Kafka's.
@@ -21,6 +22,7 @@ from pathlib import Path
 from typing import Protocol
 
 import faust
+from aiohttp.typedefs import Handler
 
 from tailwatch.agents.audit.topic import TopicAudit
 from tailwatch.agents.host.base import Host
@@ -42,6 +44,9 @@ from tailwatch.agents.worker.duty import Duty
 from tailwatch.agents.worker.faust_app import GROUP_PROTOCOL, make_app, member_urls, owner_url
 from tailwatch.agents.worker.follower import Follower
 from tailwatch.agents.worker.lag_monitor import LagMonitor
+from tailwatch.agents.worker.reading import link
+from tailwatch.agents.worker.reading.plan import ReadingPlan, by_topic
+from tailwatch.agents.worker.reading.reader import Reader
 from tailwatch.agents.worker.rolling import keep_rolling
 from tailwatch.agents.worker.sequencing.commands import as_messages
 from tailwatch.agents.worker.sequencing.duty import SequencerDuty
@@ -94,7 +99,8 @@ class Worker(Host):
         self._follower = Follower(node, kafka, self._topics)
         self._app: faust.App | None = None
         self._lag_monitor = LagMonitor(kafka, self._topics.log, lambda: self._follower.read_to)
-        self._sequencer = SequencerDuty(node, kafka, self._topics, self._follower)
+        self._reader, self._plan = Reader(node, kafka), ReadingPlan(kafka.sources)
+        self._sequencer = SequencerDuty(node, kafka, self._topics, self._follower, self._plan)
         self._broker_clock = BrokerClock(kafka, self._topics.commands)
         self._has_topics = False
         self._joined = asyncio.Event()
@@ -157,15 +163,22 @@ class Worker(Host):
     def peers(self) -> Collection[str]:
         return member_urls(self._app) - {self.vitals.url} if self._app else ()
 
+    def peer_routes(self) -> Mapping[str, Handler]:
+        return {link.PATH: self._reader.answer}
+
     def duty_states(self) -> list[DutyState]:
         return [duty.state() for duty in self._duties]
 
     def kafka_state(self) -> KafkaState:
+        feed = self._sequencer.feed
+        reading = {*self._reader.partitions, *(feed.own_partitions if feed else ())}
         return KafkaState(
             self._lag_monitor.silence,
             *self._lag_monitor.lag(),
             self._sequencer.source_lag(),
             self._topics.warnings,
+            by_topic([each for each in reading if each.topic in self._kafka.sources]),
+            feed.faults() if feed else [],
         )
 
     def progress(self) -> Mapping[str, Hashable]:
@@ -189,6 +202,8 @@ class Worker(Host):
         async with Admin(self._kafka) as admin:
             await self._topics.prepare(admin)
             await admin.check_joining(self._topics.workers_group, GROUP_PROTOCOL)
+            counts = await admin.partition_counts()
+        self._plan.note(counts)
         self._has_topics = True
 
     async def _retrying(self, attempt: Callable[[], Awaitable[None]]) -> None:
@@ -211,6 +226,8 @@ class Worker(Host):
             self._kafka,
             self._topics.owners,
             self._duties,
+            self._reader,
+            self._plan,
             server.advertised_url,
             self.node.settings.data_dir,
             self._joined.set,
@@ -249,6 +266,7 @@ class Worker(Host):
             done, _ = await asyncio.wait([failure, *tasks], return_when=asyncio.FIRST_COMPLETED)
             done.pop().result()
         finally:
+            self._reader.retire()
             await server.stop()
             await self._stop_duties()
             for task in tasks:

@@ -13,6 +13,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from tailwatch.agents.host.base import Host
+from tailwatch.agents.host.peer_proof import has_proof
 from tailwatch.api.fair_site import FairSite
 from tailwatch.api.handling.errors import Refusal, error_response, json_response
 from tailwatch.api.handling.front_door import FrontDoor
@@ -43,7 +44,9 @@ class Server:
         self._shared = Shared(host)
         self._front_door = FrontDoor(self._shared)
         app = self._app_with_probes()
-        app.router.add_get(REPORT_PATH, partial(answer_peer, self._shared))
+        app.router.add_get(REPORT_PATH, partial(self._for_peers, partial(answer_peer, self._shared)))
+        for path, handler in host.peer_routes().items():
+            app.router.add_get(path, partial(self._for_peers, handler))
         for path in ("/openapi.json", "/v1/openapi.json"):
             app.router.add_get(path, self._openapi)
         for route in ROUTES:
@@ -132,6 +135,14 @@ class Server:
     @property
     def _scheme(self) -> str:
         return "https" if self._http.cert_file else "http"
+
+    async def _for_peers(self, handler: Handler, request: web.Request) -> web.StreamResponse:
+        """These routes take no token, but only the proof of another worker."""
+        if not has_proof(self._host.node.replica.head.key, request.headers):
+            return error_response(
+                TailwatchError("permission_denied", "this is for other workers of this log")
+            )
+        return await handler(request)
 
     async def _health(self, _: web.Request) -> web.Response:
         if wedged := self._host.vitals.wedged:

@@ -79,6 +79,22 @@ CATALOGUE = (
     _of_kafka(
         "source_lag_records", "Source offsets yet to be read. The sequencer only.", "source_lag", ("topic",)
     ),
+    Metric(
+        "source_partitions",
+        "Source partitions that this worker fetches and decodes. Workers only.",
+        lambda worker: (
+            {topic: len(each) for topic, each in worker.kafka.reading.items()} if worker.kafka else None
+        ),
+        ("topic",),
+    ),
+    _of_kafka(
+        "source_records_read_total", "Source records fetched and decoded. Workers only.", "records_read"
+    ),
+    Metric(
+        "readers_unusable",
+        "Workers whose source partitions the sequencer has to read itself. Workers only.",
+        lambda worker: len(worker.kafka.reader_faults) if worker.kafka else None,
+    ),
     _of_kafka("replica_lag_records", "Offsets of the log topic yet to be read. Workers only.", "replica_lag"),
     _of_kafka(
         "replica_delay_seconds", "How long the first of those has been known of.", "replica_delay_seconds"

@@ -136,6 +136,8 @@ def _worker_warnings(worker: WorkerReport) -> Iterator[str]:
     if skew := worker.clock_skew_seconds:
         way = "ahead" if skew > 0 else "behind"
         yield f"The machine's clock at {worker.url} is {_span(abs(skew))} {way}, and is not followed."
+    for fault in worker.kafka.reader_faults if worker.kafka else ():
+        yield f"The sequencer does a reader's work itself, because {fault}."
     yield from _stopped(worker, are_problems=False)
     for shard in worker.shards:
         if (more := shard.subscriptions["stopped"] - len(shard.stopped)) > 0:

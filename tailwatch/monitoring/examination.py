@@ -63,7 +63,7 @@ async def examine(process: Process) -> WorkerReport:
         ids_floor=head.swept,
         clock_delay_seconds=_age(head.clock, now) if head.clock else None,
         max_delay_seconds=settings.metrics.max_delay / 1000,
-        kafka=_kafka(kafka) if kafka else None,
+        kafka=_kafka(kafka, vitals.records_read) if kafka else None,
         connector=ConnectorReport(**vitals.connector._asdict()) if vitals.connector else _awaited(head, now),
         duties=[DutyReport(**duty._asdict()) for duty in host.duty_states()],
         shards=[_shard(node, number, runner) for number, runner in sorted(host.shards.items())],
@@ -122,13 +122,16 @@ def _awaited(head: Head, now: int) -> ConnectorReport | None:
     )
 
 
-def _kafka(state: KafkaState) -> KafkaReport:
+def _kafka(state: KafkaState, records_read: int) -> KafkaReport:
     return KafkaReport(
         silence_seconds=round(state.silence, 3),
         replica_lag=state.replica_lag,
         replica_delay_seconds=round(state.replica_delay, 3),
         source_lag=state.source_lag,
         topic_warnings=list(state.topic_warnings),
+        reading=dict(state.reading),
+        records_read=records_read,
+        reader_faults=list(state.reader_faults),
     )
 
 

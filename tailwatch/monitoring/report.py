@@ -93,6 +93,12 @@ class KafkaReport(Part):
     """The unread offsets of each source topic. Only the sequencer's worker knows them."""
     topic_warnings: list[str] = Field(default_factory=list)
     """What is unsafe in the settings of the worker's own topics."""
+    reading: dict[str, list[int]] = Field(default_factory=dict)
+    """The source partitions that this worker fetches and decodes, by topic."""
+    records_read: int = 0
+    """How many source records it has fetched and decoded."""
+    reader_faults: list[str] = Field(default_factory=list)
+    """Why the sequencer cannot use some workers' readers. Only the sequencer's worker knows."""
 
 
 class GapReport(Part):

@@ -61,6 +61,7 @@ def test_they_tell_what_happened(make_site, receiver):
     site.until(lambda: scrape(*ports)["tailwatch_duty_owned"] == 3)
 
     of_kafka = {"kafka_silence_seconds", "source_lag_records", "replica_lag_records", "replica_delay_seconds"}
+    of_kafka |= {"source_partitions", "source_records_read_total", "readers_unusable"}
     missing = {metric.short_name for metric in CATALOGUE if metric.name not in after}
     of_heartbeats = {"connector_delay_seconds"}  # tests/upstream has those
     assert missing == of_heartbeats | (set() if site.command == "worker" else of_kafka)

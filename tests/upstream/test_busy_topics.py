@@ -4,6 +4,7 @@ from contextlib import closing
 
 import pytest
 
+from tailwatch.agents.worker.reading.feed import Feed
 from tailwatch.agents.worker.sequencing.busy_sources import BusyReader
 from tailwatch.pipeline.basics.times import SECOND
 from tailwatch.tables.state.scratch import Scratch
@@ -25,7 +26,7 @@ class BusyTimeline(Timeline):
         topics.send(self.source, [change("busy", time=self.at(second)) for second in range(-60, 1, 4)])
 
     def reader(self, client):
-        return BusyReader(client, self.kafka, self.tables.head.clock)
+        return BusyReader(Feed(client), self.kafka, self.tables.head.clock)
 
     def send_other(self, *times):
         self.topics.send(self.other, [change("other", id=f"other-{t}", time=self.at(t)) for t in times])

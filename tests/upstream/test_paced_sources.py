@@ -9,6 +9,7 @@ from pydantic import ValidationError
 
 from tailwatch.agents.kafka.clients import consumer
 from tailwatch.agents.kafka.epochs import epochs
+from tailwatch.agents.worker.reading.feed import Feed
 from tailwatch.agents.worker.sequencing.paced_sources import PacedReader
 from tailwatch.agents.worker.sequencing.resuming import Resumption
 from tailwatch.config.kafka import Kafka
@@ -63,7 +64,7 @@ class Timeline:
         return (self.tables.head.clock - self.zero) / SECOND
 
     def reader(self, client):
-        return PacedReader(client, self.kafka, self.tables.head.clock)
+        return PacedReader(Feed(client), self.kafka, self.tables.head.clock)
 
     async def _read(self):
         tables = self.tables

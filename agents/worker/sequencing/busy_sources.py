@@ -6,8 +6,7 @@ If a topic that was busy falls silent, its connector has probably stalled, so th
 
 from typing import NamedTuple
 
-from aiokafka import AIOKafkaConsumer, TopicPartition
-
+from tailwatch.agents.worker.reading.feed import Feed
 from tailwatch.agents.worker.sequencing.sources import Queue, SourceReader
 from tailwatch.config.kafka import Kafka
 from tailwatch.pipeline.basics.times import believable
@@ -29,8 +28,8 @@ class _Next(NamedTuple):
 class BusyReader(SourceReader):
     """Reads without heartbeats. While the clock waits for one topic, the others' records stay queued."""
 
-    def __init__(self, client: AIOKafkaConsumer, kafka: Kafka, clock: int) -> None:
-        super().__init__(client)
+    def __init__(self, feed: Feed, kafka: Kafka, clock: int) -> None:
+        super().__init__(feed)
         # Agent sessions come and go, and the end of one must not hold up Kessel's events.
         self._floors = dict.fromkeys(
             [*kafka.source_topics, *kafka.declared_topics] or kafka.session_topics, clock
@@ -56,8 +55,7 @@ class BusyReader(SourceReader):
                 self._is_held = not self._add_next(draft)
             else:
                 records = self._merge()
-                for record in reversed(records[stamping.add_usual(draft, records, self._floors) :]):
-                    self._queues[TopicPartition(record.topic, record.partition)].records.appendleft(record)
+                self._put_back(records[stamping.add_usual(draft, records, self._floors) :])
         if self._probe and (self._is_held or self._has_tick()):
             (self._heard_at, ends), self._probe = self._probe, None
             unread = {each.topic for each, end in ends.items() if not self._queues[each].is_read_to(end)}

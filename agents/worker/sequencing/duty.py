@@ -7,8 +7,9 @@ When a worker gets this duty, it takes these steps:
 2. Start the registrar, which keeps the subscriptions in step, the reference files, and the reader of the
    commands topic.
 3. Wait until the source topics exist, and work out where to resume each partition (`resuming.py`).
-4. Fetch records, merge them by time (`sources.py`), and have the core draft a batch of them. Commit each
-   batch with its offsets in one transaction (`log_writer.py`), and repeat.
+4. Take records from the readers or from Kafka (`reading/feed.py`), merge them by time (`sources.py`), and
+   have the core draft a batch of them. Commit each batch with its offsets in one transaction
+   (`log_writer.py`), and repeat.
 
 If a source's partitions, leaders or topic id change, `serve` returns and the duty starts again at step 1, so
 that the stored offsets are checked again.
@@ -31,6 +32,9 @@ from tailwatch.agents.kafka.clients import QUICKEST, TRANSIENT_ERRORS, consumer
 from tailwatch.agents.kafka.epochs import Epoch, epochs
 from tailwatch.agents.worker.duty import Duty, Stream
 from tailwatch.agents.worker.follower import Follower
+from tailwatch.agents.worker.reading.feed import Feed, SpreadFeed
+from tailwatch.agents.worker.reading.fetches import partition_bytes
+from tailwatch.agents.worker.reading.plan import ReadingPlan
 from tailwatch.agents.worker.sequencing.busy_sources import BusyReader
 from tailwatch.agents.worker.sequencing.commands import CommandReader
 from tailwatch.agents.worker.sequencing.log_writer import KafkaLogWriter
@@ -54,9 +58,14 @@ log = logging.getLogger(__name__)
 class SequencerDuty(Duty):
     """The sequencer, on the worker that owns it."""
 
-    def __init__(self, node: Node, kafka: Kafka, topics: Topics, follower: Follower) -> None:
+    def __init__(
+        self, node: Node, kafka: Kafka, topics: Topics, follower: Follower, plan: ReadingPlan
+    ) -> None:
         super().__init__(SEQUENCER)
         self._node, self._kafka, self._topics, self._follower = node, kafka, topics, follower
+        self._plan = plan
+        self.feed: SpreadFeed | None = None
+        """It is set while the sources are being read."""
         self._reader: SourceReader | None = None
         self._absent: list[str] = []
         """The declared sources' topics that do not exist yet. The others are read meanwhile."""
@@ -87,27 +96,32 @@ class SequencerDuty(Duty):
                     for chore in (registrar.run(), commands.run(), references.follow())
                 ]
                 if partitions := await self._wait_for_sources(admin):
-                    async with consumer(kafka, *partitions, group=f"{kafka.prefix}.sources") as client:
+                    size, lag_group = partition_bytes(len(partitions)), f"{kafka.prefix}.sources"
+                    async with (
+                        consumer(kafka, *partitions, group=lag_group, partition_bytes=size) as client,
+                        consumer(kafka) as asker,
+                    ):
                         upkeep = group.create_task(self._upkeep(admin, client, partitions))
                         known = await epochs(client, partitions)
                         if len(known) < len(partitions):
                             raise ConnectionError("a source topic is being created or deleted")
-                        reader = await self._open(writer, client, known)
-                        await self._follow(
-                            writer, reader, stream(self._fetches(reader, upkeep, client, known))
-                        )
+                        feed = SpreadFeed(self._node, self._plan, client, asker)
+                        chores.append(group.create_task(feed.keep_connected()))
+                        reader = await self._open(writer, client, feed, known)
+                        fetches = stream(self._fetches(reader, upkeep, client, known))
+                        await self._follow(writer, feed, reader, fetches)
                         chores.append(upkeep)
                 async with writer.drafting():  # so that no task is cancelled in the middle of a commit
                     for chore in chores:
                         chore.cancel()
 
     async def _open(
-        self, writer: LogWriter, client: AIOKafkaConsumer, known: Mapping[TopicPartition, Epoch]
+        self, writer: LogWriter, client: AIOKafkaConsumer, feed: Feed, known: Mapping[TopicPartition, Epoch]
     ) -> SourceReader:
         kafka, replica, settings = self._kafka, self._node.replica, self._node.sequencing
         resumption = Resumption(client, replica.head, lambda: Draft(replica, settings, wall_clock()))
         await resumption.work_out(known, expendable=[kafka.heartbeat_topic] if kafka.heartbeat_topic else [])
-        reader = (PacedReader if kafka.heartbeat_topic else BusyReader)(client, kafka, replica.head.clock)
+        reader = (PacedReader if kafka.heartbeat_topic else BusyReader)(feed, kafka, replica.head.clock)
         reader.registries = self._node.registries
         await reader.open(sorted(known), resumption.offsets)
         async with writer.drafting() as draft:
@@ -120,8 +134,10 @@ class SequencerDuty(Duty):
         log.info("sequencing %s from entry %d", ", ".join(resumption.offsets), replica.head.global_seq + 1)
         return reader
 
-    async def _follow(self, writer: LogWriter, reader: SourceReader, fetches: AsyncIterable[bool]) -> None:
-        self._reader, self.obstacle, vitals = reader, None, self._node.vitals
+    async def _follow(
+        self, writer: LogWriter, feed: SpreadFeed, reader: SourceReader, fetches: AsyncIterable[bool]
+    ) -> None:
+        self.feed, self._reader, self.obstacle, vitals = feed, reader, None, self._node.vitals
         for topic in self._absent:
             vitals.source_faults[topic] = f"the source topic {topic} is missing, or not permitted"
             log.warning("%s", vitals.source_faults[topic])
@@ -133,7 +149,7 @@ class SequencerDuty(Duty):
                     _note_offsets(draft, reader)
                 vitals.connector = reader.connector() if isinstance(reader, PacedReader) else None
         finally:
-            self._reader = vitals.connector = None
+            self.feed = self._reader = vitals.connector = None
             for topic in self._absent:
                 vitals.source_faults.pop(topic, None)
 
@@ -190,7 +206,9 @@ class SequencerDuty(Duty):
         return []
 
     async def _partitions(self, admin: Admin) -> list[TopicPartition]:
+        """List the partitions to read, and have the group deal out any that are new."""
         counts = await admin.partition_counts()
+        self._plan.note(counts)
         return [
             TopicPartition(topic, n) for topic in self._kafka.topics_read for n in range(counts.get(topic, 0))
         ]

@@ -3,9 +3,10 @@
 import logging
 
 import msgspec
-from aiokafka import AIOKafkaConsumer, ConsumerRecord
+from aiokafka import ConsumerRecord
 
 from tailwatch.agents.host.vitals import ConnectorState
+from tailwatch.agents.worker.reading.feed import Feed
 from tailwatch.agents.worker.sequencing.sources import Queue, SourceReader
 from tailwatch.config.kafka import Kafka
 from tailwatch.pipeline.basics.times import believable, format_time
@@ -25,9 +26,9 @@ class _Heartbeat(msgspec.Struct):
 class PacedReader(SourceReader):
     """Reads with heartbeats. Records of the other topics wait for them too, since there is one clock."""
 
-    def __init__(self, client: AIOKafkaConsumer, kafka: Kafka, clock: int) -> None:
+    def __init__(self, feed: Feed, kafka: Kafka, clock: int) -> None:
         assert kafka.heartbeat_topic is not None
-        super().__init__(client)
+        super().__init__(feed)
         self._kafka, self._topic = kafka, kafka.heartbeat_topic
         self._pace = ConnectorProgress(kafka.heartbeat_timeout, clock)
         self._heard_at = 0

@@ -9,9 +9,10 @@ from collections.abc import Collection, Mapping, Sequence
 from itertools import accumulate
 from math import inf
 
-from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
+from aiokafka import ConsumerRecord, TopicPartition
 
 from tailwatch.agents.host.registries import Registries
+from tailwatch.agents.worker.reading.feed import Feed
 from tailwatch.pipeline.basics.times import believable
 from tailwatch.pipeline.sequencing.sequencer import Draft
 from tailwatch.pipeline.sequencing.stamping import stated_time
@@ -64,10 +65,10 @@ class Queue:
 
 
 class SourceReader(ABC):
-    """Fetches records into a queue for each partition. A subclass decides when they enter the log."""
+    """Takes records from the feed into a queue for each partition. A subclass decides when they go on."""
 
-    def __init__(self, client: AIOKafkaConsumer) -> None:
-        self._client = client
+    def __init__(self, feed: Feed) -> None:
+        self._feed = feed
         self.registries: Registries | None = None
         self.last_read: dict[TopicPartition, tuple[int, int]] = {}
         """The offset and the timestamp of the last record that was fetched from each partition."""
@@ -79,11 +80,10 @@ class SourceReader(ABC):
         self, partitions: Sequence[TopicPartition], offsets: Mapping[str, Mapping[int, int]]
     ) -> None:
         """Seek to the offsets that `resuming.py` has worked out. A partition without one starts at 0."""
-        ends = await self._client.end_offsets(partitions)
-        for partition in partitions:
-            offset = offsets.get(partition.topic, {}).get(partition.partition, 0)
-            self._client.seek(partition, offset)
-            self._queues[partition] = Queue(offset, ends[partition])
+        starts = {each: offsets.get(each.topic, {}).get(each.partition, 0) for each in partitions}
+        await self._feed.open(starts)
+        ends = await self._feed.ends(partitions)
+        self._queues = {each: Queue(offset, ends[each]) for each, offset in starts.items()}
 
     @property
     def offsets(self) -> dict[TopicPartition, int]:
@@ -114,7 +114,7 @@ class SourceReader(ABC):
         if self._probe is None and time.monotonic() - self._probed_at >= _TICK_SECONDS:
             # A tick needs the broker to confirm that there are no more records. Silence could be an outage.
             self._probed_at, wall = time.monotonic(), wall_clock()
-            self._probe = wall, await self._client.end_offsets(list(queues))
+            self._probe = wall, await self._feed.ends(list(queues))
             for partition, end in self._probe[1].items():
                 queues[partition].end = max(queues[partition].end, end)
             wait = False
@@ -130,7 +130,7 @@ class SourceReader(ABC):
             moved |= await self._take(wanted, 0)
             if not moved:
                 moved = wait and await self._take(wanted, self._wait_ms())
-            elif not any(queue.has_more for queue in queues.values()):
+            elif not (self._feed.is_spread or any(queue.has_more for queue in queues.values())):
                 # These were prefetched as the last commit began. Fetch newer ones too, to save them a commit.
                 await self._take(wanted, self._top_up_ms())
         elif wait:
@@ -138,10 +138,10 @@ class SourceReader(ABC):
         return moved
 
     async def _take(self, partitions: Sequence[TopicPartition], wait_ms: int) -> bool:
-        fetched, moved = await self._client.getmany(*partitions, timeout_ms=wait_ms), False
-        for partition in partitions:
+        moved = False
+        for partition, (records, position, end) in (await self._feed.take(partitions, wait_ms)).items():
             queue = self._queues[partition]
-            if records := fetched.get(partition):
+            if records:
                 if self.registries and self.registries.serves(partition.topic):
                     queue.unread += records
                     await self._admit(queue)
@@ -149,9 +149,8 @@ class SourceReader(ABC):
                     queue.records.extend(records)
                 queue.refill_at = len(records) // 2
                 self.last_read[partition] = records[-1].offset, records[-1].timestamp
-            before, queue.fetched_to = queue.fetched_to, await self._client.position(partition)
-            moved |= queue.fetched_to != before
-            queue.end = max(queue.end, self._client.last_stable_offset(partition) or 0)
+            moved |= position != queue.fetched_to
+            queue.fetched_to, queue.end = position, max(queue.end, end)
         return moved
 
     async def _admit(self, queue: Queue) -> bool:
@@ -196,13 +195,21 @@ class SourceReader(ABC):
         last, last_queue = min(dry, default=(inf, 0))
         for number, (queue, latest) in enumerate(zip(ready, reached, strict=True)):
             count = (bisect_right if number <= last_queue else bisect_left)(latest, last)
-            merged += [queue.records.popleft() for _ in range(count)]
+            records = list(queue.records)
+            merged += records[:count]
+            queue.records = deque(records[count:])
             times += latest[:count]
         return [merged[at] for at in sorted(range(len(merged)), key=times.__getitem__)]
+
+    def _put_back(self, records: Sequence[ConsumerRecord]) -> None:
+        """Return the end of a merge to the queues."""
+        queues: Mapping[tuple[str, int], Queue] = self._queues  # a plain tuple is quicker to make
+        for record in reversed(records):
+            queues[record.topic, record.partition].records.appendleft(record)
 
 
 def _latest_so_far(queue: Queue, wall: int) -> list[int]:
     times = [record.timestamp for record in queue.records]
     if max(times) > wall:
         times = [time if believable(time, wall) else -1 for time in times]
-    return list(accumulate(times, max))
+    return times if times == sorted(times) else list(accumulate(times, max))

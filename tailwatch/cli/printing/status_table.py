@@ -24,6 +24,7 @@ def print_status(status: Json) -> None:
     for names, rows in (
         (("worker", "ready", "clock delay", "replica lag", "dead letters", "MiB"), _workers(status)),
         (("duty", "worker", "lag", "delay", "subscriptions", "stopped"), _duties(status)),
+        (("source topic", "partitions", "read by"), _readers(status)),
         (("sink", "state", "backlog", "oldest", "sent", "parked"), _sinks(status)),
     ):
         if (table := _table(names, rows)).rows:
@@ -59,6 +60,14 @@ def _duties(status: Json) -> Iterator[_Row]:
         else:
             lag = worker["kafka"] and sum(worker["kafka"]["sourceLag"].values())
             yield duty, url, lag, _seconds(worker["clockDelaySeconds"])
+
+
+def _readers(status: Json) -> Sequence[_Row]:
+    return sorted(
+        (topic, ", ".join(map(str, partitions)), worker["url"])
+        for worker in status["workers"]
+        for topic, partitions in (worker["kafka"] or {}).get("reading", {}).items()
+    )
 
 
 def _sinks(status: Json) -> Iterator[_Row]:
