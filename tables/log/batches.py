@@ -26,6 +26,8 @@ class Append(NamedTuple):
     """Only the sequencer has these with the batch. Other workers read them from their own topic."""
     letters: Writes = ()
     """Only the embedded host stores its dead letters with the batch."""
+    is_copy: bool = False
+    """Whether it was read from Kafka, and not drafted here."""
 
     @classmethod
     def of(cls, batch: Batch, events: list[Accepted] | None = None) -> "Append":
@@ -48,7 +50,7 @@ class Append(NamedTuple):
     @classmethod
     def unpacked(cls, packed: bytes) -> "Append":
         batch = decode_batch(packed)
-        return cls._with_writes(batch, packed, accepted_in(batch))
+        return cls._with_writes(batch, packed, accepted_in(batch))._replace(is_copy=True)
 
     @classmethod
     def _with_writes(cls, batch: Batch, packed: bytes, events: list[Accepted]) -> "Append":

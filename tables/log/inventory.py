@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import compress, islice
 
 import msgspec
@@ -62,6 +63,11 @@ class InventoryTables:
         if len(cache) * (self._mean_size + _CACHED_OVERHEAD) > self._room:
             self._recent_resources = dict(islice(cache.items(), len(cache) // 4 + 1, None))
 
+    def note_copied(self, batch: Batch) -> None:
+        """Update the head for another worker's batch. Only the sequencer needs the cache, so drop that."""
+        self.head = batch.head
+        self._recent_resources.clear()
+
     def stored_head(self) -> Head:
         stored = self.state_table.get(HEAD)
         return msgspec.json.decode(stored, type=Head) if stored else Head()
@@ -103,7 +109,12 @@ class InventoryTables:
 def where_stored(stored: bytes) -> tuple[str | None, str | None]:
     """The workspace and the type of a resource, without decoding the rest of it."""
     found = _TYPE_AND_WORKSPACE(stored)
-    resource_type, workspace = msgspec.json.decode(b"[%b]" % (found[1] if found else b"null,null"))
+    return _decode_where(found[1] if found else b"null,null")
+
+
+@lru_cache(16_384)
+def _decode_where(type_and_workspace: bytes) -> tuple[str | None, str | None]:
+    resource_type, workspace = msgspec.json.decode(b"[%b]" % type_and_workspace)
     return workspace, resource_type
 
 

@@ -90,7 +90,7 @@ _TABLES = (STATE, *IDS, _LOG, *HISTORY, NAMES, DIRECTORY, _HISTORY_OF_FORMAT_1, 
 _USAGES = {
     **dict.fromkeys(IDS, Usage(compresses=False, only_grows=True)),
     **dict.fromkeys(HISTORY, Usage(has_lookups=False, only_grows=True)),
-    _LOG: Usage(has_lookups=False, compresses=False, has_large_values=True),
+    _LOG: Usage(has_lookups=False, compresses=False),
     NAMES: Usage(has_lookups=False),
     DIRECTORY: Usage(has_lookups=False),
 }
@@ -176,7 +176,10 @@ class Replica(InventoryTables):
                 **self._log_writes(batch, append.packed, self._indexes.writes(append.events), marks),
             }
         )
-        self.note_appended(batch, append.events)
+        if append.is_copy:
+            self.note_copied(batch)
+        else:
+            self.note_appended(batch, append.events)
         for entry in batch.entries if len(append.events) < len(batch.entries) else ():
             if type(entry) is Subscribe:
                 self.definitions[entry.definition.key] = entry.definition
@@ -224,7 +227,8 @@ class Replica(InventoryTables):
             self.database.write({_LETTERS: removals})
         return bool(removals)
 
-    # A worker rebuilds its replica from Kafka with the next five methods, in this order.
+    # A worker rebuilds its replica from Kafka with the next five methods, in this order. A crash before
+    # `settle` leaves no marks, so the worker starts again, and nothing until then needs the write-ahead log.
 
     def clear(self) -> None:
         self.database.clear()
@@ -238,13 +242,12 @@ class Replica(InventoryTables):
             if block:
                 state[key] = label_of(block)
                 ids += from_block(block)
-        self.database.write({STATE: list(state.items()), self._ids.newer: ids})
+        self.database.load({STATE: list(state.items()), self._ids.newer: ids})
 
     def list_resources(self) -> Iterator[None]:
         """List every live resource in the directory. It yields between steps."""
-        rows = self.state_table.scan(RESOURCES, prefix_end(RESOURCES))
-        while writes := [each for row in islice(rows, _MIGRATE_EVENTS) for each in _listing_of_row(*row)]:
-            self.database.write({DIRECTORY: writes})
+        for writes in self._listings():
+            self.database.load({DIRECTORY: writes})
             yield
 
     def backfill(self, packed: bytes, with_ids: bool) -> None:
@@ -255,10 +258,11 @@ class Replica(InventoryTables):
         batch = Packed(packed).batch()
         events = accepted_in(batch) if with_ids else _placed(batch)
         writes = self._log_writes(batch, packed, self._indexes.writes(events, is_past=True), {})
-        self.database.write(writes | self._ids_of_format_1(batch, events) if with_ids else writes)
+        self.database.load(writes | self._ids_of_format_1(batch, events) if with_ids else writes)
 
     def settle(self, **marks: int) -> None:
         """Finish a rebuild: load the head, and put the floor before the first stored batch."""
+        self.database.flush()
         self.reload()
         floor = next(
             (Packed(packed).first_global_seq - 1 for _, packed in self._log.scan(b"")), self.head.global_seq
@@ -431,8 +435,13 @@ class Replica(InventoryTables):
         if last is None or self.database[DIRECTORY].get(_listing_of_row(*last)[0][0]) is not None:
             return
         log.info("migrating %s to the new format, which reads its resources once", self.database.path)
-        for _ in self.list_resources():
-            pass
+        for writes in self._listings():
+            self.database.write({DIRECTORY: writes})
+
+    def _listings(self) -> Iterator[Writes]:
+        rows = self.state_table.scan(RESOURCES, prefix_end(RESOURCES))
+        while writes := [each for row in islice(rows, _MIGRATE_EVENTS) for each in _listing_of_row(*row)]:
+            yield writes
 
     def _index_again(self) -> None:
         """Migrate from format 1, whose indexes had no places. After a crash it resumes."""

@@ -15,7 +15,7 @@ from hashlib import blake2b
 
 from tailwatch.pipeline.basics.ordering import prefix_end
 from tailwatch.tables.storage.database import Table, Writes
-from tailwatch.tables.storage.formats import FORMAT_MARK, check_format
+from tailwatch.tables.storage.formats import FORMAT, FORMAT_MARK, check_format
 from tailwatch.tables.storage.frames import FRAME_BYTES
 
 Records = list[tuple[bytes, bytes | None]]
@@ -67,6 +67,9 @@ class Changelog:
     def decode(self, records: Iterable[tuple[bytes, bytes | None]]) -> Writes:
         writes: Records = []
         for key, value in records:
+            if value is not None and key[0] == _WHOLE[0] and value[0] <= FORMAT:
+                writes.append((key[1:], value[1:]))  # the usual case, for speed
+                continue
             if value is not None:
                 check_format(value[0], f"a record of {self._topic}")
                 value = value[1:]

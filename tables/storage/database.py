@@ -159,6 +159,7 @@ class Database:
             raise
         self._write_options = _write_options(durability)
         self._unsynced = _write_options("process" if durability == "machine" else durability)
+        self._unlogged = _write_options("scratch")
         self._tables = {name: Table(self._db.get_column_family(name), path) for name in names}
         self._handles = {name: self._db.get_column_family_handle(name) for name in names}
 
@@ -167,20 +168,11 @@ class Database:
 
     def write(self, writes: Mapping[str, Writes], sync: bool = True, emptied: Iterable[str] = ()) -> None:
         """Empty some tables and write to others, atomically. Without `sync` it never waits for the disk."""
-        batch = rocksdict.WriteBatch(raw_mode=True)
-        for name in emptied:
-            for last, _ in self._tables[name].scan(b"", reverse=True):
-                batch.delete_range(b"", last + b"\0", self._handles[name])
-                break
-        for name, items in writes.items():
-            batch.set_default_column_family(self._handles[name])
-            # Sorted keys are quicker to insert. The sort is stable, so a key's last write still wins.
-            for key, value in sorted(items, key=itemgetter(0)):
-                if value is None:
-                    del batch[key]
-                else:
-                    batch[key] = value
-        self._commit(batch, sync)
+        self._commit(self._batch(writes, emptied), self._write_options if sync else self._unsynced)
+
+    def load(self, writes: Mapping[str, Writes]) -> None:
+        """Write in bulk, without the write-ahead log. Until `flush`, a crash may lose any part of it."""
+        self._commit(self._batch(writes), self._unlogged)
 
     def clear(self, *names: str) -> None:
         """Empty the named tables, or all if none is named."""
@@ -224,7 +216,7 @@ class Database:
     def delete_range(self, name: str, start: bytes, stop: bytes) -> None:
         batch = rocksdict.WriteBatch(raw_mode=True)
         batch.delete_range(start, stop, self._handles[name])
-        self._commit(batch)
+        self._commit(batch, self._write_options)
 
     def close(self) -> None:
         with self._upkeep:
@@ -242,11 +234,27 @@ class Database:
             # recorded.
             storage_error(self.path, "close", error)
 
-    def _commit(self, batch: rocksdict.WriteBatch, sync: bool = True) -> None:
+    def _batch(self, writes: Mapping[str, Writes], emptied: Iterable[str] = ()) -> rocksdict.WriteBatch:
+        batch = rocksdict.WriteBatch(raw_mode=True)
+        for name in emptied:
+            for last, _ in self._tables[name].scan(b"", reverse=True):
+                batch.delete_range(b"", last + b"\0", self._handles[name])
+                break
+        for name, items in writes.items():
+            batch.set_default_column_family(self._handles[name])
+            # Sorted keys are quicker to insert. The sort is stable, so a key's last write still wins.
+            for key, value in sorted(items, key=itemgetter(0)):
+                if value is None:
+                    del batch[key]
+                else:
+                    batch[key] = value
+        return batch
+
+    def _commit(self, batch: rocksdict.WriteBatch, options: Any) -> None:
         try:
             if self.format < FORMAT:
                 batch.put(_FORMAT_KEY, str(FORMAT).encode(), self._db.get_column_family_handle("default"))
-            self._db.write(batch, self._write_options if sync else self._unsynced)
+            self._db.write(batch, options)
         except Exception as error:
             raise storage_error(self.path, "write to", error) from None
         self.format = FORMAT

@@ -10,8 +10,6 @@ from tailwatch.tables.storage.memory import MIB, Budget, budget
 Durability = Literal["scratch", "process", "machine"]
 """Which crash a write must survive. A worker needs only `process`, because Kafka has its data."""
 
-_LARGE_VALUE = 4096
-
 
 class Usage(NamedTuple):
     """How a table is used. This changes what it costs, and never what it holds."""
@@ -21,9 +19,6 @@ class Usage(NamedTuple):
     compresses: bool = True
     only_grows: bool = False
     """Whether no key is overwritten or deleted by itself. Universal compaction then rewrites much less."""
-    has_large_values: bool = False
-    """Whether to keep large values in blob files, which compaction never rewrites. They must be deleted
-    oldest first, because a blob file goes only once all its values have."""
 
 
 @cache
@@ -53,9 +48,6 @@ def table_options(durability: Durability, usage: Usage) -> rocksdict.Options:
     options.set_compression_type(compression.lz4() if usage.compresses else compression.none())
     if usage.only_grows:
         options.set_compaction_style(rocksdict.DBCompactionStyle.universal())
-    if usage.has_large_values:
-        options.set_enable_blob_files(True)
-        options.set_min_blob_size(_LARGE_VALUE)
     options.set_allow_concurrent_memtable_write(False)  # there is one writer
     # The budget keeps memtables small, and merging them four at a time rewrites each table too often.
     options.set_level_zero_file_num_compaction_trigger(8)

@@ -103,3 +103,18 @@ def test_a_reader_ends_with_the_table_wherever_compaction_overtakes_it(monkeypat
 
         assert reader.stored == Copy().follow(live(records)).stored == writer.stored, seed
         assert reader.changelog.is_between_items, seed
+
+
+def test_a_copy_of_the_table_gets_the_same_notes_as_the_writer(store):
+    writer, copy = (Changelog("topic", store.state_table) for _ in range(2))
+    large, noted = b"x" * (FRAME_BYTES + 1), 0
+    for writes in (
+        [(b"a", b"small"), (b"b", None)],
+        [(b"a", large), (b"b", large * 2), (b"c", b"small")],
+        [(b"a", b"small"), (b"b", large)],
+        [(b"b", None), (b"c", large), (b"c", b"small")],
+    ):
+        notes = copy.notes_for(writes)
+        assert notes == writer.encode(writes)[1]
+        noted += len(notes)
+    assert noted == 7

@@ -7,7 +7,9 @@ import pytest
 from tailwatch.pipeline.access.grants import EVERYTHING, Grants
 from tailwatch.pipeline.log.entries import Resource
 from tailwatch.pipeline.log.identity import id_hash
+from tailwatch.pipeline.sequencing.sequencer import Draft, SequencerSettings
 from tailwatch.pipeline.subscriptions.subscription import as_seen_by
+from tailwatch.tables.log.batches import Append
 from tailwatch.tables.log.event_ids import blocks_between
 from tailwatch.tables.log.event_indexes import HISTORY
 from tailwatch.tables.log.inventory import IDS
@@ -163,3 +165,25 @@ def test_a_search_finds_just_the_allowed_events_through_moves_trims_and_restarts
     append(replica, delete("x", time=300), delete("y", time=300))
     replica.trim(replica.head.global_seq)
     assert not any(replica.database["places"].scan(b""))
+
+
+def test_a_sequencer_sees_what_it_copied_while_another_was_the_sequencer(replica):
+    append(replica, change("a", {"v": 1}, time=10))
+    other = Draft(replica, SequencerSettings(), 20)
+    other.add([change("a", {"v": 2}, time=20)])
+
+    replica.append(Append.unpacked(Append.drafted(other).packed))
+
+    assert replica.resource(Resource("a").key())[0].data == {"v": 2}
+
+
+def test_a_resource_that_came_back_stays_listed_while_trimming_takes_many_steps(replica, monkeypatch):
+    monkeypatch.setattr("tailwatch.tables.log.event_indexes._ENDINGS_A_STEP", 1)
+    for time, workspace in enumerate("abcdc"):
+        append(replica, change("r", workspace=workspace, time=time))
+
+    while replica.trim(5):
+        pass
+
+    (resource,), _ = replica.snapshot(5, b"", Grants(workspaces={"c": None}))
+    assert resource.workspace_id == "c"
