@@ -8,7 +8,7 @@ from tailwatch.pipeline.basics.times import HOUR
 from tailwatch.tables.shards.sink_ledger import Ledger
 from tailwatch.tables.state.state_codec import decode_state, encode_state
 
-_GRANTS, _USED = b"g", b"G"
+GRANT_KEYS = _GRANTS, _USED = b"g", b"G"
 # In the state, each by digest: the grants, and when they were last used.
 _PRECISION = HOUR
 """A use is stored only if it is this much later than the last stored one."""

@@ -7,7 +7,7 @@ The first byte of a record's key says which kind it is:
     _JOIN, digest          -> the number of parts; it follows them
 
 A large item's records are named by a digest, because its key may be too long as well. So that such an item
-can be deleted later, the table keeps a note under `_SPLIT_NOTES` of which key each digest stands for.
+can be deleted later, the table keeps a note under `SPLIT_NOTES` of which key each digest stands for.
 """
 
 from collections.abc import Iterable
@@ -21,7 +21,7 @@ from tailwatch.tables.storage.frames import FRAME_BYTES
 Records = list[tuple[bytes, bytes | None]]
 
 _WHOLE, _PART, _JOIN = b"k", b"p", b"j"
-_SPLIT_NOTES = b"~"
+SPLIT_NOTES = b"~"
 
 
 class Changelog:
@@ -30,8 +30,7 @@ class Changelog:
     def __init__(self, topic: str, table: Table) -> None:
         self._topic = topic
         self._split = {
-            note[4:]: int.from_bytes(note[:4])
-            for _, note in table.scan(_SPLIT_NOTES, prefix_end(_SPLIT_NOTES))
+            note[4:]: int.from_bytes(note[:4]) for _, note in table.scan(SPLIT_NOTES, prefix_end(SPLIT_NOTES))
         }
         """How many parts each split item has."""
         self._parts: dict[bytes, bytes] = {}
@@ -115,7 +114,7 @@ class Changelog:
             self._split[key] = count
         else:
             self._split.pop(key, None)
-        return _SPLIT_NOTES + _digest(key), count.to_bytes(4) + key if count else None
+        return SPLIT_NOTES + _digest(key), count.to_bytes(4) + key if count else None
 
 
 def whole_record(key: bytes, value: bytes | None) -> tuple[bytes, bytes | None]:
