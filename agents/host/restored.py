@@ -13,7 +13,7 @@ from tailwatch.tables.shards.delivery_log import Budgets
 from tailwatch.tables.shards.shard_store import Checkpoint, ShardStore
 from tailwatch.tables.storage.database import Durability
 
-_ANNOUNCED = b"\xffrestored"
+ANNOUNCED = b"\xffrestored"
 
 
 class RestoredShardStore(ShardStore):
@@ -33,8 +33,8 @@ class RestoredShardStore(ShardStore):
 
 def announce(restore: Restore, shard: Shard, store: ShardStore) -> None:
     """Give each subscription a `restored` notice, once. One checkpoint stores the notices and that fact."""
-    if store.state.get(_ANNOUNCED) != restore.salt:
-        store.state.put(_ANNOUNCED, restore.salt)
+    if store.state.get(ANNOUNCED) != restore.salt:
+        store.state.put(ANNOUNCED, restore.salt)
         message = f"{restore.describe()}; what was delivered after that is void, and seq goes on from here"
         for member in shard.members.values():
             member.channel.notify("restored", message)

@@ -35,12 +35,14 @@ from tailwatch.pipeline.log.entries import Definition
 from tailwatch.pipeline.output.deliveries import Delivery
 from tailwatch.pipeline.subscriptions.subscription import Channel
 from tailwatch.pipeline.subscriptions.supervisor import Step, Supervisor
+from tailwatch.tables.storage.database import Table
 from tailwatch.tables.storage.formats import StorageError
 
 WriteAhead = Callable[[Place | None], None]
 """Blocks until this process's place is durable beyond this machine."""
 
-_RUN, _DEATHS = b"!r", b"!d"
+SUPERVISOR_KEYS = b"!"
+_RUN, _DEATHS = SUPERVISOR_KEYS + b"r", SUPERVISOR_KEYS + b"d"
 _DEATHS_TO_BLAME = 2
 _SHORTEST_CAREFUL_SECONDS, _LONGEST_CAREFUL_SECONDS = 5, 30
 _DOING: dict[Step, str] = {
@@ -68,6 +70,16 @@ class _Run(NamedTuple):
 def death_key(process: str) -> bytes:
     """The key in a shard's state for where a process died. Its value lists a `Place`'s fields, if any."""
     return _DEATHS + process.encode()
+
+
+def suspect_in(key: bytes, value: object) -> str | None:
+    """The incarnation that one of the supervisor's keys casts suspicion on, if any."""
+    return msgspec.convert(value, Place).incarnation if key.startswith(_DEATHS) and value else None
+
+
+def has_ended_cleanly(state: Table) -> bool:
+    """Whether the shard's last run has stopped, and stored all that it had."""
+    return state.get(_RUN) is None
 
 
 class ShardSupervisor(Supervisor):

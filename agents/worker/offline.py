@@ -20,6 +20,7 @@ from tailwatch.agents.kafka.admin import Admin
 from tailwatch.agents.kafka.clients import TRANSIENT_ERRORS, consumer, offsets, read_range
 from tailwatch.agents.kafka.sender import Sender
 from tailwatch.agents.worker.sequencing.log_writer import KafkaLogWriter
+from tailwatch.agents.worker.shards.resharding.layouts import find_layout
 from tailwatch.agents.worker.topics import Topics
 from tailwatch.agents.worker.transactions import fence
 from tailwatch.config.kafka import Kafka
@@ -40,17 +41,15 @@ class StoreInKafka(OfflineStore):
         self._changelog = Changelog(self._topics.resources, self.node.replica.state_table)
         self._read_to = 0
 
-    async def check_topics(self) -> None:
-        topics, shards = self._topics, self.node.settings.shards
+    async def find_shards(self) -> None:
+        """Take the number of shards from the data, since the setting may not have taken effect."""
+        topics, settings = self._topics, self.node.settings
         async with Admin(self._kafka) as admin:
-            counts = await admin.partition_counts()
-        if topics.state not in counts:
-            message = f"there is no topic {topics.state}, or it is not permitted; check kafka.prefix"
-            raise TailwatchError("invalid_parameter", message)
-        if counts[topics.state] != shards:
-            raise TailwatchError(
-                "invalid_parameter", f"the topics were made with shards = {counts[topics.state]}"
-            )
+            if topics.state not in await admin.partition_counts():
+                message = f"there is no topic {topics.state}, or it is not permitted; check kafka.prefix"
+                raise TailwatchError("invalid_parameter", message)
+            layout = await find_layout(self._kafka, topics, admin, settings.shards)
+        self.node.settings = settings.model_copy(update={"shards": layout.shards})
 
     async def catch_up(self) -> None:
         replica, partition = self.node.replica, TopicPartition(self._topics.resources, 0)
@@ -85,7 +84,7 @@ async def store_in_kafka(settings: Settings, kafka: Kafka) -> AsyncIterator[Offl
         sender = Sender(kafka)
         store = StoreInKafka(settings.model_copy(update={"data_dir": Path(folder)}), kafka, sender)
         try:
-            await store.check_topics()
+            await store.find_shards()
             await store.catch_up()
             yield store
         except TRANSIENT_ERRORS as error:

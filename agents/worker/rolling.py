@@ -20,11 +20,8 @@ log = logging.getLogger(__name__)
 
 
 async def keep_rolling(sender: Sender, topics: Topics) -> None:
-    messages = {
-        (spec.name, partition): [_NOTHING]
-        for spec in topics.forgetful
-        for partition in range(spec.partitions)
-    }
+    partitions = [(topics.insights, 0), *((topics.state, each) for each in range(topics.state_partitions))]
+    messages = {partition: [_NOTHING] for partition in partitions}
     reminder = Reminder(log)
     while True:
         pause = max(topics.compaction_lag / 1000 / _SENDS_PER_LAG, _LEAST_SECONDS)

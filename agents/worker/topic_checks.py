@@ -52,3 +52,9 @@ def too_long(spec: TopicSpec, actual: Mapping[str, str], names: Collection[str])
         for name in names
         if name in actual and not 0 <= int(actual[name]) <= int(spec.settings[name])
     }
+
+
+def too_small(spec: TopicSpec, actual: Mapping[str, str]) -> dict[str, str]:
+    """The wanted limit on each partition's bytes, if the topic's is lower. Fewer shards each need more."""
+    wanted = spec.settings.get("retention.bytes", "-1")
+    return {"retention.bytes": wanted} if 0 <= int(actual.get("retention.bytes", -1)) < int(wanted) else {}

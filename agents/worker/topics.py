@@ -10,7 +10,7 @@ from tailwatch.agents.kafka.admin import Admin, MissingTopicsError, TopicSpec
 from tailwatch.agents.kafka.clients import TRANSIENT_ERRORS
 from tailwatch.agents.sinks.kinds.kafka import alert_topic
 from tailwatch.agents.worker.topic_checks import TOMBSTONE_LIFE as TOMBSTONE_LIFE
-from tailwatch.agents.worker.topic_checks import fault, risks, short_retention, too_long
+from tailwatch.agents.worker.topic_checks import fault, risks, short_retention, too_long, too_small
 from tailwatch.config.settings import Settings
 from tailwatch.config.sinks import KafkaSinkSettings
 from tailwatch.pipeline.basics.errors import TailwatchError
@@ -52,8 +52,11 @@ class Topics:
         self.owners = f"{prefix}.owners"
         """An empty topic. Whoever owns partition 0 is the sequencer, and partition n + 1 is shard n."""
         self.workers_group = f"{prefix}.workers"
-        self.groups = [self.workers_group, f"{prefix}.sources"]
+        self.sources_group = f"{prefix}.sources"
+        self.groups = [self.workers_group, self.sources_group]
         shards, retention = settings.shards, settings.retention
+        self.state_partitions = shards
+        """How many partitions of the state changelog may hold records, counting those of former shards."""
         self.forgetful = [
             TopicSpec(self.insights, 1, _COMPACTED | _FORGETFUL),
             TopicSpec(self.state, shards, _COMPACTED | _FORGETFUL),
@@ -91,12 +94,9 @@ class Topics:
         await admin.create_missing(self.specs)
         counts = await self._partition_counts(admin)
         for spec in self._internal:
-            if counts[spec.name] != spec.partitions:
-                raise TailwatchError(
-                    "invalid_parameter",
-                    f"{spec.name} has {counts[spec.name]} partitions, but {spec.partitions} are needed; "
-                    "`shards` cannot change after the first start, unless `kafka.prefix` does too",
-                )
+            if spec.name not in (self.owners, self.state, self.deliveries) and counts[spec.name] != 1:
+                message = f"{spec.name} has {counts[spec.name]} partitions, but must have one"
+                raise TailwatchError("invalid_parameter", message)
         for group in self.groups:
             await admin.check_group(group)
         if faults := await self._check(admin, may_change=self._kafka.create_topics):
@@ -125,7 +125,11 @@ class Topics:
             ]
             excess = too_long(spec, actual, self.limits.get(spec.name, ()))
             if excess and may_change:
-                excess = await self._shorten(admin, spec, excess)
+                excess = await self._change(admin, spec, excess)
+            if (more := too_small(spec, actual)) and may_change:
+                more = await self._change(admin, spec, more)
+            if more:
+                found.append(f"would drop records that are still retained; set its {_listed(more)}")
             if excess:
                 found.append(f"keeps the text of forgotten insights too long; set its {_listed(excess)}")
             warnings += [f"{spec.name} {each}" for each in found]
@@ -137,16 +141,16 @@ class Topics:
         self.warnings, self.compaction_lag = faults + warnings, min(lags)
         return faults
 
-    async def _shorten(self, admin: Admin, spec: TopicSpec, excess: Mapping[str, str]) -> dict[str, str]:
-        """Apply the shorter durations where Kafka allows it, and return those left to the administrator."""
+    async def _change(self, admin: Admin, spec: TopicSpec, wanted: Mapping[str, str]) -> dict[str, str]:
+        """Apply the settings where Kafka allows it, and return those left to the administrator."""
         allowed = spec.settings_for(self._kafka, self._kafka.replication())
-        changes = {name: value for name, value in excess.items() if name in allowed}
+        changes = {name: value for name, value in wanted.items() if name in allowed}
         if changes and (refusal := await admin.change_settings(spec.name, changes)):
             log.warning("Kafka would not change the settings of %s: %s", spec.name, refusal)
-            return dict(excess)
+            return dict(wanted)
         if changes:
             log.info("changed the topic %s: %s", spec.name, _listed(changes))
-        return {name: value for name, value in excess.items() if name not in changes}
+        return {name: value for name, value in wanted.items() if name not in changes}
 
     async def _partition_counts(self, admin: Admin) -> dict[str, int]:
         """Wait for all topics to be listed. A new one takes a moment, and a forbidden one never is."""

@@ -24,7 +24,7 @@ from tailwatch.pipeline.subscriptions.subscription import (
     state_prefix,
 )
 
-_DEFINITIONS = b"d"
+DEFINITIONS = b"d"
 # The progress sorts right after the operator's keys. A scan of those then ends at a live key, and does not
 # run on through the deleted keys of the next subscription.
 _PROGRESS_SUFFIX = b"/"
@@ -120,7 +120,7 @@ class Member:
 
     @classmethod
     def load_all(cls, state: State, buffer: DeliveryBuffer) -> Iterator["Member"]:
-        for _, stored in walk(state, _DEFINITIONS, prefix_end(_DEFINITIONS)):
+        for _, stored in walk(state, DEFINITIONS, prefix_end(DEFINITIONS)):
             definition = msgspec.json.decode(stored, type=Definition)
             progress = state.get(progress_key(definition))
             yield cls(definition, msgspec.convert(progress, Progress), state, buffer)
@@ -200,7 +200,7 @@ class Member:
         return self.progress
 
     def save_definition(self) -> None:
-        self._state.put(_DEFINITIONS + self.definition.key.encode(), msgspec.json.encode(self.definition))
+        self._state.put(DEFINITIONS + self.definition.key.encode(), msgspec.json.encode(self.definition))
 
     def save_progress(self) -> None:
         self._note_progress()
@@ -259,7 +259,7 @@ class Member:
     def erase(self) -> None:
         self.forget_state()
         self._state.delete(progress_key(self.definition))
-        self._state.delete(_DEFINITIONS + self.definition.key.encode())
+        self._state.delete(DEFINITIONS + self.definition.key.encode())
 
     @property
     def _prefix(self) -> bytes:

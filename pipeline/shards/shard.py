@@ -54,7 +54,7 @@ from tailwatch.pipeline.subscriptions.warm_up import History, bounds_at, clock_a
 
 Principal = str | None
 
-POSITION, _LEFTOVERS = b"p", b"x"
+POSITION, LEFTOVERS = b"p", b"x"
 _DEFINED_AT_ONCE = 20
 """The most definitions to take in one step, since compiling thousands would hold up all else."""
 
@@ -85,6 +85,8 @@ class Shard:
         self.compiles_slowly: Callable[[Definition], bool] = lambda _: False
         self.compiling: dict[Member, None] = {}
         """The subscriptions that compile slowly. Each waits until the host calls `start_compiled`."""
+        self.last_entry: int | None = None
+        """If it is set, the front goes no further than this entry, which the log must have."""
         self.buffer = DeliveryBuffer(stopwatch)
         self._supervisor = self.buffer.supervisor = supervisor or Supervisor()
         self._obeyed = self._supervisor.version
@@ -107,7 +109,7 @@ class Shard:
                 self.compiling[member] = None
             elif member.stage != "stopped" and self._compile(member):
                 self._place(member, member.stage, member.progress.position)
-        for key, (principal,) in walk(state, _LEFTOVERS, prefix_end(_LEFTOVERS)):
+        for key, (principal,) in walk(state, LEFTOVERS, prefix_end(LEFTOVERS)):
             self._backlogs[principal].leftovers.append((space_in(state, key[1:], 0), b""))
         for member in list(self.members.values()):
             if member.progress.changes:  # new limits may just have stopped it
@@ -126,7 +128,7 @@ class Shard:
 
     @property
     def unread(self) -> int:
-        return self._log.head.global_seq - self.front
+        return (self._log.head.global_seq if self.last_entry is None else self.last_entry) - self.front
 
     @property
     def principals_behind(self) -> Collection[Principal]:
@@ -154,6 +156,8 @@ class Shard:
             self._bridge_gap()
         front, applied, defined = self._front, 0, 0
         entries, self.is_defining = self._log.read(front.position), False
+        if self.last_entry is not None:
+            entries = entries[: max(self.unread, 0)]
         for at, entry in enumerate(entries):
             if self._next_start is not None and entry.stamp >= self._next_start:
                 front.apply(entries[applied:at])
@@ -560,13 +564,13 @@ class Shard:
     def _note_leftovers(self, member: Member) -> None:
         while member.leftovers:
             prefix, principal = member.leftovers.pop(), member.definition.principal
-            self._state.put(_LEFTOVERS + prefix, [principal])
+            self._state.put(LEFTOVERS + prefix, [principal])
             self._backlogs[principal].leftovers.append((space_in(self._state, prefix, 0), b""))
 
     def _delete_leftovers(self, backlog: Backlog) -> None:
         space, start = backlog.leftovers.popleft()
         if (following := space.clear_some(start)) is None:
-            self._state.delete(_LEFTOVERS + space.prefix)
+            self._state.delete(LEFTOVERS + space.prefix)
         else:
             backlog.leftovers.appendleft((space, following))
 

@@ -27,9 +27,10 @@ from tailwatch.tables.storage.database import Database, Durability, Writes
 from tailwatch.tables.storage.marks import mark_writes, read_mark
 
 # Only `state` has a changelog. It holds the keys of the core, the ledger, the stored grants and the delivery
-# log, and under _OWED: incarnation, sink -> Owed. The table `meta` holds the marks.
-_OWED, _NOTES = b"w", b"m"
-_FORGOTTEN, _TEXT_DROPPED = _NOTES + b"forgotten", _NOTES + b"text dropped"
+# log, and under OWED: incarnation, sink -> Owed. The table `meta` holds the marks.
+# Each kind of key needs a rule in agents/host/resharding/homes.py.
+OWED, NOTES = b"w", b"m"
+FORGOTTEN, _TEXT_DROPPED = NOTES + b"forgotten", NOTES + b"text dropped"
 _NO_BUDGETS = Budgets()
 _encode = msgspec.json.Encoder().encode
 
@@ -92,7 +93,7 @@ class ShardStore:
         self.stored_grants = StoredGrants(self.ledger)
         self._wall = 0
         """When the last checkpoint was made."""
-        for _, stored in self.state_table.scan(_OWED, prefix_end(_OWED)):
+        for _, stored in self.state_table.scan(OWED, prefix_end(OWED)):
             self._owe(msgspec.json.decode(stored, type=Owed))
 
     @property
@@ -207,7 +208,7 @@ class ShardStore:
 
     def note_once(self, name: str) -> bool:
         """Return True the first time that this shard is asked about `name`, and False ever after."""
-        key = _NOTES + name.encode()
+        key = NOTES + name.encode()
         if is_first := self.ledger.read(key) is None:
             self.ledger.write(key, int_key(1))
         return is_first
@@ -217,10 +218,10 @@ class ShardStore:
     @property
     def forgotten_through(self) -> int:
         """The position up to which the text of forgotten insights has been removed from this store."""
-        return int_from_key(self.ledger.read(_FORGOTTEN) or int_key(0))
+        return int_from_key(self.ledger.read(FORGOTTEN) or int_key(0))
 
     def note_forgotten(self, seq: int, held_text: bool) -> None:
-        for key in (_FORGOTTEN, _TEXT_DROPPED) if held_text else (_FORGOTTEN,):
+        for key in (FORGOTTEN, _TEXT_DROPPED) if held_text else (FORGOTTEN,):
             self.ledger.write(key, int_key(seq))
 
     def take_purge(self) -> Callable[[], None] | None:
@@ -230,6 +231,20 @@ class ShardStore:
             return None
         self._purged_through = dropped
         return partial(self.database.purge, STATE)
+
+    def finish_move(self) -> Callable[[], None]:
+        """Empty the log, whose runs a change of shards has copied. Returns a job, for any thread.
+
+        The job rewrites the files. If an insight is forgotten later, this shard would not know that they
+        still hold its text.
+        """
+        self.deliveries.empty_log()
+
+        def purge() -> None:
+            for table in (STATE, DELIVERIES):
+                self.database.purge(table)
+
+        return purge
 
     def clear(self) -> None:
         self.database.clear()
@@ -245,4 +260,4 @@ class ShardStore:
 
 
 def _owed_key(owed: Owed) -> bytes:
-    return _OWED + owed.incarnation.encode() + owed.sink.encode()
+    return OWED + owed.incarnation.encode() + owed.sink.encode()

@@ -13,6 +13,7 @@ from tailwatch.agents.worker.topics import TOMBSTONE_LIFE, Topics
 from tailwatch.config.kafka import Kafka
 from tailwatch.pipeline.basics.times import HOUR
 from tailwatch.runtime.clock import wall_clock
+from tailwatch.tables.shards.layout import read_last_move
 from tailwatch.tables.shards.runs import decode_run
 from tailwatch.tables.shards.shard_store import ShardStore
 from tailwatch.tables.storage.changelog import Changelog
@@ -53,6 +54,14 @@ class ShardCopy:
         self.store.clear()
         self.store.write((), (), state=state_start, current_at=wall_clock())
 
+    async def follow_move(self) -> None:
+        """If the number of shards has changed, drop the runs that are now in some shard's state."""
+        move = read_last_move(self.store.state_table)
+        if move and move.version != self.store.mark("move"):
+            await asyncio.to_thread(self.store.finish_move())
+            if self.is_held:
+                self.store.write((), (), move=move.version, deliveries=move.log_start)
+
 
 class _StateReading:
     def __init__(self, copy: ShardCopy, unread: range) -> None:
@@ -90,16 +99,22 @@ class Copier:
         starts = await self._client.beginning_offsets(partitions)
         ends = await self._client.end_offsets(partitions)
         ahead = await self._beyond_the_end({each: at for each, at in places.items() if at > ends[each]})
+
+        def unread(copy: ShardCopy, partition: TopicPartition) -> range:
+            return range(max(copy.places()[partition], starts[partition]), ends[partition])
+
         state: dict[TopicPartition, _StateReading | _DeliveryReading] = {}
         deliveries = state.copy()
         for copy in (copy for copy in copies if copy.is_held):
             copy.start_over_if_need_be(starts[copy.state], copy.state in ahead or copy.deliveries in ahead)
-            unread = {each: range(max(at, starts[each]), ends[each]) for each, at in copy.places().items()}
-            if unread[copy.state]:
-                state[copy.state] = _StateReading(copy, unread[copy.state])
-            if unread[copy.deliveries]:
-                deliveries[copy.deliveries] = _DeliveryReading(copy, unread[copy.deliveries])
+            if wanted := unread(copy, copy.state):
+                state[copy.state] = _StateReading(copy, wanted)
         await self._read(state, _STATE_RECORDS)
+        for copy in copies:
+            if copy.is_held:
+                await copy.follow_move()
+            if copy.is_held and (wanted := unread(copy, copy.deliveries)):
+                deliveries[copy.deliveries] = _DeliveryReading(copy, wanted)
         await self._read(deliveries, _DELIVERY_RECORDS)
         for copy in copies:
             if copy.is_held and began - (copy.store.mark("current_at") or 0) > HOUR:

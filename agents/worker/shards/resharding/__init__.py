@@ -1,0 +1,1 @@
+"""Change the number of shards while the workers run: when to do so, and the move through Kafka."""

@@ -1,0 +1,59 @@
+"""Which number of shards a worker runs with, and when it asks for another."""
+
+import pytest
+
+from tailwatch.agents.worker.shards.resharding.layouts import Layouts
+from tailwatch.config.settings import Settings
+from tailwatch.runtime.backoff import StartAgainError
+from tailwatch.tables.shards.layout import Layout
+
+
+@pytest.fixture
+def worker(tmp_path):
+    """Each call is a start on the same data_dir."""
+
+    def start(shards):
+        settings = Settings.model_validate(
+            {"data_dir": tmp_path, "shards": shards, "kafka": {"brokers": ["k:1"]}}
+        )
+        return Layouts(settings, settings.kafka)
+
+    return start
+
+
+def learn(layouts, layout):
+    layouts.learn(layout)
+    layouts._follow()
+
+
+def obstacle(layouts, *others):
+    return layouts._disagreement([(each, "host") for each in (layouts.client_id, *others)])
+
+
+def test_a_new_setting_waits_for_the_other_workers(worker):
+    learn(old := worker(4), Layout(1, 4))
+
+    new = worker(8)
+
+    assert new.settings.shards == 4 and new.may_run
+    assert "the worker at host has shards = 4" in obstacle(new, old.client_id)
+    assert obstacle(new, new.client_id) is None
+
+
+def test_a_worker_that_was_left_out_follows_the_change_and_does_not_undo_it(worker):
+    learn(worker(4), Layout(1, 4))
+    with pytest.raises(StartAgainError, match="the data has 8 shards"):
+        learn(worker(4), Layout(4, 8))
+
+    left_out = worker(4)
+    learn(left_out, Layout(1, 4))  # an old note changes nothing
+
+    assert left_out.settings.shards == 8
+    assert "set shards = 8" in obstacle(left_out)
+    assert obstacle(left_out, "tailwatch.shards-4") is None  # another worker asks to go back
+
+
+def test_no_shard_runs_during_a_move(worker):
+    learn(layouts := worker(4), Layout(2, 4, moving_to=8))
+
+    assert not layouts.may_run
