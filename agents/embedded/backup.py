@@ -9,6 +9,7 @@ from tempfile import NamedTemporaryFile
 
 from tailwatch.agents.embedded.archive import FILE, Contents, sync_folder, write_archive
 from tailwatch.agents.embedded.checkpoints import borrowed_checkpoint, checkpoint_folder, take_checkpoint
+from tailwatch.agents.embedded.resharding import check_not_moving
 from tailwatch.pipeline.basics.errors import TailwatchError
 from tailwatch.tables.log.replica import Replica
 from tailwatch.tables.storage.database import Database
@@ -65,6 +66,7 @@ def _of_a_stopped_store(data_dir: Path, stack: ExitStack) -> tuple[Path, Content
     if count is None:
         message = f"{data_dir} is not a store of serve; a worker's needs no backup, since Kafka holds it all"
         raise TailwatchError("invalid_parameter", message)
+    check_not_moving(replica)
     paths = (data_dir / f"shard-{number}" for number in range(count))
     shards = [stack.enter_context(closing(Database(path, (), "machine"))) for path in paths]
     folder = stack.enter_context(checkpoint_folder(data_dir))

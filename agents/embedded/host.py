@@ -18,6 +18,7 @@ from pathlib import Path
 
 from tailwatch.agents.audit.file import FileAudit
 from tailwatch.agents.embedded.checkpoints import lending_checkpoints
+from tailwatch.agents.embedded.resharding import reshard
 from tailwatch.agents.host.base import Host
 from tailwatch.agents.host.disk import watch_disk
 from tailwatch.agents.host.node import Node
@@ -42,7 +43,6 @@ from tailwatch.pipeline.sequencing.sequencer import Counts, Draft, Reject
 from tailwatch.tables.log.batches import Append
 from tailwatch.tables.storage.database import Durability
 from tailwatch.tables.storage.faults import DamagedError, DiskFullError
-from tailwatch.tables.storage.formats import StorageError
 
 # How far the sequencer may run ahead of the shards, so that what they read is still in memory.
 _LEAD_ENTRIES = 4000
@@ -83,7 +83,7 @@ class EmbeddedHost(Host):
         """Run the shards and the background tasks. Edits to the file `config` are applied meanwhile."""
         node = self.node
         try:
-            self._check_shards()
+            await reshard(node)
             node.configured = configured
             async with self._writer.drafting() as draft:  # new subscriptions must know of a stall
                 stamping.note_silence(draft, [stamping.POSTED], draft.wall)
@@ -173,11 +173,6 @@ class EmbeddedHost(Host):
 
     async def submit(self, commands: Sequence[Command | Resubmission]) -> None:
         await self._registrar.decide(commands)
-
-    def _check_shards(self) -> None:
-        settings, made_with = self.node.settings, self.node.replica.mark("shards")
-        if made_with not in (None, settings.shards):
-            raise StorageError(f"{settings.data_dir} was made with shards = {made_with}, which cannot change")
 
     async def _run_shard(self, number: int) -> None:
         with closing(self.node.open_shard_store(number)) as store:

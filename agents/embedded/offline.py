@@ -5,6 +5,7 @@ from contextlib import asynccontextmanager, closing, suppress
 
 from tailwatch.agents.audit.file import FileAudit
 from tailwatch.agents.embedded.host import LocalWriter
+from tailwatch.agents.embedded.resharding import check_not_moving
 from tailwatch.agents.host.node import Node
 from tailwatch.agents.host.offline import OfflineStore, without_access
 from tailwatch.agents.host.sequencing.writer import LogWriter
@@ -51,9 +52,12 @@ async def stopped_serve(settings: Settings) -> AsyncIterator[OfflineStore]:
         message = f"Tailwatch is running on {settings.data_dir}; ask it with --url, or stop it first"
         raise TailwatchError("invalid_parameter", message) from None
     try:
-        if (shards := store.node.replica.mark("shards")) != settings.shards:
-            cause = f"was made with shards = {shards}" if shards else "is a worker's, but there is no [kafka]"
-            raise TailwatchError("invalid_parameter", f"{settings.data_dir} {cause}")
+        node = store.node
+        if (shards := node.replica.mark("shards")) is None:
+            message = f"{settings.data_dir} is a worker's, but there is no [kafka]"
+            raise TailwatchError("invalid_parameter", message)
+        check_not_moving(node.replica)
+        node.settings = node.settings.model_copy(update={"shards": shards})  # only a start changes it
         yield store
     finally:
         await store.node.close()

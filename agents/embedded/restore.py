@@ -20,14 +20,13 @@ from tailwatch.tables.storage.restores import STAGING
 _HARMLESS = {STAGING, "lost+found"}
 
 
-def restore_backup(archive: Path, data_dir: Path, shards: int) -> Contents:
+def restore_backup(archive: Path, data_dir: Path) -> Contents:
+    """It keeps the backup's number of shards. The next start changes that, if need be."""
     try:
         if not archive.exists() or archive.is_dir():
             raise _refusal(f"there is no file {archive}")
         with _staging(data_dir) as staging:
             contents = read_archive(archive, staging)
-            if contents.shards != shards:
-                raise _refusal(f"the backup has {contents.shards} shards; set shards = {contents.shards}")
             _note_restore(staging, contents)
             for folder in list(staging.iterdir()):
                 sync_folder(folder)

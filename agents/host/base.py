@@ -35,6 +35,8 @@ class Host(ABC):
         self.node, self.audit = node, audit
         self.shards: dict[int, ShardRunner] = {}
         """The shards that are running in this process, by number."""
+        self.shards_setting = node.settings.shards
+        """What `shards` was set to at the start. The node's settings have the number that the data has."""
         self.use_sinks(node.sinks)
 
     @abstractmethod

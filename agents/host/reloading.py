@@ -54,6 +54,8 @@ async def _reload_config(host: Host, path: Path, watched: Watched) -> bool:
         if not watched.is_as_read:  # a checkout is under way, and what was read may lack some rules
             watched.read_again()
             return False
+        if edited.shards == host.shards_setting:
+            edited = edited.model_copy(update={"shards": old.shards})
         if edited == old:
             refused.pop("configuration", None)
             return True

@@ -58,6 +58,7 @@ def make_app(
     reader: Reader,
     plan: ReadingPlan,
     url: str,
+    client_id: str,
     data_dir: Path,
     on_joined: Callable[[], None],
     on_failure: Callable[[BaseException], None],
@@ -68,7 +69,7 @@ def make_app(
     app = _App(
         f"{kafka.prefix}.workers",
         broker=[f"kafka://{address}" for address in kafka.brokers],
-        broker_client_id=kafka.prefix,
+        broker_client_id=client_id,
         broker_credentials=_credentials(kafka),
         broker_session_timeout=session,
         broker_heartbeat_interval=session / 10,

@@ -51,8 +51,8 @@ from tailwatch.agents.worker.rolling import keep_rolling
 from tailwatch.agents.worker.sequencing.commands import as_messages
 from tailwatch.agents.worker.sequencing.duty import SequencerDuty
 from tailwatch.agents.worker.shards.duty import ShardDuty
+from tailwatch.agents.worker.shards.resharding.layouts import Layouts
 from tailwatch.agents.worker.shards.standby import Standby
-from tailwatch.agents.worker.topics import Topics
 from tailwatch.config.kafka import Kafka
 from tailwatch.config.settings import Settings
 from tailwatch.pipeline.basics.errors import TailwatchError
@@ -90,11 +90,14 @@ class Worker(Host):
     kind = "worker"
 
     def __init__(self, settings: Settings, kafka: Kafka, configured: Sequence[Definition]) -> None:
+        self._layouts = Layouts(settings, kafka)
+        settings = self._layouts.settings  # with the number of shards that the data has
         node = Node(settings, make_sinks(settings), "process")
         node.configured = configured
-        self._kafka, self._topics = kafka, Topics(settings)
+        self._kafka, self._topics = kafka, self._layouts.topics
         self._sender = Sender(kafka)
         super().__init__(node, TopicAudit(self._sender, self._topics.audit))
+        self.shards_setting = self._layouts.wanted
         self._standby = Standby(node, kafka, self._topics)
         self._follower = Follower(node, kafka, self._topics)
         self._app: faust.App | None = None
@@ -106,7 +109,7 @@ class Worker(Host):
         self._joined = asyncio.Event()
         self._duties: list[Duty] = [
             self._sequencer,
-            *(ShardDuty(self, kafka, self._topics, self._standby, n) for n in range(settings.shards)),
+            *(ShardDuty(self, kafka, self._layouts, self._standby, n) for n in range(settings.shards)),
         ]
 
     async def run(self, server: Server, config: Path) -> None:
@@ -176,7 +179,7 @@ class Worker(Host):
             self._lag_monitor.silence,
             *self._lag_monitor.lag(),
             self._sequencer.source_lag(),
-            self._topics.warnings,
+            [*self._topics.warnings, *self._layouts.warnings],
             by_topic([each for each in reading if each.topic in self._kafka.sources]),
             feed.faults() if feed else [],
         )
@@ -204,6 +207,7 @@ class Worker(Host):
             await admin.check_joining(self._topics.workers_group, GROUP_PROTOCOL)
             counts = await admin.partition_counts()
         self._plan.note(counts)
+        await self._layouts.find()
         self._has_topics = True
 
     async def _retrying(self, attempt: Callable[[], Awaitable[None]]) -> None:
@@ -229,6 +233,7 @@ class Worker(Host):
             self._reader,
             self._plan,
             server.advertised_url,
+            self._layouts.client_id,
             self.node.settings.data_dir,
             self._joined.set,
             fail,
@@ -258,6 +263,7 @@ class Worker(Host):
             watch_disk(node.settings.data_dir),
             self._broker_clock.run(),
             self._topics.keep_checking(),
+            self._layouts.run(),
             keep_rolling(self._sender, self._topics),
             report_skew("if it is Kafka's that is wrong, set that right"),
         )

@@ -154,7 +154,7 @@ class Settings(SourcesFile, SubscriptionsFile):
     policy: LocalPath | None = None
     """The policy file. Without one, subscriptions have no principal and see everything."""
     shards: Annotated[int, Field(gt=0, le=256), Whole] = 4
-    """Into how many groups the subscriptions are divided. It is fixed at the first start."""
+    """Into how many groups the subscriptions are divided. A restart with another number moves the data."""
     memory: Size = 1024**3
     """What the whole process aims to stay within. Its caches are sized from this."""
     standby: bool = True

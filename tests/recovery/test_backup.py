@@ -106,7 +106,7 @@ def test_an_open_window_survives_the_backup_of_a_stopped_store(tmp_path):
     two = [change("a", time=day), change("b", time=day)]
     asyncio.run(play(first, two, day, lambda: back_up(first.data_dir, tmp_path / "running.tar")))
     back_up(first.data_dir, tmp_path / "stopped.tar")
-    restore_backup(tmp_path / "stopped.tar", second.data_dir, second.shards)
+    restore_backup(tmp_path / "stopped.tar", second.data_dir)
     asyncio.run(play(second, [change("c", time=day + 1)], day + 2 * DAY))
     alerts = json_lines((tmp_path / "second.jsonl").read_text())
     assert [each["row"]["n"] for each in alerts if "row" in each] == [3]
@@ -151,7 +151,7 @@ def with_a_stray_path(archive):
 def test_a_bad_archive_leaves_nothing(good, tmp_path, damage, cause):
     (tmp_path / "bad.tar").write_bytes(damage(good.read_bytes()))
     with pytest.raises((TailwatchError, StorageError), match=cause):
-        restore_backup(tmp_path / "bad.tar", tmp_path / "var", 1)
+        restore_backup(tmp_path / "bad.tar", tmp_path / "var")
     assert list((tmp_path / "var").iterdir()) == []
 
 
@@ -162,13 +162,11 @@ def test_an_interrupted_restore_is_never_served_and_can_be_done_again(good, tmp_
     with pytest.raises(StorageError, match="has not finished"):
         EmbeddedHost(Settings(data_dir=data_dir), {})
     packed.write_bytes(gzip.compress(good.read_bytes()))
-    assert restore_backup(packed, data_dir, 1).events == 1
+    assert restore_backup(packed, data_dir).events == 1
     assert sorted(each.name for each in data_dir.iterdir()) == ["replica", "shard-0"]
 
 
 def test_refusals(good, tmp_path):
-    with pytest.raises(TailwatchError, match="set shards = 1"):
-        restore_backup(good, tmp_path / "var", 4)
     with pytest.raises(TailwatchError, match="exists already"):
         back_up(good.parent / "var", good)
     with pytest.raises(TailwatchError, match="no store"):
@@ -187,6 +185,6 @@ def test_what_people_have_left_among_the_audit_files_does_not_spoil_a_backup(tmp
         (tmp_path / "var/audit" / name).write_text(name)
 
     back_up(tmp_path / "var", tmp_path / "backup.tar")
-    restore_backup(tmp_path / "backup.tar", tmp_path / "new", 1)
+    restore_backup(tmp_path / "backup.tar", tmp_path / "new")
 
     assert sorted(each.read_text() for each in (tmp_path / "new/audit").iterdir()) == kept

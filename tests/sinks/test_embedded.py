@@ -12,7 +12,6 @@ from tailwatch.config.settings import Settings
 from tailwatch.config.sinks import SinkSettings
 from tailwatch.config.subscriptions import configured_definitions
 from tailwatch.pipeline.basics.times import MINUTE
-from tailwatch.tables.storage.formats import StorageError
 from tests.support.processes import json_lines
 from tests.support.records import change
 
@@ -113,10 +112,3 @@ def test_restarts_lose_nothing_and_repeat_nothing(host, tmp_path):
 
     deliveries = json_lines((tmp_path / "a.jsonl").read_text())
     assert [(each["seq"], each["row"]["n"]) for each in deliveries] == [(1, 2), (2, 3), (3, 1)]
-
-
-def test_the_number_of_shards_cannot_change(host):
-    host(IDS, ingesting())
-
-    with pytest.raises(StorageError, match="was made with shards = 1"):
-        host(IDS, ingesting(), shards=2)

@@ -60,7 +60,9 @@ class Topics:
 
     def group_offsets(self, group):
         offsets = self.run(self._admin.list_consumer_group_offsets(group))
-        return {partition.partition: position.offset for partition, position in offsets.items()}
+        return {
+            each.partition: at.offset for each, at in offsets.items() if not each.topic.endswith(".owners")
+        }
 
     def send(self, name, records):
         self.run(self._send(name, records))

@@ -126,12 +126,10 @@ def test_what_cannot_be_used_safely_is_refused(deployment):
     assert "another Tailwatch" in same_directory.log
     assert worker.stop() == 0
 
-    more_shards = deployment.start(TAILWATCH_SHARDS="3")
     other = f"{deployment.prefix}-other"
     deployment.topics.create(f"{other}x.resources-changelog")
     not_compacted = deployment.start("other", TAILWATCH_KAFKA_PREFIX=f"{other}x")
-    assert (more_shards.wait(), not_compacted.wait()) == (2, 2)
-    assert "`shards` cannot change" in more_shards.log
+    assert not_compacted.wait() == 2
     assert "cleanup.policy to compact" in not_compacted.log
 
     other_log = deployment.start(TAILWATCH_KAFKA_PREFIX=other)

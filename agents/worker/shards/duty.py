@@ -2,11 +2,14 @@
 
 A new owner fences off the last one, brings its local store up to the end of the shard's topics
 (`copying.py`), and then hands the store to a `ShardRunner`. Until then it may keep the store warm.
+
+A shard runs only while its store is laid out for this worker's number of shards. Shard 0's owner keeps that
+layout, and changes it (`resharding/`).
 """
 
 import logging
 import time
-from collections.abc import Mapping
+from contextlib import suppress
 from functools import partial
 
 from tailwatch.agents.host.base import Host
@@ -16,26 +19,33 @@ from tailwatch.agents.kafka.clients import SMALLEST
 from tailwatch.agents.worker.deaths import writing_ahead
 from tailwatch.agents.worker.duty import Duty, Stream
 from tailwatch.agents.worker.shards.copying import ShardCopy, copier
+from tailwatch.agents.worker.shards.journal import journal
+from tailwatch.agents.worker.shards.resharding.layouts import Layouts
+from tailwatch.agents.worker.shards.resharding.move import Mover, write_layouts
 from tailwatch.agents.worker.shards.standby import Standby
-from tailwatch.agents.worker.topics import Topics
 from tailwatch.agents.worker.transactions import Transactions, fence
 from tailwatch.config.kafka import Kafka
-from tailwatch.runtime.clock import wall_clock
-from tailwatch.tables.shards.shard_store import Checkpoint
+from tailwatch.tables.shards.layout import Layout, read_layout
+from tailwatch.tables.shards.shard_store import ShardStore
 from tailwatch.tables.storage.changelog import Changelog
-from tailwatch.tables.storage.frames import frames
 
 _REMOVAL_SECONDS = 10
+_LAYOUT_SECONDS = 0.1
+_MOVING = "the number of shards is being changed"
 log = logging.getLogger(__name__)
+
+
+class _NotOursError(Exception):
+    """The duty has gone elsewhere before the shard began to run."""
 
 
 class ShardDuty(Duty):
     """One shard, on the worker that owns it or stands by for it."""
 
-    def __init__(self, host: Host, kafka: Kafka, topics: Topics, standby: Standby, number: int) -> None:
+    def __init__(self, host: Host, kafka: Kafka, layouts: Layouts, standby: Standby, number: int) -> None:
         super().__init__(shard_duty(number))
-        self._node, self._kafka, self._topics, self._number = host.node, kafka, topics, number
-        self._running, self._standby = host.shards, standby
+        self._node, self._kafka, self._topics, self._number = host.node, kafka, layouts.topics, number
+        self._running, self._standby, self._layouts = host.shards, standby, layouts
 
     @property
     def is_working(self) -> bool:
@@ -74,13 +84,24 @@ class ShardDuty(Duty):
         await super().stand_by()
 
     async def serve(self, stream: Stream) -> None:
+        with suppress(_NotOursError):
+            while self._layouts.known.shards != self._node.settings.shards:  # the worker will start again
+                await self._pause()
+            await self._serve(stream)
+
+    async def _serve(self, stream: Stream) -> None:
         topics = self._topics
         codecs = dict.fromkeys((topics.state, topics.deliveries), SMALLEST)
         async with fence(self._kafka, self.name, codecs) as transactions:
             store = self._standby.store(self._number)
             copy = ShardCopy(store, topics, self._number)
-            async with copier(self._kafka, topics, [self._number], self._step) as reader:
+            async with copier(self._kafka, topics, [self._number], self._step_if_ours) as reader:
                 await reader.catch_up([copy])
+                if self._number == 0 and await self._tend_layout(store, transactions):
+                    return
+                while not self._fits(store):
+                    await self._pause()
+                    await reader.catch_up([copy])
             log.info("took %s over, and read %d records to catch up", self.name, copy.records_read)
             store.reload()
             changelog = Changelog(topics.state, store.state_table)
@@ -88,11 +109,39 @@ class ShardDuty(Duty):
                 self._step()
                 await self._node.log_grew.wait(1)
             await self._wait_for_removals()
-            journal = partial(self._journal, transactions, changelog)
+            commit = partial(journal, transactions, topics, self._number, changelog, self._step)
             with writing_ahead(self._kafka, topics, self._number) as write_ahead:
-                runner = await ShardRunner.supervised(self._node, self._number, store, journal, write_ahead)
+                runner = await ShardRunner.supervised(self._node, self._number, store, commit, write_ahead)
                 log.info("running %s, with %d subscriptions", self.name, len(runner.shard.members))
                 await self._run(runner, stream)
+
+    async def _tend_layout(self, store: ShardStore, transactions: Transactions) -> bool:
+        """As shard 0, store the first layout, or carry out a move. Returns whether there was a move."""
+        layouts, shards = self._layouts, self._node.settings.shards
+        if (layout := read_layout(store.state_table)) is None:
+            first = Layout(layouts.known.version + 1, shards).as_write()
+            await write_layouts(transactions, self._topics, {number: [first] for number in range(shards)})
+            return False
+        if layout.shards != shards or not (layout.moving_to or layouts.agreed):
+            return False
+        if not layout.moving_to:
+            layout = Layout(layout.version + 1, shards, layouts.agreed)
+        self.obstacle = _MOVING
+        mover = Mover(self._node, self._kafka, self._topics, self._standby, transactions, self._step_if_ours)
+        await mover.run(layout, layouts.learn)
+        return True
+
+    def _fits(self, store: ShardStore) -> bool:
+        """Whether the store, as read after fencing, is laid out for this worker's number of shards."""
+        self._layouts.learn(stored := read_layout(store.state_table))
+        laid_out_for = stored.shards if stored and not stored.moving_to else None
+        fits = self._layouts.may_run and laid_out_for == self._node.settings.shards
+        self.obstacle = None if fits else _MOVING if stored else "shard-0 has not started"
+        return fits
+
+    def _goes_on(self) -> bool:
+        layouts = self._layouts
+        return self.is_ours() and layouts.may_run and not (self._number == 0 and layouts.agreed)
 
     async def _wait_for_removals(self) -> None:
         """Give the sequencer a moment to stop the subscriptions of principals that the policy has lost."""
@@ -112,7 +161,7 @@ class ShardDuty(Duty):
         self.obstacle = None
         try:
             async with runner.running(self._running):
-                async for _ in stream(runner.turns(self.is_ours)):
+                async for _ in stream(runner.turns(self._goes_on)):
                     await runner.take_turn()
                     self._step()
         finally:
@@ -121,20 +170,11 @@ class ShardDuty(Duty):
     def _step(self) -> None:
         self.steps += 1
 
-    async def _journal(
-        self, transactions: Transactions, changelog: Changelog, checkpoint: Checkpoint
-    ) -> tuple[Checkpoint, Mapping[str, int]]:
-        """Step 3 of `ShardRunner._checkpoint`: commit the state and the deliveries in one transaction."""
-        topics = self._topics
-        changes, notes = changelog.encode(checkpoint.state)
-        runs = [(None, frame, ()) for _, packed in checkpoint.logged for frame in frames(packed)]
-        ends = await transactions.commit(
-            {
-                (topics.state, self._number): [(key, value, ()) for key, value in changes],
-                (topics.deliveries, self._number): runs,
-            }
-        )
-        marks = {"state": ends[topics.state], "current_at": wall_clock()}
-        if runs:
-            marks["deliveries"] = ends[topics.deliveries]
-        return checkpoint._replace(state=[*checkpoint.state, *notes]), marks
+    def _step_if_ours(self) -> None:
+        self._step()
+        if not self.is_ours():
+            raise _NotOursError
+
+    async def _pause(self) -> None:
+        self._step_if_ours()
+        await self._changed.wait(_LAYOUT_SECONDS)

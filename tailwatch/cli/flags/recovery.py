@@ -148,7 +148,7 @@ def restore(
     from tailwatch.config.settings import Settings
 
     settings = Settings.load(config)
-    contents = restore_backup(file, settings.data_dir, settings.shards)
+    contents = restore_backup(file, settings.data_dir)
     print(
         printable(f"restored {settings.data_dir} as it was at {format_time(contents.made_at)}."),
         "What came later is lost: send those events again, and forget again any insight forgotten since.",

@@ -192,7 +192,7 @@ class Story:
         self._tell("restore")
         self._site.services[0].kill()
         shutil.rmtree(self._site.folder / "var-0")
-        restore_backup(self._backup, self._site.folder / "var-0", shards=2)
+        restore_backup(self._backup, self._site.folder / "var-0")
         self._world.restore()
         rules = self._world.rules
         for (
