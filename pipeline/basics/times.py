@@ -17,7 +17,10 @@ _MILLISECOND = timedelta(milliseconds=1)
 _RFC_3339 = re.compile(
     r"\d{4}-\d\d-\d\d[Tt](?:[01]\d|2[0-3]):\d\d:\d\d(?:\.\d+)?(?:[Zz]|[+-]\d\d:[0-5]\d)", re.ASCII
 ).fullmatch
-_FINE_FRACTION = re.compile(r"[0-9]{3,}Z").fullmatch
+_MILLISECONDS: dict[str, int] = {
+    f"{n:0{digits}}": n * 10 ** (3 - digits) for digits in (1, 2, 3) for n in range(10**digits)
+}
+"""By the first three digits of a fraction. A lookup is quicker than `int`."""
 _SECONDS: dict[str, int] = {}
 """A cache of parsed times, to the second. Neighbouring records usually share a second."""
 _DURATION = re.compile(r"(\d{1,30})(ms|s|m|h|d)", re.ASCII).fullmatch
@@ -25,14 +28,14 @@ _DURATION = re.compile(r"(\d{1,30})(ms|s|m|h|d)", re.ASCII).fullmatch
 
 def parse_time(text: str) -> int | None:
     """Parse an RFC 3339 time, truncated to milliseconds. Return None if it is invalid."""
-    second = _SECONDS.get(text[:20])
-    if second is not None and _FINE_FRACTION(text, 20):
-        return second + int(text[20:23])
+    second, fraction = _SECONDS.get(text[:20]), text[20:-1]
+    if second is not None and text[-1] == "Z" and fraction.isdigit() and fraction.isascii():
+        return second + _MILLISECONDS[fraction[:3]]
     time = _parse_time(text)
-    if time is not None and text[19] == "." and _FINE_FRACTION(text, 20):
+    if time is not None and text[19] == "." and text[-1] == "Z":
         if len(_SECONDS) > 4096:
             _SECONDS.clear()
-        _SECONDS[text[:20]] = time - int(text[20:23])
+        _SECONDS[text[:20]] = time - _MILLISECONDS[fraction[:3]]
     return time
 
 

@@ -136,9 +136,9 @@ class KesselReport(Report, gc=False):
             resource.org_id,
             resource.created_at,
             resource.updated_at,
-            resource.reporter,
-            resource.labels,
-            resource.data,
+            _json_or_none(resource.reporter),
+            _json_or_none(resource.labels),
+            _json_or_none(resource.data),
             self.clears_workspace,
         )
 
@@ -304,6 +304,10 @@ def _fill_state(resource: Resource, metadata: _Metadata, data: Described) -> Non
         resource.reporter = Reporter(*fields)
     if isinstance(data.resource_data, dict):
         resource.data = data.resource_data
+
+
+def _json_or_none(value: object) -> bytes | None:
+    return None if value is None else msgspec.json.encode(value)
 
 
 def _text(value: _Id) -> str | None:

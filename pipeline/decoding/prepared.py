@@ -47,10 +47,10 @@ class PreparedChange(Prepared, tag=1, gc=False):
     org_id: str | None
     created_at: int | None
     updated_at: int | None
-    reporter: Any
-    """This and the next two are decoded values, or `Raw` JSON if the record came from another worker."""
-    labels: Any
-    data: Any
+    reporter: bytes | None
+    """This and the next two are valid JSON on one line, as a stored `Resource` has them."""
+    labels: bytes | None
+    data: bytes | None
     clears_workspace: bool
 
 

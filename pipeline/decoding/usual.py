@@ -6,13 +6,15 @@ a record: `decoder.py` has the rules, and a record that this module takes gets t
 
 import msgspec
 from msgspec import Raw, Struct
+from msgspec.structs import astuple
 
 from tailwatch.pipeline.access.places import place_key
+from tailwatch.pipeline.basics.times import EARLIEST, parse_time
 from tailwatch.pipeline.decoding.kessel import Label, classify, read_time, usual_payload
 from tailwatch.pipeline.decoding.prepared import PreparedChange
 from tailwatch.pipeline.decoding.records import PlainRecord, Record, UnreadableError
 from tailwatch.pipeline.decoding.wrapping import unwrap_text
-from tailwatch.pipeline.log.entries import JsonObject, Reporter, kessel_key
+from tailwatch.pipeline.log.entries import JsonObject, kessel_key
 from tailwatch.pipeline.log.identity import id_hash
 
 _LARGEST = 32 * 1024
@@ -31,18 +33,20 @@ class _Metadata(Struct, kw_only=True, gc=False):
 
 
 class _Reporter(Struct, gc=False):
+    """These are in the order of `Reporter`'s fields."""
+
+    reporter_type: str | None = None
+    reporter_instance_id: str | None = None
+    local_resource_id: str | None = None
+    reporter_version: str | None = None
     api_href: str | None = None
     console_href: str | None = None
-    local_resource_id: str | None = None
-    reporter_instance_id: str | None = None
-    reporter_type: str | None = None
-    reporter_version: str | None = None
 
 
 class _Described(Struct, gc=False):
     metadata: _Metadata
     reporter_data: _Reporter | None = None
-    resource_data: JsonObject | None = None
+    resource_data: Raw = Raw(b"null")
 
 
 class _Envelope(Struct, kw_only=True, gc=False):
@@ -56,6 +60,9 @@ class _Envelope(Struct, kw_only=True, gc=False):
 
 
 _read_envelope = msgspec.json.Decoder(_Envelope).decode
+_read_object = msgspec.json.Decoder(JsonObject | None).decode
+_encode = msgspec.json.Encoder().encode
+_NEWLINE = ord("\n")
 
 
 def prepare_usual(record: Record) -> PreparedChange | None:
@@ -72,7 +79,10 @@ def prepare_usual(record: Record) -> PreparedChange | None:
         metadata, reporter = envelope.data.metadata, envelope.data.reporter_data
         operation = classify(envelope.type, header)[1]
         event_id = unwrap_text(headers.get("id"), "id header") or envelope.id
-        time = read_time(envelope.time, "time")
+        # The data is kept as it came. Decoding it proves that a query will be able to.
+        data = bytes(envelope.data.resource_data)
+        has_data = _read_object(data) is not None
+        time = parse_time(envelope.time)
         created_at = read_time(metadata.created_at, "created_at") if metadata.created_at else None
         updated_at = (
             time if metadata.updated_at == envelope.time else read_time(metadata.updated_at, "updated_at")
@@ -82,7 +92,7 @@ def prepare_usual(record: Record) -> PreparedChange | None:
     resource_id, resource_type, workspace = metadata.id, metadata.resource_type, metadata.workspace_id or None
     if not (time and resource_id and resource_type and event_id) or operation == "deleted":
         return None
-    if envelope.schemaVersion:
+    if envelope.schemaVersion or time == EARLIEST or _NEWLINE in data:
         return None
     if ":" in event_id:  # it may be a position, which a recreated topic uses again
         return None
@@ -104,16 +114,8 @@ def prepare_usual(record: Record) -> PreparedChange | None:
         metadata.org_id or None,
         created_at,
         updated_at,
-        reporter
-        and Reporter(
-            reporter.reporter_type,
-            reporter.reporter_instance_id,
-            reporter.local_resource_id,
-            reporter.reporter_version,
-            reporter.api_href,
-            reporter.console_href,
-        ),
-        None if metadata.labels is None else {label.key: label.value for label in metadata.labels},
-        envelope.data.resource_data,
+        None if reporter is None else _encode(astuple(reporter)),
+        None if metadata.labels is None else _encode({label.key: label.value for label in metadata.labels}),
+        data if has_data else None,
         metadata.workspace_id == "",
     )

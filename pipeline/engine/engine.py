@@ -156,8 +156,11 @@ class Engine:
         if type(entry) is Revised and self._insights:  # retention may have removed it from the insight stream
             revision = self._insights.revision(entry.insight_id, entry.revision)
         for at, subscription in enumerate(found):
-            if self._evict and self._must_wait(
-                subscription, is_late=at > 0 and now > buffer.ends_at + _OVERTIME_SECONDS
+            allowance = subscription.allowance
+            if (
+                (allowance.credit <= 0 or not self.is_front)  # the front's usual case needs no call
+                and self._evict
+                and self._must_wait(subscription, is_late=at > 0 and now > buffer.ends_at + _OVERTIME_SECONDS)
             ):
                 self._leave_behind(subscription, entry)
                 continue
@@ -177,7 +180,7 @@ class Engine:
                 continue
             finally:
                 began, now = now, stopwatch()
-                subscription.allowance.credit -= now - began
+                allowance.credit -= now - began
                 if now - began > _SLOW_SECONDS or subscription.strikes:
                     subscription.note_pace(is_slow=now - began > _SLOW_SECONDS)
             if reached:

@@ -58,8 +58,7 @@ class Resource(Struct, array_like=True, gc=False):
 
     Most of a stored resource is its `reporter`, `labels` and `data`, which few of its readers need. So each
     of those stays `Raw` JSON in a `lazy_` field, until its property is first read and puts the value there.
-    Such JSON was always written by our own encoder, so decoding it cannot fail. Encode a resource only as
-    JSON.
+    Such JSON was checked when it came in, so decoding it cannot fail. Encode a resource only as JSON.
     """
 
     id: str

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import msgspec
-from msgspec import Raw, Struct
+from msgspec import Struct
 from msgspec.structs import replace
 
 from tailwatch.pipeline.decoding.prepared import Prepared, PreparedChange, PreparedState
@@ -24,7 +24,6 @@ class _Unprepared(Struct, array_like=True, tag=0, gc=False):
 
 _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(list[PreparedChange | PreparedState | _Unprepared]).decode
-_as_json = msgspec.json.Encoder().encode
 _decode_resource = msgspec.json.Decoder(Resource).decode
 
 
@@ -49,37 +48,21 @@ def _prepare_other(record: Record, settings: SequencerSettings) -> Record:
 
 def encode_records(records: Sequence[Record]) -> bytes:
     """Encode any records, without compression. The sequencer need not decode the JSON that is inside."""
-    encoded: list[Any] = []
-    for record in records:
-        if type(record) is PreparedChange:
-            change = replace(record)
-            if change.reporter is not None:
-                change.reporter = _as_json(change.reporter)
-            if change.labels is not None:
-                change.labels = _as_json(change.labels)
-            if change.data is not None:
-                change.data = _as_json(change.data)
-            encoded.append(change)
-        elif type(record) is PreparedState:
-            encoded.append(replace(record, resource=_as_json(record.resource)))
-        else:
-            encoded.append(_Unprepared(msgspec.convert(record, PlainRecord, from_attributes=True)))
-    return _encode(encoded)
+    return _encode([record if type(record) is PreparedChange else _for_travel(record) for record in records])
+
+
+def _for_travel(record: Record) -> PreparedState | _Unprepared:
+    if type(record) is PreparedState:
+        return replace(record, resource=msgspec.json.encode(record.resource))
+    return _Unprepared(msgspec.convert(record, PlainRecord, from_attributes=True))
 
 
 def decode_records(encoded: bytes) -> list[Record]:
     """Decode what `encode_records` wrote."""
     records: list[Any] = _decode(encoded)
     for at, record in enumerate(records):
-        if type(record) is PreparedChange:
-            if record.reporter is not None:
-                record.reporter = Raw(record.reporter)
-            if record.labels is not None:
-                record.labels = Raw(record.labels)
-            if record.data is not None:
-                record.data = Raw(record.data)
+        if type(record) is _Unprepared:
+            records[at] = record.record
         elif type(record) is PreparedState:
             record.resource = _decode_resource(record.resource)
-        else:
-            records[at] = record.record
     return records

@@ -24,7 +24,7 @@ from hashlib import blake2b
 from typing import Literal, NamedTuple, Protocol
 
 import msgspec
-from msgspec import Struct
+from msgspec import Raw, Struct
 from msgspec.structs import replace
 
 from tailwatch.pipeline.access.places import place_key
@@ -530,9 +530,9 @@ class Draft:
             change.org_id,
             change.created_at,
             change.updated_at,
-            change.reporter,
-            change.labels,
-            change.data,
+            change.reporter and Raw(change.reporter),
+            change.labels and Raw(change.labels),
+            change.data and Raw(change.data),
             KESSEL,
             False,
             time if time < clock else clock,

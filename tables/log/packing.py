@@ -133,8 +133,7 @@ class Packed:
         return struct.unpack(f"<{self.length}I", self._outline.workspaces)
 
     def _block(self, number: int) -> bytes:
-        """A block's JSON. It must be `bytes`: msgspec's `Raw` crashes when it releases a buffer of cramjam's.
-        """
+        """A block's JSON, as `bytes`, because msgspec's `Raw` crashes when it releases cramjam's buffer."""
         ends = self._outline.block_ends
         text = cramjam.zstd.decompress(self._blocks[ends[number - 1] if number else 0 : ends[number]])
         self.work += 10 + len(text) // 600

@@ -81,6 +81,15 @@ def test_a_time_that_leaves_no_doubt_is_read(time):
     assert set(map(format_time, times)) == {"2026-05-14T15:30:00.123Z"}
 
 
+def test_a_time_in_a_second_that_is_cached_is_read_as_strictly():
+    second = parse_time("2031-05-14T15:30:07Z")
+    valid = {"5Z": 500, "05Z": 50, "005Z": 5, "999999999Z": 999, "25z": 250, "1+00:01": 100 - 60_000}
+    for ending, milliseconds in [*valid.items()] * 2:
+        assert parse_time(f"2031-05-14T15:30:07.{ending}") == second + milliseconds
+    for ending in ("", "Z", "123", "123\u0663Z", "1 Z", "123ZZ"):
+        assert parse_time(f"2031-05-14T15:30:07.{ending}") is None
+
+
 def test_the_language_keeps_to_rfc_3339():
     assert parse_time("2026-05-14 15:30:00Z") is parse_time("2026-05-14T15:30:00+0200") is None
 

@@ -31,7 +31,14 @@ logs = { format = "json", topic = "logs", type = "{kind}", id = "{code}", time =
 # Each of these is put into the JSON as it stands, so some make it invalid.
 ODD = [
     *rb'null "" 7 4.5 true [] {} "x" "a\u0000b" "\ud800" 1e999 -0.0 18446744073709551616'.split(),
-    *(b'"\xff"', b'{"a":\n1}', b'{"a":1,"a":2}', b'[{"key":"k"}]', b"[" * 101 + b"]" * 101),
+    *(
+        b'"\xff"',
+        b'{"a":\n1}',
+        b'{"a":1,"a":2}',
+        b'{ "\\u00e9":1.50E+1,"b":-0\r}',
+        b'[{"key":"k"}]',
+        b"[" * 101 + b"]" * 101,
+    ),
     *(b'"0001-01-01T00:00:00Z"', b'"1970-01-01T00:00:00Z"', b'"2026-05-14 09:00:00+02"'),
 ]
 
@@ -127,7 +134,12 @@ def sequenced(records, settings, seed):
             results += [stated_time(draft, record) for record in some]
             done += draft.add(some, rng.choice([None, None, draft.wall - 700]))
             tables.append(draft.batch(), draft.accepted)
-            results += [msgspec.json.encode(each) for each in (draft.batch(), draft.accepted)]
+            assert all(b"\n" not in each.resource for each in draft.accepted)  # the log is JSON Lines
+            stored = [json.loads(msgspec.json.encode(draft.batch()))]
+            stored += [
+                (each.key, each.id_hash, each.place, json.loads(each.resource)) for each in draft.accepted
+            ]
+            results.append(repr(stored))  # which tells 1 from 1.0 and from true
             results += [(reject.record.value, reject.record.offset, reject.cause) for reject in draft.rejects]
     return results, counts
 

@@ -3,6 +3,7 @@
 from operator import attrgetter
 from typing import Any
 
+from msgspec import Raw
 from msgspec.structs import asdict, replace
 
 from tailwatch.pipeline.basics.times import format_time
@@ -126,6 +127,18 @@ def _within(get_part: Evaluate, get: Evaluate) -> Evaluate:
     return lambda row: None if (part := get_part(row)) is None else get(part)
 
 
+def _data_in(holder: str | None) -> Evaluate:
+    """Like `_attribute(holder, "data")`. Most queries read this, so it calls the property only to decode."""
+
+    def data(row: Any) -> Value:
+        resource = row.resource if holder == "resource" else row if holder is None else row.previous
+        if resource is None:
+            return None
+        return resource.data if type(value := resource.lazy_data) is Raw else value
+
+    return data
+
+
 def _resource_fields(root: str, holder: str | None) -> Fields:
     get_resource: Evaluate = attrgetter(holder) if holder else lambda resource: resource
     fields: Fields = {
@@ -135,8 +148,8 @@ def _resource_fields(root: str, holder: str | None) -> Fields:
         fields[root, name] = Typed(_attribute(holder, name), STRING)
     for name in ("created_at", "updated_at"):
         fields[root, name] = _as_timestamp(_attribute(holder, name))
-    for name in ("labels", "data"):
-        fields[root, name] = Typed(_attribute(holder, name), OBJECT)
+    fields[root, "labels"] = Typed(_attribute(holder, "labels"), OBJECT)
+    fields[root, "data"] = Typed(_data_in(holder), OBJECT)
     get_reporter = _attribute(holder, "reporter")
     fields[root, "reporter"] = Typed(_within(get_reporter, asdict), OBJECT)
     for name in Reporter.__struct_fields__:
