@@ -29,6 +29,8 @@ class StoredAlert(Struct, array_like=True, gc=False):
     fires_at: int | None = None
     """When a pending alert will fire, if that is known."""
     is_pending: bool = False
+    fired_with: tuple[str, dict[str, str]] | None = None
+    """The severity and labels by which sinks know it. Without them, those of its present row apply."""
 
 
 class _Entry(Struct, array_like=True, gc=False):
@@ -56,6 +58,11 @@ class AlertTable:
         """An alert's `since` and `is_exact`, or None if it is not in the table."""
         entry = self._entry(key)
         return (entry.since, entry.is_exact) if entry else None
+
+    def get(self, key: str) -> StoredAlert | None:
+        entry = self._entry(key)
+        stored = entry and self._read(_IN_ORDER + entry.place)
+        return _decode_alert(stored) if stored else None
 
     def put(self, key: str, place: bytes, severity: str, alert: StoredAlert) -> None:
         self.remove(key)
@@ -97,8 +104,10 @@ class AlertTable:
         """The bytes that it has stored."""
 
     def _entry(self, key: str) -> _Entry | None:
-        name = _BY_KEY + key.encode()
-        stored = (
+        stored = self._read(_BY_KEY + key.encode())
+        return _decode_entry(stored) if stored else None
+
+    def _read(self, name: bytes) -> bytes | None:
+        return (
             self._unwritten[name] if name in self._unwritten else self._spill.table.get(self._prefix + name)
         )
-        return _decode_entry(stored) if stored else None

@@ -169,6 +169,38 @@ def test_since_is_when_the_alert_began_through_updates_edits_and_expiry(run):
     run(test)
 
 
+def test_an_alert_keeps_the_severity_and_labels_that_its_sink_knows(run, monkeypatch):
+    monkeypatch.setattr("tailwatch.api.handling.alert_survey._MOST_SEVERITIES", 2)
+
+    async def listed(alice, name):
+        answer = await alice.ask("alerts", subscription=name)
+        found = [
+            (each["severity"], each["labels"], each["summary"], each["paused"]) for each in answer["alerts"]
+        ]
+        return found or [each["reason"] for each in answer["incomplete"]]
+
+    async def test(world, alice):
+        alert = {"severity": "{zone}", "labels": {"zone": "{zone}"}, "summary": "in {zone}"}
+        await put(alice, "paging", query(DOWN, ROW), sinks=["file"], alert=alert)
+        await put(alice, "alone", query(DOWN, ROW), alert=alert)
+        for minute in (1, 2):
+            await at(world, minute, h1={"down": True, "zone": f"z{minute}"})
+        assert await listed(alice, "alone") == [("z2", {"zone": "z2"}, "in z2", False)]
+        assert await listed(alice, "paging") == [("z1", {"zone": "z1"}, "in z2", False)]
+        await world.drain("file")
+        await alice.ask("pauses.add", {"labels": {"zone": "z1"}}, "paging")
+        await put(alice, "paging", query(DOWN, "where true", ROW), sinks=["file"], alert=alert)
+        await world.host.settle()
+        assert await listed(alice, "paging") == [("z1", {"zone": "z1"}, "in z2", True)]
+
+        await at(world, 3, h2={"down": True, "zone": "z3"}, h3={"down": True, "zone": "z4"})
+        assert await listed(alice, "alone") == await listed(alice, "alone") == ["too_large"]
+        await at(world, 4, h2={"down": False}, h3={"down": False})
+        assert await listed(alice, "alone") == [("z2", {"zone": "z2"}, "in z2", False)]
+
+    run(test)
+
+
 def test_a_view_that_cannot_be_read_is_named_and_shows_no_row(run, monkeypatch):
     monkeypatch.setattr("tailwatch.api.handling.alert_survey._SETTLING_SECONDS", 0.05)
 

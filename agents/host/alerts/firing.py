@@ -11,11 +11,15 @@ asks:
 A listed row, or one that an edited view began with, may have entered earlier than any delivery shows. A
 sink's ledger then has the time, if the subscription has a sink. Otherwise the time is marked as not exact.
 
+A sink keeps the severity and labels that an alert fired with, so the copy does too. Otherwise the list would
+disagree with the pager, and with the pauses that choose alerts by their labels.
+
 The copies are temporary. After a restart, or on a shard's new worker, they are made again.
 """
 
 import time
 from collections import Counter
+from collections.abc import Iterator, Mapping
 
 import msgspec
 from msgspec import Raw
@@ -32,7 +36,7 @@ from tailwatch.pipeline.shards.member import Member
 from tailwatch.pipeline.subscriptions.listing import list_rows
 from tailwatch.runtime.clock import wall_clock
 from tailwatch.tables.shards.runs import Run
-from tailwatch.tables.shards.sink_ledger import Lane, Outgoing
+from tailwatch.tables.shards.sink_ledger import Lane, OpenAlert, Outgoing
 from tailwatch.tables.state.alert_table import AlertTable, StoredAlert
 
 _MOST_READ, _MOST_RANKINGS_READ = 100_000, 1000
@@ -41,11 +45,16 @@ _READ_AT_ONCE = 100
 _SWEEP_SECONDS = 5
 
 
-def in_words(definition: Definition, delivery: Delivery, asked: Alerting | None) -> Alert:
+def in_words(
+    definition: Definition,
+    delivery: Delivery,
+    asked: Alerting | None,
+    sink_labels: Mapping[str, str] | None = None,
+) -> Alert:
     """The alert that a sink would be told of, for a row of this subscription."""
     name, lineage = definition.name, definition.lineage
     outgoing = Outgoing(lineage, name, definition.key, None, 0, delivery.kind, 0, Raw(), b"", None, ())
-    return describe(outgoing, delivery, asked, {})
+    return describe(outgoing, delivery, asked, sink_labels or {})
 
 
 def severity_of(definition: Definition, delivery: Delivery) -> str:
@@ -76,6 +85,12 @@ class FiringAlerts:
         self._known_from: int | None = None
         """A row whose `enter` was not read had entered by this time."""
         self._count_size()
+
+    def skip_history(self) -> None:
+        """Drop a copy that has grown too large. The next begins with a listing, as the view may shrink."""
+        self.clear()
+        self._read_to = self.runner.stored_seq(self.definition.incarnation)
+        self._start_again()
 
     def is_for(self, runner: ShardRunner, definition: Definition) -> bool:
         mine = self.definition
@@ -148,7 +163,9 @@ class FiringAlerts:
                 start = self._earlier_start(member, key, self._known_from or run.written_at)
             elif is_edited and delivery.phase == "replay":
                 start = self._earlier_start(member, key, run.written_at)
-        self._put(key, delivery, StoredAlert(encoded, *(start or (run.written_at, True))))
+        alert = StoredAlert(encoded, *(start or (run.written_at, True)))
+        alert.fired_with = self._fired_with(member, key, delivery, alert.since, run)
+        self._put(key, delivery, alert)
 
     def _list(self, member: Member, start: bytes) -> None:
         position, now = self.runner.shard.front, wall_clock()
@@ -158,18 +175,48 @@ class FiringAlerts:
             delivery = Delivery("", 0, None, "replay", each.kind, each.row, each.key, each.rows)
             key = alert_key(self.definition.lineage, delivery)
             began = self.table.start_of(key) or self._earlier_start(member, key, self._known_from or now)
-            self._put(key, delivery, StoredAlert(msgspec.json.encode(delivery), *began))
+            alert = StoredAlert(msgspec.json.encode(delivery), *began)
+            alert.fired_with = self._fired_with(member, key, delivery, alert.since, None)
+            self._put(key, delivery, alert)
+
+    def _fired_with(
+        self, member: Member, key: str, delivery: Delivery, since: int, run: Run | None
+    ) -> tuple[str, dict[str, str]] | None:
+        """The severity and labels that the sinks were told, or will be once they have got this far."""
+        if delivery.kind == "ranking" or not member.definition.sinks:
+            return None
+        is_held = False
+        for sink, known, told in self._in_ledgers(member, key):
+            if (parse_time(told.since) or 0) < since:  # the sink is still at an earlier alert of this key
+                continue
+            if known.told:
+                settings = self._node.settings.delivery_sinks.get(sink)
+                own = told.labels.keys() - (settings.labels if settings else ())
+                return told.severity, {name: text for name, text in told.labels.items() if name in own}
+            is_held = True
+        if not is_held and delivery.kind != "enter" and (before := self.table.get(key)) and before.fired_with:
+            return before.fired_with
+        if run is None or not run.sinks:
+            return None
+        asked = run.alert or Alerting()
+        words = in_words(self.definition, delivery, Alerting(asked.severity, labels=asked.labels))
+        return words.severity, words.labels
+
+    def _in_ledgers(self, member: Member, key: str) -> Iterator[tuple[str, OpenAlert, Alert]]:
+        for sink in member.definition.sinks:
+            known = self.runner.store.ledger.alerts.get(Lane(sink, self.definition.lineage), key.encode())
+            if known and known.latest.alert:
+                yield sink, known, known.latest.alert
 
     def _earlier_start(self, member: Member, key: str, at_the_latest: int) -> tuple[int, bool]:
         """When an alert began, and whether that is exact, if the deliveries only show that it was firing."""
-        for sink in member.definition.sinks:
-            known = self.runner.store.ledger.alerts.get(Lane(sink, self.definition.lineage), key.encode())
-            if known and known.latest.alert and (since := parse_time(known.latest.alert.since)):
+        for _, known, alert in self._in_ledgers(member, key):
+            if since := parse_time(alert.since):
                 return min(since, at_the_latest), known.told
         return at_the_latest, False
 
     def _put(self, key: str, delivery: Delivery, alert: StoredAlert) -> None:
-        severity = severity_of(self.definition, delivery)
+        severity = alert.fired_with[0] if alert.fired_with else severity_of(self.definition, delivery)
         place = place_of(severity, False, alert.since, self.definition.name, delivery.key, key)
         self.table.put(key, place, severity, alert)
 

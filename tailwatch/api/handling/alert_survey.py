@@ -15,7 +15,7 @@ A view that cannot be read is named in the answer, and never counts as one in wh
 import asyncio
 import time
 from collections import Counter, deque
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Generator, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -44,6 +44,8 @@ _READING_SECONDS = 4
 """How long it works on the copies. The next request goes on from there."""
 _POLL_SECONDS = 0.01
 _PENDING_BYTES = 200
+_MOST_SEVERITIES = 100
+"""Each severity is counted by itself, and a template could give every row another."""
 MOVING = "its shard is moving between workers, or its worker does not answer"
 
 Steps = Iterator[bool]
@@ -65,6 +67,12 @@ class Filters(NamedTuple):
 
 class _UnreadableError(Exception):
     """Its arguments are the reason and the message of an `IncompleteView`."""
+
+
+def _check_severities(severities: Collection[str]) -> None:
+    if len(severities) > _MOST_SEVERITIES:
+        message = f"its alerts have more than {_MOST_SEVERITIES} different severities; change alert.severity"
+        raise _UnreadableError("too_large", message)
 
 
 class Survey:
@@ -199,6 +207,7 @@ class Survey:
         first: FirstAlerts[tuple[str, StoredAlert]],
     ) -> Steps:
         subscription, head = member.subscription, self._call.node.replica.head
+        different: set[str] = set()
         start: bytes | None = b""
         while start is not None:
             found, start = list_pending(subscription, head.clock, start)
@@ -212,6 +221,8 @@ class Survey:
                 if known_as in severities or not self._filters.allow_severity(severity):
                     continue
                 severities[known_as] = severity
+                different.add(severity)
+                _check_severities(different)
                 since = deadline - (subscription.program.hold or 0) if deadline else definition.created_at
                 place = place_of(severity, True, since, definition.name, key, known_as)
                 if first.start <= place < min(first.stop, self.page.stop):
@@ -224,8 +235,11 @@ class Survey:
         """The copy is looked up for each step, since another request may have replaced it."""
         while not copy().has_reached(goal):
             has_moved = copy().step(member)
+            if len(severities := copy().table.counts) > _MOST_SEVERITIES:
+                copy().skip_history()
+                _check_severities(severities)
             if self._copies.is_over_quota(member.definition.principal):
-                copy().clear()
+                copy().skip_history()
                 message = "the rows of its principal's views take more than quotas.spill_bytes"
                 raise _UnreadableError("too_large", message)
             if copy().has_reached(goal):

@@ -11,6 +11,7 @@ from collections.abc import Generator, Mapping
 import msgspec
 from aiohttp import web
 from msgspec import Struct
+from msgspec.structs import replace
 
 from tailwatch.agents.host.alerts.firing import in_words
 from tailwatch.agents.host.alerts.places import END, FirstAlerts, severity_prefix
@@ -26,9 +27,10 @@ from tailwatch.models.alerts import AlertCounts, AlertPage, IncompleteView, Open
 from tailwatch.pipeline.access.grants import Grants
 from tailwatch.pipeline.basics.errors import TailwatchError
 from tailwatch.pipeline.basics.times import LATEST, format_time
+from tailwatch.pipeline.log.alerts import Alert
 from tailwatch.pipeline.log.entries import Definition
 from tailwatch.pipeline.log.pauses import labels_to_match
-from tailwatch.pipeline.output.deliveries import decode_delivery
+from tailwatch.pipeline.output.deliveries import Delivery, decode_delivery
 from tailwatch.pipeline.shards.shard import shard_of
 from tailwatch.runtime.clock import wall_clock
 from tailwatch.tables.state.alert_table import StoredAlert
@@ -151,7 +153,7 @@ async def _read_here(call: Call, survey: Survey, views: Mapping[int, list[Defini
 
     def put_into_words() -> Generator[None, None, None]:
         for place, _, (definition, stored) in survey.page.kept:
-            size = len(encode(alert := _describe(definition, stored)))
+            size = len(encode(alert := _describe(call, definition, stored)))
             call.claim.add(weight_of_rows(1, size))
             if not page.offer(place, size, alert):
                 return
@@ -162,12 +164,24 @@ async def _read_here(call: Call, survey: Survey, views: Mapping[int, list[Defini
     return _Part(sorted(runners), page.kept, page.stop, counts, survey.incomplete)
 
 
-def _describe(definition: Definition, stored: StoredAlert) -> OpenAlert:
+def _paused_until(call: Call, definition: Definition, delivery: Delivery, words: Alert) -> int:
+    """Until when pauses keep an alert from all its sinks, or 0. A pause may name a sink's own label."""
+    now, ends = wall_clock(), list[int]()
+    if not definition.pauses_after(now):
+        return 0
+    for sink in [*map(call.node.settings.delivery_sinks.get, definition.sinks)] or [None]:
+        added = in_words(definition, delivery, None, sink.labels).labels if sink and sink.labels else {}
+        labels = labels_to_match(words.labels | added, words.severity, view_key(delivery))
+        ends.append(pause.until if (pause := definition.pause_of(labels, now)) else 0)
+    return min(ends)
+
+
+def _describe(call: Call, definition: Definition, stored: StoredAlert) -> OpenAlert:
     delivery = decode_delivery(stored.delivery)
     words = in_words(definition, delivery, definition.alert)
-    pause = definition.pause_of(
-        labels_to_match(words.labels, words.severity, view_key(delivery)), wall_clock()
-    )
+    if stored.fired_with:
+        words = replace(words, severity=stored.fired_with[0], labels=stored.fired_with[1])
+    paused_until = _paused_until(call, definition, delivery, words)
     return OpenAlert(
         subscription=definition.name,
         principal=definition.principal,
@@ -185,8 +199,8 @@ def _describe(definition: Definition, stored: StoredAlert) -> OpenAlert:
         row=delivery.row,
         rows=delivery.rows,
         sinks=list(definition.sinks),
-        paused=pause is not None,
-        paused_until=format_time(pause.until) if pause and pause.until < LATEST else None,
+        paused=paused_until > 0,
+        paused_until=format_time(paused_until) if 0 < paused_until < LATEST else None,
     )
 
 
