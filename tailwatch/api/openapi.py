@@ -20,7 +20,10 @@ _STREAM = (
     "A stream of server-sent events. The data of `delivery` is a Delivery, of `caught_up` a CaughtUp, of "
     "`keepalive` a Keepalive, and of `error`, which ends the stream, an Error. Each `id` is a cursor."
 )
-_TIME = "With `includeTime`, the log's clock at the event or the deadline. The rows of a snapshot have none."
+_TIME = (
+    "Only with `includeTime`. For a durable subscription, when the delivery was stored. Otherwise the log's "
+    "clock at the event or the deadline, which the rows of a snapshot lack."
+)
 _PRINCIPAL = "A team of the caller's to act for. An operator may also name any owner of subscriptions."
 _TEXT = {"type": "string"}
 _REFERENCE = "#/components/schemas/"
@@ -102,9 +105,8 @@ def _parameters(route: Route, streams: bool) -> list[Json]:
         name = {"type": "string", "minLength": 1, "maxLength": 128}
         parameters.append({"name": "name", "in": "path", "required": True, "schema": name})
     if "{id}" in route.path:
-        parameters.append(
-            {"name": "id", "in": "path", "required": True, "schema": _TEXT | {"format": "uuid"}}
-        )
+        schema = _TEXT | {"format": "uuid"} if route.path.startswith("/v1/insights") else _TEXT
+        parameters.append({"name": "id", "in": "path", "required": True, "schema": schema})
     if route.operation == "insights.append":
         parameters.append({"name": "Idempotency-Key", "in": "header", "schema": _TEXT})
     parameters += [{"name": name, "in": "query", "schema": _TEXT} for name in route.parameters]
@@ -117,6 +119,7 @@ def _parameters(route: Route, streams: bool) -> list[Json]:
     if streams and route.method == "GET":
         parameters.append({"name": "cursor", "in": "query", "schema": _TEXT})
         parameters.append({"name": "start", "in": "query", "schema": {"enum": ["earliest", "now"]}})
+        parameters.append({"name": "includeTime", "in": "query", "schema": {"type": "boolean"}})
     return parameters
 
 

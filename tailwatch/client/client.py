@@ -3,9 +3,10 @@
 import os
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from copy import copy
 from datetime import datetime, timedelta
 from types import NoneType
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, Self, TypeVar
 from urllib.parse import quote, urlencode
 
 from tailwatch.client.admin import Admin
@@ -62,7 +63,17 @@ class Client:
         look at its subscriptions and pause them.
         """
         urls = [url] if isinstance(url, str) else url
-        self._transport = Transport(urls, token, ca_file, timeout, retry_for, on_retry, principal)
+        self._use(Transport(urls, token, ca_file, timeout, retry_for, on_retry, principal))
+
+    def acting_for(self, principal: str | None) -> Self:
+        """A client like this one, but with another `principal`."""
+        other, transport = copy(self), copy(self._transport)
+        transport.principal = principal
+        other._use(transport)
+        return other
+
+    def _use(self, transport: Transport) -> None:
+        self._transport = transport
         self.insights = Insights(self._transport)
         self.alerts = Alerts(self._transport)
         self.rules = Rules(self._transport)
@@ -105,14 +116,21 @@ class Client:
         cursor: str | None = None,
         follow: bool = True,
         silence: float | None = None,
+        include_time: bool = False,
     ) -> Stream:
-        """Stream the deliveries of a durable subscription. The stream goes on through changes of grants."""
+        """Stream the deliveries of a durable subscription. The stream goes on through changes of grants.
+
+        With `include_time`, each is a `TimedDelivery`.
+        """
 
         def request(cursor: str | None) -> Request:
             place = {"start": start} if cursor is None else {"cursor": cursor}
+            place |= {"includeTime": "true"} if include_time else {}
             return Request("GET", f"{_path_of(name)}/deliveries?{urlencode(place, errors='replace')}")
 
-        return Stream(self._transport, request, cursor, follow, silence, is_durable=True)
+        return Stream(
+            self._transport, request, cursor, follow, silence, is_durable=True, is_timed=include_time
+        )
 
     def query(
         self,

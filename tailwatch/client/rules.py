@@ -1,6 +1,6 @@
 """What a change of rules would do."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 from urllib.parse import quote, urlencode
 
@@ -23,16 +23,18 @@ class Rules:
         *,
         sinks: Mapping[str, Mapping[str, Any]] | None = None,
         grants: Mapping[str, str] | None = None,
+        only: Sequence[str] | None = None,
         period: str = "1d",
         limit: int = 20,
     ) -> Diff:
         """Compare a whole configuration. Each subscription has the keys of its table, except `teams`.
 
+        With `only`, the changes to other subscriptions are left out.
         A server stops after `quotas.query_time`, so this asks again for the rest while that gets further.
         """
         body = {"subscriptions": subscriptions, "sinks": sinks or {}, "grants": grants or {}}
         path = f"/v1/diff?{urlencode({'period': period, 'limit': limit}, errors='replace')}"
-        diff = self._post(path, body)
+        diff = self._post(path, body | {"only": only})
         left = _out_of_time(diff)
         while 0 < len(left) < len(diff.subscriptions):
             rest = self._post(path, body | {"only": sorted(left)})

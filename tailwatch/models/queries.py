@@ -63,10 +63,10 @@ class Page(Payload, omit_defaults=True):
 
 
 class TimedDelivery(Delivery):
-    """A delivery of an ad-hoc stream with `includeTime`."""
+    """A delivery of a stream with `includeTime`."""
 
     time: str | None = None
-    """When it fell due, by the log's clock. Those of a view's first snapshot have none."""
+    """When it was stored or, in an ad-hoc stream, when it fell due. An ad-hoc view's snapshot has none."""
 
 
 class ResourceHistory(Payload):

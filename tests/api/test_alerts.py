@@ -54,6 +54,11 @@ def test_the_alerts_of_all_shards_come_in_one_order_from_any_worker(site, mine):
         )
         with site.api("ops").deliveries(names[1], "?principal=alice") as stream:
             assert len(stream.replay()) == len(levels)
+        client = Client(site.urls[-1], "alice-token")
+        timed = [
+            (each.seq, each.time) for each in client.deliveries(names[1], follow=False, include_time=True)
+        ]
+        assert timed[::-1] == [(each.seq, each.time) for each in client.fates.list(names[1])] != []
         for method, body in (("PUT", {"query": "from events"}), ("DELETE", None)):
             answer = site.api("ops").request(method, f"/v1/subscriptions/{names[1]}?principal=alice", body)
             assert answer.error == (403, "permission_denied")

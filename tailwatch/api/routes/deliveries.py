@@ -15,6 +15,7 @@ from tailwatch.api.streams.stream import Sendable, Source, Stream, given_cursor,
 from tailwatch.pipeline.access.grants import Grants
 from tailwatch.pipeline.ad_hoc.cursors import DeliveryMark, delivery_cursors
 from tailwatch.pipeline.basics.errors import TailwatchError
+from tailwatch.pipeline.basics.times import format_time
 from tailwatch.pipeline.log.entries import Definition
 from tailwatch.pipeline.output.deliveries import Delivery
 from tailwatch.pipeline.shards.shard import shard_of
@@ -36,11 +37,13 @@ async def deliveries(call: Call) -> web.StreamResponse:
     start = call.request.query.get("start", "earliest")
     if start not in ("earliest", "now"):
         raise TailwatchError("invalid_parameter", 'start is "earliest" or "now"')
+    if (include_time := call.request.query.get("includeTime", "false")) not in ("true", "false"):
+        raise TailwatchError("invalid_parameter", "includeTime is true or false")
     with call.shared.streams.hold(call.principal, node.settings.quotas.streams):
         owner = await _owner(call, shard_of(definition.key, node.settings.shards))
         if isinstance(owner, str):
             return await forward(call, owner)
-        source = _StoredSource(call, owner, definition)
+        source = _StoredSource(call, owner, definition, include_time == "true")
         async with call.turn():
             source.seek(given_cursor(call, call.request.query.get("cursor")), start)
         await call.audit(source.watermark)
@@ -69,8 +72,8 @@ def _moving() -> TailwatchError:
 class _StoredSource(Source):
     """Reads a durable subscription's stored deliveries from a shard on this worker."""
 
-    def __init__(self, call: Call, runner: ShardRunner, definition: Definition) -> None:
-        self.wakes = runner.delivered
+    def __init__(self, call: Call, runner: ShardRunner, definition: Definition, is_timed: bool) -> None:
+        self.wakes, self._is_timed = runner.delivered, is_timed
         self._runner, self._replica = runner, call.node.replica
         self._key, self._incarnation, self._grants = definition.key, definition.incarnation, call.grants
         self._cursors = delivery_cursors(
@@ -131,7 +134,8 @@ class _StoredSource(Source):
         in_replay = self._replay_ends is not None and reader.sent < self._replay_ends
         readable = reader.read(run, (self._replay_ends or 0) if in_replay else run.last_seq)
         self._unsent_bytes = sum(len(each.delivery) + _DELIVERY_BYTES for each in readable)
-        return self._encode(readable)
+        timing = b',"time":"%b"' % format_time(run.written_at).encode() if self._is_timed else b""
+        return self._encode(readable, timing)
 
     def held(self) -> int:
         return self._unsent_bytes
@@ -148,11 +152,11 @@ class _StoredSource(Source):
     def fresh_cursor(self, grants: Grants) -> str:
         return self._cursors.under(grants.digest()).seal(self._sent.under_other_grants())
 
-    def _encode(self, readable: list[Readable]) -> Sendable:
+    def _encode(self, readable: list[Readable], timing: bytes) -> Sendable:
         for each in readable:
             self._sent = each.mark
             cursor = self.cursor()
-            yield with_cursor(each.delivery, cursor), cursor
+            yield with_cursor(each.delivery[:-1] + timing + b"}" if timing else each.delivery, cursor), cursor
         self._unsent_bytes = 0
 
     @property
