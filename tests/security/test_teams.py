@@ -11,6 +11,7 @@ from tests.support.records import change
 TEAM = 'grants = [{ workspace = "prod" }]\ngroups = ["on-call"]\nmembers = '
 VIEW = "from resources | project resource.id as id"
 DENIED = 403, "permission_denied"
+MISSING = 404, "not_found"
 
 
 def test_members_manage_a_teams_subscriptions_until_they_leave(serve):
@@ -32,6 +33,13 @@ def test_members_manage_a_teams_subscriptions_until_they_leave(serve):
         assert firing(site.api("alice")) == []
         assert dana.ok("GET", "/v1/capabilities")["teams"] == ["sre"]
         assert dana.ok("PUT", "/v1/subscriptions/hosts/pause?principal=sre", {})["paused"]
+        # A name alone is enough on call, if the caller has none of its own and only one owner could be meant.
+        assert not dana.ok("DELETE", "/v1/subscriptions/hosts/pause")["paused"]
+        assert dana.ok("POST", "/v1/subscriptions/hosts/why", {"id": "web1"})["state"] == "firing"
+        assert bob.request("POST", "/v1/subscriptions/hosts/why", {"id": "web1"}).error == MISSING
+        assert site.api("alice").request("GET", "/v1/subscriptions/hosts/fates").error == MISSING
+        unsure = site.api("ops").request("PUT", "/v1/subscriptions/hosts/pause", {})
+        assert unsure.status == 400 and unsure.body["error"]["message"].endswith(": bob, sre")
         assert dana.put("her-own", VIEW).error == DENIED
         assert dana.query(VIEW)["rows"] == []
 
@@ -50,6 +58,13 @@ def test_members_manage_a_teams_subscriptions_until_they_leave(serve):
         assert firing(bob) == [("bob", "test1")]
         assert bob.request("DELETE", "/v1/subscriptions/hosts?principal=sre").error == DENIED
         assert dana.request("DELETE", "/v1/subscriptions/hosts?principal=sre").status == 204
+        assert site.api("ops").ok("PUT", "/v1/subscriptions/hosts/pause", {})["principal"] == "bob"
+        assert site.api("ops").ok("GET", "/v1/subscriptions/hosts/pauses")["pauses"][0]["setBy"] == "ops"
+        assert site.api("ops").request("GET", "/v1/subscriptions/hosts").error == MISSING
+    assert {each["operation"] for each in site.audit() if each["owner"] == "bob"} == {
+        "subscriptions.pause",
+        "pauses.list",
+    }
     audited = {
         (each["operation"], each["actor"], each["outcome"]) for each in site.audit() if each["owner"] == "sre"
     }

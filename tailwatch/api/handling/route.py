@@ -8,7 +8,7 @@ from aiohttp import web
 from tailwatch.api.handling.call import Call
 
 Handler = Callable[[Call], Awaitable[web.StreamResponse]]
-_ABOUT_SUBSCRIPTIONS = ("/v1/subscriptions", "/v1/progress", "/v1/alerts", "/v1/pauses")
+_ABOUT_SUBSCRIPTIONS = ("/v1/subscriptions", "/v1/progress", "/v1/alerts")
 _ALSO_FOR_TEAMS = (
     "/v1/parked",
     "/v1/capabilities",

@@ -32,6 +32,8 @@ class Delivered(Payload):
 
     deliveries: list[DeliveryFates]
     stop_reason: str | None
+    gave_up: bool
+    """Whether the search ended early, because the subscription has so many other deliveries."""
 
 
 async def delivered(call: Call, definition: Definition, wanted: Wanted) -> Delivered | None:
@@ -42,7 +44,8 @@ async def delivered(call: Call, definition: Definition, wanted: Wanted) -> Deliv
         return msgspec.convert(answers[0], Delivered) if answers else None
     reader = FateReader(call.node, runner, definition, call.grants, wanted.key, wanted.id, wanted.made_by)
     deliveries, running = await reader.read(_LISTED, call.turn), running_here(call, definition)
-    return Delivered(deliveries, running[1].channel.stop_reason if running else None)
+    gave_up = reader.place is not None and len(deliveries) < _LISTED
+    return Delivered(deliveries, running[1].channel.stop_reason if running else None, gave_up)
 
 
 def in_words(found: Delivered | None, is_now: bool) -> list[str]:
@@ -56,6 +59,8 @@ def in_words(found: Delivered | None, is_now: bool) -> list[str]:
             for each in last.sinks
         )
         sentences.append(f"The last delivery about it, the {last.kind} of {last.time}, is {fates}.")
+    if found.gave_up:
+        sentences.append("Only the subscription's newest deliveries were searched; its fates list them all.")
     if is_now and found.stop_reason:
         sentences.append(f"But the subscription has stopped, and delivers nothing: {found.stop_reason}.")
     return sentences

@@ -25,7 +25,7 @@ async def list_fates(call: Call) -> web.StreamResponse:
     """List a durable subscription's recent deliveries, newest first, with their times and fates."""
     query, node = call.request.query, call.node
     refuse_unknown(query, PARAMETERS)
-    limit, definition = read_limit(query, _LISTED, _MOST_LISTED), await find(call)
+    limit, definition = read_limit(query, _LISTED, _MOST_LISTED), await find(call, or_anothers=True)
     key, resource = (
         query[name].encode(errors="replace").decode() if name in query else None
         for name in ("key", "resource")

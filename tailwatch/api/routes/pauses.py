@@ -9,7 +9,7 @@ from pydantic import Field
 from tailwatch.api.handling.call import Call
 from tailwatch.api.handling.errors import Refusal, json_response
 from tailwatch.api.handling.route import Routes
-from tailwatch.api.routes.subscriptions import describe, find
+from tailwatch.api.routes.subscriptions import audit_if_anothers, describe, find
 from tailwatch.config.kinds import Duration
 from tailwatch.models import pauses as models
 from tailwatch.models.requests import Body
@@ -45,7 +45,7 @@ class NewPause(PauseRequest):
 @routes.add("subscriptions.pause", "PUT", f"{_ONE}/pause", takes=PauseRequest, gives=Subscription)
 async def pause_subscription(call: Call) -> web.StreamResponse:
     """Hold back all that a durable subscription sends to its sinks, from now on."""
-    body, definition = await call.body(PauseRequest), await find(call)
+    body, definition = await call.body(PauseRequest), await find(call, or_anothers=True)
     until = min(LATEST, wall_clock() + body.duration) if body.duration else LATEST
     command = Pause(uuid4().hex, definition.key, until, call.identity.principal, body.comment)
     return json_response(describe(call, await _execute(call, definition, command)))
@@ -54,7 +54,7 @@ async def pause_subscription(call: Call) -> web.StreamResponse:
 @routes.add("subscriptions.unpause", "DELETE", f"{_ONE}/pause", gives=Subscription)
 async def unpause_subscription(call: Call) -> web.StreamResponse:
     """End the pauses that now hold back all of a subscription's alerts. Its other pauses stay."""
-    definition, now = await find(call), wall_clock()
+    definition, now = await find(call, or_anothers=True), wall_clock()
     for pause in definition.pauses_after(now):
         if pause.is_in_force(now) and not pause.labels:
             _refuse_if_configured(pause)
@@ -65,7 +65,8 @@ async def unpause_subscription(call: Call) -> web.StreamResponse:
 @routes.add("pauses.list", "GET", f"{_ONE}/pauses", gives=models.PauseList)
 async def list_pauses(call: Call) -> web.StreamResponse:
     """List a durable subscription's pauses that are in force or still to come."""
-    definition, now = await find(call), wall_clock()
+    definition, now = await find(call, or_anothers=True), wall_clock()
+    await audit_if_anothers(call)
     pauses = sorted(definition.pauses_after(now), key=lambda each: each.start or each.set_at)
     return json_response(models.PauseList([models.describe_pause(each, now) for each in pauses]))
 
@@ -73,7 +74,7 @@ async def list_pauses(call: Call) -> web.StreamResponse:
 @routes.add("pauses.add", "POST", f"{_ONE}/pauses", takes=NewPause, gives=models.Pause, statuses=(201,))
 async def add_pause(call: Call) -> web.StreamResponse:
     """Add a pause to a durable subscription, such as a maintenance window."""
-    body, definition, now = await call.body(NewPause), await find(call), wall_clock()
+    body, definition, now = await call.body(NewPause), await find(call, or_anothers=True), wall_clock()
     sinks = filter(None, map(call.node.settings.delivery_sinks.get, definition.sinks))
     own = definition.alert.labels if definition.alert else {}
     check_labels(body.labels, [*own, *(name for sink in sinks for name in sink.labels)])
@@ -85,7 +86,7 @@ async def add_pause(call: Call) -> web.StreamResponse:
 @routes.add("pauses.end", "DELETE", f"{_ONE}/pauses/{{id}}", statuses=(204,))
 async def end_pause(call: Call) -> web.StreamResponse:
     """End one pause, or cancel it before it begins."""
-    definition, wanted = await find(call), call.request.match_info["id"]
+    definition, wanted = await find(call, or_anothers=True), call.request.match_info["id"]
     pause = next((each for each in definition.pauses_after(wall_clock()) if each.id == wanted), None)
     if pause is None:
         raise TailwatchError("not_found", "the subscription has no such pause; it may have ended")

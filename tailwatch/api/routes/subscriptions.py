@@ -31,6 +31,7 @@ from tailwatch.pipeline.sequencing.commands import Delete, Put
 from tailwatch.runtime.clock import wall_clock
 
 _MAX_NAME = 128
+_MOST_NAMED = 10
 _ONE = "/v1/subscriptions/{name}"
 routes = Routes()
 
@@ -130,19 +131,49 @@ async def delete_subscription(call: Call) -> web.StreamResponse:
     return web.Response(status=204)
 
 
-async def find(call: Call) -> Definition:
+async def find(call: Call, or_anothers: bool = False) -> Definition:
     """The subscription that the request's path and `?principal=` name.
 
     If its principal is not `call.principal`, the caller is an operator, who must not be shown its parameters.
+    With `or_anothers`, a name that the caller lacks is enough for a team's or, for an operator, anyone's.
     """
     name = _name(call)
     await call.catch_up()
+    if or_anothers and "principal" not in call.request.query and not _owned(call, call.owner, name):
+        await _turn_to_owner(call, name)
     call.confirm_access()
-    definitions = call.node.replica.definitions
-    for key in (owned_key(call.owner or "", name), name):
-        if (found := definitions.get(key)) and found.principal == call.owner and found.name == name:
+    if (found := _owned(call, call.owner, name)) is None:
+        raise TailwatchError("not_found", "there is no such subscription")
+    return found
+
+
+def _owned(call: Call, owner: str | None, name: str) -> Definition | None:
+    for key in (owned_key(owner or "", name), name):
+        if (found := call.node.replica.definitions.get(key)) and (found.principal, found.name) == (
+            owner,
+            name,
+        ):
             return found
-    raise TailwatchError("not_found", "there is no such subscription")
+    return None
+
+
+async def _turn_to_owner(call: Call, name: str) -> None:
+    """Go on as if `?principal=` had named the one owner of this name whose alerts the caller sees."""
+    access = call.node.access
+    teams = access.teams_of(call.identity)
+    owners: set[str | None] = {team for team in teams if _owned(call, team, name)}
+    if call.grants.everything:
+        owners = {each.principal for each in call.node.replica.definitions.values() if each.name == name}
+    if len(owners) > 1:
+        some = ", ".join(sorted(each or '""' for each in owners)[:_MOST_NAMED])
+        message = f"several principals have a subscription of this name; say which with ?principal=: {some}"
+        raise TailwatchError("invalid_parameter", message)
+    for owner in owners:
+        call.owner, call.record.owner = owner, owner or ""
+        if owner is not None and owner in teams:
+            call.identity, call.principal = call.identity._replace(team=owner), owner
+            call.grants = await access.grants_of(call.identity)
+            call.record.grants_hash = call.grants.digest().hex()
 
 
 def own_definitions(call: Call) -> list[Definition]:

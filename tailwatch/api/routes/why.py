@@ -56,7 +56,7 @@ async def why(call: Call) -> web.StreamResponse:
     if was_forwarded(call):
         return await _answer_peer(call)
     body, node = await call.body(WhyRequest), call.node
-    definition, as_of = await find(call), read_as_of(body.as_of)
+    definition, as_of = await find(call, or_anothers=True), read_as_of(body.as_of)
     # An operator is told what the subscription's owner saw.
     grants = call.grants if definition.principal == call.principal else definition.grants
     with call.shared.queries.hold(call.principal, node.settings.quotas.queries):
@@ -90,7 +90,7 @@ async def why(call: Call) -> web.StreamResponse:
 
 
 async def _answer_peer(call: Call) -> web.StreamResponse:
-    wanted, definition = await call.body(Wanted), await find(call)
+    wanted, definition = await call.body(Wanted), await find(call, or_anothers=True)
     with call.shared.queries.hold(call.principal, call.node.settings.quotas.queries):
         found = await delivered(call, definition, wanted)
     if found:
@@ -202,6 +202,10 @@ def _caveats(definition: Definition, answer: Why, is_now: bool) -> list[str]:
         caveats.append("This is by the rule as it was then; it has been edited since.")
     elif answer.rule.version == "later":
         caveats.append("This version of the rule was made later, and none is known from then.")
+    if is_now and isinstance(definition.start, int) and definition.start > wall_clock():
+        caveats.append(
+            f"But the subscription delivers nothing before its start, {format_time(definition.start)}."
+        )
     if is_now and definition.is_paused(wall_clock()):
         caveats.append("The subscription is paused.")
     if is_now and not definition.sinks:
