@@ -1,14 +1,14 @@
 """The MCP tools.
 
-None of them reviews, so an agent cannot confirm its own insight, whatever its token allows.
+None of them reviews, pauses or saves. So whatever its token allows, an agent cannot confirm its own insight,
+or silence an alert.
 """
 
 from collections.abc import Callable
 from hashlib import sha256
 from importlib.metadata import version
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
-import msgspec
 from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
@@ -16,11 +16,11 @@ from pydantic import Field
 
 from tailwatch.client import Client
 from tailwatch.mcp import guide
-from tailwatch.mcp.answers import MAX_BYTES, fitted, is_too_large, refusals
+from tailwatch.mcp.answers import MAX_BYTES, as_json, fitted, is_too_large, refusals
+from tailwatch.mcp.arguments import AsOf, Limit, Offset, Parameters, Team
+from tailwatch.mcp.on_call import OnCallTools
 from tailwatch.models.base import Json
 from tailwatch.models.insights import Proposal, Status
-
-Limit = Annotated[int, Field(ge=1, le=100, description="The most to give. Large ones come fewer at a time.")]
 
 
 class NewInsight(Proposal, kw_only=True):
@@ -57,7 +57,7 @@ class _Tools:
                 evidence_event_id=evidence_event_id,
                 status=status,
             )
-            return _as_json(page)
+            return as_json(page)
 
         with refusals():
             return fitted(fetch, "insights", limit)
@@ -65,13 +65,17 @@ class _Tools:
     def query(
         self,
         query: str,
-        parameters: Annotated[dict[str, Any] | None, Field(description="The value of each $name.")] = None,
+        parameters: Parameters = None,
+        as_of: AsOf = None,
+        principal: Team = None,
         limit: Limit = 20,
         cursor: str | None = None,
     ) -> Json:
         def fetch(size: int) -> Json:
-            page = _as_json(next(self._client.pages(query, parameters, page_size=size, cursor=cursor)))
-            return {name: page[name] for name in ("queryHash", "rows", "nextCursor", "warnings")}
+            client = self._client.acting_for(principal)
+            page = as_json(next(client.pages(query, parameters, page_size=size, cursor=cursor, as_of=as_of)))
+            names = ["queryHash", "rows", "nextCursor", "warnings", *(["asOf"] if page.get("asOf") else [])]
+            return {name: page[name] for name in names}
 
         with refusals(query):
             page = fitted(fetch, "rows", limit)
@@ -81,12 +85,12 @@ class _Tools:
 
     def insight_history(self, insight_id: str) -> Json:
         with refusals():
-            return _as_json({"revisions": self._insights.history(insight_id)})
+            return as_json({"revisions": self._insights.history(insight_id)})
 
-    def insight_evidence(self, insight_id: str, offset: Annotated[int, Field(ge=0)] = 0) -> Json:
+    def insight_evidence(self, insight_id: str, offset: Offset = 0) -> Json:
         with refusals():
             exhibits = [
-                _as_json(each) | ({"status": "too_large", "event": None} if is_too_large(each) else {})
+                as_json(each) | ({"status": "too_large", "event": None} if is_too_large(each) else {})
                 for each in self._insights.evidence(insight_id)
             ]
 
@@ -104,11 +108,11 @@ class _Tools:
             Field(description="The task that you were given. Only its hash is sent, as promptHash."),
         ] = None,
     ) -> Json:
-        proposal = _as_json(insight)
+        proposal = as_json(insight)
         if prompt is not None:  # A model cannot compute a hash, and would make one up.
             proposal["producer"].setdefault("promptHash", _hash(prompt))
         with refusals():
-            return _as_json(self._insights.propose(proposal, idempotency_key=_hash(repr(proposal))))
+            return as_json(self._insights.propose(proposal, idempotency_key=_hash(repr(proposal))))
 
 
 def make_server(client: Client) -> MCPServer:
@@ -131,11 +135,13 @@ def make_server(client: Client) -> MCPServer:
     add(tools.insight_history, guide.HISTORY, "reads")
     add(tools.insight_evidence, guide.EVIDENCE, "reads")
     add(tools.propose_insight, guide.PROPOSE, "appends")
+    on_call = OnCallTools(client)
+    add(on_call.alerts, guide.ALERTS, "reads")
+    add(on_call.subscriptions, guide.SUBSCRIPTIONS, "reads")
+    add(on_call.why, guide.WHY, "reads")
+    add(on_call.fates, guide.FATES, "reads")
+    add(on_call.diff, guide.DIFF, "reads")
     return server
-
-
-def _as_json(result: object) -> Json:
-    return dict(msgspec.to_builtins(result))
 
 
 def _hash(text: str) -> str:

@@ -33,13 +33,27 @@ principal = "alice"
 query = 'from events | where event.operation = "deleted" | project resource.id as host'
 start = "earliest"
 sinks = ["review"]
+
+[sinks.notes]
+type = "insight"
+namespace = "security"
+kind = "outage"
+statement = "{host} is hot"
+[subscriptions.hot]
+principal = "sre"
+query = 'from resources | where resource.data.heat > $most | project resource.id as host'
+parameters = { most = 90 }
+sinks = ["notes"]
+alert = { severity = "critical", summary = "{host} is hot" }
+pauses = [{ from = 2099-01-01T00:00:00Z, until = 2099-01-02T00:00:00Z }]
 """
+TEAM = 'grants = [{ workspace = "prod" }]\nmembers = ["agent"]\ninsights = { write = ["security"] }'
 
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
     with closing(Site(tmp_path_factory.mktemp("site"), more=SINK)) as site:
-        site.set_grants(**RIGHTS)
+        site.set_grants(**RIGHTS, sre=TEAM)
         yield site.start()
 
 
@@ -108,8 +122,12 @@ def test_the_whole_loop(site):
 
     async def talk():
         async with over_stdio(site, "agent") as agent, over_stdio(site, "bob") as other:
-            names = {tool.name for tool in (await agent.list_tools()).tools}
-            assert names == {"context", "query", "insight_history", "insight_evidence", "propose_insight"}
+            tools = (await agent.list_tools()).tools
+            assert {each.name for each in tools if not each.annotations.read_only_hint} == {"propose_insight"}
+            assert {each.name for each in tools} == {
+                *("context", "query", "insight_history", "insight_evidence", "propose_insight"),
+                *("alerts", "subscriptions", "why", "fates", "diff"),
+            }
             page = await answer(agent, "query", query=query)
             events = [row["eventId"] for row in page["rows"]]
             insight = proposal("short-life", *events, sourceQuery={"queryHash": page["queryHash"]})
@@ -189,6 +207,96 @@ def test_answers_are_bounded_and_skip_nothing(site):
             assert [each["status"] for each in found] == ["available"] * 7 + ["too_large"]
 
     asyncio.run(talk())
+
+
+def test_an_incident_from_the_alert_to_its_end(site):
+    reviewer, rule = client_of(site, "alice").insights, {"subscription": "hot", "principal": "sre"}
+    site.send(change("oven", {"heat": 95}), change("stove", {"heat": 85}))
+    site.send(change("sun", {"heat": 99}, workspace="staging"))
+    [insight] = site.until(lambda: list(reviewer.context(kind="outage", status="proposed")))
+    reviewer.transition(insight.insight_id, "confirmed", expected_revision=1)
+    site.until(lambda: next(client_of(site, "agent").fates.list("hot")).sinks[0].fate == "sent")
+
+    def keys(diff):
+        [entry] = diff["subscriptions"]
+        return entry["changed"], {
+            name: [each["key"] for each in rows["sample"]]
+            for name, rows in entry["alerts"].items()
+            if rows["count"]
+        }
+
+    async def talk():
+        async with in_process(site, "agent") as agent, in_process(site, "bob") as other:
+            [alert] = (await answer(agent, "alerts", severity=["critical"]))["alerts"]
+            assert (alert["summary"], alert["principal"], alert["state"]) == ("oven is hot", "sre", "firing")
+            why = await answer(agent, "why", resource_id="stove", **rule)
+            assert [(each["value"], each["values"]) for each in why["conditions"]] == [
+                (False, {"resource.data.heat": 85, "$most": 90})
+            ]
+            [sent] = (await answer(agent, "fates", resource_id="oven", **rule))["deliveries"]
+            assert [(each["sink"], each["fate"]) for each in sent["sinks"]] == [("notes", "sent")]
+
+            saved = await answer(agent, "subscriptions", principal="sre")
+            wider = ["parameters"], {"fire": ["stove"], "keep": ["oven"]}
+            assert keys(await answer(agent, "diff", parameters={"most": 80}, **rule)) == wider
+            assert (await answer(agent, "diff", **rule))["unchanged"] == 1
+            new = await answer(
+                agent, "diff", subscription="new", query="from resources | where resource.data.heat > 0"
+            )
+            assert keys(new) == ([], {"fire": ["oven", "stove"]})
+            assert await answer(agent, "subscriptions", principal="sre") == saved
+            assert (await answer(agent, "subscriptions"))["subscriptions"] == []
+
+            [same] = {await refusal(agent, "why", resource_id=each, **rule) for each in ("sun", "moon")}
+            assert "not_found" in same and "insightId" not in same
+            assert (await answer(other, "alerts"))["alerts"] == []
+            for tool, more in (("why", {"resource_id": "oven"}), ("fates", {}), ("diff", {})):
+                assert "permission_denied" in await refusal(other, tool, **rule, **more)
+                assert "not_found" in await refusal(other, tool, subscription="hot", **more)
+
+            assert len((await answer(agent, "context", kind="outage"))["insights"]) == 1
+            then = (await answer(agent, "why", resource_id="oven", **rule))["asOf"]
+            site.send(change("oven", {"heat": 20}, time=wall_clock()))
+            site.until(lambda: list(reviewer.context(kind="outage", status="resolved")))
+            assert (await answer(agent, "context", kind="outage"))["insights"] == []
+            assert (await answer(agent, "alerts", **rule))["alerts"] == []
+            heat = 'from resources | where resource.id = "oven" | project resource.data.heat as heat'
+            past = await answer(agent, "query", query=heat, as_of=then)
+            assert (past["rows"], past["asOf"]) == ([{"heat": 95}], then)
+            assert (await answer(agent, "why", resource_id="oven", as_of=then, **rule))["state"] == "firing"
+
+    asyncio.run(talk())
+
+
+def test_large_alerts_and_explanations_are_cut_to_fit(site):
+    site.send(
+        *(change(f"wide-{n}", {"wide": True, "text": "x" * MAX_BYTES}, workspace="staging") for n in range(3))
+    )
+    terms = " and ".join(f'resource.data.text != "{n}"' for n in range(60))
+    bob = client_of(site, "bob")
+    bob.put_subscription("wide", f"from resources | where resource.data.wide = true and {terms}")
+    site.until(lambda: bob.alerts.counts().firing == 3)
+
+    async def talk():
+        async with in_process(site, "bob") as agent:
+            pages = [await answer(agent, "alerts")]
+            while pages[-1]["nextCursor"]:
+                pages.append(await answer(agent, "alerts", cursor=pages[-1]["nextCursor"]))
+            assert [each["key"] for page in pages for each in page["alerts"]] == [
+                "wide-0",
+                "wide-1",
+                "wide-2",
+            ]
+            why = await answer(agent, "why", subscription="wide", resource_id="wide-0")
+            diff = await answer(agent, "diff", subscription="wide", alert={"severity": "info"})
+            assert (why["state"], diff["subscriptions"][0]["alerts"]["keep"]["count"]) == ("firing", 3)
+            for each in (*pages, why, diff):
+                assert each["shortened"] and len(json.dumps(each)) < MAX_BYTES
+
+    try:
+        asyncio.run(talk())
+    finally:
+        bob.delete_subscription("wide")
 
 
 @pytest.mark.parametrize("example", EXAMPLES)

@@ -78,7 +78,7 @@ def seed(
 
 @app.command()
 def mcp(url: Urls, token: TokenText = None, token_file: TokenFile = None, ca_file: CaFile = None) -> None:
-    """Give an agent context, one-off queries and a way to propose insights: MCP over stdio.
+    """Give an agent alerts, queries, context and a way to propose insights: MCP over stdio.
 
     Example: tailwatch mcp --url http://127.0.0.1:8470 --token-file agent.token
     """
