@@ -153,6 +153,10 @@ def test_since_is_when_the_alert_began_through_updates_edits_and_expiry(run):
             "h1 is down",
         ]
 
+        await put(alice, "new", DOWN)
+        assert (await starts(alice))["new"] == ("firing", time(4), True)
+        await alice.ask("subscriptions.delete", name="new")
+
         await at(world, 9)
         await put(alice, "alone", query(DOWN, "for 1m", ROW))
         await put(alice, "paging", query(DOWN, "for 1m", ROW), **paging)

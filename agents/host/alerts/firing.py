@@ -8,8 +8,8 @@ asks:
 2. If the first deliveries have expired, or there are too many to read, it also lists the view's present rows,
    as a sink's reconciler does. The deliveries bring whatever changes after a page was listed.
 
-A listed row, or one that an edited view began with, may have entered earlier than any delivery shows. A
-sink's ledger then has the time, if the subscription has a sink. Otherwise the time is marked as not exact.
+A listed row, or one from an edit or from replayed history, may have entered earlier than any delivery shows.
+A sink's ledger then has the time, if the subscription has a sink. Otherwise the time is marked as not exact.
 
 A sink keeps the severity and labels that an alert fired with, so the copy does too. Otherwise the list would
 disagree with the pager, and with the pauses that choose alerts by their labels.
@@ -158,10 +158,10 @@ class FiringAlerts:
             return
         start = None if delivery.kind == "enter" else self.table.start_of(key)
         if start is None:
-            is_edited = self.definition.lineage != self.definition.incarnation
+            has_past = self.definition.repeats_past or self.definition.start != "now"
             if delivery.kind == "update" or (delivery.kind == "ranking" and self._listed_to is not None):
                 start = self._earlier_start(member, key, self._known_from or run.written_at)
-            elif is_edited and delivery.phase == "replay":
+            elif has_past and delivery.phase == "replay":
                 start = self._earlier_start(member, key, run.written_at)
         alert = StoredAlert(encoded, *(start or (run.written_at, True)))
         alert.fired_with = self._fired_with(member, key, delivery, alert.since, run)
