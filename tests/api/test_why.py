@@ -261,3 +261,15 @@ def test_insights_of_the_past_are_those_made_by_then_even_within_one_tick(tmp_pa
 
     stage.take_control(monkeypatch)
     assert asyncio.run(statuses()) == [[], [{"s": "proposed"}], [{"s": "proposed"}, {"s": "confirmed"}]]
+
+
+def test_a_view_that_is_not_running_is_not_said_to_fire(past):
+    past.api("alice").put("not-yet", HOT, start="2099-01-01T00:00:00Z")
+    past.api("alice").put("halted", HOT)
+    assert ask(past, "halted", "b").body["state"] == "firing"
+    past.api("ops").ok("POST", "/v1/admin/subscriptions/stop", {"name": "halted"})
+    past.until(lambda: "has stopped" in ask(past, "halted", "b").body["verdict"])
+    for name, cause in (("not-yet", "before its start, 2099"), ("halted", "an operator has stopped")):
+        answer = ask(past, name, "b").body
+        assert answer["state"] == "inactive" and cause in answer["verdict"]
+        assert [each["value"] for each in answer["conditions"]] == [True, True]

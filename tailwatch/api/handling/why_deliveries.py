@@ -48,7 +48,7 @@ async def delivered(call: Call, definition: Definition, wanted: Wanted) -> Deliv
     return Delivered(deliveries, running[1].channel.stop_reason if running else None, gave_up)
 
 
-def in_words(found: Delivered | None, is_now: bool) -> list[str]:
+def in_words(found: Delivered | None) -> list[str]:
     """The sentences that end a verdict."""
     if found is None:
         return ["Its deliveries are unknown, because the worker that has them does not answer."]
@@ -61,6 +61,4 @@ def in_words(found: Delivered | None, is_now: bool) -> list[str]:
         sentences.append(f"The last delivery about it, the {last.kind} of {last.time}, is {fates}.")
     if found.gave_up:
         sentences.append("Only the subscription's newest deliveries were searched; its fates list them all.")
-    if is_now and found.stop_reason:
-        sentences.append(f"But the subscription has stopped, and delivers nothing: {found.stop_reason}.")
     return sentences

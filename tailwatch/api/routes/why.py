@@ -19,7 +19,7 @@ from tailwatch.api.handling.forwarding import was_forwarded
 from tailwatch.api.handling.paging import require_indexes
 from tailwatch.api.handling.question import PROGRAM_WEIGHT, moment_of, read_as_of
 from tailwatch.api.handling.route import Routes
-from tailwatch.api.handling.why_deliveries import Wanted, delivered, in_words
+from tailwatch.api.handling.why_deliveries import Delivered, Wanted, delivered, in_words
 from tailwatch.api.routes.subscriptions import find
 from tailwatch.models.requests import WhyRequest
 from tailwatch.models.why import ExplainedRule, Why
@@ -80,9 +80,12 @@ async def why(call: Call) -> web.StreamResponse:
         others=others,
     )
     is_now = as_of is None
-    answer.verdict = " ".join(
-        [answer.verdict, *in_words(found, is_now), *_caveats(definition, answer, is_now)]
-    )
+    if reason := _why_idle(version.definition, found, as_of):
+        for finding in (answer, *others):
+            finding.verdict = f"{reason} If it were running, the answer would be this. {finding.verdict}"
+            if rules[0].program.plan.source == "resources" and finding.state != "hidden":
+                finding.state, finding.since = "inactive", None
+    answer.verdict = " ".join([answer.verdict, *in_words(found), *_caveats(definition, answer, is_now)])
     await call.audit(moment.position)
     async with call.turn():
         call.confirm_access()
@@ -195,6 +198,15 @@ def _in_steps(work: Steps[T]) -> Generator[None, None, T]:
         yield
 
 
+def _why_idle(version: Definition, found: Delivered | None, as_of: int | None) -> str | None:
+    """A subscription that has stopped, or has yet to start, holds no alert, whatever its rule says."""
+    if as_of is None and found and found.stop_reason:
+        return f"The subscription has stopped, and delivers nothing: {found.stop_reason}."
+    if isinstance(version.start, int) and version.start > (wall_clock() if as_of is None else as_of):
+        return f"The subscription delivers nothing before its start, {format_time(version.start)}."
+    return None
+
+
 def _caveats(definition: Definition, answer: Why, is_now: bool) -> list[str]:
     """What else a reader must know, so as not to take the finding for what the sinks were told."""
     caveats = []
@@ -202,10 +214,6 @@ def _caveats(definition: Definition, answer: Why, is_now: bool) -> list[str]:
         caveats.append("This is by the rule as it was then; it has been edited since.")
     elif answer.rule.version == "later":
         caveats.append("This version of the rule was made later, and none is known from then.")
-    if is_now and isinstance(definition.start, int) and definition.start > wall_clock():
-        caveats.append(
-            f"But the subscription delivers nothing before its start, {format_time(definition.start)}."
-        )
     if is_now and definition.is_paused(wall_clock()):
         caveats.append("The subscription is paused.")
     if is_now and not definition.sinks:
