@@ -20,7 +20,7 @@ from tailwatch.pipeline.basics.times import LATEST
 from tailwatch.pipeline.basics.values import same_json
 from tailwatch.pipeline.clock.activity import SourceActivity
 from tailwatch.pipeline.log.alerts import Alerting
-from tailwatch.pipeline.log.pauses import Labels, PausePeriod, matches
+from tailwatch.pipeline.log.pauses import USUAL_LAG, Labels, PausePeriod, matches
 
 FORMAT = 2
 """The stored format that this release writes."""
@@ -216,15 +216,22 @@ class Definition(Struct, frozen=True):
 
     def is_paused(self, wall: int) -> bool:
         """Whether all its alerts are paused."""
-        if self.pauses or self.configured_pauses:
-            return self.paused_through(wall) > 0
-        return self.paused or wall < self.paused_until
+        return {} in self.paused_labels(wall)
 
-    def paused_labels(self, wall: int) -> Sequence[dict[str, str]]:
-        """The labels of each pause in force that covers only some alerts."""
-        if not (self.pauses or self.configured_pauses):
+    def paused_labels(self, wall: int, stamp: int = 0) -> Sequence[dict[str, str]]:
+        """The labels of each pause that holds alerts back now. One without labels holds back all.
+
+        `stamp` is the log's clock where the subscription is reading. If that lags, the pauses of that time
+        count too, or what came and went within a maintenance window would page after it.
+        """
+        if not (self.paused or self.paused_until or self.pauses or self.configured_pauses):
             return ()
-        return [each.labels for each in self.pauses_after(wall) if each.labels and each.is_in_force(wall)]
+        then = stamp if 0 < stamp < wall - USUAL_LAG else wall
+        return [
+            each.labels
+            for each in self.pauses_after(then)
+            if each.is_in_force(wall) or (each.set_at <= then and each.is_in_force(then))
+        ]
 
     @property
     def key(self) -> str:

@@ -11,6 +11,8 @@ from tailwatch.pipeline.basics.errors import TailwatchError, did_you_mean
 Labels = Mapping[str, str]
 MOST_PAUSES = 50
 """The most that commands may set on one subscription. Those that have ended do not count."""
+USUAL_LAG = 5000
+"""By this many milliseconds the log's clock may trail the wall clock although nothing is behind."""
 
 
 class PausePeriod(Struct, frozen=True, omit_defaults=True):

@@ -40,8 +40,8 @@ from tailwatch.pipeline.output.deliveries import Delivery, Kind, Shown, has_stop
 from tailwatch.pipeline.subscriptions.allowance import Allowance, Stopwatch
 from tailwatch.pipeline.subscriptions.supervisor import Supervisor
 
-Origin = tuple[Definition, Shown | None, Sequence[str]]
-"""The definition that a delivery was made under, what it shows, and the ids of the events that caused it."""
+Origin = tuple[Definition, Shown | None, Sequence[str], int]
+"""A delivery's definition, what it shows, the ids of the events that caused it, and the log's clock then."""
 
 
 _ROOM = 2 * 1024 * 1024
@@ -125,7 +125,7 @@ class Channel:
         buffer.pending.append((self, delivery))
         buffer.room -= _DELIVERY_BYTES
         if self.origins is not None:
-            self.origins.append((definition, shows, causes))
+            self.origins.append((definition, shows, causes, buffer.stamp))
         return delivery
 
     def notify(self, code: str, message: str) -> None:

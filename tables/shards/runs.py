@@ -106,12 +106,15 @@ class RunMaker:
         wall: int,
         text_columns: Sequence[str],
     ) -> Iterator[tuple[Origin, Run]]:
-        """Cut a subscription's deliveries into runs by size, definition, phase and chain, and at notices."""
+        """Cut deliveries into runs by size, definition, phase, pauses and chain, and at notices."""
 
         def sameness(pair: tuple[Delivery, Origin]) -> tuple[int, object]:
             delivery, origin = pair
             chain = self._chain_of(origin[0].incarnation, delivery, wall) if delivery.rows else 0
-            return chain, (id(origin[0]), delivery.phase, delivery.kind == "notice" and delivery.seq)
+            pauses = (origin[0].pauses or origin[0].configured_pauses) and _paused_labels(
+                delivery, origin, wall
+            )
+            return chain, (id(origin[0]), delivery.phase, delivery.kind == "notice" and delivery.seq, pauses)
 
         for (chain, _), group in groupby(zip(deliveries, origins, strict=True), key=sameness):
             run, size = None, 0
@@ -202,8 +205,13 @@ class ChainReader:
         )
 
 
+def _paused_labels(delivery: Delivery, origin: Origin, wall: int) -> Sequence[dict[str, str]]:
+    """History that a subscription replays is not lag, so only the present pauses hold it back."""
+    return origin[0].paused_labels(wall, origin[3] if delivery.phase == "live" else 0)
+
+
 def _empty_run(first: Delivery, origin: Origin, wall: int, text_columns: Sequence[str], chain: int) -> Run:
-    definition = origin[0]
+    definition, pauses = origin[0], _paused_labels(first, origin, wall)
     is_past = first.phase == "replay" and first.kind != "notice"
     return Run(
         definition.incarnation,
@@ -218,13 +226,13 @@ def _empty_run(first: Delivery, origin: Origin, wall: int, text_columns: Sequenc
         [],
         [],
         definition.alert,
-        definition.is_paused(wall),
+        {} in pauses,
         is_past and definition.start == "now",
         definition.lineage,
         is_past and definition.start != "now" and definition.repeats_past,
         text_columns,
         chain,
-        paused_labels=definition.paused_labels(wall),
+        paused_labels=[each for each in pauses if each],
     )
 
 

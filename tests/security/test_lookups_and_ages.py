@@ -84,7 +84,7 @@ def test_a_backlog_withholds_the_rows_whose_partner_has_been_revoked_and_no_othe
     origins = host.subscriptions["s"].channel.origins = []
     host.apply(entries_of([*stream, START + 60_000]))
     narrower = Grants(workspaces={"prod": None})
-    assert [is_visible(shown, definition.grants, narrower, None) for _, shown, _ in origins] == [
+    assert [is_visible(shown, definition.grants, narrower, None) for _, shown, *_ in origins] == [
         False,
         True,
         True,

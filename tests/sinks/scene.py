@@ -62,7 +62,7 @@ class Scene:
             if await self.fates() == list(expected):
                 return
             await asyncio.sleep(0.01)
-        assert await self.fates() == list(expected)
+        assert (found := await self.fates()) == list(expected), found
 
 
 @asynccontextmanager

@@ -57,6 +57,28 @@ def test_a_window_holds_back_what_matches_until_it_ends(tmp_path, monkeypatch):
     asyncio.run(story())
 
 
+@pytest.mark.parametrize("labels", [{}, {"rack": "1"}], ids=["all", "some"])
+def test_what_came_and_went_in_a_window_does_not_page_when_it_is_read_late(tmp_path, monkeypatch, labels):
+    for module in ("host.shards.runner", "sinks.dispatch.upkeep"):
+        monkeypatch.setattr(f"tailwatch.agents.{module}.wall_clock", lambda: wall_clock() + 2 * HOUR)
+
+    async def story():
+        pager = Pager()
+        async with scene(tmp_path, SINK + rule("v", FAILED, ["s"], LABELS), {"s": pager}) as now:
+            await now.host.execute(adding(0, wall_clock() + HOUR, **labels))
+            await now.send(failed("stays", 1, time=wall_clock()), failed("brief", 1, time=wall_clock()))
+            await asyncio.sleep(0.1)  # several rounds of upkeep, which must release neither
+            await now.send(ready("brief", time=wall_clock()))
+            assert not pager.told
+            monkeypatch.setattr("tailwatch.agents.sinks.dispatch.upkeep._STALL_SECONDS", 0)
+            await now.until_fates(
+                "enter stays sent", "enter brief held pause", "leave brief skipped never_told"
+            )
+            assert pager.told == [("enter", "stays")]
+
+    asyncio.run(story())
+
+
 def test_many_paused_alerts_do_not_delay_one_whose_pause_has_ended(tmp_path, monkeypatch):
     monkeypatch.setattr("tailwatch.agents.sinks.dispatch.upkeep.AT_ONCE", 2)
 

@@ -69,10 +69,9 @@ class Terms(NamedTuple):
     """The labels of each pause that holds back only some alerts."""
 
     @classmethod
-    def of(cls, definition: Definition, now: int) -> "Terms":
-        return cls(
-            definition.alert, definition.is_paused(now), now, paused_labels=definition.paused_labels(now)
-        )
+    def of(cls, definition: Definition, now: int, stamp: int = 0) -> "Terms":
+        pauses = definition.paused_labels(now, stamp)
+        return cls(definition.alert, {} in pauses, now, paused_labels=[each for each in pauses if each])
 
 
 class Gate:

@@ -14,7 +14,8 @@ from tailwatch.agents.sinks.dispatch.gate import Terms
 from tailwatch.agents.sinks.dispatch.queueing import AT_ONCE, STEPS, queueing
 from tailwatch.agents.sinks.dispatch.reconciler import Reconciler
 from tailwatch.agents.sinks.dispatch.shares import Shares
-from tailwatch.pipeline.shards.member import ON_ITS_WAY
+from tailwatch.pipeline.shards.member import ON_ITS_WAY, Member
+from tailwatch.pipeline.subscriptions.warm_up import clock_at
 from tailwatch.runtime.clock import wall_clock
 from tailwatch.runtime.scheduler import Principal
 from tailwatch.tables.shards.fates import note_fate
@@ -22,6 +23,7 @@ from tailwatch.tables.shards.sink_ledger import Fate, FateCode, Lane, Queued
 
 PERIOD_SECONDS = 0.5
 _BURST_QUIET_SECONDS, _LONGEST_BURST_SECONDS = 2, 60
+_STALL_SECONDS = 5
 
 
 class Upkeep:
@@ -42,6 +44,7 @@ class Upkeep:
         self._paused_to: dict[Lane, tuple[object, bytes]] = {}
         """For each lane, the pauses at the last look, and the turn before which they cover every alert."""
         self._looked_at = float("-inf")
+        self._clock, self._clock_moved_at = node.replica.head.clock, time.monotonic()
         self._one_at_a_time = asyncio.Lock()
         """With this, a checkpoint never waits behind more than one slice of reconciling."""
 
@@ -50,6 +53,8 @@ class Upkeep:
         if time.monotonic() - self._looked_at < PERIOD_SECONDS:
             return False
         self._looked_at, ledger, known = time.monotonic(), self._ledger, self._reconciling
+        if self._clock != self._node.replica.head.clock:
+            self._clock, self._clock_moved_at = self._node.replica.head.clock, self._looked_at
         self._reconciling = {
             lane: known[lane] if lane in known else self._reconciler.principal_of(lane)
             for lane in self._reconciler.lanes()
@@ -90,11 +95,12 @@ class Upkeep:
         """Do the upkeep of these lanes. They stay busy until what was queued is durable."""
         queue, reconciling = self._ledger.queue, {each for each in lanes if each in self._reconciling}
         steps, before, has_more = self._steps(sink, lanes, reconciling), sum(map(queue.size, lanes)), True
+        reads_shard = reconciling or any(map(self._ledger.waiting.size, lanes))
         while has_more:
             seconds = await self._shares.wait(principal)
             async with (
-                self._one_at_a_time if reconciling else nullcontext(),
-                self._runner.between_checkpoints if reconciling else nullcontext(),
+                self._one_at_a_time if reads_shard else nullcontext(),
+                self._runner.between_checkpoints if reads_shard else nullcontext(),
             ):
                 with self._shares.working(principal) as began:
                     has_more = any(time.monotonic() >= began + seconds for _ in steps)
@@ -131,7 +137,9 @@ class Upkeep:
         for _ in range(STEPS):
             member, now = self._runner.feeder(oldest.latest.key, lane) if oldest else None, wall_clock()
             grants = self._node.access.current(member.definition.principal) if member else None
-            if member is None or grants is None or (terms := Terms.of(member.definition, now)).paused:
+            if member is None or grants is None:
+                return
+            if (terms := Terms.of(member.definition, now, self._stored_up_to(member))).paused:
                 return
             # Many alerts may wait out a maintenance window. They are looked at once, and delay no others.
             pauses, paused_to = self._paused_to.get(lane, (None, b""))
@@ -157,6 +165,20 @@ class Upkeep:
             if len(page) < AT_ONCE:
                 return
             yield
+
+    def _stored_up_to(self, member: Member) -> int:
+        """The log's clock up to which a subscription's deliveries are stored, or 0 if no more are coming.
+
+        While that is within a pause, an alert that the pause held back may yet turn out to have resolved in
+        it. But a stalled source must not keep an alert from its sinks.
+        """
+        log = self._node.replica
+        if member.channel.origins:
+            return member.channel.origins[0][3]
+        position = self._runner.shard.front if member.stage == "front" else member.progress.position
+        if position < log.head.global_seq:
+            return clock_at(log, max(position, log.floor))
+        return log.head.clock if time.monotonic() - self._clock_moved_at < _STALL_SECONDS else 0
 
     def _end_burst(self, sink: Sink, lane: Lane) -> tuple[int, float, float] | None:
         """Queue the burst's messages if it is over. Otherwise return its new value for `_bursts`."""

@@ -140,7 +140,7 @@ def _notes_on_sending(change: Change) -> Iterator[str]:
         return
     if old and change.is_edit:  # an edit keeps the pauses that commands have set
         new = msgspec.structs.replace(new, pauses=old.pauses, paused_until=old.paused_until)
-    if new.is_paused(wall_clock()) or new.paused_labels(wall_clock()):
+    if new.paused_labels(wall_clock()):
         yield "A pause is in force, which holds back the new alerts that it covers."
     if new.alert and new.alert.throttle:
         most, per = new.alert.throttle.messages, format_duration(new.alert.throttle.per)
