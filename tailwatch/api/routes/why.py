@@ -19,7 +19,7 @@ from tailwatch.api.handling.forwarding import was_forwarded
 from tailwatch.api.handling.paging import require_indexes
 from tailwatch.api.handling.question import PROGRAM_WEIGHT, moment_of, read_as_of
 from tailwatch.api.handling.route import Routes
-from tailwatch.api.handling.why_deliveries import Wanted, delivered, in_words
+from tailwatch.api.handling.why_deliveries import Delivered, Wanted, delivered, in_words
 from tailwatch.api.routes.subscriptions import find
 from tailwatch.models.requests import WhyRequest
 from tailwatch.models.why import ExplainedRule, Why
@@ -56,7 +56,7 @@ async def why(call: Call) -> web.StreamResponse:
     if was_forwarded(call):
         return await _answer_peer(call)
     body, node = await call.body(WhyRequest), call.node
-    definition, as_of = await find(call), read_as_of(body.as_of)
+    definition, as_of = await find(call, or_anothers=True), read_as_of(body.as_of)
     # An operator is told what the subscription's owner saw.
     grants = call.grants if definition.principal == call.principal else definition.grants
     with call.shared.queries.hold(call.principal, node.settings.quotas.queries):
@@ -80,9 +80,12 @@ async def why(call: Call) -> web.StreamResponse:
         others=others,
     )
     is_now = as_of is None
-    answer.verdict = " ".join(
-        [answer.verdict, *in_words(found, is_now), *_caveats(definition, answer, is_now)]
-    )
+    if reason := _why_idle(version.definition, found, as_of):
+        for finding in (answer, *others):
+            finding.verdict = f"{reason} If it were running, the answer would be this. {finding.verdict}"
+            if rules[0].program.plan.source == "resources" and finding.state != "hidden":
+                finding.state, finding.since = "inactive", None
+    answer.verdict = " ".join([answer.verdict, *in_words(found), *_caveats(definition, answer, is_now)])
     await call.audit(moment.position)
     async with call.turn():
         call.confirm_access()
@@ -90,7 +93,7 @@ async def why(call: Call) -> web.StreamResponse:
 
 
 async def _answer_peer(call: Call) -> web.StreamResponse:
-    wanted, definition = await call.body(Wanted), await find(call)
+    wanted, definition = await call.body(Wanted), await find(call, or_anothers=True)
     with call.shared.queries.hold(call.principal, call.node.settings.quotas.queries):
         found = await delivered(call, definition, wanted)
     if found:
@@ -193,6 +196,15 @@ def _in_steps(work: Steps[T]) -> Generator[None, None, T]:
             result: T = finished.value
             return result
         yield
+
+
+def _why_idle(version: Definition, found: Delivered | None, as_of: int | None) -> str | None:
+    """A subscription that has stopped, or has yet to start, holds no alert, whatever its rule says."""
+    if as_of is None and found and found.stop_reason:
+        return f"The subscription has stopped, and delivers nothing: {found.stop_reason}."
+    if isinstance(version.start, int) and version.start > (wall_clock() if as_of is None else as_of):
+        return f"The subscription delivers nothing before its start, {format_time(version.start)}."
+    return None
 
 
 def _caveats(definition: Definition, answer: Why, is_now: bool) -> list[str]:
