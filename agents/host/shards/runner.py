@@ -106,6 +106,8 @@ class ShardRunner:
         self._catching_up: dict[Principal, asyncio.Task[None]] = {}
         self._compiling: set[Member] = set()
         self._fell_behind = Signal()
+        self._defined = Signal()
+        """Fires after each turn that leaves the front with no definitions to take in."""
         self._filled_by: list[Principal] = []
         """The principal whose backlog was worked on last, which is charged for the next checkpoint."""
         self._checkpointed_at = float("-inf")
@@ -254,6 +256,8 @@ class ShardRunner:
         while shard.unread > 0 and not self._is_full() and time.monotonic() < ends:
             shard.step_front(ends, self._node.is_shared)
             self._stepped = True
+        if not shard.is_defining:
+            self._defined.fire()
         if self._checkpoint_is_due():
             await self._checkpoint()
         if len(shard.principals_behind) > len(self._catching_up) or shard.compiling.keys() - self._compiling:
@@ -312,6 +316,8 @@ class ShardRunner:
                         break
             if shard.has_deliveries or shard.redefined:
                 self._node.log_grew.fire()
+            if shard.is_defining:  # or else thousands of principals would take turns at doing nothing
+                await self._defined.wait()
         del self._catching_up[principal]
 
     def _is_full(self) -> bool:
