@@ -11,6 +11,7 @@ from tempfile import TemporaryDirectory
 
 from tests.benchmarks import (
     budget,
+    joining,
     latency,
     memory,
     replay,
@@ -20,6 +21,7 @@ from tests.benchmarks import (
     targets,
     throughput,
     work,
+    workers,
 )
 from tests.benchmarks.bench import Bench
 from tests.benchmarks.checking import BenchmarkError
@@ -31,7 +33,7 @@ from tests.benchmarks.profiler import Profiler
 from tests.support.broker import BrokerUnavailableError, running_broker
 from tests.support.kafka.local import AS_IN_PRODUCTION
 
-_TARGET_PARTS = ["throughput", "latency", "replay", "scaling"]
+_TARGET_PARTS = ["throughput", "latency", "workers", "joining", "replay", "scaling"]
 _OTHER_PARTS = ["memory", "budget", "streams", "isolation", "lookups"]
 
 
@@ -65,11 +67,14 @@ def parse_arguments():
     add("parts", nargs="*", type=part_name, default=_TARGET_PARTS, help=f"what to measure; also {others}")
     add("--only", nargs="+", choices=names, default=names, help="whom to run")
     add("--work", nargs="+", type=work_name, default=work.STANDARD, help="throughput: what they run")
+    add("--spread", nargs="+", type=work_name, default=work.SPREAD, help="workers: what they run")
+    add("--stored", **count, default=1_000_000, help="joining: the resources that a new worker must load")
     add("--events", **count, default=400_000, help="records to generate")
     add("--inventory", **count, default=100_000, help="the resources that they concern")
     add("--rounds", type=int, choices=range(1, 10, 2), default=3, help="runs of a cell, for its median")
     add("--keep", action="store_true", help="leave the input on the broker, for later runs")
     add("--seconds", type=float, default=60, metavar="S", help="latency: how long records are sent")
+    add("--loads", nargs="+", type=float, default=[0.5, 0.25], help="latency: shares of Tailwatch's peak")
     add("--planning", type=float, default=300, metavar="S", help="the CPU seconds that Flink may plan for")
     add("--json", type=Path, default="var/benchmark.json", metavar="FILE", help="where to save the figures")
     add("--profile", type=Path, metavar="FILE", help="py-spy's record of the last cell: .svg, .json or text")
@@ -97,11 +102,15 @@ def measure_targets(folder, arguments, machine):
         sizes = arguments.events, arguments.inventory, arguments.rounds
         bench = Bench(cluster, folder, *sizes, arguments.planning, profiler)
         parts = {"throughput": lambda: throughput.run(bench, arguments.only, arguments.work)}
-        parts["latency"] = lambda: latency.run(bench, arguments.only, arguments.seconds)
+        parts["latency"] = lambda: latency.run(bench, arguments.only, arguments.seconds, arguments.loads)
         if "tailwatch" in arguments.only:
+            parts["workers"] = lambda: workers.run(bench, arguments.spread)
+            parts["joining"] = lambda: joining.run(cluster, folder, arguments.stored, arguments.rounds)
             parts |= {"replay": lambda: replay.run(bench), "scaling": lambda: scaling.run(bench)}
-        results = {"machine": machine, "input": bench.dataset().describe()}
-        print(results["input"])
+        results = {"machine": machine}
+        if set(arguments.parts) & set(_TARGET_PARTS) != {"joining"}:  # which has an input of its own
+            results["input"] = bench.dataset().describe()
+            print(results["input"])
         for name in (name for name in parts if name in arguments.parts):
             print(f"\n## {name.capitalize()}")
             with bench.surviving():

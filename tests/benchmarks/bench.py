@@ -6,7 +6,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from tests.benchmarks import report, work
+from tests.benchmarks import report, retention, work
 from tests.benchmarks.alerts import Alerts
 from tests.benchmarks.checking import BenchmarkError
 from tests.benchmarks.contenders import CONTENDERS
@@ -25,7 +25,7 @@ class Bench:
         self.rounds = range(1, rounds + 1)
         self._folder, self._planning_seconds, self.profiler = folder, planning_seconds, profiler
         self._datasets, self._runs, self._too_long = {}, defaultdict(list), set()
-        self.failures = []
+        self._answers, self.failures = {}, []
 
     @contextmanager
     def surviving(self):
@@ -56,23 +56,30 @@ class Bench:
                 self._too_long.add(cell)
         return median_of(self._runs[cell])
 
+    def task(self, name, work_name, dataset):
+        """The subscriptions that a contender runs, and their answer."""
+        key = CONTENDERS[name].adapt, work_name, dataset.history
+        if key not in self._answers:
+            subscriptions = list(map(key[0], work.subscriptions(work_name)))
+            self._answers[key] = subscriptions, answer_to(subscriptions, dataset.history)
+        return self._answers[key]
+
     def _run(self, name, work_name, dataset):
-        contender = CONTENDERS[name]
-        subscriptions = list(map(contender.adapt, work.subscriptions(work_name)))
-        answer, what = answer_to(subscriptions, dataset.history), f"{name} on {work_name}"
-        with self.trial(subscriptions, dataset.topic) as (trial, alerts):
+        (subscriptions, answer), what = self.task(name, work_name, dataset), f"{name} on {work_name}"
+        with self.trial(subscriptions, dataset.topic, expiring=dataset.count) as (trial, alerts):
             report.progress(f"{what}: {dataset.count:,} records, {len(answer.rows):,} alerts")
-            with contender.start(trial) as running:
+            with CONTENDERS[name].start(trial) as running:
                 found = measure(what, running, alerts, answer, dataset.count, self.profiler)
         report.progress(f"  {1e6 / found.cpu_rate:,.1f} µs of CPU an event, {found.rate:,.0f} a second")
         return found
 
     @contextmanager
-    def trial(self, subscriptions, source, live=False):
-        name = self.cluster.unique_name("trial")
+    def trial(self, subscriptions, source, live=False, expiring=None):
+        """`expiring` is the number of records, if retention is to be at work in their second half."""
+        name, limits = self.cluster.unique_name("trial"), retention.settings_for(expiring) if expiring else ""
         with TemporaryDirectory(dir=self._folder) as folder:
             trial = Trial(
-                subscriptions, self.cluster, source, name, Path(folder), self._planning_seconds, live
+                subscriptions, self.cluster, source, name, Path(folder), self._planning_seconds, live, limits
             )
             with closing(Alerts(self.cluster, trial.alerts)) as alerts:
                 yield trial, alerts

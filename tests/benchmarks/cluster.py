@@ -1,13 +1,15 @@
 """The benchmark's topics, which it deletes when it ends."""
 
 import asyncio
-from itertools import count
+from itertools import count, islice
 from uuid import uuid4
 
 from aiokafka import AIOKafkaConsumer, TopicPartition
 
 from tests.support.processes import eventually
 from tests.support.topics import Topics
+
+_RECORDS_AT_ONCE = 5000
 
 
 class Cluster(Topics):
@@ -24,6 +26,32 @@ class Cluster(Topics):
     def create(self, name, partitions=1, **settings):
         super().create(name, partitions, **settings)
         eventually(lambda: name in self.names())
+
+    def load(self, topic, records):
+        """Write many records, each given with its partition. The next are made while the last are sent."""
+        records, sending = iter(records), None
+        while True:
+            some = list(islice(records, _RECORDS_AT_ONCE))
+            if sending:
+                sending.result()
+            if not some:
+                return
+            sending = self.begin(self.write(topic, some))
+
+    async def write(self, topic, records, timestamp=None):
+        """In whole batches, which takes a fraction of the CPU time of sending each record by itself."""
+        producer, batches = self._producer, {}
+
+        async def send(partition):
+            for batch in batches[partition]:
+                await (await producer.send_batch(batch, topic, partition=partition))
+
+        for partition, each in records:
+            queue = batches.get(partition) or batches.setdefault(partition, [producer.create_batch()])
+            time, headers = timestamp or each.timestamp, list(each.headers)
+            while queue[-1].append(timestamp=time, key=each.key, value=each.value, headers=headers) is None:
+                queue.append(producer.create_batch())
+        await asyncio.gather(*map(send, batches))
 
     def follow(self, topic):
         """A started consumer of a one-partition topic, for the caller to stop."""

@@ -1,16 +1,18 @@
 """Records in a topic, with the history from which their answers follow."""
 
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import chain, islice
-
-from msgspec.structs import replace
+from zlib import crc32
 
 from tests.benchmarks import report
 from tests.benchmarks.facts import read_fact
 from tests.benchmarks.history import History
 from tests.benchmarks.records import WORKSPACES, closing_sentinels
 
-_RECORDS_AT_ONCE = 2000
+
+@cache
+def _history(records, count):
+    return History([*records.facts(count), *map(read_fact, closing_sentinels(count))])
 
 
 class Dataset:
@@ -18,9 +20,10 @@ class Dataset:
         self.records, self.count, self._partitions = records, count, partitions
         self._cluster, self._sentinels = cluster, closing_sentinels(count)
 
-    @cached_property
+    @property
     def history(self):
-        return History([*self.records.facts(self.count), *map(read_fact, self._sentinels)])
+        """It is the same for any number of partitions."""
+        return _history(self.records, self.count)
 
     @cached_property
     def topic(self):
@@ -32,11 +35,9 @@ class Dataset:
         cluster.delete(topic)
         cluster.create(topic, self._partitions, retention_ms="-1")
         report.progress(f"writing {self.count:,} records to {topic}")
-        records = chain(islice(self.records, self.count), self._sentinels)
-        while batch := list(islice(records, _RECORDS_AT_ONCE)):
-            cluster.send(
-                topic, [replace(each, partition=each.partition % self._partitions) for each in batch]
-            )
+        keyed = ((crc32(each.key), each) for each in islice(self.records, self.count))
+        records = chain(keyed, ((each.partition, each) for each in self._sentinels))
+        cluster.load(topic, ((number % self._partitions, each) for number, each in records))
         return topic
 
     def describe(self):

@@ -45,14 +45,14 @@ class Worker(Service):
 
 
 class Installation:
-    def __init__(self, folder, address, prefix=None):
+    def __init__(self, folder, address, prefix=None, grants=GRANTS):
         self.folder, self._address = folder, address
         self.prefix = prefix or f"b{uuid4().hex[:12]}"
         self.source = f"{self.prefix}-outbox"
         self.config = folder / "tailwatch.toml"
         self._workers = []
         parents = "".join(f'{child} = "{parent}"\n' for child, parent in WORKSPACE_PARENTS.items() if parent)
-        principals = policy_text(GRANTS).partition("[principals")[1:]
+        principals = policy_text(grants).partition("[principals")[1:]
         (folder / "policy.toml").write_text(f"[workspaces]\n{parents}{''.join(principals)}")
 
     def configure(self, subscriptions, top="", more=""):

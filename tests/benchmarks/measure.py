@@ -5,9 +5,12 @@ from typing import NamedTuple
 
 from tests.benchmarks.alerts import as_comparable, comparable
 from tests.benchmarks.checking import check_rows
+from tests.benchmarks.retention import check_expiry
 
 WARM_UP_SHARE = 0.5
-_LEAD_SHARE, _LATEST_START_SHARE = 0.05, 0.7
+LATEST_START_SHARE = 0.7
+LOOK_SECONDS = 0.25
+"""How often a worker is asked how far it has read. That is done only during the warm-up."""
 _SILENCE_SECONDS = 180
 _STRAGGLER_POLLS = 15
 
@@ -24,6 +27,8 @@ class Measurement(NamedTuple):
     """From its launch to its first alert."""
     warm: bool
     """Whether the warm-up was left out."""
+    expired: tuple[float, ...] = ()
+    """The log entries, and the event ids, that expired for each entry of the second half."""
     cpu_rates: tuple[float, ...] = ()
     """Of all the runs that this is the median of, from the slowest."""
 
@@ -59,17 +64,22 @@ def answer_to(subscriptions, history):
 def measure(what, running, alerts, answer, records, profiler=None):
     process, positions = running.process, answer.positions
     began = now = process.sample()
-    skipped, is_warm = 0, False
-    for now in await_alerts(process, alerts, len(answer.rows)):  # noqa: B007
+    skipped, is_warm, at_half, read, looked_at = 0, False, None, 0, now.wall
+    for now in await_alerts(process, alerts, len(answer.rows)):
+        if is_warm:
+            continue
         done = positions[min(len(alerts.values), len(answer.rows))]
-        if not is_warm and done >= WARM_UP_SHARE * records:
-            is_warm = True
-            read = running.records_read() if running.records_read else done
-            # Work done ahead of the alerts must not go uncounted. If there is much, the whole run is timed.
-            if read - done <= _LEAD_SHARE * records and done <= _LATEST_START_SHARE * records:
-                began, skipped = process.sample(), max(read, done)
+        if running.records_read and now.wall >= looked_at + LOOK_SECONDS:
+            read, looked_at = running.records_read(), now.wall
+        if max(read, done) >= WARM_UP_SHARE * records:
+            is_warm, at_half = True, running.progress and running.progress()
+            # A record that has been read is not timed, even if its alerts are still to come.
+            read = max(running.records_read(), done) if running.records_read else done
+            if read <= LATEST_START_SHARE * records:  # or else the whole run is timed
+                began, skipped = process.sample(), read
             if profiler:
                 profiler.attach(process.pid)
+    at_end = at_half and running.progress()
     if profiler:
         profiler.detach()
     check_alerts(what, alerts, answer)
@@ -82,6 +92,7 @@ def measure(what, running, alerts, answer, records, profiler=None):
         len(answer.rows),
         (alerts.arrivals or [time.monotonic()])[0] - process.launched.wall,
         skipped > 0,
+        check_expiry(what, at_half, at_end) if at_half else (),
     )
 
 

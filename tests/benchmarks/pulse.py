@@ -3,7 +3,7 @@
 import threading
 import time
 from heapq import nlargest
-from itertools import count
+from itertools import count, islice
 from uuid import uuid4
 
 from msgspec.json import encode
@@ -18,7 +18,7 @@ SHARDS = 4
 LARGE_SHARD = f"shard-{shard_of('ranking', SHARDS)}"
 _TOP, _LEADERS = 10, 100
 _PULSE_SECONDS, _UPDATES_A_PULSE = 0.1, 10
-_SEND_AT_ONCE = 20_000
+WORKSPACES = 1000
 _PULSES = list({shard_of(name, SHARDS): name for name in (f"pulse-{n}" for n in range(50))}.values())
 _PULSE_QUERY = 'from events | where resource.type = "pulse" | project resource.data.run, resource.data.number'
 _RANKING_QUERY = (
@@ -44,7 +44,7 @@ def _record(kind, name, operation, data, workspace=0):
 
 
 def _host(number, operation, score):
-    return _record("host", f"host-{number}", operation, {"score": score}, number % 1000)
+    return _record("host", f"host-{number}", operation, {"score": score}, number % WORKSPACES)
 
 
 def _score(number):
@@ -56,6 +56,7 @@ class Pulse:
     def __init__(self, topics, installation, hosts):
         self._topics, self._source, self._hosts = topics, installation.source, hosts
         self._leaders = nlargest(_LEADERS, range(hosts), key=_score)
+        self._spared = set(self._leaders)
         self._file, self._run = AlertFile(installation), uuid4().hex
         self._file.read_on()
         self._sent_at, self._arrived_at = [], {name: [] for name in _PULSES}
@@ -63,9 +64,8 @@ class Pulse:
         self._stop, self._thread = threading.Event(), threading.Thread(target=self._beat)
 
     def send_inventory(self):
-        for first in range(0, self._hosts, _SEND_AT_ONCE):
-            numbers = range(first, min(first + _SEND_AT_ONCE, self._hosts))
-            self._topics.send(self._source, [_host(each, "created", _score(each)) for each in numbers])
+        hosts = (_host(each, "created", _score(each)) for each in range(self._hosts))
+        self._topics.load(self._source, ((0, each) for each in hosts))
 
     def start(self):
         """An earlier run on the same inventory has deleted some of the leaders."""
@@ -98,12 +98,20 @@ class Pulse:
         """The ranking has to refill from its stored rows."""
         self._topics.send(self._source, [_host(self._leaders.pop(0), "deleted", 0)])
 
+    def unchanged_hosts(self, workspace):
+        """The score of each host of a workspace, of those that no pulse so far has touched."""
+        touched = {*islice(self._others(), (len(self._sent_at) + 1) * _UPDATES_A_PULSE), *self._spared}
+        numbers = range(workspace, self._hosts, WORKSPACES)
+        return {f"host-{number}": _score(number) for number in numbers if number not in touched}
+
     def ranking_is_right(self):
         return self._ranking == [{"host": f"host-{number}"} for number in self._leaders[:_TOP]]
 
+    def _others(self):
+        return (host for step in count() if (host := step * 7919 % self._hosts) not in self._spared)
+
     def _beat(self):
-        spared = set(self._leaders)
-        others = (host for step in count() if (host := step * 7919 % self._hosts) not in spared)
+        others = self._others()
         try:
             while not self._stop.wait(_PULSE_SECONDS):
                 self._read_on()

@@ -14,14 +14,12 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from statistics import median
 
-from aiokafka.admin import AIOKafkaAdminClient
-
+from tests.benchmarks.cluster import Cluster
 from tests.benchmarks.installation import Installation, disk_bytes
 from tests.benchmarks.pulse import LARGE_SHARD, SHARDS, SUBSCRIPTIONS, Pulse
 from tests.benchmarks.report import describe_machine, mebibytes, progress, table
 from tests.support import processes
 from tests.support.broker import ADDRESS_VARIABLE, running_broker
-from tests.support.topics import Topics
 
 READY_SECONDS, RESUME_SECONDS = 10, 15
 _VICTIMS = {"sequencer": "the sequencer's worker", LARGE_SHARD: "the large shard's worker"}
@@ -149,10 +147,10 @@ def prepare(stack, resources, kept):
     address = stack.enter_context(running_broker()).address
     folder = kept or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="tailwatch-recovery-")))
     folder.mkdir(parents=True, exist_ok=True)
-    topics, note = stack.enter_context(closing(Topics(address))), folder / f"prefix-for-{resources}"
+    topics, note = stack.enter_context(closing(Cluster(address))), folder / f"prefix-for-{resources}"
     installation = Installation(folder, address, note.read_text() if note.exists() else None)
     if not kept:
-        stack.callback(lambda: topics.run(delete_topics(address, installation.prefix)))
+        stack.callback(topics.delete_under, installation.prefix)
     stack.enter_context(closing(installation))
     installation.configure(SUBSCRIPTIONS, top=f"shards = {SHARDS}")
     pulse = stack.enter_context(closing(Pulse(topics, installation, resources)))
@@ -162,15 +160,6 @@ def prepare(stack, resources, kept):
         pulse.send_inventory()
         note.write_text(installation.prefix)
     return Trials(installation, pulse)
-
-
-async def delete_topics(address, prefix):
-    admin = AIOKafkaAdminClient(bootstrap_servers=address)
-    await admin.start()
-    try:
-        await admin.delete_topics([name for name in await admin.list_topics() if name.startswith(prefix)])
-    finally:
-        await admin.close()
 
 
 def report(results):

@@ -26,7 +26,7 @@ def run(bench):
     answer, rows = answer_to(subscriptions, history), []
     with bench.trial(subscriptions, dataset.topic) as (trial, alerts):
         report.progress(f"replay: filling a log with {dataset.count:,} records")
-        with tailwatch.worker(trial, principals=principals, top='memory = "256MiB"') as worker:
+        with tailwatch.workers(trial, principals=principals, top='memory = "256MiB"') as (worker,):
             for _ in await_alerts(worker.process, alerts, len(answer.rows)):
                 pass
             check_alerts("the worker that fills the log", alerts, answer)

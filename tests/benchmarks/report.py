@@ -4,6 +4,7 @@ import os
 import platform
 import re
 import sys
+import time
 from importlib.metadata import version
 from pathlib import Path
 
@@ -23,7 +24,7 @@ def describe_machine():
 
 def progress(text):
     sys.stdout.flush()
-    print(f"... {text}", file=sys.stderr)
+    print(f"{time.strftime('%H:%M:%S')} {text}", file=sys.stderr)
 
 
 def mebibytes(size):

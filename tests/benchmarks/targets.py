@@ -30,7 +30,9 @@ class Target(NamedTuple):
 def judge(results):
     return [
         *_throughput(results.get("throughput", [])),
+        *_workers(results.get("workers", [])),
         _latency(results.get("latency", [])),
+        _joining(results.get("joining")),
         _replay(results.get("replay", [])),
         *_scaling(results.get("scaling", [])),
     ]
@@ -59,8 +61,8 @@ def _throughput(rows):
 
     def ratio(ours, peer, theirs=None, rate="cpu_rate"):
         pair = cells.get(("tailwatch", ours)), cells.get((peer, theirs or ours))
-        if not all(pair) or (peer in _PEER_RATIOS and not pair[1]["warm"]):
-            return None  # a peer that was timed from its launch would flatter the ratio
+        if not all(pair) or not pair[0]["warm"] or not (pair[1]["warm"] or peer == "unindexed"):
+            return None  # a whole run includes a peer's start, and the half in which nothing of ours expires
         return pair[0][rate] / pair[1][rate]
 
     for peer, bound in _PEER_RATIOS.items():
@@ -69,7 +71,7 @@ def _throughput(rows):
     counts = [n for n in range(1001) if ("flink", f"mixed-{n}") in cells]
     theirs = f"mixed-{max(counts, default=1000)}"
     figure = ratio("mixed-1000", "flink", theirs)
-    yield Target(f"mixed-1000, per CPU second, against flink on {theirs}", figure, "at least", 20)
+    yield Target(f"mixed-1000, per CPU second, against flink on {theirs}", figure, "at least", 60)
     for rate, per in (("rate", "second"), ("cpu_rate", "CPU second")):
         figure = ratio("mixed-10000", "tailwatch", "filter", rate)
         yield Target(f"mixed-10000, per {per}, against the filter alone", figure, "at least", 0.5)
@@ -77,6 +79,21 @@ def _throughput(rows):
     yield Target("mixed-10000, peak memory", most and most["peak_bytes"] / 1e6, "under", 1000, " MB")
     yield Target(
         f"{work.HARD}, per CPU second, against unindexed", ratio(work.HARD, "unindexed"), "at least", 5
+    )
+
+
+def _workers(rows):
+    ratios = {row["work"]: row["ratio"] for row in rows}
+    for name in dict.fromkeys([*work.SPREAD, *ratios]):
+        measure = f"{name}, 8 partitions: CPU of one worker, over that of the busiest of four"
+        yield Target(measure, ratios.get(name), "at least", 2.5)
+
+
+def _joining(result):
+    """A smaller inventory is not judged."""
+    figure = median(result["seconds"]) if result and result["resources"] >= 1_000_000 else None
+    return Target(
+        "a new worker with an empty disk, at 1,000,000 resources: ready", figure, "at most", 30, " s"
     )
 
 

@@ -7,9 +7,11 @@ from pathlib import Path
 
 import pytest
 
-from tests.benchmarks import streams, targets, work
+from tests.benchmarks import capacity, retention, streams, targets, work
 from tests.benchmarks.checking import BenchmarkError, check_rows
 from tests.benchmarks.measure import Measurement, median_of
+from tests.benchmarks.retention import Progress
+from tests.benchmarks.workers import Cost
 from tests.support.broker import ADDRESS_VARIABLE
 from tests.support.processes import environment
 
@@ -41,6 +43,40 @@ def test_the_contenders_that_need_no_installing_give_the_right_answers(broker, t
         ("plain-faust", "filter"),
         ("tailwatch", "mixed-300"),
     ]
+
+
+@pytest.mark.kafka
+@pytest.mark.slow
+def test_a_new_worker_answers_rightly(broker, tmp_path):
+    arguments = "joining", "--stored=2000", "--rounds=1", f"--json={tmp_path / 'figures.json'}"
+    assert " 2,000 | " in benchmark(*arguments, **{ADDRESS_VARIABLE: broker.address})
+
+
+@pytest.mark.parametrize(
+    ("trimmed", "swept", "fault"),
+    [
+        (0, 200_000, "0 log entries"),
+        (200_000, 150_000, "150,000 event ids"),
+        (400_000, 200_000, "log entries"),
+    ],
+)
+def test_a_run_fails_unless_about_as_much_expires_as_arrives(trimmed, swept, fault):
+    before = Progress(200_000, 0, 0)
+    assert retention.check_expiry("a run", before, Progress(400_000, 210_000, 190_000)) == (1.05, 0.95)
+    with pytest.raises(BenchmarkError, match=fault):
+        retention.check_expiry("a run", before, Progress(400_000, trimmed, swept))
+
+
+def test_the_rate_of_many_workers_follows_from_the_costs_of_four():
+    def costs(*pairs):
+        return [Cost(duties.split(", ") if duties else [], cost, 0, ()) for duties, cost in pairs]
+
+    apart = costs(("sequencer", 11), ("shard-0", 6), ("reads 1", 17), ("", 5))
+    shared = costs(("sequencer", 10), ("shard-0, shard-1, reads 2", 30), ("shard-2, reads 3", 20.5))
+    found = capacity.costs_of(apart, shared + costs(("shard-3, reads 3", 20.5)))
+    assert found == capacity.Costs(sequencing=10, following=5, reading=12, shard=1, subscriptions=40)
+    assert capacity.rate_of(found, 4) == (1e6 / 30, "shards")
+    assert capacity.rate_of(found, 32) == (1e6 / 10, "sequencing")
 
 
 def test_a_cell_is_its_median_run_by_cpu():

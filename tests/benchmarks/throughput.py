@@ -1,11 +1,11 @@
 """Every contender on each work that it runs, one after another, round after round."""
 
-from tests.benchmarks import report
+from tests.benchmarks import report, retention
 from tests.benchmarks.checking import TooSlowError
 from tests.benchmarks.contenders import CONTENDERS
 
 _HEADINGS = ["work", "contender", "records", "timed", "deliveries/event", "events/s", "events/CPU s"]
-_HEADINGS += ["CPU µs/event", "range", "peak MiB", "start s"]
+_HEADINGS += ["CPU µs/event", "range", "peak MiB", "start s", "entries and ids expired"]
 
 
 def run(bench, names, works):
@@ -45,4 +45,5 @@ def _cells(row):
         report.range_of([1e6 / rate for rate in row["cpu_rates"]]),
         report.mebibytes(row["peak_bytes"]),
         f"{row['start_seconds']:.0f}",
+        retention.describe(row["expired"]),
     ]

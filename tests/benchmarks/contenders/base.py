@@ -21,6 +21,8 @@ class Trial(NamedTuple):
     """Of CPU time, that a peer may take before it begins to read."""
     live: bool = False
     """Records come as they happen, and are no backlog."""
+    retention: str = ""
+    """For Tailwatch: the limits under which its log and its event ids expire. Without any, they stay."""
 
     @property
     def alerts(self):
@@ -33,6 +35,8 @@ class Running(NamedTuple):
     process: Process
     records_read: Callable | None = None
     """For one that can read far ahead of its alerts."""
+    progress: Callable | None = None
+    """For one whose retention must be at work. It gives a `retention.Progress`."""
 
 
 class Contender(NamedTuple):

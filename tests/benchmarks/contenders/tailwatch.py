@@ -1,15 +1,18 @@
-"""`tailwatch worker` with a Kafka sink, and default settings."""
+"""`tailwatch worker` with a Kafka sink, and default settings but for its retention."""
 
 import json
 import re
 import sys
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 
 from tests.benchmarks.contenders.base import Running
 from tests.benchmarks.process import Process
+from tests.benchmarks.retention import Progress
 from tests.support.api import Api
 from tests.support.processes import TAILWATCH
 from tests.support.site import policy_text
+
+GATE = "-gate"
 
 
 class Worker:
@@ -17,34 +20,52 @@ class Worker:
         self.process = process
         self.url = process.until(lambda: re.search(r"listening on (http[^\s\"]+)", process.log))[1]
 
-    def report(self):
-        return Api(self.url, "ops-token").request("GET", "/v1/status").body["workers"][0]
+    def reports(self):
+        """Of all the workers, by URL."""
+        status = Api(self.url, "ops-token").request("GET", "/v1/status").body
+        return {report["url"]: report for report in status["workers"]}
 
     def records_read(self):
-        return sum(self.report()["records"].values())
+        return sum(self.reports()[self.url]["records"].values())
 
-    def subscriptions_running(self):
-        return sum(shard["subscriptions"].get("front", 0) for shard in self.report()["shards"])
+    def progress(self):
+        return Progress.of(self.reports()[self.url])
 
 
 @contextmanager
 def start(trial, indexed=True):
-    with worker(trial, indexed) as started:
-        yield Running(started.process, started.records_read)
+    with workers(trial, indexed=indexed) as (worker,):
+        yield Running(worker.process, worker.records_read, worker.progress if trial.retention else None)
 
 
 @contextmanager
-def worker(trial, indexed=True, principals=None, top=""):
-    """It reads nothing while a source topic is missing, so an empty one holds it until it is ready."""
-    gate = f"{trial.name}-gate"
+def workers(trial, count=1, indexed=True, principals=None, top=""):
+    """Nothing is sequenced while a source topic is missing, so an empty one holds them until all run."""
+    gate = trial.name + GATE
     program = [TAILWATCH] if indexed else [sys.executable, "-m", "tests.benchmarks.programs.unindexed"]
-    config = _configure(trial, gate, principals or {}, top)
-    with closing(Process([*program, "worker", "--config", config], trial.folder)) as process:
-        started = Worker(process)
-        process.until(lambda: started.subscriptions_running() == len(trial.subscriptions))
+    configuration, processes = _configure(trial, gate, principals or {}, top), []
+    with ExitStack() as stack:
+        for number in range(count):
+            (folder := trial.folder / f"worker-{number}").mkdir()
+            (config := folder / "tailwatch.toml").write_text(f"data_dir = '{folder}/var'\n{configuration}")
+            process = Process([*program, "worker", "--config", config], folder)
+            processes.append(stack.enter_context(closing(process)))
+        started = list(map(Worker, processes))
+        processes[0].until(lambda: _are_ready(started[0].reports().values(), count, len(trial.subscriptions)))
         trial.cluster.create(gate)
-        process.until(lambda: "sequencing " in process.log)
+        processes[0].until(lambda: any("sequencing " in process.log for process in processes))
         yield started
+
+
+def _are_ready(reports, count, subscriptions):
+    shards = [shard for report in reports for shard in report["shards"]]
+    owned = [duty for report in reports for duty in report["duties"] if duty["stage"] != "elsewhere"]
+    return (
+        sum(not report["unready"] for report in reports) == count
+        and sorted(f"shard-{shard['number']}" for shard in shards)
+        == sorted(duty["name"] for duty in owned if duty["name"].startswith("shard-"))
+        and sum(shard["subscriptions"].get("front", 0) for shard in shards) == subscriptions
+    )
 
 
 def _configure(trial, gate, principals, top):
@@ -52,12 +73,13 @@ def _configure(trial, gate, principals, top):
     # The records are old, so the log must be kept for longer than by default.
     tables = [
         f"""
-        policy = "policy.toml"
+        policy = "../policy.toml"
         {top}
         [retention]
         log = "36500d"
         deliveries = "36500d"
         duplicates = "7d"
+        {trial.retention}
         [http]
         listen = "127.0.0.1:0"
         [kafka]
@@ -81,9 +103,7 @@ def _configure(trial, gate, principals, top):
     )
     sights = {name: workspaces for workspaces, name in names.items()} | principals
     (trial.folder / "policy.toml").write_text(policy_text({name: _grants(sights[name]) for name in sights}))
-    path = trial.folder / "tailwatch.toml"
-    path.write_text(f"data_dir = '{trial.folder / 'var'}'\n{''.join(tables)}")
-    return path
+    return "".join(tables)
 
 
 def _grants(workspaces):

@@ -11,6 +11,8 @@ from tests.benchmarks.work.mixed import mixed
 SINGLES = ["filter", "count", "top"]
 MIXED = ["mixed-100", "mixed-1000", "mixed-10000"]
 HARD = "hard-1000"
+SPREAD = ["filter", "mixed-1000", "mixed-10000"]
+"""The works that are also run on several workers."""
 STANDARD = [*SINGLES, *MIXED, HARD]
 _ALONE = {"filter": single.FILTER, "count": single.COUNT, "top": single.TOP, "decode": single.DECODE}
 
