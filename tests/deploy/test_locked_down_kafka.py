@@ -1,6 +1,7 @@
 """A worker on a broker that denies whatever no ACL allows."""
 
 import os
+import re
 import shlex
 import subprocess
 from contextlib import closing
@@ -69,6 +70,14 @@ def test_the_printed_topics_and_acls_are_enough(tmp_path):
             (worker,) = site.services
             assert worker.stop() == 0
             assert "Authoriz" not in worker.log and "DescribeConfigs" not in worker.log
+            assert "cannot check the number of shards" not in worker.log
+
+            (growing,) = site.start(1, TAILWATCH_SHARDS="3", **login).services
+            growing.until_logged("an administrator must add partitions")
+            for topic, partitions in re.findall(r"--alter --topic (\S+) --partitions (\d)", growing.log):
+                topics.add_partitions(topic, int(partitions))
+            growing.until_logged(f"must permit Write on the transactional id {site.prefix}.shard-2")
+            assert growing.stop() == 0
 
             revoke = f"--remove --force --group {site.prefix}.workers --bootstrap-server {kafka.address}"
             run_with_kafkas_tools(f"kafka-acls.sh {revoke}".encode(), tmp_path)

@@ -3,6 +3,8 @@
 import pytest
 
 from tailwatch.agents.worker.shards.resharding.layouts import Layouts
+from tailwatch.agents.worker.topic_checks import too_small
+from tailwatch.agents.worker.topics import Topics
 from tailwatch.config.settings import Settings
 from tailwatch.runtime.backoff import StartAgainError
 from tailwatch.tables.shards.layout import Layout
@@ -57,3 +59,14 @@ def test_no_shard_runs_during_a_move(worker):
     learn(layouts := worker(4), Layout(2, 4, moving_to=8))
 
     assert not layouts.may_run
+
+
+def test_fewer_shards_need_more_room_in_each_partition():
+    table = {"shards": 2, "retention": {"deliveries_bytes": "8GiB"}, "kafka": {"brokers": ["k:1"]}}
+    topics = Topics(Settings.model_validate(table))
+    (spec,) = (each for each in topics.specs if each.name == topics.deliveries)
+
+    assert too_small(spec, {"retention.bytes": str(2**30)}) == {"retention.bytes": str(2**32)}
+    assert (
+        too_small(spec, {"retention.bytes": "-1"}) == too_small(spec, {"retention.bytes": str(2**33)}) == {}
+    )

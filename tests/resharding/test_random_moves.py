@@ -69,10 +69,8 @@ class World:
 
     def add(self, item, definitions):
         replica = self._replica
-        draft = Draft(replica, SequencerSettings(), wall=max(replica.head.clock, 1))
         if definitions:
-            draft.configure(definitions, replica.definitions, replica.head.global_seq.to_bytes(8))
-            replica.append(Append.of(draft.batch()))
+            self._configure(definitions)
         add_to(draft := Draft(replica, SequencerSettings(), LATEST), [item])
         replica.append(Append.of(draft.batch()))
         while self._steady.has_work:
@@ -81,10 +79,23 @@ class World:
             while self._rng.random() < 0.6:
                 self._step(shard, store, self._rng)
 
+    def begin_to_inherit(self, definitions):
+        """Edit the view `held`, and have its shard take that in, but go no further."""
+        number = shard_of("held", len(self._stores))
+        shard, store = self._shards[number], self._stores[number]
+        while shard.has_work:
+            self._step(shard, store)
+        edited = replace(definitions[-1], query=_HELD.format(self._rng.random()))
+        self._configure([*definitions[:-1], edited])
+        shard.step_front(float("inf"), is_metered=False)
+        store.commit(store.prepare(shard.checkpoint(), 1))
+
     def change_shards(self, monkeypatch):
         """Sometimes it crashes at a write, and then starts with yet another number."""
         rng, node = self._rng, self.node
         self._stages.update(member.stage for shard in self._shards for member in shard.members.values())
+        members = (member for shard in self._shards for member in shard.members.values())
+        self._stages["inheriting"] += any(member.progress.legacy for member in members)
         self._stages["uneven"] += len({shard.front for shard in self._shards}) > 1
         before = {each: retained(self._home(run.key), each) for each, run in self._written.items()}
         self._close_stores()
@@ -120,6 +131,14 @@ class World:
         self._close_stores()
         self._steady_store.close()
         asyncio.run(self.node.close())
+
+    def _configure(self, definitions):
+        replica = self._replica
+        draft = Draft(replica, SequencerSettings(), wall=max(replica.head.clock, 1))
+        draft.configure(definitions, replica.definitions, replica.head.global_seq.to_bytes(8))
+        replica.append(Append.of(draft.batch()))
+        while self._steady.has_work:
+            step(self._steady, self._steady_store)
 
     def _check_moved(self, run, before):
         home, lane, incarnation = self._home(run.key), Lane("sink", run.first_incarnation), run.incarnation
@@ -197,9 +216,12 @@ def test_changing_the_number_of_shards_changes_no_delivery(tmp_path, monkeypatch
         with closing(World(tmp_path / str(number), rng, stages)) as world:
             for at, item in enumerate(stream):
                 world.add(item, configurations.get(at))
+                if at == max(moves):
+                    world.begin_to_inherit(configurations[max(each for each in configurations if each <= at)])
                 if at in moves:
                     world.change_shards(monkeypatch)
             world.finish()
-    assert all(stages[each] for each in ("front", "behind", "loading", "waiting", "uneven", "half moved")), (
-        stages
-    )
+    assert all(
+        stages[each]
+        for each in ("front", "behind", "loading", "waiting", "inheriting", "uneven", "half moved")
+    ), stages
