@@ -206,24 +206,25 @@ class Draft:
         clock then follows the events' own times, and stops at the limit.
         """
         self.continue_truncation()
-        counts, taken = self.counts, 0
+        # With heartbeats, and in a backlog, records come one at a time. One lookup is then the quickest.
+        if len(records) == 1 and type(change := records[0]) is PreparedChange and self._bytes < BATCH_BYTES:
+            self._add_change(change, self._inventory.sighting(change.id_hash), clock_limit)
+            self.counts.records += 1
+            return 1
+        taken = 0
         while taken < len(records) and self._bytes < BATCH_BYTES:
             chunk = self.settings.with_usual_prepared(records[taken : taken + _CHUNK])
-            seen = self._inventory.sightings([each.id_hash for each in chunk if type(each) is PreparedChange])
+            hashes = [each.id_hash for each in chunk if type(each) is PreparedChange]
+            seen = self._inventory.sightings(hashes) if hashes else {}
             for record in chunk:
                 if self._bytes >= BATCH_BYTES:
                     break
                 taken += 1
-                if type(record) is not PreparedChange:
-                    self._add_other(record, clock_limit)
-                elif (record.id_hash in self._ids or record.id_hash in seen) and self._is_duplicate(
-                    record.id_hash, seen.get(record.id_hash)
-                ):
-                    counts.duplicates += 1
+                if type(record) is PreparedChange:
+                    self._add_change(record, seen.get(record.id_hash), clock_limit)
                 else:
-                    self._append_change(record, clock_limit)
-                    counts.events += 1
-        counts.records += taken
+                    self._add_other(record, clock_limit)
+        self.counts.records += taken
         return taken
 
     def _add_other(self, record: Record, clock_limit: int | None) -> None:
@@ -516,10 +517,12 @@ class Draft:
         self._note(Accepted(event, key, identity, place, _encode(resource), before))
         self._ids[identity] = self._events
 
-    def _append_change(self, change: PreparedChange, clock_limit: int | None) -> None:
-        """Do for a prepared record what `accept` and `KesselReport.apply_to` do, with fewer objects and
-        calls.
-        """
+    def _add_change(self, change: PreparedChange, seen: Sighting | None, clock_limit: int | None) -> None:
+        """Do what `accept` and `KesselReport.apply_to` do, with fewer objects and calls."""
+        if (seen or change.id_hash in self._ids) and self._is_duplicate(change.id_hash, seen):
+            self.counts.duplicates += 1
+            return
+        self.counts.events += 1
         time, key, place = change.time, change.resource_key, change.place
         self._move_clock(change.timestamp, time, clock_limit)
         clock = self.clock

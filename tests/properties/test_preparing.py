@@ -130,7 +130,7 @@ def sequenced(records, settings, seed):
         while done < len(records):
             draft = Draft(tables, settings, START + 100 * done + 900, counts)
             draft.topics = {topic: TopicMarks(generation=done // 200) for topic in ("kessel", "logs")}
-            some = records[done : done + rng.randint(1, 30)]
+            some = records[done : done + rng.choice([1, 1, rng.randint(2, 60)])]
             results += [stated_time(draft, record) for record in some]
             done += draft.add(some, rng.choice([None, None, draft.wall - 700]))
             tables.append(draft.batch(), draft.accepted)
