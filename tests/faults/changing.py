@@ -4,6 +4,7 @@ A few resources stand still for the whole run, and all others are deleted at its
 views must end with, and those that were true throughout, follow from the terms that the run went through.
 """
 
+import re
 import threading
 from collections import Counter, defaultdict
 from typing import NamedTuple
@@ -69,6 +70,11 @@ class Changes:
     def change_grants(self, _random):
         with self._lock:
             self.terms.append(self.terms[-1]._replace(has_staging=not self.terms[-1].has_staging))
+            self._write()
+
+    def set_shards(self, count):
+        with self._lock:
+            self._fixed = re.sub(r"shards = \d+", f"shards = {count}", self._fixed)
             self._write()
 
     def _write(self):

@@ -10,8 +10,8 @@ from tests.faults.checker import Violation
 from tests.faults.disk import DAMAGE, damage
 from tests.faults.history import Overtaking
 from tests.faults.launched import happens
+from tests.faults.overseer import StuckError
 from tests.faults.rig import FIRST_PARTITIONS, SESSION_SECONDS
-from tests.faults.workload import SHARDS
 from tests.support.broker import BrokerUnavailableError
 
 CHECKPOINT_STEPS = (
@@ -22,7 +22,9 @@ CHECKPOINT_STEPS = (
     "after the commit",
     "after the local write",
 )
+READER_STEPS = ("before it sends", "after it has sent")
 _EFFECT_SECONDS = 30
+_MOST_SHARDS = 6
 _JUMPS = (2 * MINUTE, HOUR, 30 * DAY, 3650 * DAY)
 
 # Of one worker.
@@ -66,7 +68,7 @@ def leave_and_join(rig, random, worker):
 
 def pause(rig, random, worker):
     """It counts only if another worker took over a duty meanwhile."""
-    duties, since = [duty for duty in worker.did if rig.owner_of(duty) is worker], time.monotonic()
+    duties, since = [duty for duty in rig.duties if rig.owner_of(duty) is worker], time.monotonic()
     worker.send_signal(signal.SIGSTOP)
     time.sleep(SESSION_SECONDS)
     others = [each for each in rig.workers if each is not worker]
@@ -75,6 +77,16 @@ def pause(rig, random, worker):
     )
     worker.send_signal(signal.SIGCONT)
     return bool(replaced)
+
+
+def stall_reader(rig, random, worker):
+    """It wakes up within its session, and sends on. It counts only if the sequencer gave it up meanwhile."""
+    sequencer = rig.owner_of("sequencer")
+    since = len(sequencer.lines)
+    worker.send_signal(signal.SIGSTOP)
+    given_up = sequencer.logs(f"the reader at {worker.url} ", since, SESSION_SECONDS * 0.6)
+    worker.send_signal(signal.SIGCONT)
+    return given_up
 
 
 def cut_network(silently, rig, random, worker):
@@ -100,7 +112,7 @@ def delete_data(rig, random, worker):
 
 def corrupt_data(rig, random, worker):
     rig.end(worker)
-    database = worker.data_dir / random.choice(("replica", f"shard-{random.randrange(SHARDS)}"))
+    database = worker.data_dir / random.choice(("replica", f"shard-{random.randrange(rig.shards)}"))
     is_damaged = any(damage(database, how) for how in random.sample(list(DAMAGE), len(DAMAGE)))
     since = len(worker.lines)
     worker.start()
@@ -198,6 +210,31 @@ def lose_source_records(rig, random):
     for worker in rig.workers:
         worker.send_signal(signal.SIGCONT)
     return happens(lambda: len(rig.letters()[1]) > before, _EFFECT_SECONDS, 0.5)
+
+
+def change_shards(is_interrupted, rig, random):
+    """Restart the workers with another number. If `is_interrupted`, one is killed as it moves the data."""
+    count = random.choice([each for each in range(1, _MOST_SHARDS + 1) if each != rig.shards])
+    rig.changes.set_shards(count)
+    since = {worker: len(worker.lines) for worker in rig.workers}
+
+    def have_logged(text):
+        return [
+            worker for worker in rig.workers if any(text in line for line in worker.lines[since[worker] :])
+        ]
+
+    for worker in random.sample(rig.workers, len(rig.workers)):
+        rig.end(worker) if is_interrupted and random.random() < 0.5 else rig.leave(worker)
+        worker.start()
+    movers = happens(lambda: have_logged(f"changing from {rig.shards} to {count} shards"), pause=0.01)
+    for mover in movers if is_interrupted else ():
+        time.sleep(random.uniform(0, 1))
+        rig.end(mover)
+        mover.start()
+    if not happens(lambda: have_logged(f"the data has {count} shards")):
+        raise StuckError(f"the workers do not change from {rig.shards} to {count} shards")
+    rig.shards = count
+    return bool(movers)
 
 
 def overtake_shards(rig, random):

@@ -31,7 +31,7 @@ class Launched:
         self.lines = []
         """Of the log of all its processes."""
         self.did = {}
-        """When it last committed for each duty."""
+        """When it last committed for each duty, and when it last sent what it is `reading`."""
         self.stalled = set()
         """The ids of the deliveries that it was sending when it was frozen or cut off."""
         self.process = self._spare = self.died_at = self.url = None

@@ -21,6 +21,7 @@ from tailwatch.agents.host.shards.runner import ShardRunner
 from tailwatch.agents.sinks.dispatch.sending import Sender
 from tailwatch.agents.sinks.kinds.file import FileSink
 from tailwatch.agents.sinks.kinds.kafka import KafkaSink
+from tailwatch.agents.worker.reading.link import Link, Records
 from tailwatch.agents.worker.sequencing.log_writer import KafkaLogWriter
 from tailwatch.cli.main import main
 from tailwatch.pipeline.output.deliveries import decode_delivery
@@ -108,6 +109,20 @@ def wrap_transactions():
         setattr(AIOKafkaProducer, wrapper.__name__, wrapper)
 
 
+def wrap_readers():
+    send = Link.send
+
+    async def watched(link, message):
+        if not isinstance(message, Records):
+            return await send(link, message)
+        reach("reader: before it sends")
+        await send(link, message)
+        reach("reader: after it has sent")
+        return report("did", "reading")
+
+    Link.send = watched
+
+
 def wrap_turns():
     take_turn = ShardRunner.take_turn
 
@@ -191,6 +206,7 @@ if __name__ == "__main__":
     if orders["plant"]:
         PLANTS[orders["plant"]].apply()
     wrap_transactions()
+    wrap_readers()
     wrap_turns()
     wrap_shipments()
     wrap_metadata()

@@ -57,6 +57,7 @@ def _alter_records(alter):
 
 def _forget_event_ids():
     InventoryTables.sighting = lambda *_: None
+    InventoryTables.sightings = lambda *_: {}
 
 
 def _checkpoint_no_state():

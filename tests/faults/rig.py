@@ -24,7 +24,6 @@ from tests.support.records import event_id
 
 SESSION_SECONDS = 4
 FIRST_PARTITIONS = 2
-DUTIES = ("sequencer", *(f"shard-{number}" for number in range(SHARDS)))
 
 
 class Rig(Overseer):
@@ -34,6 +33,7 @@ class Rig(Overseer):
         self.prefix = folder.name
         self.source, self.log_topic = f"{self.prefix}-outbox", f"{self.prefix}.log"
         self.traffic = Traffic(seed, FIRST_PARTITIONS)
+        self.shards = SHARDS
         self.removed, self.overtakings = {}, []
         self._folder, self._plant = folder, plant
         self._batches, self._frames_read, self._joiner = [], 0, Joiner(self.log_topic)
@@ -61,6 +61,10 @@ class Rig(Overseer):
     def __exit__(self, *_):
         self._stack.close()
 
+    @property
+    def duties(self):
+        return ["sequencer", *(f"shard-{number}" for number in range(self.shards))]
+
     def links_of(self, worker):
         return self.cluster.links[self.workers.index(worker)]
 
@@ -73,7 +77,7 @@ class Rig(Overseer):
 
         def idle():
             self._restart_the_dead(workers)
-            duties = [duty for duty in DUTIES if self.owner_of(duty).did.get(duty, 0) < since]
+            duties = [duty for duty in self.duties if self.owner_of(duty).did.get(duty, 0) < since]
             return duties or [worker.name for worker in workers if not worker.is_ready()]
 
         if not happens(lambda: not idle(), 2 * PATIENCE_SECONDS, 0.2):

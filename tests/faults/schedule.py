@@ -11,24 +11,24 @@ from typing import Literal, NamedTuple
 
 from tests.faults import faults
 from tests.faults.launched import happens
-from tests.faults.rig import DUTIES
 
 _SPELL_SECONDS = 480
 """After each come the faults that need all the workers."""
 _CALM_SECONDS = 15
+_READING_SECONDS = 3
+"""A worker that has sent records so recently is a reader."""
 
 
 class Kind(NamedTuple):
     name: str
     inject: Callable[..., bool]
-    target: Literal["sequencer", "shard", "worker", "kafka", "rules", "all"]
+    target: Literal["sequencer", "reader", "shard", "worker", "kafka", "rules", "all"]
     share: int = 1
 
 
-def _steps(duty):
+def _steps(duty, steps=faults.CHECKPOINT_STEPS):
     return [
-        Kind(f"kill -9, {duty}: {step}", partial(faults.kill_at, f"{duty}: {step}"), duty)
-        for step in faults.CHECKPOINT_STEPS
+        Kind(f"kill -9, {duty}: {step}", partial(faults.kill_at, f"{duty}: {step}"), duty) for step in steps
     ]
 
 
@@ -36,6 +36,8 @@ _SINK_STEP = "sink: before its cursor moves"
 OF_A_WORKER = [
     *_steps("sequencer"),
     *_steps("shard"),
+    *_steps("reader", faults.READER_STEPS),
+    Kind("SIGSTOP of a reader, within the session timeout", faults.stall_reader, "reader", 2),
     Kind(f"kill -9, {_SINK_STEP}", partial(faults.kill_at, _SINK_STEP), "shard"),
     Kind("kill -9 while the replica is filled", faults.kill_while_filling, "worker"),
     Kind("kill -9 at a random moment", faults.kill, "worker", 3),
@@ -65,6 +67,8 @@ OF_THE_RULES = [
 OF_ALL = [
     Kind("source records lost to retention", faults.lose_source_records, "all"),
     Kind("shards overtaken by the log's retention", faults.overtake_shards, "all"),
+    Kind("the number of shards changes", partial(faults.change_shards, False), "all"),
+    Kind("the number of shards changes, with kills", partial(faults.change_shards, True), "all"),
 ]
 KINDS = {kind.name: kind for kind in (*OF_A_WORKER, *OF_A_BROKER, *OF_THE_SOURCE, *OF_THE_RULES, *OF_ALL)}
 
@@ -113,7 +117,7 @@ class Storm:
                 except BaseException:
                     self._is_called_off = True
                     raise
-            for _ in range(2):
+            for _ in range(len(OF_ALL)):
                 self._rig.recover()
                 self._inject(*self._of_all.draw())
         self._rig.recover()
@@ -143,7 +147,9 @@ class Storm:
 def play(rig, kinds, random):
     """These faults at once. Returns those that took effect, once the workers have recovered."""
     free, jobs = list(rig.workers), []
-    for kind in sorted(kinds, key=lambda kind: ("sequencer", "shard", kind.target).index(kind.target)):
+    for kind in sorted(
+        kinds, key=lambda kind: ("sequencer", "reader", "shard", kind.target).index(kind.target)
+    ):
         arguments = [rig, Random(random.random())]
         if kind in OF_A_WORKER:
             free.remove(victim := random.choice([w for w in free if _suits(rig, w, kind.target)] or free))
@@ -156,6 +162,8 @@ def play(rig, kinds, random):
 
 
 def _suits(rig, worker, target):
+    if target == "reader":
+        return worker.did.get("reading", 0) > time.monotonic() - _READING_SECONDS
     return target == "worker" or any(
-        rig.owner_of(duty) is worker for duty in DUTIES if duty.startswith(target)
+        rig.owner_of(duty) is worker for duty in rig.duties if duty.startswith(target)
     )

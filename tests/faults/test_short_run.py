@@ -30,10 +30,12 @@ ROUNDS = [
     [
         "SIGSTOP past the session timeout",
         "clock jumps ahead",
+        "kill -9, reader: after it has sent",
         "source replayed from an old offset",
         "grants change",
     ],
     ["data directory corrupt", "disk full", "network cut, connections closed"],
+    ["the number of shards changes"],
     ["source records lost to retention"],
     ["shards overtaken by the log's retention"],
 ]
