@@ -13,7 +13,7 @@ from rich.text import Text
 from tailwatch.agents.embedded.host import EmbeddedHost
 from tailwatch.agents.sinks.kinds.registry import make_sinks
 from tailwatch.api.server import Server
-from tailwatch.cli.printing.demo_sinks import COLOURS, Pager, Terminal
+from tailwatch.cli.printing.demo_sinks import COLOURS, OnCall, Pager, Terminal
 from tailwatch.cli.printing.table import Screen
 from tailwatch.cli.support.service import run_until_stopped
 from tailwatch.config.endpoints import is_loopback
@@ -29,6 +29,7 @@ from tailwatch.pipeline.decoding.records import PlainRecord
 from tailwatch.pipeline.sequencing.sequencer import Counts
 from tailwatch.runtime.clock import wall_clock
 from tailwatch.tools import demo
+from tailwatch.tools.demo.handout import hand_out
 from tailwatch.tools.demo.history import Story
 from tailwatch.tools.demo.review import review_one
 from tailwatch.tools.demo.session import session_records, write_transcript
@@ -40,7 +41,7 @@ _RATE = 20
 _ALERTED = ("alice", "bob")
 
 
-def run_demo(events: int | None, seed: int, listen: str) -> None:
+def run_demo(events: int | None, seed: int, listen: str, files: Path | None) -> None:
     http = _http_at(listen)
     console = Screen(highlight=False)
     # The pager fails on purpose. The web console shows that, so the terminal need not.
@@ -58,7 +59,7 @@ def run_demo(events: int | None, seed: int, listen: str) -> None:
             }
         )
         _introduce(console, settings)
-        show = _Show(settings, console, seed)
+        show = _Show(settings, console, seed, files)
         run_until_stopped(lambda: show.run(events))
     counts, told = show.counts, ", ".join(f"{show.terminal.alerts[name]:,} for {name}" for name in _ALERTED)
     console.print(f"\n{counts.records:,} records, {counts.duplicates:,} duplicates dropped. Alerts: {told}.")
@@ -77,22 +78,28 @@ def _http_at(listen: str) -> Http:
 class _Show:
     """One run of the demo: the host, its API server, and the traffic that feeds them."""
 
-    def __init__(self, settings: Settings, console: Screen, seed: int) -> None:
+    def __init__(self, settings: Settings, console: Screen, seed: int, files: Path | None) -> None:
         self.counts = Counts()
         self.terminal = Terminal(settings.delivery_sinks["screen"], console)
-        self._settings, self._console, self._seed = settings, console, seed
+        self._settings, self._console, self._seed, self._files = settings, console, seed, files
 
     async def run(self, events: int | None) -> None:
         settings = self._settings
-        sinks = {"screen": self.terminal, "pager": Pager(settings.delivery_sinks["pager"], self.terminal)}
+        on_call = OnCall(settings.delivery_sinks["on-call"], self.terminal)
+        pager = Pager(settings.delivery_sinks["pager"], self.terminal)
+        sinks = {"screen": self.terminal, "pager": pager, "on-call": on_call}
         self._host = host = EmbeddedHost(settings, make_sinks(settings) | sinks, "scratch")
         assert host.node.access.policy is not None
         self._switchboard = Switchboard(host.node.access.policy, settings.http.listen)
         self._server = Server(host, self._switchboard.tell)
         async with host.running(configured_definitions(settings)):
             await self._listen()
+            on_call.base_url = lambda: self._url
             host.open()
             try:
+                # This comes after listening, so that a demo that cannot start leaves another's tokens alone.
+                if self._files:
+                    hand_out(self._files, self._switchboard.tokens)
                 await (self._live() if events is None else self._at_once(events))
             finally:
                 await self._server.stop()
@@ -151,12 +158,15 @@ def _introduce(console: Screen, settings: Settings) -> None:
     console.print("One stream of Kessel records. Each principal is told only of what it may see.\n")
     for name, colour in COLOURS.items():
         console.print(f"  [bold {colour}]{name:<6}[/] sees {sight_of(policy, name)}")
-    queries = {name.partition("-")[2]: each.query for name, each in settings.subscriptions.items()}
+    queries = {
+        name.removeprefix(f"{each.principal}-"): each.query for name, each in settings.subscriptions.items()
+    }
     for name, query in queries.items():
         console.print(Text(f"\n  {name}", "bold"))
         for line in query.strip().splitlines():
             console.print(Text(f"    {line}", "dim"), soft_wrap=True)
-    console.print("\nAlice's cluster-failed also proposes insights, and she reviews the first.")
+    console.print("\nAlice is on call for the team sre, whose checkout-down pages her.")
+    console.print("Alice's cluster-failed also proposes insights, and she reviews the first.")
     if not is_loopback(settings.http.listen.rpartition(":")[0]):
         console.print(
             Text(f"Anyone who can reach {settings.http.listen} can act as these principals.", "bold")

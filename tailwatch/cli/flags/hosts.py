@@ -1,5 +1,6 @@
 """The flags of `tailwatch demo`, `serve` and `worker`."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -23,6 +24,10 @@ def demo(
             help="Where to serve the console and the API. Port 0 is any free one. No token is needed there.",
         ),
     ] = "127.0.0.1:0",
+    files: Annotated[
+        Path | None,
+        typer.Option(metavar="FOLDER", help="Write its configuration and tokens here, for other commands."),
+    ] = None,
 ) -> None:
     """Show alerts for two principals on generated Kessel traffic, with nothing else to start.
 
@@ -30,7 +35,7 @@ def demo(
     """
     from tailwatch.cli.commands.demo import run_demo
 
-    run_demo(events, seed, listen)
+    run_demo(events, seed, listen, files)
 
 
 @app.command()

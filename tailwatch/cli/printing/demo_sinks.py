@@ -8,11 +8,13 @@ from rich.console import Console
 from rich.text import Text
 
 from tailwatch.agents.sinks.base import Sink, UnacceptableError
+from tailwatch.agents.sinks.text.links import link_to
+from tailwatch.agents.sinks.text.messages import message_of
 from tailwatch.cli.errors import printable
 from tailwatch.config.sinks import SinkSettings
 from tailwatch.tables.shards.sink_ledger import Outgoing
 
-COLOURS = {"alice": "cyan", "bob": "magenta", "ops": "yellow"}
+COLOURS = {"alice": "cyan", "bob": "magenta", "ops": "yellow", "sre": "red"}
 _LINES_BETWEEN_REMINDERS = 20
 
 
@@ -23,6 +25,8 @@ class Terminal(Sink):
         super().__init__(settings)
         self.alerts: Counter[str | None] = Counter()
         self.is_muted = False
+        self.open_pages: dict[str, Text] = {}
+        """The pages that are not resolved, by their alerts' keys."""
         self._console, self._lines = console, 0
         self._address: str | None = None
 
@@ -42,10 +46,36 @@ class Terminal(Sink):
         if self._address and self._lines % _LINES_BETWEEN_REMINDERS == 0:
             self.point_to(self._address)
 
+    def page(self, key: str, text: Text, is_open: bool) -> None:
+        self.open_pages.pop(key, None)
+        if is_open:
+            self.open_pages[key] = text
+        if not self.is_muted:
+            self._console.print(text, soft_wrap=True)
+
     def point_to(self, address: str) -> None:
-        """Print the console's address. It is repeated now and then, since alerts scroll it away."""
+        """Print the console's address and the open pages. Alerts scroll them away, so this is repeated."""
         self._address = address
+        for page in self.open_pages.values():
+            self._console.print(page, soft_wrap=True)
         self._console.print(f"\nThe console is at [bold underline]{address}[/]\n", soft_wrap=True)
+
+
+class OnCall(Sink):
+    """A sink that prints each alert as a page: its wording, and its link to the console."""
+
+    is_stream = False
+
+    def __init__(self, settings: SinkSettings, terminal: Terminal) -> None:
+        super().__init__(settings)
+        self._terminal = terminal
+
+    async def send(self, outgoing: Sequence[Outgoing]) -> None:
+        for each in outgoing:
+            if alert := each.alert:
+                title = printable(message_of(alert, None).title)
+                text = Text.assemble((f"\nPAGE {title}\n", "bold red"), link_to(each, self.base_url()) or "")
+                self._terminal.page(alert.key, text, is_open=alert.status == "firing")
 
 
 class Pager(Sink):

@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Iterable, Iterator
+from heapq import merge
 from itertools import count
 from random import Random
 
 from tailwatch.pipeline.basics.times import DAY, HOUR, MINUTE, SECOND
 from tailwatch.pipeline.decoding.records import PlainRecord
+from tailwatch.tools.demo.incident import incident_records
 from tailwatch.tools.traffic.links import LinkedFleet
 from tailwatch.tools.traffic.simulation import Simulation
 from tailwatch.tools.traffic.wire import Outbox
@@ -33,7 +35,10 @@ class Story:
         self._simulation, self._outbox = Simulation(self._fleet, SECOND), Outbox(self._random)
 
     def past(self) -> Iterator[PlainRecord]:
-        """Yield the history."""
+        """Yield the history, which ends with an open incident."""
+        return merge(self._fleets_past(), incident_records(self._now), key=lambda each: each.timestamp or 0)
+
+    def _fleets_past(self) -> Iterator[PlainRecord]:
         bad_from, busy_from = (self._now - 2 * HOUR) // HOUR * HOUR + MINUTE, self._now - _BUSY_FOR
         yield from self._quiet(self._now - _HISTORY, bad_from)
         self._simulation.schedule_failures(self._gap)

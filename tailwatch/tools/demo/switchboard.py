@@ -17,14 +17,16 @@ from tailwatch.pipeline.log.entries import JsonObject
 
 
 class Switchboard:
-    """Makes a token for each principal, and hands the tokens to the demo's own pages only."""
+    """Makes a token for each person, and hands the tokens to the demo's own pages only."""
 
     def __init__(self, policy: Policy, listen: str) -> None:
         host = listen.rpartition(":")[0].lower()
         self._own_names = {"localhost", host}
         if not is_loopback(host):
             self._own_names.add(socket.gethostname().lower())
-        self.tokens: Mapping[str, str] = {name: token_hex() for name in policy.principals}
+        self.tokens: Mapping[str, str] = {
+            name: token_hex() for name, each in policy.principals.items() if not each.is_team
+        }
         policy.tokens |= {digest_of(token): name for name, token in self.tokens.items()}
         self._policy = policy
         self._tour = tomllib.loads(Path(__file__).with_name("tour.toml").read_text(encoding="utf-8"))
