@@ -7,6 +7,9 @@ const ROOT = new URL("../../", import.meta.url);
 const LONGEST_SILENCE = 10_000;
 const LONGEST_READ = 15_000;
 const LONGEST_WORK = 120_000;
+/** The routes on which an operator may name an owner, and those on which a member may name its team. */
+const FOR_OPERATORS = /^v1\/(subscriptions|progress)\b/;
+const FOR_TEAMS = /^v1\/(subscriptions|progress|parked|capabilities|subscribe|query|explain|resources)\b/;
 
 export class ApiError extends Error {
   /** @param {{code: string, message: string, retryable: boolean, span?: object, cursor?: string}} fault */
@@ -65,6 +68,8 @@ export const subscriptionPath = (name) => `v1/subscriptions/${encodeURIComponent
 export class Api {
   #token;
   #onRefused;
+  /** @type {?{principal: string, routes: RegExp}} Whom its requests name, and on which routes. */
+  #scope = null;
 
   /** @param {(error: ApiError) => void} [onRefused] Called when the server refuses the token. */
   constructor(token, signal, onRefused) {
@@ -76,13 +81,34 @@ export class Api {
 
   /** Returns a copy whose requests are also aborted by this signal. */
   until(signal) {
-    return new Api(this.#token, AbortSignal.any([this.signal, signal]), this.#onRefused);
+    return this.#copy(AbortSignal.any([this.signal, signal]), this.#scope);
+  }
+
+  /** Returns a copy that acts for a team of the viewer. Insights and sessions are still the viewer's own. */
+  actingFor(team) {
+    return this.#copy(this.signal, { principal: team, routes: FOR_TEAMS });
+  }
+
+  /** Returns a copy with which an operator reads and pauses another's subscriptions. */
+  lookingAt(owner) {
+    return this.#copy(this.signal, { principal: owner, routes: FOR_OPERATORS });
+  }
+
+  #copy(signal, scope) {
+    const copy = new Api(this.#token, signal, this.#onRefused);
+    copy.#scope = scope;
+    return copy;
+  }
+
+  #scoped(path) {
+    if (!this.#scope?.routes.test(path)) return path;
+    return `${path}${path.includes("?") ? "&" : "?"}principal=${encodeURIComponent(this.#scope.principal)}`;
   }
 
   /** @returns {Promise<Response>} It has no time limit, since it may be a stream. */
   async open(method, path, body, headers = {}) {
     try {
-      return await send(path, {
+      return await send(this.#scoped(path), {
         method,
         body: body && JSON.stringify(body),
         headers: { ...headers, Authorization: `Bearer ${this.#token}`, "Content-Type": "application/json" },

@@ -5,24 +5,25 @@ import { recall, remember } from "../shell/tab_storage.js";
 import { valueOf } from "./parameters.js";
 
 const MOST_KEPT = 30;
-const MODES = ["live", "backtest"];
+const MODES = ["live", "backtest", "once"];
 
 /**
  * @typedef {import("./workbench.js").Written & DraftSettings} Draft
  * @typedef {object} DraftSettings
  * @property {string} [replay]
  * @property {string} [period]
- * @property {"live" | "backtest"} [mode] What last ran. It runs again when the draft is opened.
+ * @property {string} [asOf] The time at which a one-off run sees the log.
+ * @property {"live" | "backtest" | "once"} [mode] What last ran. It runs again when the draft is opened.
  * @property {{name: string, principal: string}} [editing] The subscription that Save changes. No address holds it.
  */
 
-function paramsOf({ query, parameters = {}, secretNames = [], replay, period, mode }) {
+function paramsOf({ query, parameters = {}, secretNames = [], replay, period, asOf, mode }) {
   if (!query.trim()) return [];
   return [
     ["q", query],
     ...Object.entries(parameters).map(([name, value]) => [`$${name}`, JSON.stringify(value)]),
     ...secretNames.map((name) => ["secret", name]),
-    ...Object.entries({ replay, over: period, mode }).filter(([, value]) => value),
+    ...Object.entries({ replay, over: period, asOf, mode }).filter(([, value]) => value),
   ];
 }
 
@@ -35,6 +36,7 @@ function draftOf(params) {
     secretNames: params.getAll("secret"),
     replay: params.get("replay"),
     period: params.get("over"),
+    asOf: params.get("asOf"),
     mode: MODES.find((mode) => mode === params.get("mode")),
   };
 }

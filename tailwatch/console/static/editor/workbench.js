@@ -19,6 +19,8 @@ export class Workbench {
   #editor;
   #parameters;
   #checks = 0;
+  /** Whether the query is checked as a one-off query, which may have stages that a subscription may not. */
+  isOneOff = false;
   #verdict = h("div.verdict", { id: newId(), role: "status" });
   #checkSoon = debounced(() => this.check(), CHECK_AFTER);
 
@@ -55,7 +57,7 @@ export class Workbench {
     const [turn, { api }, question] = [++this.#checks, this.#context, this.question];
     let [explanation, error] = [null, null];
     try {
-      if (question.query.trim()) explanation = await api.post("v1/explain", question);
+      if (question.query.trim()) explanation = await api.post("v1/explain", { ...question, mode: this.isOneOff ? "batch" : undefined });
     } catch (refusal) {
       error = refusal;
     }

@@ -7,13 +7,13 @@ import { button, field } from "../widgets/controls.js";
 import { h, newId, redraw } from "../widgets/dom.js";
 import { timeElement } from "../widgets/format.js";
 import { card, facts } from "../widgets/layout.js";
-import { awaited, reporting } from "../widgets/states.js";
+import { awaited, notice, reporting } from "../widgets/states.js";
 import { eventItem } from "./resource.js";
 
 const FINALITY = "Either decision is final, and cannot be undone. A confirmed insight becomes context for agents, until it is superseded or forgotten.";
 
 /** @param {(revision: object) => void} onRevised */
-export function insightReview({ api, capabilities, language }, id, onRevised) {
+export function insightReview({ api, viewer, language }, id, onRevised) {
   const path = `v1/insights/${encodeURIComponent(id)}`;
   const [content, trouble] = [h("div.stack"), h("div")];
 
@@ -33,9 +33,10 @@ export function insightReview({ api, capabilities, language }, id, onRevised) {
     return content;
   }
 
-  function decision({ status, namespace, revision }) {
+  function decision({ status, namespace, revision, createdAt }) {
+    if (status === "resolved") return notice("info", ["Its alert resolved at ", timeElement(createdAt), ", so it is no longer context for agents, and needs no review."]);
     if (status !== "proposed") return null;
-    if (!capabilities.reviews.some((each) => each === "*" || each === namespace)) {
+    if (!viewer.reviews.some((each) => each === "*" || each === namespace)) {
       return h("p.muted", `You may read the insights of ${namespace}, but not review them.`);
     }
     const reason = h("input", { autocomplete: "off", placeholder: "Optional" });

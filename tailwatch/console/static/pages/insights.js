@@ -10,7 +10,7 @@ import { awaited, empty, reporting } from "../widgets/states.js";
 import { insightReview } from "./insight.js";
 
 const PAGE = 50;
-const STATUSES = { proposed: "To review", confirmed: "Confirmed", rejected: "Rejected", superseded: "Superseded", all: "All" };
+const STATUSES = { proposed: "To review", confirmed: "Confirmed", rejected: "Rejected", resolved: "Resolved", superseded: "Superseded", all: "All" };
 
 export function insightsPage(context) {
   const { api, params } = context;

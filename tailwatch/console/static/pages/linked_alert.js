@@ -1,6 +1,7 @@
 // The one row that an alert's link names, as it stands now.
 
 import { parseJson } from "../api/json.js";
+import { columnOf, originsOf } from "../results/origins.js";
 import { asText, partialBadge, shown, wordBadge } from "../results/values.js";
 import { h, redraw } from "../widgets/dom.js";
 import { timeElement } from "../widgets/format.js";
@@ -12,28 +13,34 @@ const STATUSES = { enter: "firing", update: "firing", leave: "resolved" };
 /** @implements {import("../results/feed.js").Display} */
 export class LinkedAlert {
   #isMeant;
+  #actionsFor;
+  #plan = null;
   #latest = null;
   #hasReadAll = false;
   #hasChanged = false;
-  #content = h("div.padded");
+  #content = h("div.padded.stack");
   element = card("This alert", this.#content);
 
-  /** A view's row is named by its key, as JSON, and an event by its delivery's id. */
-  static namedBy(params) {
-    if (params.has("delivery")) return new LinkedAlert(({ deliveryId }) => deliveryId === params.get("delivery"));
+  /**
+   * A view's row is named by its key, as JSON, and an event by its delivery's id.
+   * @param {(alert: {key: any, resource?: string}) => any} actionsFor Makes the buttons below the row.
+   */
+  static namedBy(params, actionsFor) {
+    if (params.has("delivery")) return new LinkedAlert(({ deliveryId }) => deliveryId === params.get("delivery"), actionsFor);
     if (!params.has("key")) return null;
     const wanted = normalized(params.get("key"));
-    return new LinkedAlert(({ kind, key }) => kind in STATUSES && JSON.stringify(key ?? null) === wanted);
+    return new LinkedAlert(({ kind, key }) => kind in STATUSES && JSON.stringify(key ?? null) === wanted, actionsFor);
   }
 
-  constructor(isMeant) {
+  constructor(isMeant, actionsFor) {
+    this.#actionsFor = actionsFor;
     this.#isMeant = isMeant;
     this.reset();
   }
 
   /** Forgets what it has read, before the deliveries are read from the start. */
-  reset() {
-    [this.#latest, this.#hasReadAll] = [null, false];
+  reset(plan = null) {
+    [this.#latest, this.#hasReadAll, this.#plan] = [null, false, plan];
     redraw(this.#content, loading("Looking for it…"));
   }
 
@@ -58,7 +65,9 @@ export class LinkedAlert {
       ["Key", key != null && [key].flat().map(asText).join(" · ")],
       ["Last change", time && timeElement(time)],
     ];
-    redraw(this.#content, facts([...own, ...Object.entries(row ?? {}).map(([name, value]) => [name, shown(value)])]));
+    const fields = Object.entries(row ?? {}).map(([name, value]) => [name, shown(value)]);
+    const resource = row?.[columnOf(originsOf(this.#plan), "resource.id")] ?? row?.resource?.id;
+    redraw(this.#content, facts([...own, ...fields]), h("div.row", this.#actionsFor({ key, resource })));
   }
 }
 

@@ -22,7 +22,7 @@ export function resourcePage({ api, params, capabilities }) {
   const sizeOf = (cursor) => Math.min(cursor ? LATER_PAGE : FIRST_PAGE, capabilities.limits.pageSize);
   const fetchPage = (cursor) => api.post("v1/resources/history", { id, page: { size: sizeOf(cursor), cursor } });
   const watch = () => openInEditor({ query: "from events\n| where resource.id = $id", parameters: { id }, replay: "1h", mode: "live" });
-  const heading = pageHeading(id, null, button("Watch it live", watch, { icon: "play" }));
+  const heading = pageHeading(id, null, h("a.button", { href: addressOf("why", { id }) }, "Why did a rule fire, or not?"), button("Watch it live", watch, { icon: "play" }));
   const content = awaited(async () => {
     const first = await fetchPage(null);
     const latest = first.resource ?? first.events[0]?.resource;

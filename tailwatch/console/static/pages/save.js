@@ -6,6 +6,7 @@ import { button, checkbox, field } from "../widgets/controls.js";
 import { openDialog } from "../widgets/dialog.js";
 import { h, redraw } from "../widgets/dom.js";
 import { awaited, notice, reporting } from "../widgets/states.js";
+import { SaveDiff } from "./save_diff.js";
 import { SaveSettings } from "./save_settings.js";
 
 /**
@@ -20,15 +21,18 @@ import { SaveSettings } from "./save_settings.js";
 
 /** @param {{editing?: string, onSaved: () => void}} options `editing` names the subscription that is being edited. */
 export function openSaveDialog(context, question, explanation, { editing, onSaved }) {
+  const closed = new AbortController();
+  const team = context.capabilities === context.viewer ? "" : `, for the team ${context.capabilities.principal}`;
   const dialog = openDialog(
-    editing ? `Save changes to ${editing}` : "Save as a subscription",
+    (editing ? `Save changes to ${editing}` : "Save as a subscription") + team,
     awaited(async () => {
       const taken = await listSubscriptions(context.api);
-      const form = new SaveForm(context, question, explanation, { editing, taken, onSaved, onCancel: () => dialog.close() });
+      const form = new SaveForm(context, question, explanation, { editing, taken, onSaved, closed: closed.signal, onCancel: () => dialog.close() });
       setTimeout(() => form.element.querySelector("input").focus());
       return form.element;
     }),
   );
+  dialog.addEventListener("close", () => closed.abort());
 }
 
 const listSubscriptions = async (api) => (await api.get("v1/subscriptions")).subscriptions;
@@ -58,6 +62,8 @@ class SaveForm {
   #options;
   #taken;
   #settings;
+  #diff;
+  #owner;
   /** @type {Intent} */
   #intent;
   #name;
@@ -66,21 +72,24 @@ class SaveForm {
   #save = h("button.primary", { type: "submit" });
 
   constructor({ api, capabilities }, question, explanation, options) {
-    const { editing, taken, onCancel } = options;
+    const { editing, taken, closed, onCancel } = options;
     [this.#api, this.#question, this.#options, this.#taken] = [api, question, options, taken];
     this.#settings = new SaveSettings(capabilities.sinks, explanation);
+    this.#owner = capabilities.principal;
+    this.#diff = new SaveDiff(api.until(closed), (isWaiting) => this.#save.setAttribute("aria-disabled", isWaiting));
     this.#name = h("input", { required: true, maxlength: 128, value: editing, autocomplete: "off", oninput: () => this.#showIntent() });
     this.#name.pattern = "(?!\\s*\\.{0,2}\\s*$).*"; // a URL cannot end in a name that is only dots
     this.#keepsBoth = checkbox(`Keep ${editing} as well`, { onchange: () => this.#showIntent() });
     const trouble = h("div");
     this.element = h(
       "form.stack",
-      { onsubmit: reporting(trouble, () => this.#submit()) },
+      { onsubmit: reporting(trouble, () => this.#submit()), oninput: () => this.#showDiff() },
       field("Name", this.#name, "It runs with nobody connected, and outlasts restarts."),
       this.#warning,
       editing && this.#keepsBoth,
       this.#settings.element,
-      h("div.actions.stack", trouble, h("div.row.end", button("Cancel", onCancel), this.#save)),
+      this.#diff.element,
+      h("div.actions.stack", trouble, this.#diff.headline, h("div.row.end", button("Cancel", onCancel), this.#save)),
     );
     this.#showIntent();
   }
@@ -98,19 +107,29 @@ class SaveForm {
     this.#keepsBoth.hidden = !former || !hasNewName || Boolean(refusal);
     redraw(this.#warning, refusal ? notice("danger", refusal) : warning && notice("warning", warning));
     this.#settings.startFrom(former, hasNewName);
+    this.#showDiff();
+  }
+
+  get #body() {
+    return { ...this.#question, ...this.#settings.values };
+  }
+
+  #showDiff() {
+    const { former, renames } = this.#intent;
+    this.#diff.follow(this.#name.validity.valid ? { name: this.#chosenName, renames: renames && former.name, body: this.#body } : null);
   }
 
   async #submit() {
+    if (this.#save.ariaDisabled === "true") throw new Error("nothing was saved yet. See what it would do, and then save");
     const [name, shown] = [this.#chosenName, this.#intent.verb];
     this.#taken = await listSubscriptions(this.#api);
     this.#showIntent();
     const { verb, former, renames, refusal } = this.#intent;
     if (refusal || verb !== shown || name !== this.#chosenName) throw new Error("the subscriptions changed meanwhile, so nothing was saved. Check the form, and save again");
-    const body = { ...this.#question, ...this.#settings.values };
-    if (renames) await rename(this.#api, former, name, body);
-    else await this.#api.request("PUT", subscriptionPath(name), body);
+    if (renames) await rename(this.#api, former, name, this.#body);
+    else await this.#api.request("PUT", subscriptionPath(name), this.#body);
     this.#options.onSaved();
-    goTo("subscription", { name });
+    goTo("subscription", { name, owner: this.#owner });
   }
 }
 

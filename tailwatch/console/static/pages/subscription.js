@@ -1,12 +1,16 @@
-// One durable subscription: its health, its definition and its deliveries.
+// One durable subscription: its health, its pauses, its definition and its deliveries.
 
+import { latestFates } from "../alerts/fates.js";
+import { firingLink } from "../alerts/firing.js";
+import { apiFor, notYours, whyAddress } from "../alerts/owners.js";
+import { openPauseDialog, pausesCard } from "../alerts/pauses.js";
 import { subscriptionPath } from "../api/http.js";
 import { openInEditor } from "../editor/drafts.js";
 import { queryBlock } from "../editor/highlight.js";
 import { Live } from "../results/live.js";
 import { addressOf, goTo } from "../shell/address.js";
-import { button, field, select } from "../widgets/controls.js";
-import { confirmThen, openDialog } from "../widgets/dialog.js";
+import { button } from "../widgets/controls.js";
+import { confirmThen } from "../widgets/dialog.js";
 import { h, redraw } from "../widgets/dom.js";
 import { moment, sentence } from "../widgets/format.js";
 import { card, facts, figures, pageHeading, table } from "../widgets/layout.js";
@@ -16,7 +20,6 @@ import { LinkedAlert } from "./linked_alert.js";
 import { amount, asOutdated, sinkBadge, stateOf, withProgress } from "./health.js";
 import { parkedDeliveries } from "./parked.js";
 
-const PAUSES = { "1h": "1 hour", "8h": "8 hours", "1d": "1 day", "7d": "7 days", "": "Until I end it" };
 const SINK_COLUMNS = [
   { title: "Sink", cell: ({ name }) => h("span", name) },
   { title: "Health", cell: (sink) => [sinkBadge(sink), sink.failingSince && ` since ${moment(sink.failingSince)}`, sink.cause && `: ${sink.cause}`] },
@@ -25,64 +28,70 @@ const SINK_COLUMNS = [
   { title: "Parked", numeric: true, cell: ({ parked }) => amount(parked) },
 ];
 
-export function subscriptionPage(context) {
-  const { api, params, language, capabilities } = context;
-  const name = params.get("name") ?? "";
+export function subscriptionPage(viewersContext) {
+  const { params, language, capabilities, ownApi } = viewersContext;
+  const [name, owner] = [params.get("name") ?? "", params.get("owner") || capabilities.principal];
   const path = subscriptionPath(name);
   const back = h("a.back", { href: addressOf("subscriptions") }, "← Subscriptions");
-  const owner = params.get("owner");
-  if (owner && owner !== capabilities.principal) {
-    const refusal = notice("warning", `This alert is from a subscription of ${owner}, and only its owner can open it. You are signed in as ${capabilities.principal}.`);
-    return h("div.page.stack", back, pageHeading(name), refusal);
-  }
-  const linked = LinkedAlert.namedBy(params);
-  const [actions, trouble, definition, rest] = [h("div.row"), h("div"), h("div"), h("div.stack")];
-  let defined = null;
+  const api = apiFor(viewersContext, owner);
+  if (!api) return h("div.page.stack", back, pageHeading(name), notYours(viewersContext, owner));
+  const context = { ...viewersContext, api };
+  /** An operator can look at another's subscription and pause it, but not change it. */
+  const isOwn = owner === capabilities.principal;
+  const linked = LinkedAlert.namedBy(params, alertActions);
+  const [firing, actions, trouble, definition, rest] = [h("div.row"), h("div.row"), h("div"), h("div"), h("div.stack")];
+  let [defined, labels] = [null, undefined];
 
-  const fetchOne = async () => (await withProgress(api, [await api.get(path)]))[0];
-  const health = refreshing(api.signal, fetchOne, (subscription, isOutdated) => {
+  async function fetchOne() {
+    const subscription = await api.get(path);
+    const [[withHealth], { pauses }] = await Promise.all([withProgress(api, [subscription]), api.get(`${path}/pauses`)]);
+    return { subscription: withHealth, pauses };
+  }
+
+  const health = refreshing(api.signal, fetchOne, ({ subscription, pauses }, isOutdated) => {
     const { progress, ...unchanging } = subscription;
     if (defined !== (defined = JSON.stringify(unchanging))) {
+      labels = subscription.alert?.labels;
       redraw(actions, actionsFor(subscription));
       redraw(definition, definitionCard(subscription, language));
+      firing.hidden = !subscription.query.sessionql.startsWith("from resources");
+      if (!firing.hidden && !firing.firstChild) firing.append(firingLink(ownApi, { subscription: name, owner }));
     }
-    if (!rest.firstChild) rest.append(parkedDeliveries(context, name), card("Deliveries", deliveries(context, path, linked)));
-    return healthOf(isOutdated ? asOutdated(subscription) : subscription);
+    if (!rest.firstChild) rest.append(parkedDeliveries(context, name), latestFates(api, path), card("Deliveries", deliveries(context, path, linked)));
+    const ending = ({ id }) => reporting(trouble, () => api.request("DELETE", `${path}/pauses/${id}`).finally(health.refresh));
+    return [pausesCard(pauses, ending), healthOf(isOutdated ? asOutdated(subscription) : subscription)];
   });
 
-  function actionsFor({ origin, paused, query, parameters, secretParameters }) {
-    const editing = origin === "api" ? { name, principal: capabilities.principal } : undefined;
+  function pauseButton(text, key) {
+    return button(text, () => openPauseDialog(api, { name, key, labels }, health.refresh), { icon: "pause" });
+  }
+
+  function alertActions({ key, resource }) {
+    return [h("a.button.primary", { href: whyAddress(name, owner, key ?? resource) }, "Why"), key != null && pauseButton("Pause this alert…", key)];
+  }
+
+  function actionsFor({ origin, query, parameters, secretParameters }) {
+    const mayChange = isOwn && origin === "api";
+    const editing = mayChange ? { name, principal: owner } : undefined;
     const edit = () => openInEditor({ query: query.sessionql, parameters, secretNames: secretParameters, editing });
-    const unpause = reporting(trouble, () => api.request("DELETE", `${path}/pause`).then(health.refresh));
     const remove = () =>
       confirmThen(`Delete ${name}?`, "Its state is removed, and its open alerts are resolved.", "Delete", () =>
         api.request("DELETE", path).then(() => goTo("subscriptions")),
       );
     return [
-      button(origin === "api" ? "Edit" : "Open in the editor", edit),
-      paused ? button("End the pause", unpause, { icon: "play" }) : button("Pause alerts…", askHowLong, { icon: "pause" }),
-      origin === "api" && button("Delete…", remove, { kind: "danger" }),
+      !query.sessionql.startsWith("from insights") && h("a.button", { href: whyAddress(name, owner) }, "Ask why…"),
+      button(mayChange ? "Edit" : "Open in the editor", edit),
+      pauseButton("Pause alerts…"),
+      mayChange && button("Delete…", remove, { kind: "danger" }),
     ];
   }
 
-  function askHowLong() {
-    const [length, refusal] = [select(Object.entries(PAUSES), "1h"), h("div")];
-    const onsubmit = reporting(refusal, async () => {
-      await api.request("PUT", `${path}/pause`, length.value ? { for: length.value } : {});
-      dialog.close();
-      await health.refresh();
-    });
-    const hint = "The subscription goes on, but its sinks hear only of alerts that are resolved.";
-    const submit = h("div.row.end", h("button.primary", { type: "submit" }, "Pause"));
-    const dialog = openDialog("Pause alerts", h("form.stack", { onsubmit }, field("For", length, hint), refusal, submit));
-    length.focus();
-  }
-
-  return h("div.page.stack", back, pageHeading(name, null, actions), trouble, linked?.element, health.element, definition, rest);
+  const whose = isOwn ? owner !== context.viewer.principal && `It belongs to your team ${owner}.` : `It belongs to ${owner}. As an operator you can look at it and pause it.`;
+  return h("div.page.stack", back, pageHeading(name, whose, firing, actions), trouble, linked?.element, health.element, definition, rest);
 }
 
 function healthOf(subscription) {
-  const { progress, pausedUntil, sinks } = subscription;
+  const { progress, sinks } = subscription;
   const numbers = figures([
     ["State", stateOf(subscription)],
     ["Lag", progress.lag],
@@ -93,7 +102,6 @@ function healthOf(subscription) {
     progress.state === "stopped" && notice("danger", "It has stopped. The last notice among its deliveries says why."),
     (progress.warnings ?? []).map(({ code, message }) => notice("warning", [h("code", code), " ", sentence(message)])),
     !sinks.length && notice("info", "It has no sink, so nobody is told when it fires. Its deliveries are only stored."),
-    pausedUntil && notice("info", `Its alerts are paused until ${moment(pausedUntil)}.`),
     h("section.card", { "aria-label": "Health" }, h("div.padded", numbers), progress.sinks?.length > 0 && table("Sinks", SINK_COLUMNS, progress.sinks)),
   ];
 }
@@ -106,6 +114,7 @@ function definitionCard({ query, parameters, secretParameters, origin, start, al
     ["Start", start],
     ["Severity", alert?.severity],
     ["Summary", alert?.summary],
+    ["Labels", Object.entries(alert?.labels ?? {}).map(([name, value]) => `${name}=${value}`).join(", ") || null],
     ["Throttle", alert?.throttle && `${alert.throttle.messages} in ${alert.throttle.per}`],
     ["Runbook", alert?.runbook && runbookOf(alert.runbook)],
   ]);
@@ -132,6 +141,7 @@ function deliveries(context, path, linked) {
       const { query, parameters, secretParameters } = await api.get(path);
       const unexplained = (error) => (error.retryable === false ? null : Promise.reject(error));
       const explanation = secretParameters.length ? null : await api.post("v1/explain", { query, parameters }).catch(unexplained);
+      linked?.reset(explanation?.plan);
       return new Live({ ...context, api }, explanation, { method: "GET", path: `${path}/deliveries` }, { follower: linked, restart: start }).element;
     };
     linked?.reset();

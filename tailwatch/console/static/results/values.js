@@ -10,10 +10,10 @@ const LONGEST = 160;
 const TIMESTAMP = /^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z$/;
 const TONES = new Map(
   Object.entries({
-    good: ["created", "confirmed", "live", "resolved"],
-    info: ["enter", "proposed", "replaying"],
-    warning: ["late", "paused", "partial"],
-    danger: ["deleted", "rejected", "stopped", "firing"],
+    good: ["created", "confirmed", "live", "resolved", "sent"],
+    info: ["enter", "proposed", "replaying", "waiting"],
+    warning: ["late", "paused", "partial", "pending", "held"],
+    danger: ["deleted", "rejected", "stopped", "firing", "matched", "parked", "discarded"],
   }).flatMap(([tone, words]) => words.map((word) => [word, tone])),
 );
 

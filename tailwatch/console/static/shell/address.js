@@ -7,8 +7,10 @@ export function currentPlace() {
   return { page, params: new URLSearchParams(query) };
 }
 
+/** @param {object | [string, string][]} params Those without a value are left out. */
 export function addressOf(page, params = {}) {
-  const query = String(new URLSearchParams(params));
+  const pairs = Array.isArray(params) ? params : Object.entries(params);
+  const query = String(new URLSearchParams(pairs.filter(([, value]) => value != null)));
   return query ? `#/${page}?${query}` : `#/${page}`;
 }
 

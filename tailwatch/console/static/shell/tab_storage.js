@@ -1,4 +1,4 @@
-// What this tab remembers until it is closed: the token, and the queries being written. No cookie is used.
+// What this tab remembers until it is closed: the token, the chosen team, and the queries being written. No cookie is used.
 
 const PREFIX = `tailwatch ${location.pathname} `;
 const held = new Map(); // for a browser that refuses storage
@@ -23,6 +23,6 @@ export function remember(name, value) {
 
 /** Gives the tab to a principal, or with null to nobody. What another one wrote in it is forgotten. */
 export function handTabTo(owner) {
-  if (owner !== recall("owner")) for (const name of ["draft", "drafts"]) remember(name, null);
+  if (owner !== recall("owner")) for (const name of ["draft", "drafts", "team"]) remember(name, null);
   remember("owner", owner);
 }
