@@ -14,6 +14,7 @@ _WITH_OTHER_PROGRAMS = (
     "tests/console/test_alert_links.py",
     "tests/console/test_demo.py",
     "tests/console/test_every_page.py",
+    "tests/console/test_on_call.py",
     "tests/console/test_servers.py",
     "tests/deploy/test_image.py",
     "tests/docs/test_commands.py",

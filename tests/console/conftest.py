@@ -22,6 +22,26 @@ OUTAGES = (
     ("eu-1", 5 * HOUR, 11 * MINUTE),
 )
 """A cluster, how long ago it failed, and for how long."""
+ON_CALL = {
+    "carol": 'grants = [{ workspace = "lab" }]\n'
+    'insights = { read = ["heat"], write = ["heat"], review = ["heat"] }',
+    "db": 'grants = [{ workspace = "depot" }]\nmembers = ["carol"]',
+}
+ON_CALL_SINKS = """
+[sinks.desk]
+type = "file"
+path = "desk.jsonl"
+principals = ["carol", "db"]
+
+[sinks.notes]
+type = "insight"
+namespace = "heat"
+kind = "hot"
+statement = "{host} is hot"
+subject_type = "host"
+subject_id = "{host}"
+principals = ["carol"]
+"""
 
 
 class ConsoleSite(SiteWithPast):
@@ -53,9 +73,9 @@ def site(tmp_path_factory, hook):
         for name, ago, length in OUTAGES
         for status, after in (("FAILED", 0), ("READY", length))
     ]
-    more = hook.webhook("hook", 'max_backoff = "500ms"') + '[resume]\ncodex = "codex"\n'
+    more = hook.webhook("hook", 'max_backoff = "500ms"') + '[resume]\ncodex = "codex"\n' + ON_CALL_SINKS
     with closing(ConsoleSite(tmp_path_factory.mktemp("site"), past, more=more)) as site:
-        site.set_grants(**RIGHTS)
+        site.set_grants(**RIGHTS, **ON_CALL)
         site.start().until(lambda: len(site.api("ops").query("from events")["rows"]) == len(past))
         yield site
         assert "Traceback" not in site.services[0].log

@@ -12,7 +12,7 @@ from tests.support.programs import program
 
 DESKTOP = {"width": 1360, "height": 878}
 PHONE = {"width": 360, "height": 740}
-_HALF_WRITTEN = "status of 400 .*/v1/explain$"
+_HALF_WRITTEN = r"status of 400 .*/(v1/explain|diff)(\?.*)?$"
 
 
 @contextmanager
@@ -59,6 +59,8 @@ class Console:
         self.state = page.locator(".stream-state")
         self.dialog = page.get_by_role("dialog")
         self.verdict = page.locator(".verdict")
+        self.firing = page.get_by_role("banner").locator(".firing")
+        self.alerts = self.region("Alerts").get_by_role("listitem")
         self.tolerated = []
         """Patterns of the errors that a test expects. Chromium logs each refused request as one."""
         self._origins, self._errors = set(), []
@@ -74,7 +76,8 @@ class Console:
         assert len(self._origins) == 1
 
     def sign_in(self, url, principal):
-        self.page.goto(url)
+        """It opens the query page, unless the address names another."""
+        self.page.goto(url if "#" in url else f"{url}/console/#/query")
         self.page.get_by_label("Token").fill(f"{principal}-token")
         self.page.keyboard.press("Enter")
         expect(self.page.get_by_role("button", name="Sign out")).to_be_visible()

@@ -33,7 +33,7 @@ def test_a_views_alert_is_shown_after_signing_in_and_follows_its_row(new_console
     site.send(change(odd, {"test": "over"}))
     expect(console.figure("Status")).to_have_text("resolved")
     console.page.goto(url.replace("owner=alice", "owner=bob"))
-    expect(console.page.get_by_text("only its owner can open it")).to_be_visible()
+    expect(console.page.get_by_text("Only its owner, the members of that team")).to_be_visible()
 
 
 def test_an_events_alert_is_shown(console, site, hook, mine):

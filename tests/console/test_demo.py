@@ -1,23 +1,40 @@
-"""The demo's console, which needs no token."""
+"""The demo: its console, which needs no token, and the incident that docs/guides/incident.md follows."""
 
 import re
+import shlex
 import subprocess
+from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
 
+from tailwatch.pipeline.basics.errors import TailwatchError
+from tailwatch.tools.demo.handout import hand_out
 from tests.console.driving import PHONE, Console, running_demo, unanswered
+from tests.docs.pages import blocks_in
+from tests.docs.shell import USUAL_ADDRESS, Shell
+from tests.docs.test_commands import scripts_in
+from tests.language.running import ROOT
 from tests.support.api import Api, free_port
-from tests.support.processes import TAILWATCH
+from tests.support.processes import TAILWATCH, environment
 
+GUIDE = ROOT / "docs/guides/incident.md"
+START, *STEPS = scripts_in(GUIDE)
 WORKSPACES = """from resources | where resource.workspace_id in ["prod", "prod-eu", "staging"]
 | group by resource.workspace_id as workspace | summarize count() as n | sort by workspace | limit 5"""
 
 
 @pytest.fixture(scope="module")
-def url(tmp_path_factory):
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("demo")
+
+
+@pytest.fixture(scope="module")
+def url(folder):
+    """The demo is started as the guide says."""
     address = f"127.0.0.1:{free_port()}"
-    with running_demo(tmp_path_factory.mktemp("demo"), flags=["--listen", address]) as url:
+    flags = shlex.split(START[1].replace(USUAL_ADDRESS, address).removeprefix("tailwatch demo"))
+    with running_demo(folder, flags=flags) as url:
         assert url == f"http://{address}/console/"
         yield url
 
@@ -25,7 +42,7 @@ def url(tmp_path_factory):
 @pytest.fixture(scope="module")
 def tab(browser, url):
     console = Console(browser)
-    console.page.goto(url)
+    console.page.goto(f"{url}#/query")
     yield console
     console.page.close()
 
@@ -106,6 +123,83 @@ def test_a_link_opened_in_a_new_tab_shows_its_query_and_not_the_tour(console, ne
 
     expect(other.editor).to_have_value(WORKSPACES)
     expect(other.rows("Ranking").last).to_be_in_viewport()
+
+
+def test_the_guide_goes_from_the_page_to_its_cause_in_the_console(new_console, url, folder):
+    console, log = new_console(), (folder / "demo.log").read_text()
+    page = console.page
+    title, link = next(each.body for each in blocks_in(GUIDE) if each.body.startswith("PAGE")).splitlines()
+    link = link.replace(f"http://{USUAL_ADDRESS}/console/", url)
+    changes, before = re.findall(r"--query '([^']*)'", GUIDE.read_text())
+    assert f"{title}\n{link}\n" in log
+
+    page.goto(link)
+    expect(console.figure("Status")).to_have_text("firing")
+    expect(page.get_by_label("Act as")).to_have_value("sre")
+    console.follow("Alerts")
+    page.get_by_label("Owner").select_option("sre")
+    expect(console.alerts).to_have_count(1)
+    expect(console.firing).to_have_class("firing danger")
+
+    console.follow("Why: checkout-1 is down: etcd is down")
+    expect(console.rows("Timers")).to_contain_text(["elapsed"])
+    expect(console.rows("Fates")).to_contain_text(["on-callsent"])
+    console.follow("Just before")
+    expect(console.region("Verdict")).to_contain_text("pendingcheckout-1")
+    console.follow("Explain the present")
+    expect(console.region("Verdict")).to_contain_text("firingcheckout-1")
+    page.get_by_label("Resource").fill("checkout-2")
+    console.press("Explain")
+    expect(console.region("Conditions")).to_contain_text('resource.data.cluster_status is "OFFLINE"')
+
+    console.follow("What changed")
+    expect(console.region("History")).to_contain_text("data.kube_version 1.30.6 → 1.31.4")
+    console.follow("Query")
+    console.run(changes, replay="24 hours")
+    expect(console.column("Deliveries", 4)).to_have_text(["FAILED", "OFFLINE", "READY", "READY"])
+    console.editor.fill(before)
+    page.get_by_label("As of").fill("1d")
+    console.press("Run once")
+    expect(console.rows("Rows")).to_have_text([f"checkout-{n}1.30.6READY" for n in (1, 2, 3)])
+
+    console.follow("Alerts")
+    console.press("Pause: checkout-1 is down: etcd is down")
+    page.get_by_label("For", exact=True).select_option(label="2 hours")
+    page.get_by_label("Comment").fill("By the console")
+    console.press("Pause", console.dialog)
+    expect(console.alerts.filter(has_text="checkout-down")).to_contain_text("paused until")
+    console.follow("See its pauses")
+    console.rows("Pauses").filter(has_text="By the console").get_by_role("button").click()
+    expect(page.get_by_text("By the console")).to_be_hidden()
+
+    console.press("Open in the editor")
+    console.editor.fill(console.editor.input_value().replace('= "FAILED"', '!= "READY"'))
+    console.press("Save…")
+    page.get_by_label("Name", exact=True).fill("checkout-not-ready")
+    expect(page.get_by_role("list", name="Would fire")).to_contain_text(re.compile("checkout-1.*checkout-2"))
+
+
+def test_the_guide_goes_from_the_page_to_its_cause_with_the_commands(url, folder):
+    variables = environment(HOME=str(folder))
+    variables["PATH"] = f"{Path(TAILWATCH).parent}:{variables['PATH']}"
+
+    with Shell(folder, variables, url.split("/")[2], folder / "state") as shell:
+        for place, script, expected in STEPS:
+            screen = shell.run(script)
+            assert shell.shows(screen, expected), f"{place}\n{screen}"
+
+
+def test_its_files_never_replace_those_of_a_user(tmp_path):
+    (tmp_path / "tailwatch.toml").write_text("mine")
+
+    with pytest.raises(TailwatchError, match="new or empty folder"):
+        hand_out(tmp_path, {"alice": "token"})
+    for token in ("first", "second"):
+        hand_out(tmp_path / "new", {"alice": token})
+
+    assert (tmp_path / "tailwatch.toml").read_text() == "mine"
+    written = tmp_path / "new/alice.token"
+    assert (written.read_text(), written.stat().st_mode & 0o077) == ("second\n", 0)
 
 
 def test_an_address_that_cannot_be_listened_on_is_refused_by_the_name_of_the_flag():

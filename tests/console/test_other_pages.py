@@ -46,7 +46,7 @@ def test_a_subscription_shows_its_health_and_resends_what_is_parked(console, sit
     console.press("Replace")
     expect(console.region("Definition")).to_contain_text("from events")
     console.press("Delete…")
-    console.tolerated.append("status of 404 .*/v1/subscriptions/")
+    console.tolerated.append("status of 404 .*/v1/(subscriptions/|alerts)")
     console.press("Delete", console.dialog)
     expect(page.get_by_role("heading", level=1)).to_have_text("Subscriptions")
     assert site.api("alice").request("GET", f"/v1/subscriptions/{mine}").status == 404

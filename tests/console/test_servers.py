@@ -57,7 +57,7 @@ def test_only_a_good_token_signs_in_and_signing_out_forgets_it(new_console, site
     console = new_console()
     page = console.page
     console.tolerated.append("status of 401")
-    page.goto(site.urls[0])
+    page.goto(f"{site.urls[0]}/console/#/query")
 
     page.get_by_label("Token").fill("nobody-token")
     console.press("Sign in")
@@ -105,6 +105,7 @@ def test_a_frozen_server_is_noticed_within_ten_seconds(new_console, site, mine):
     site.api("alice").put(mine, NUMBERS, sinks=["file"])
     page.clock.install()
     console.sign_in(f"{site.urls[0]}/console/#/subscription?name={mine}", "alice")
+    expect(console.firing).not_to_contain_text("Checking")
     warning = page.get_by_role("alert").filter(has_text="The server is not answering")
     expect(console.state).to_have_text("Live")
     expect(console.rows("Sinks")).to_contain_text(["healthy"])
@@ -119,6 +120,7 @@ def test_a_frozen_server_is_noticed_within_ten_seconds(new_console, site, mine):
         assert warning.is_visible()
         assert not re.search(r"healthy|\blive\b", console.region("Health").inner_text())
         expect(console.state).to_have_text("No answer")
+        expect(console.firing).to_have_text(re.compile("unknown|out of date"))
         console.press("Pause alerts…")
         console.press("Pause", console.dialog)
         wait(11)

@@ -75,7 +75,10 @@ def runnable(page):
 
 
 SCRIPTS = {place: script for page in pages() for place, script, _ in scripts_in(page)}
-TO_RUN = {page.name: run for page in pages() if page.name != "tutorial.md" and (run := list(runnable(page)))}
+WITH_OWN_TESTS = ("tutorial.md", "incident.md")
+TO_RUN = {
+    page.name: run for page in pages() if page.name not in WITH_OWN_TESTS and (run := list(runnable(page)))
+}
 
 
 @pytest.mark.parametrize("place", SCRIPTS)
