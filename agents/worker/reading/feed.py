@@ -6,11 +6,11 @@ this:
 
 1. It waits until some inbox has records.
 2. It asks Kafka where all partitions end now.
-3. It gives the readers a moment to deliver up to there, and hands over nothing that lies beyond.
+3. It hands over what has come, with those ends, but nothing that lies beyond them.
 
-The result is what one fetch of all partitions would have returned at that moment. If a reader is still
-behind, the merge knows that its partition has more, and waits. After a second of that the sequencer gives the
-reader up, and reads its partitions itself until the reader can be reached again.
+So the merge knows of every record that may be earlier than those in hand. It goes only as far as the reader
+that is furthest behind, and waits for one that has sent nothing yet. After a second of that the sequencer gives
+the reader up, and reads its partitions itself until the reader can be reached again.
 """
 
 import asyncio
@@ -35,7 +35,7 @@ from tailwatch.tables.storage.memory import budget
 
 _PATIENCE_SECONDS = 1
 """How long a reader may owe records and send none."""
-_CATCH_UP_SECONDS = 0.02
+_FEW_RECORDS, _TOP_UP_SECONDS = 4, 0.02
 log = logging.getLogger(__name__)
 
 
@@ -47,7 +47,7 @@ class Feed:
 
     @property
     def is_spread(self) -> bool:
-        """Whether there are readers. Then `take` gives all that had reached Kafka when it was called."""
+        """Whether there are readers, whose records keep coming in while the sequencer commits."""
         return False
 
     async def open(self, offsets: Mapping[TopicPartition, int]) -> None:
@@ -168,16 +168,28 @@ class SpreadFeed(Feed):
         wanted = [self._inboxes[each] for each in partitions]
         if await self._gather(lambda: any(inbox.has_news for inbox in wanted), wait_ms / 1000):
             await self.ends(list(self._inboxes))
-            for session in self._sessions:
-                if any(self._inboxes[each].is_owed for each in session.partitions):
-                    self._report(session)
-            await self._gather(lambda: not any(inbox.is_owed for inbox in wanted), _CATCH_UP_SECONDS)
+            await self._top_up(wanted)
         fetches = {each: Fetch((), inbox.taken_to, inbox.end) for each, inbox in self._inboxes.items()}
         moved = {self._inboxes[each].session for each in partitions if self._inboxes[each].has_news}
         fetches |= {each: self._inboxes[each].take() for each in partitions}
         for session in filter(None, moved):
             self._report(session)
         return fetches
+
+    async def _top_up(self, inboxes: Sequence[_Inbox]) -> None:
+        """Wait a moment for more of the partitions whose last record may be old, and would cut the merge short.
+
+        Those are the ones with few records, and our own, which were fetched as the last commit began.
+        """
+        stale = {
+            inbox: inbox.fetched_to
+            for inbox in inboxes
+            if inbox.is_owed and (inbox.session is None or len(inbox.records) < _FEW_RECORDS)
+        }
+        for session in filter(None, {inbox.session for inbox in stale}):
+            self._report(session)
+        if stale:
+            await self._gather(lambda: all(each.fetched_to > old for each, old in stale.items()), _TOP_UP_SECONDS)
 
     async def _take_directly(
         self, partitions: Sequence[TopicPartition], wait_ms: int

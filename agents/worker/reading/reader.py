@@ -37,7 +37,7 @@ from tailwatch.runtime.signals import Signal
 
 _STEP_RECORDS = 400
 """So many records take a few milliseconds to decode. Then they are sent, and other work gets its turn."""
-_LINGER_SECONDS = 0.01
+_LINGER_SECONDS = 0.004
 """The pause after a fetch that reached the end, so that records gather, unless the sequencer waits for them.
 """
 _IDLE_SECONDS = 1
