@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple, Self
 
@@ -27,7 +27,7 @@ from aiokafka.errors import (
 from aiokafka.protocol.group import JoinGroupRequest
 
 from tailwatch.agents.kafka.clients import REQUEST_SECONDS, connection, stop_client
-from tailwatch.agents.kafka.protocol import ChangeSettingsRequest
+from tailwatch.agents.kafka.protocol import ChangeSettingsRequest, TopicIdsRequest
 from tailwatch.config.kafka import Kafka, Replication
 from tailwatch.pipeline.basics.errors import TailwatchError
 
@@ -93,6 +93,14 @@ class Admin:
         """List all topics, since asking for one by name makes some brokers create it."""
         topics = await self._client.describe_topics()
         return {topic["topic"]: len(topic["partitions"]) for topic in topics if topic["partitions"]}
+
+    async def partition_counts_of(self, names: Collection[str]) -> dict[str, int]:
+        """Ask for only these topics, without creating any. Listing all of a large cluster takes long."""
+        try:
+            response = await self._client._send_request(TopicIdsRequest(names))
+        except (IncompatibleBrokerVersion, NotImplementedError):
+            return {name: count for name, count in (await self.partition_counts()).items() if name in names}
+        return {name: len(partitions) for _, name, _, _, partitions, *_ in response.topics if partitions}
 
     async def replica_counts(self) -> dict[str, int]:
         """For each topic, the fewest replicas that any of its partitions has."""

@@ -13,6 +13,7 @@ import faust
 from aiokafka.cluster import ClusterMetadata
 from faust.assignor import PartitionAssignor
 from faust.assignor.client_assignment import ClientAssignment, ClientMetadata
+from faust.types.assignor import HostToPartitionMap
 
 from tailwatch.agents.worker.dealing import Share, deal
 from tailwatch.agents.worker.reading.plan import ReadingPlan
@@ -81,15 +82,14 @@ class CostAssignor(PartitionAssignor):
         # rebalance.
         duties = min(self._duties, len(cluster.partitions_for_topic(self._owners) or ()))
         shares = deal(held, duties, members[informed].sources or {})
-        return self._protocol_assignments(
-            {
-                name: ClientAssignment(actives={self._owners: share.duties}, standbys={})
-                for name, share in shares.items()
-            },
-            {},
-            {
-                members[name].url: {self._owners: share.duties} | share.reading
-                for name, share in shares.items()
-            },
-            {self._owners: 0},
-        )
+        # Two members have the same URL if they are misconfigured. Nothing may go missing even then.
+        by_url: HostToPartitionMap = {}
+        for name, share in shares.items():
+            topics = by_url.setdefault(members[name].url, {})
+            for topic, numbers in ({self._owners: share.duties} | share.reading).items():
+                topics[topic] = [*topics.get(topic, ()), *numbers]
+        assignments = {
+            name: ClientAssignment(actives={self._owners: share.duties}, standbys={})
+            for name, share in shares.items()
+        }
+        return self._protocol_assignments(assignments, {}, by_url, {self._owners: 0})

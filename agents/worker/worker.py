@@ -205,7 +205,7 @@ class Worker(Host):
         async with Admin(self._kafka) as admin:
             await self._topics.prepare(admin)
             await admin.check_joining(self._topics.workers_group, GROUP_PROTOCOL)
-            counts = await admin.partition_counts()
+            counts = await admin.partition_counts_of(self._kafka.sources)
         self._plan.note(counts)
         await self._layouts.find()
         self._has_topics = True

@@ -7,6 +7,7 @@ from uuid import uuid4
 import pytest
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 
+from tailwatch.agents.kafka.admin import Admin
 from tailwatch.agents.kafka.clients import consumer
 from tailwatch.agents.kafka.fetching import KafkaRecord, wait_for_fetch
 from tailwatch.config.kafka import Kafka
@@ -90,3 +91,13 @@ def test_waiting_ends_with_a_fetch_and_leaves_its_records(written):
             assert (await client.getmany())[partition][0].offset == 0
 
     topics.run(wait())
+
+
+def test_counting_partitions_leaves_out_a_missing_topic_and_does_not_create_it(written):
+    topics, kafka, (name, _) = written
+
+    async def count():
+        async with Admin(kafka) as admin:
+            return await admin.partition_counts_of([name, f"{name}-missing"])
+
+    assert topics.run(count()) == {name: 1} and f"{name}-missing" not in topics.names()

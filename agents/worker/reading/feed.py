@@ -9,8 +9,8 @@ this:
 3. It hands over what has come, with those ends, but nothing that lies beyond them.
 
 So the merge knows of every record that may be earlier than those in hand. It goes only as far as the reader
-that is furthest behind, and waits for one that has sent nothing yet. After a second of that the sequencer gives
-the reader up, and reads its partitions itself until the reader can be reached again.
+that is furthest behind, and waits for one that has sent nothing yet. After a second of that the sequencer
+gives the reader up, and reads its partitions itself until the reader can be reached again.
 """
 
 import asyncio
@@ -177,7 +177,8 @@ class SpreadFeed(Feed):
         return fetches
 
     async def _top_up(self, inboxes: Sequence[_Inbox]) -> None:
-        """Wait a moment for more of the partitions whose last record may be old, and would cut the merge short.
+        """Wait a moment for more of the partitions whose last record may be old, and would cut the merge
+        short.
 
         Those are the ones with few records, and our own, which were fetched as the last commit began.
         """
@@ -189,7 +190,9 @@ class SpreadFeed(Feed):
         for session in filter(None, {inbox.session for inbox in stale}):
             self._report(session)
         if stale:
-            await self._gather(lambda: all(each.fetched_to > old for each, old in stale.items()), _TOP_UP_SECONDS)
+            await self._gather(
+                lambda: all(each.fetched_to > old for each, old in stale.items()), _TOP_UP_SECONDS
+            )
 
     async def _take_directly(
         self, partitions: Sequence[TopicPartition], wait_ms: int

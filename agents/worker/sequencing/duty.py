@@ -207,7 +207,7 @@ class SequencerDuty(Duty):
 
     async def _partitions(self, admin: Admin) -> list[TopicPartition]:
         """List the partitions to read, and have the group deal out any that are new."""
-        counts = await admin.partition_counts()
+        counts = await admin.partition_counts_of(self._kafka.topics_read)
         self._plan.note(counts)
         return [
             TopicPartition(topic, n) for topic in self._kafka.topics_read for n in range(counts.get(topic, 0))

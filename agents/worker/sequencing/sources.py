@@ -147,7 +147,8 @@ class SourceReader(ABC):
                     await self._admit(queue)
                 else:
                     queue.records.extend(records)
-                # A partition that is ahead of a slower reader's keeps much of what it got, and still needs more.
+                # A partition that is ahead of a slower reader's keeps much of what it got, and still needs
+                # more.
                 queue.refill_at = len(records) // (1 if self._feed.is_spread else 2)
                 self.last_read[partition] = records[-1].offset, records[-1].timestamp
             moved |= position != queue.fetched_to
