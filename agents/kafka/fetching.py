@@ -3,20 +3,29 @@
 aiokafka passes each record through a generator, and makes a dataclass of eleven fields for it. For the
 consumers that `clients.py` makes, `getmany` instead unpacks a fetch in one pass, into small structs. With
 `max_records` it keeps aiokafka's way, which decompresses no more than it returns.
+
+A consumer has one request at a time on its way to each broker. While a fetch is still untaken, aiokafka waits
+100 ms, and then asks for the other partitions. If those are quiet, the broker holds that request for as long
+again, and the busy partitions cannot be fetched meanwhile. `_Fetcher` avoids both waits.
 """
 
+import asyncio
 import inspect
+import time
 from collections.abc import Iterator
 from typing import Any
 
 from aiokafka import AIOKafkaConsumer
-from aiokafka.consumer.fetcher import READ_COMMITTED, FetchResult, PartitionRecords
+from aiokafka.consumer import consumer
+from aiokafka.consumer.fetcher import READ_COMMITTED, Fetcher, FetchResult, PartitionRecords
 from aiokafka.errors import CorruptRecordException
 from msgspec import Struct
 
 from tailwatch.runtime.signals import Signal
 
 _getall = FetchResult.getall
+_LOOK_SECONDS, _AWAITED_LOOK_SECONDS = 0.1, 0.02
+"""While a fetch is untaken: how often the quiet partitions are looked at, and how often if a caller waits."""
 
 
 class KafkaRecord(Struct, gc=False):
@@ -31,9 +40,39 @@ class KafkaRecord(Struct, gc=False):
     headers: list[tuple[str, bytes | None]]
 
 
+class _Fetcher(Fetcher):  # type: ignore[misc]
+    """Never lets a broker hold a request that leaves out a partition whose fetch is untaken."""
+
+    _asked_at = 0.0
+
+    def _get_actions_per_node(self, assignment: Any) -> Any:
+        if self._key_deserializer is not _mark or not self._records:
+            return super()._get_actions_per_node(assignment)
+        others = (assignment.state_value(each) for each in assignment.tps - self._records.keys())
+        if any(
+            each.has_valid_position and not each.paused and each.position < (each.lso or 0) for each in others
+        ):
+            pause = 0.0
+        else:
+            pause = _AWAITED_LOOK_SECONDS if self._fetch_waiters else _LOOK_SECONDS
+        for untaken in self._records.values():
+            untaken._created, untaken._backoff = max(untaken._created, self._asked_at), pause
+        usual_wait, self._fetch_max_wait_ms = self._fetch_max_wait_ms, 0  # type: ignore[has-type]
+        actions = super()._get_actions_per_node(assignment)
+        self._fetch_max_wait_ms = usual_wait
+        if actions[0]:
+            self._asked_at = time.monotonic()
+        return actions
+
+    def _create_fetch_waiter(self) -> asyncio.Future[None]:
+        if self._records:
+            self._notify(self._wait_consume_future)  # so that it plans its requests again
+        return super()._create_fetch_waiter()  # type: ignore[no-any-return]
+
+
 def quick_consumer(**options: Any) -> AIOKafkaConsumer:
     """Make a consumer whose `getmany` returns `KafkaRecord`s."""
-    FetchResult.getall = _take_all
+    FetchResult.getall, consumer.Fetcher = _take_all, _Fetcher
     return AIOKafkaConsumer(**options, key_deserializer=_mark)
 
 

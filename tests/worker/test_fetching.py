@@ -101,3 +101,27 @@ def test_counting_partitions_leaves_out_a_missing_topic_and_does_not_create_it(w
             return await admin.partition_counts_of([name, f"{name}-missing"])
 
     assert topics.run(count()) == {name: 1} and f"{name}-missing" not in topics.names()
+
+
+def test_an_untaken_fetch_never_leaves_a_request_waiting_at_the_broker(written):
+    topics, kafka, busy = written
+    quiet = TopicPartition(f"{busy.topic}-quiet", 0)
+    topics.create(quiet.topic)
+
+    async def waits_of_requests_without_the_busy_partition():
+        async with consumer(kafka, busy, quiet) as client:
+            waits, fetcher = [], client._fetcher
+            send = fetcher._proc_fetch_request
+
+            def noted(assignment, node, request):
+                waits.extend([request._max_wait_ms] * (busy in fetcher._records))
+                return send(assignment, node, request)
+
+            fetcher._proc_fetch_request = noted
+            client.seek(busy, 0)
+            client.seek(quiet, 0)
+            while len(waits) < 3:
+                await client.getmany(quiet, timeout_ms=50)
+            return set(waits), len((await client.getmany(busy))[busy])
+
+    assert topics.run(waits_of_requests_without_the_busy_partition()) == ({0}, 9)
