@@ -7,22 +7,30 @@ consumers that `clients.py` makes, `getmany` instead unpacks a fetch in one pass
 A consumer has one request at a time on its way to each broker. While a fetch is still untaken, aiokafka waits
 100 ms, and then asks for the other partitions. If those are quiet, the broker holds that request for as long
 again, and the busy partitions cannot be fetched meanwhile. `_Fetcher` avoids both waits.
+
+Checksums are verified by a library that uses the processor's own instruction, in a tenth of aiokafka's time.
 """
 
 import asyncio
 import inspect
+import struct
 import time
 from collections.abc import Iterator
 from typing import Any
 
+import google_crc32c
 from aiokafka import AIOKafkaConsumer
-from aiokafka.consumer import consumer
+from aiokafka.consumer import consumer, fetcher
 from aiokafka.consumer.fetcher import READ_COMMITTED, Fetcher, FetchResult, PartitionRecords
 from aiokafka.errors import CorruptRecordException
+from aiokafka.record.memory_records import MemoryRecords
 from msgspec import Struct
 
 from tailwatch.runtime.signals import Signal
 
+_BATCH_HEAD = struct.Struct(">8xi4xbI")
+"""A batch's length, its format's version, and the checksum of all that follows."""
+_BEFORE_LENGTH_COUNTS = 12
 _getall = FetchResult.getall
 _LOOK_SECONDS, _AWAITED_LOOK_SECONDS = 0.1, 0.02
 """While a fetch is untaken: how often the quiet partitions are looked at, and how often if a caller waits."""
@@ -70,9 +78,32 @@ class _Fetcher(Fetcher):  # type: ignore[misc]
         return super()._create_fetch_waiter()  # type: ignore[no-any-return]
 
 
+class _Batches(MemoryRecords):  # type: ignore[misc]
+    """The batches of one partition's fetch. aiokafka's own class does not show their bytes."""
+
+    def __init__(self, data: bytes) -> None:
+        super().__init__(data)
+        self._data = data
+
+    def are_intact(self) -> bool:
+        """Whether all checksums are known to match. A fetch may end in the middle of a batch."""
+        if google_crc32c.implementation != "c":
+            return False
+        data, start = memoryview(self._data), 0
+        while start + _BATCH_HEAD.size <= len(data):
+            length, version, checksum = _BATCH_HEAD.unpack_from(data, start)
+            if (end := start + _BEFORE_LENGTH_COUNTS + length) > len(data):
+                break
+            body = start + _BATCH_HEAD.size
+            if version != 2 or end < body or google_crc32c.value(data[body:end]) != checksum:
+                return False
+            start = end
+        return True
+
+
 def quick_consumer(**options: Any) -> AIOKafkaConsumer:
     """Make a consumer whose `getmany` returns `KafkaRecord`s."""
-    FetchResult.getall, consumer.Fetcher = _take_all, _Fetcher
+    FetchResult.getall, consumer.Fetcher, fetcher.MemoryRecords = _take_all, _Fetcher, _Batches
     return AIOKafkaConsumer(**options, key_deserializer=_mark)
 
 
@@ -119,10 +150,10 @@ def _take_all(result: FetchResult, max_records: int | None = None) -> Any:
 
 def _committed_batches(fetch: PartitionRecords) -> Iterator[Any]:
     """Yield the batches other than aborted ones and markers, and move `next_fetch_offset` past them all."""
-    aborted = fetch._aborted_producers
+    aborted, are_intact = fetch._aborted_producers, fetch._records.are_intact()
     has_aborts = fetch._isolation_level == READ_COMMITTED and bool(fetch._aborted_transactions)
     while (batch := fetch._records.next_batch()) is not None:
-        if not batch.validate_crc():
+        if not (are_intact or batch.validate_crc()):
             raise CorruptRecordException(f"Invalid CRC - {fetch._tp}")
         fetch.next_fetch_offset = batch.next_offset
         if has_aborts and batch.producer_id is not None:

@@ -6,10 +6,11 @@ from uuid import uuid4
 
 import pytest
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
+from aiokafka.record.default_records import DefaultRecordBatchBuilder
 
 from tailwatch.agents.kafka.admin import Admin
 from tailwatch.agents.kafka.clients import consumer
-from tailwatch.agents.kafka.fetching import KafkaRecord, wait_for_fetch
+from tailwatch.agents.kafka.fetching import KafkaRecord, _Batches, wait_for_fetch
 from tailwatch.config.kafka import Kafka
 from tailwatch.runtime.signals import Signal
 from tests.support.topics import Topics
@@ -125,3 +126,12 @@ def test_an_untaken_fetch_never_leaves_a_request_waiting_at_the_broker(written):
             return set(waits), len((await client.getmany(busy))[busy])
 
     assert topics.run(waits_of_requests_without_the_busy_partition()) == ({0}, 9)
+
+
+def test_a_changed_byte_in_any_whole_batch_is_noticed():
+    builder = DefaultRecordBatchBuilder(2, 0, 0, -1, -1, -1, 1000)
+    builder.append(0, 0, b"key", b"value", [])
+    batch = bytes(builder.build())
+    damaged = batch.replace(b"value", b"valuE")
+    assert _Batches(batch * 2).are_intact() and _Batches(batch + damaged[:-1]).are_intact()
+    assert not _Batches(batch + damaged).are_intact() and not _Batches(damaged + batch).are_intact()
