@@ -202,11 +202,11 @@ class Settings(SourcesFile, SubscriptionsFile):
         return _build(cls, _read_all(path, {}), {})
 
     @classmethod
-    def load_without_secrets(cls, path: Path, checks_sinks: bool = True) -> "Settings":
+    def load_without_secrets(cls, path: Path) -> "Settings":
         """Load it where secrets may be absent, so it can be examined but not run. See `absent.py`.
 
-        A password that the file leaves out is taken to come from its `TAILWATCH_*` variable. So is a sink's
-        URL or signing secret, unless `checks_sinks`: there it is more likely to have been forgotten.
+        A password, or a sink's URL or signing secret, that the file leaves out is taken to come from its
+        `TAILWATCH_*` variable.
         """
         documents = _read_all(path, os.environ)
         kafka = documents[path].get("kafka")
@@ -215,7 +215,7 @@ class Settings(SourcesFile, SubscriptionsFile):
             for name, secret in (("username", "password"), ("client_id", "client_secret")):
                 if isinstance(login, dict) and name in login:
                     login.setdefault(secret, {"env": variable_for(*keys, secret)})
-        for name, sink in {} if checks_sinks else merge(documents, "sinks").items():
+        for name, sink in merge(documents, "sinks").items():
             for secret in _SECRETS_OF.get(str(sink.get("type")), ()) if isinstance(sink, dict) else ():
                 sink.setdefault(secret, {"env": variable_for("sinks", name, secret)})
         with secrets_optional():

@@ -96,7 +96,12 @@ def test_absent_secrets_are_listed_and_everything_else_is_checked(run, examples,
     for strict in (run("check", "--require-secrets"), run("serve")):
         assert strict.status == 2 and "the variable HOOK_URL is not set" in strict.err
 
-    for old, new in [('secret = { file = "secrets/hook" }', ""), ("previous.", "before."), ('u"', 'u"\nx=1')]:
+    config.write_text(text.replace('secret = { file = "secrets/hook" }', ""))
+    left_out = run("check")
+    assert left_out.status == 0
+    assert "not checked: sinks.hook.secret: the variable TAILWATCH_SINKS_HOOK_SECRET is" in left_out.out
+
+    for old, new in [("secret = { file", "secrte = { file"), ("previous.", "before."), ('u"', 'u"\nx=1')]:
         config.write_text(text.replace(old, new))
         assert run("check").status == 2
     config.write_text(text)

@@ -17,7 +17,7 @@ _DIFFERS, _INCOMPLETE = 1, 4
 
 def proposal(path: Path) -> dict[str, Any]:
     """Check a configuration, and give the arguments of `Rules.diff`. They hold no secret and no address."""
-    settings = Settings.load_without_secrets(path, checks_sinks=False)
+    settings = Settings.load_without_secrets(path)
     checked = check_all(settings, load_policy(settings), strict=True)
     # Kessel's grants do not come from the files, so deploying those cannot change them.
     granted = () if settings.kessel else (each.definition for each in checked)
