@@ -247,6 +247,16 @@ def test_a_view_that_cannot_be_read_is_named_and_shows_no_row(run, monkeypatch):
     run(test)
 
 
+def test_an_operator_may_name_an_owner_but_not_mistype_one(run):
+    async def test(world, alice):
+        for operation in ("alerts", "parked.list", "subscriptions.list", "progress"):
+            assert "error" not in await world.reader("ops").ask(operation, principal="alice")
+            for reader, code in ((world.reader("ops"), "not_found"), (alice, "permission_denied")):
+                assert (await reader.ask(operation, principal="alcie"))["error"]["code"] == code
+
+    run(test)
+
+
 def test_a_poll_reads_only_what_is_new(run, monkeypatch):
     async def test(world, alice):
         await put(alice, "down", DOWN)

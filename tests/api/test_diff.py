@@ -96,6 +96,11 @@ def test_a_configuration_is_compared_without_its_secrets_and_then_deployed(serve
         ("new-name", (1, 1, 0)),
     ]
     assert [(each.name, each.code) for each in answer.not_compared] == [("added", "permission_denied")]
+    for caller in ("alice", "ops"):
+        named = diff(caller, "--principal", "alice")
+        assert named.status == 1
+        assert named.out.splitlines()[-1].startswith("1 changed, 1 renamed, 1 subscription unchanged;")
+    assert diff("ops", "--principal", "alcie").status == 2
 
     rules.rename(tmp_path / "lost")
     site.until_logged("there is no folder")
@@ -107,7 +112,7 @@ def test_a_configuration_is_compared_without_its_secrets_and_then_deployed(serve
             == ["enter"] * 4 + ["leave"] * 2
         )
     )
-    assert diff("ops").status == 0
+    assert diff("ops").status == diff("alice", "--principal", "alice").status == 0
 
     config.write_text(config.read_text().replace('"alerts.jsonl"', '"alerts.jsonl"\nlabels.site = "eu"'))
     (tmp_path / "ci/policy.toml").write_text(

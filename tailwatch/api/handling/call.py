@@ -155,6 +155,19 @@ class Call:
                 "unavailable", "the principal's grants changed or lapsed meanwhile; ask again"
             )
 
+    def is_about(self, owner: str | None) -> bool:
+        """Whether the request covers this owner. An operator that names none asks about everyone."""
+        return owner == self.owner or (self.grants.everything and "principal" not in self.request.query)
+
+    def require_known_owner(self) -> None:
+        """Refuse an operator's mistyped name, which would look like an owner with nothing to report."""
+        policy = self.node.access.policy
+        if self.owner in (None, self.principal) or (policy and self.owner in policy.principals):
+            return
+        if not any(each.principal == self.owner for each in self.node.replica.definitions.values()):
+            message = "the policy has no principal of that name, and no subscription belongs to one"
+            raise TailwatchError("not_found", message)
+
     async def audit(self, as_of: int | None = None) -> None:
         """Write the audit record. A route must not give or change anything before this has returned."""
         # A change may follow, and an interruption would wrongly report that it was not made.

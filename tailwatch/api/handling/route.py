@@ -8,16 +8,14 @@ from aiohttp import web
 from tailwatch.api.handling.call import Call
 
 Handler = Callable[[Call], Awaitable[web.StreamResponse]]
-_ABOUT_SUBSCRIPTIONS = ("/v1/subscriptions", "/v1/progress", "/v1/alerts")
+_ABOUT_SUBSCRIPTIONS = ("/v1/subscriptions", "/v1/progress", "/v1/alerts", "/v1/parked", "/v1/diff")
 _ALSO_FOR_TEAMS = (
-    "/v1/parked",
     "/v1/capabilities",
     "/v1/subscribe",
     "/v1/query",
     "/v1/explain",
     "/v1/language",
     "/v1/resources",
-    "/v1/diff",
 )
 """These show a member no more than a subscription of the team could."""
 

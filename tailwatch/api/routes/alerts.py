@@ -65,6 +65,7 @@ async def list_alerts(call: Call) -> web.StreamResponse:
     if (name := query.get("subscription")) is not None:
         call.record.subscription = name[:128].encode(errors="replace").decode()
     await call.catch_up()
+    call.require_known_owner()
     grants = await _owners(call)
     async with call.turn():
         views = _views(call, grants, name)

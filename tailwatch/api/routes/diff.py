@@ -82,7 +82,12 @@ async def diff_configuration(call: Call) -> web.StreamResponse:
     comparer, body = _comparer(call, _OPTIONS), await call.body(DiffRequest)
     await call.catch_up()
     answer, proposed, skipped = Diff([], 0, []), list[Definition](), set[tuple[str, str | None]]()
-    for name, given in body.subscriptions.items():
+    asked = body.subscriptions
+    if "principal" in call.request.query:  # a configuration may be shared with other owners
+        asked = {name: given for name, given in asked.items() if call.is_about(given.principal)}
+        if not asked:
+            call.require_known_owner()
+    for name, given in asked.items():
         comparer.check()
         try:
             proposed.append(await _checked(call, name, given))
@@ -96,9 +101,7 @@ async def diff_configuration(call: Call) -> web.StreamResponse:
     existing = [
         each
         for each in call.node.replica.definitions.values()
-        if each.configured
-        and _may_compare(call, each.principal)
-        and (each.name, each.principal) not in skipped
+        if each.configured and call.is_about(each.principal) and (each.name, each.principal) not in skipped
     ]
     planned, only = list[_Planned](), body.only and set(body.only)
 
@@ -155,14 +158,11 @@ def _comparer(call: Call, known: tuple[str, ...]) -> Comparer:
     return Comparer(call, period, read_limit(given, _SAMPLE, _LARGEST_SAMPLE))
 
 
-def _may_compare(call: Call, principal: str | None) -> bool:
-    return call.grants.everything or principal == call.principal
-
-
 async def _grants_of(call: Call, principal: str | None) -> Grants:
     """The refusal is the same whether or not another principal exists, or has such a subscription."""
-    if not _may_compare(call, principal):
-        raise TailwatchError("permission_denied", "only its principal, or one with all, may compare it")
+    if not call.is_about(principal):
+        message = "only its principal, or one with all, may compare it; name a principal to leave others out"
+        raise TailwatchError("permission_denied", message)
     if principal is None:
         return EVERYTHING
     return call.grants if principal == call.principal else await call.node.access.resolve(principal)

@@ -53,6 +53,8 @@ async def list_parked(call: Call) -> web.StreamResponse:
     for answer in await _from_peers(call, set(runners), None):
         theirs = msgspec.convert(answer, ParkedDeliveries)
         total, listed = total + theirs.total, _oldest(listed + theirs.parked, limit)
+    if not (total or was_forwarded(call)):  # parked deliveries can outlive their owner
+        call.require_known_owner()
     call.confirm_access()
     return _answer(call, set(runners), ParkedDeliveries(total, listed))
 
@@ -146,8 +148,7 @@ async def _outcome(call: Call, runner: ShardRunner, resend: Resend, deadline: fl
 
 def _lanes(call: Call, runner: ShardRunner, choice: ParkedChoice) -> list[Lane]:
     def is_chosen(outgoing: Outgoing) -> bool:
-        is_own = call.grants.everything or outgoing.principal == call.principal
-        return is_own and choice.subscription in (None, outgoing.subscription)
+        return call.is_about(outgoing.principal) and choice.subscription in (None, outgoing.subscription)
 
     lanes = parking.parked_lanes(runner.store.ledger, is_chosen)
     return [lane for lane in lanes if choice.sink in (None, lane.sink)]

@@ -177,6 +177,7 @@ async def _turn_to_owner(call: Call, name: str) -> None:
 
 
 def own_definitions(call: Call) -> list[Definition]:
+    call.require_known_owner()
     own = (each for each in call.node.replica.definitions.values() if each.principal == call.owner)
     return sorted(own, key=lambda each: each.key)
 

@@ -36,7 +36,7 @@ def diff(
     """Say what a changed configuration would fire, resolve and keep, before it is deployed.
 
     It needs none of the configuration's secrets. It exits with 0 if no subscription differs, 1 if some do,
-    and 4 if something could not be compared.
+    and 4 if something could not be compared. With --principal, only that principal's rules count.
 
     Example: tailwatch diff --config tailwatch.toml --url http://127.0.0.1:8470
     """
