@@ -34,7 +34,7 @@ class AuditRecord(Struct, rename="camel"):
     """This is "ok", or an error's code."""
     status: int = 200
     count: int = 1
-    """This is more than one where the record stands for many similar refusals."""
+    """This is more than one where the record stands for many similar refusals, or repeats of a read."""
     audit_version: int = 1
 
 

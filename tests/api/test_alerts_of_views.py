@@ -2,6 +2,8 @@
 
 import asyncio
 from random import Random
+from time import monotonic
+from types import SimpleNamespace
 from uuid import uuid4
 
 import pytest
@@ -253,6 +255,30 @@ def test_an_operator_may_name_an_owner_but_not_mistype_one(run):
             assert "error" not in await world.reader("ops").ask(operation, principal="alice")
             for reader, code in ((world.reader("ops"), "not_found"), (alice, "permission_denied")):
                 assert (await reader.ask(operation, principal="alcie"))["error"]["code"] == code
+
+    run(test)
+
+
+def test_a_poll_is_audited_at_first_and_then_once_an_hour(run, monkeypatch):
+    async def test(world, alice):
+        await put(alice, "down", DOWN)
+        records, record = [], world.host.audit.record
+        monkeypatch.setattr(world.host.audit, "record", lambda each: records.append(each) or record(each))
+        for _ in range(3):
+            await alice.ask("alerts")
+            await alice.ask("fates.list", name="down")
+        await alice.ask("alerts", state="firing")
+        await world.reader("ops").ask("alerts")
+        later = SimpleNamespace(monotonic=lambda: monotonic() + 3600)
+        monkeypatch.setattr("tailwatch.agents.audit.polls.time", later)
+        await alice.ask("alerts")
+        assert [(each.actor, each.operation, each.count) for each in records] == [
+            ("alice", "alerts", 1),
+            ("alice", "fates.list", 1),
+            ("alice", "alerts", 1),
+            ("ops", "alerts", 1),
+            ("alice", "alerts", 3),
+        ]
 
     run(test)
 

@@ -177,6 +177,11 @@ class Call:
             self.record.index_generations = dict.fromkeys(INDEXES, self.node.generation)
         await self.host.audit.record(self.record)
 
+    async def audit_poll(self) -> None:
+        """Audit a GET that clients repeat every few seconds. See `agents/audit/polls.py`."""
+        as_of = self.node.replica.head.global_seq
+        await self.shared.polls.audit(self.record, self.request.raw_path, lambda: self.audit(as_of))
+
 
 @cache
 def _validator(model: type) -> TypeAdapter[Any]:

@@ -4,6 +4,7 @@ import asyncio
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
+from tailwatch.agents.audit.polls import Polls
 from tailwatch.agents.host.alerts.firing import FiringCopies
 from tailwatch.agents.host.base import Host
 from tailwatch.api.handling.memory_pool import MemoryPool
@@ -36,6 +37,7 @@ class Shared:
         self.memory = MemoryPool(budget().requests)
         self.stream_queue = StreamQueue(host.node.scheduler)
         self.firing = FiringCopies(host.node)
+        self.polls = Polls()
         self.watches: dict[str, Watch] = {}
         self.inspection_locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self.unaudited_scrapes: dict[str, tuple[float, int]] = {}

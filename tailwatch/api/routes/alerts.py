@@ -78,7 +78,7 @@ async def list_alerts(call: Call) -> web.StreamResponse:
         asking.cancel()
     answer = own if was_forwarded(call) else _merged(call, parts, views, FirstAlerts(start, limit))
     if limit:  # A console polls the counts, which show no row.
-        await call.audit(call.node.replica.head.global_seq)
+        await call.audit_poll()
     _confirm_access(call, grants)
     return json_response(answer)
 

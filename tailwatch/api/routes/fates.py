@@ -48,6 +48,6 @@ async def list_fates(call: Call) -> web.StreamResponse:
             page = answers[0]
         else:
             raise TailwatchError("unavailable", "the subscription is moving, or its worker does not answer")
-    await call.audit(node.replica.head.global_seq)
+    await call.audit_poll()
     call.confirm_access()
     return json_response(page)

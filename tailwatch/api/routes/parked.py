@@ -43,7 +43,7 @@ async def list_parked(call: Call) -> web.StreamResponse:
     refuse_unknown(query, PARAMETERS)
     limit = read_limit(query, _LISTED, _MOST_LISTED)
     choice = ParkedChoice(sink=query.get("sink"), subscription=query.get("subscription"))
-    await call.audit()
+    await call.audit_poll()
     runners, total, listed = dict(call.host.shards), 0, list[ParkedDelivery]()
     for runner in runners.values():
         for lane in _lanes(call, runner, choice):

@@ -185,7 +185,7 @@ def own_definitions(call: Call) -> list[Definition]:
 async def audit_if_anothers(call: Call) -> None:
     """Reading one's own definitions is not audited, but reading those of a team or another principal is."""
     if call.record.owner is not None:
-        await call.audit(call.node.replica.head.global_seq)
+        await call.audit_poll()
         call.confirm_access()
 
 
