@@ -52,7 +52,7 @@ def _explain_event(inquiry: Inquiry, rule: Rule, found: Found) -> Steps[Finding]
     finding = Finding(
         resource=found.described(rule.terms),
         state="inactive",
-        verdict="It had no event that the log still holds, and this rule sees only events.",
+        verdict="This rule reads only events, and the log retains no event of this resource.",
         conditions=report.conditions,
         timers=report.timers,
     )
@@ -61,7 +61,7 @@ def _explain_event(inquiry: Inquiry, rule: Rule, found: Found) -> Steps[Finding]
     if event is None:
         return finding
     finding.event = happening(event)
-    finding.verdict = f"Its last event does not pass: {report.failures('where')}."
+    finding.verdict = f"Its last event does not pass the conditions: {report.failures('where')}."
     if program.windowing:
         yield from explain_window(inquiry, program, event, passes, finding, report)
     elif program.pattern:

@@ -24,4 +24,4 @@ def described_group(
 
 
 def name_of(key: list[Any]) -> str:
-    return cut(msgspec.json.encode(key).decode(), 200)
+    return cut(msgspec.json.encode(key).decode()[1:-1], 200)

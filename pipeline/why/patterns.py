@@ -128,6 +128,10 @@ def explain_pattern(
     shown = None if passes and fits_first and not is_taken else first
     yield from _add_steps(pattern, shown, event, operator.sighting, report)
     if not passes:
+        if first and first.outcome == "waiting":  # it can still match, whatever the last event was
+            finding.verdict += (
+                f" But the {_name_of(pattern, first)} is open until {format_time(first.deadline)}."
+            )
         return
     if NULL_KEY in partition:
         finding.verdict = (
@@ -146,7 +150,7 @@ def explain_pattern(
         finding.verdict = f"Its last event fits the first step, but {earlier} ruled out an attempt."
     else:
         finding.verdict = (
-            f"No attempt is waiting, and its last event begins none: {report.failures('step', 1)}."
+            f"No attempt at a match is open, and its last event starts none: {report.failures('step', 1)}."
         )
 
 
@@ -195,9 +199,13 @@ def _add_steps(
     yield from report.add(("having",), (taken, None) if is_complete else None)
 
 
+def _name_of(pattern: programs.Pattern, record: _Record) -> str:
+    return f"attempt that began at {format_time(record.deadline - pattern.within)}"
+
+
 def _verdict(pattern: programs.Pattern, record: _Record, last: Event, report: Report) -> str:
     filled, deadline = len(record.events), format_time(record.deadline)
-    attempt = f"attempt that began at {format_time(record.deadline - pattern.within)}"
+    attempt = _name_of(pattern, record)
     if _has_taken(record, last):
         step = next(at for at, each in enumerate(record.events, 1) if each.global_seq == last.global_seq)
         opening = f"Its last event filled step {step} of the {attempt}."

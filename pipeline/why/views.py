@@ -190,12 +190,12 @@ def _verdict(program: Program, replay: Replay, found: Found, finding: Finding, r
         failure = "it is empty" if group.values is None else report.failures("having")
         sentences.append(f"{subject} {_standing_in_words(program, replay, finding, failure)}.")
     elif found.deletion:
-        sentences.append("So it is not firing. The conditions are those of its last state.")
+        sentences.append("So it is not firing. The conditions shown are from just before that.")
     else:
         sentences.append(f"It {_standing_in_words(program, replay, finding, report.failures('where'))}.")
     if not replay.is_certain:
         sentences.append(
-            "But if it was firing where the retained log begins, the rule may still be holding it."
+            "This is not certain: if it fired before the oldest retained event, it may still be firing."
         )
     return " ".join(sentences)
 
@@ -210,15 +210,14 @@ def _standing_in_words(program: Program, replay: Replay, finding: Finding, failu
         return f"is not in the ranking: {failure}"
     timer: Any = next((each for each in finding.timers if each.kind != "age" and not each.elapsed), None)
     if not is_in and deadline is not None:
-        waits = (
-            f"is pending: it passes the conditions, but must do so for {format_duration(program.hold or 0)}"
-        )
-        return f"{waits}. It has since {timer.since}, so it fires at {timer.due}" if timer.due else waits
+        hold = format_duration(program.hold or 0)
+        waits = f"is pending: it passes the conditions, and fires once it has done so for {hold}"
+        return f"{waits}. That wait began at {timer.since}, and ends at {timer.due}" if timer.due else waits
     if not is_in:
         return f"is not firing: {failure}"
     firing = f"has been firing since {finding.since}" if finding.since else "is firing"
     if passes:
         return f"{firing}: it passes the conditions"
     if deadline is not None:
-        return f"{firing}, although {failure}. `keep` holds it until {timer.due}"
-    return f"{firing}, although {failure}. It stays until the condition of `until` is true"
+        return f"{firing}, although {failure}. The rule's `keep` keeps it firing until {timer.due}"
+    return f"{firing}, although {failure}. It resolves only when the rule's `until` condition is true"

@@ -74,7 +74,7 @@ def explain_window(
             finding.state = "late"
             finding.verdict = (
                 f"Its last event passes the conditions, but it came at {format_time(event.stamp)}, when its "
-                "window had closed, so it was not counted. A longer grace would have taken it in."
+                "window had closed, so it was not counted. With a longer grace it would have been."
             )
         return
 
@@ -113,14 +113,14 @@ def explain_window(
     else:
         outcome = report.failures("having")
     if closed:
-        ending = f"It has closed and delivered {'a' if is_delivered else 'no'} row: {outcome}."
+        ending = f"That window has closed, and delivered {'a' if is_delivered else 'no'} row: {outcome}."
     else:
-        ending = f"It closes at {_text(end + grace)}. So far, {outcome}."
+        ending = f"That window closes at {_text(end + grace)}. So far, {outcome}."
     is_over = len(closed) == len(starts)
     finding.state = "matched" if closed and is_delivered else "inactive" if is_over else "pending"
     finding.verdict = f"Its last event counts in {where}. {ending}"
     if closed and not (is_delivered or is_over):
-        finding.verdict += " It also counts in a window that is still open."
+        finding.verdict += " The event also counts in a window that is still open."
 
 
 def _discard(*_: Any, **__: Any) -> Delivery:

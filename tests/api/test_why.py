@@ -189,7 +189,8 @@ def test_any_worker_explains_the_version_that_was_in_force(site, mine):
         )
         assert then.conditions[1].text == "resource.data.heat > 90"
         assert [(each.kind, each.sinks[0].sink) for each in then.deliveries] == [("enter", "file")]
-        assert "at the sink file" in then.verdict
+        assert f"made at {then.deliveries[0].time}, fired the alert. It " in then.verdict
+        assert "the sink file." in then.verdict
     assert any(each["operation"] == "subscriptions.why" for each in site.audit())
     site.api("alice").request("DELETE", f"/v1/subscriptions/{mine}")
 

@@ -11,12 +11,20 @@ from tailwatch.agents.host.shards.fate_reader import FateReader
 from tailwatch.api.handling.call import Call
 from tailwatch.api.handling.peers import ask_peers, running_here
 from tailwatch.models.base import Payload
-from tailwatch.models.fates import DeliveryFates
+from tailwatch.models.fates import DeliveryFates, SinkFate
 from tailwatch.models.requests import Body
 from tailwatch.pipeline.log.entries import Definition
 from tailwatch.pipeline.shards.shard import shard_of
 
 _LISTED = 20
+_EFFECTS = {
+    "enter": "fired the alert",
+    "update": "updated the alert",
+    "leave": "resolved the alert",
+    "row": "reported a match",
+    "late": "reported a late event",
+    "ranking": "gave a new ranking",
+}
 
 
 class Wanted(Body):
@@ -54,11 +62,17 @@ def in_words(found: Delivered | None) -> list[str]:
         return ["Its deliveries are unknown, because the worker that has them does not answer."]
     sentences = []
     if found.deliveries and (last := found.deliveries[0]).sinks:
-        fates = "; ".join(
-            f"{each.fate} at the sink {each.sink}" + (f" ({each.detail})" if each.fate != "sent" else "")
-            for each in last.sinks
-        )
-        sentences.append(f"The last delivery about it, the {last.kind} of {last.time}, is {fates}.")
+        effect = _EFFECTS.get(last.kind, "was a notice")
+        sentences.append(f"The last delivery about it, made at {last.time}, {effect}.")
+        sentences += map(_fate_in_words, last.sinks)
     if found.gave_up:
-        sentences.append("Only the subscription's newest deliveries were searched; its fates list them all.")
+        sentences.append("Only the newest deliveries were searched; `tailwatch fates` lists the older ones.")
     return sentences
+
+
+def _fate_in_words(fate: SinkFate) -> str:
+    if fate.fate == "sent":
+        return f"It was sent to the sink {fate.sink}."
+    if fate.fate == "unknown":
+        return f"There is no record of whether it was sent to the sink {fate.sink}."
+    return f"It has not reached the sink {fate.sink}. {fate.detail.removesuffix('.')}."

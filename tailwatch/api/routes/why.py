@@ -82,7 +82,7 @@ async def why(call: Call) -> web.StreamResponse:
     is_now = as_of is None
     if reason := _why_idle(version.definition, found, as_of):
         for finding in (answer, *others):
-            finding.verdict = f"{reason} If it were running, the answer would be this. {finding.verdict}"
+            finding.verdict = f"{reason} If it were running: {finding.verdict}"
             if rules[0].program.plan.source == "resources" and finding.state != "hidden":
                 finding.state, finding.since = "inactive", None
     answer.verdict = " ".join([answer.verdict, *in_words(found), *_caveats(definition, answer, is_now)])
@@ -211,9 +211,9 @@ def _caveats(definition: Definition, answer: Why, is_now: bool) -> list[str]:
     """What else a reader must know, so as not to take the finding for what the sinks were told."""
     caveats = []
     if answer.rule.version == "earlier":
-        caveats.append("This is by the rule as it was then; it has been edited since.")
+        caveats.append("This explains the rule as it was then; it has been edited since.")
     elif answer.rule.version == "later":
-        caveats.append("This version of the rule was made later, and none is known from then.")
+        caveats.append("No version of the rule is known from that time, so this explains a later one.")
     if is_now and definition.is_paused(wall_clock()):
         caveats.append("The subscription is paused.")
     if is_now and not definition.sinks:

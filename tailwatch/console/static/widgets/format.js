@@ -51,10 +51,10 @@ export function moment(time) {
 
 export const timeElement = (timestamp) => h("time", { datetime: timestamp, title: timestamp }, moment(timestamp));
 
-/** One of the server's sentences, with its timestamps in the browser's zone and its `quoted terms` as code. */
+/** One of the server's sentences, with its timestamps in the browser's zone and its `quoted terms` as code. A "string" is a user's text, and stays as it is. */
 export function prose(text) {
-  const parts = text.split(/(`[^`]+`|\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z)/);
-  const marked = (part) => (part.startsWith("`") ? h("code", part.slice(1, -1)) : Date.parse(part) ? timeElement(part) : part);
+  const parts = text.split(/(`(?:"(?:[^"\\]|\\.)*"|[^`"])+`|"(?:[^"\\…]|\\.)*["…]|\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z)/);
+  const marked = (part) => (part.startsWith("`") ? h("code", part.slice(1, -1)) : !part.startsWith('"') && Date.parse(part) ? timeElement(part) : part);
   return parts.map((part, at) => (at % 2 ? marked(part) : part));
 }
 
