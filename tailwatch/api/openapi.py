@@ -55,6 +55,7 @@ def _schemas() -> Json:
     structs = {model for model in answers if not issubclass(model, BaseModel)}
     _, schemas = msgspec.json.schema_components(structs, ref_template=_REFERENCE + "{name}")
     schemas["Delivery"]["properties"]["time"] = _TEXT | {"description": _TIME}
+    schemas["Delivery"]["properties"]["keyLabel"] = _TEXT | {"description": "Only with `includeKeyLabel`."}
     for model in (answers - structs) | {route.takes for route in ROUTES if route.takes}:
         schema = TypeAdapter(model).json_schema(ref_template=_REFERENCE + "{model}")
         schemas |= schema.pop("$defs", {}) | {model.__name__: schema}
@@ -119,7 +120,8 @@ def _parameters(route: Route, streams: bool) -> list[Json]:
     if streams and route.method == "GET":
         parameters.append({"name": "cursor", "in": "query", "schema": _TEXT})
         parameters.append({"name": "start", "in": "query", "schema": {"enum": ["earliest", "now"]}})
-        parameters.append({"name": "includeTime", "in": "query", "schema": {"type": "boolean"}})
+        for switch in ("includeTime", "includeKeyLabel"):
+            parameters.append({"name": switch, "in": "query", "schema": {"type": "boolean"}})
     return parameters
 
 

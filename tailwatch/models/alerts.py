@@ -12,9 +12,12 @@ class OpenAlert(Payload):
     principal: str | None
     key: Any
     """The view's key: a resource's id, or a group's values. A ranking is one alert, whose key is null."""
+    key_label: str
+    """The key as text. A pause with this as its label `key` covers the alert. It is empty if there is none.
+    """
     state: Annotated[str, one_of("firing", "pending")]
     since: str
-    """When it began to fire or, if it is pending, when its `for` began."""
+    """By the log's clock, when it began to fire or, if it is pending, when its `for` began."""
     since_is_exact: bool
     """False if it may have begun earlier, since its first delivery is too old or was before an edit."""
     fires_at: str | None

@@ -187,6 +187,7 @@ def _describe(call: Call, definition: Definition, stored: StoredAlert) -> OpenAl
         subscription=definition.name,
         principal=definition.principal,
         key=delivery.key,
+        key_label=view_key(delivery),
         state="pending" if stored.is_pending else "firing",
         since=format_time(stored.since),
         since_is_exact=stored.is_exact,

@@ -7,7 +7,9 @@ from aiohttp import web
 
 from tailwatch.agents.host.shards.delivery_reader import DeliveryReader, Readable
 from tailwatch.agents.host.shards.runner import ShardRunner
+from tailwatch.agents.sinks.text.wording import view_key
 from tailwatch.api.handling.call import Call
+from tailwatch.api.handling.errors import encode
 from tailwatch.api.handling.forwarding import forward, was_forwarded
 from tailwatch.api.handling.route import Routes
 from tailwatch.api.routes.subscriptions import find
@@ -17,7 +19,7 @@ from tailwatch.pipeline.ad_hoc.cursors import DeliveryMark, delivery_cursors
 from tailwatch.pipeline.basics.errors import TailwatchError
 from tailwatch.pipeline.basics.times import format_time
 from tailwatch.pipeline.log.entries import Definition
-from tailwatch.pipeline.output.deliveries import Delivery
+from tailwatch.pipeline.output.deliveries import Delivery, decode_delivery
 from tailwatch.pipeline.shards.shard import shard_of
 from tailwatch.tables.shards.runs import with_cursor
 from tailwatch.tables.shards.shard_store import Run
@@ -37,17 +39,22 @@ async def deliveries(call: Call) -> web.StreamResponse:
     start = call.request.query.get("start", "earliest")
     if start not in ("earliest", "now"):
         raise TailwatchError("invalid_parameter", 'start is "earliest" or "now"')
-    if (include_time := call.request.query.get("includeTime", "false")) not in ("true", "false"):
-        raise TailwatchError("invalid_parameter", "includeTime is true or false")
+    is_timed, is_labelled = _switch(call, "includeTime"), _switch(call, "includeKeyLabel")
     with call.shared.streams.hold(call.principal, node.settings.quotas.streams):
         owner = await _owner(call, shard_of(definition.key, node.settings.shards))
         if isinstance(owner, str):
             return await forward(call, owner)
-        source = _StoredSource(call, owner, definition, include_time == "true")
+        source = _StoredSource(call, owner, definition, is_timed, is_labelled)
         async with call.turn():
             source.seek(given_cursor(call, call.request.query.get("cursor")), start)
         await call.audit(source.watermark)
         return await Stream(call, source).run()
+
+
+def _switch(call: Call, name: str) -> bool:
+    if (given := call.request.query.get(name, "false")) not in ("true", "false"):
+        raise TailwatchError("invalid_parameter", f"{name} is true or false")
+    return given == "true"
 
 
 async def _owner(call: Call, shard: int) -> ShardRunner | str:
@@ -72,8 +79,10 @@ def _moving() -> TailwatchError:
 class _StoredSource(Source):
     """Reads a durable subscription's stored deliveries from a shard on this worker."""
 
-    def __init__(self, call: Call, runner: ShardRunner, definition: Definition, is_timed: bool) -> None:
-        self.wakes, self._is_timed = runner.delivered, is_timed
+    def __init__(
+        self, call: Call, runner: ShardRunner, definition: Definition, is_timed: bool, is_labelled: bool
+    ) -> None:
+        self.wakes, self._is_timed, self._is_labelled = runner.delivered, is_timed, is_labelled
         self._runner, self._replica = runner, call.node.replica
         self._key, self._incarnation, self._grants = definition.key, definition.incarnation, call.grants
         self._cursors = delivery_cursors(
@@ -156,7 +165,10 @@ class _StoredSource(Source):
         for each in readable:
             self._sent = each.mark
             cursor = self.cursor()
-            yield with_cursor(each.delivery[:-1] + timing + b"}" if timing else each.delivery, cursor), cursor
+            added = timing
+            if self._is_labelled:
+                added += b',"keyLabel":' + encode(view_key(decode_delivery(each.delivery)))
+            yield with_cursor(each.delivery[:-1] + added + b"}" if added else each.delivery, cursor), cursor
         self._unsent_bytes = 0
 
     @property

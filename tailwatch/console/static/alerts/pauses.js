@@ -1,7 +1,6 @@
 // Set a pause, now or for later, and list and end a subscription's pauses.
 
 import { subscriptionPath } from "../api/http.js";
-import { asText } from "../results/values.js";
 import { badge, button, field, select } from "../widgets/controls.js";
 import { openDialog } from "../widgets/dialog.js";
 import { h } from "../widgets/dom.js";
@@ -11,12 +10,6 @@ import { reporting } from "../widgets/states.js";
 import { TimeInput } from "../widgets/time_input.js";
 
 const LENGTHS = { "1h": "1 hour", "2h": "2 hours", "4h": "4 hours", "8h": "8 hours", "1d": "1 day", "7d": "7 days", time: "Until a time…", open: "Until I end it" };
-
-/** The value of an alert's `key` label. It is empty for an alert that has no key. */
-function keyLabel(key) {
-  const parts = [key ?? null].flat();
-  return parts.every((part) => part === null) ? "" : parts.map(asText).join(", ");
-}
 
 function labelsIn(text) {
   const lines = text.split("\n").filter((line) => line.trim());
@@ -33,11 +26,10 @@ function labelsIn(text) {
 
 /**
  * @param {import("../api/http.js").Api} api The API for the subscription's owner.
- * @param {{name: string, key?: any, labels?: object}} subject The subscription, with the key of one of its alerts and its labels.
+ * @param {{name: string, keyLabel?: string, labels?: object}} subject The subscription, with the server's `keyLabel` of one of its alerts and its labels.
  * @param {(pause: object) => any} onSet
  */
-export function openPauseDialog(api, { name, key, labels = {} }, onSet) {
-  const one = keyLabel(key);
+export function openPauseDialog(api, { name, keyLabel: one, labels = {} }, onSet) {
   const scopes = [one && ["one", `Only this alert: ${clipped(one, 60)}`], ["all", "All alerts of the subscription"], ["some", "Those with some labels…"]];
   const scope = select(scopes.filter(Boolean), one ? "one" : "all");
   const written = h("textarea", { rows: 2, spellcheck: "false", autocapitalize: "off", placeholder: "severity=warning" });

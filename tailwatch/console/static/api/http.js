@@ -8,7 +8,7 @@ const LONGEST_SILENCE = 10_000;
 const LONGEST_READ = 15_000;
 const LONGEST_WORK = 120_000;
 /** The routes on which an operator may name an owner, and those on which a member may name its team. */
-const FOR_OPERATORS = /^v1\/(subscriptions|progress)\b/;
+const FOR_OPERATORS = /^v1\/(subscriptions|progress|parked)\b/;
 const FOR_TEAMS = /^v1\/(subscriptions|progress|parked|capabilities|subscribe|query|explain|resources)\b/;
 
 export class ApiError extends Error {

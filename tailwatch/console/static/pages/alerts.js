@@ -36,8 +36,8 @@ export function alertsPage(context) {
     }
   }
 
-  function pause({ subscription: name, principal, key, labels }) {
-    openPauseDialog(apiFor(context, principal), { name, key, labels }, (set) => {
+  function pause({ subscription: name, principal, keyLabel, labels }) {
+    openPauseDialog(apiFor(context, principal), { name, keyLabel, labels }, (set) => {
       redraw(outcome, notice("info", pauseInWords(name, set), h("a", { href: subscriptionAddress(name, principal) }, "See its pauses")));
       return list.refresh();
     });

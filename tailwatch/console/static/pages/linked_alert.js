@@ -23,7 +23,7 @@ export class LinkedAlert {
 
   /**
    * A view's row is named by its key, as JSON, and an event by its delivery's id.
-   * @param {(alert: {key: any, resource?: string}) => any} actionsFor Makes the buttons below the row.
+   * @param {(alert: {key: any, keyLabel: string, resource?: string}) => any} actionsFor Makes the buttons below the row.
    */
   static namedBy(params, actionsFor) {
     if (params.has("delivery")) return new LinkedAlert(({ deliveryId }) => deliveryId === params.get("delivery"), actionsFor);
@@ -59,7 +59,7 @@ export class LinkedAlert {
     if (!this.#hasReadAll || !this.#hasChanged) return;
     this.#hasChanged = false;
     if (!this.#latest) return redraw(this.#content, h("p.muted", "It is not among the deliveries that are kept. It may be older, or from before an edit."));
-    const { kind, key, row, time, partial } = this.#latest;
+    const { kind, key, keyLabel, row, time, partial } = this.#latest;
     const own = [
       ["Status", [wordBadge(STATUSES[kind] ?? "event"), partial && partialBadge()]],
       ["Key", key != null && [key].flat().map(asText).join(" · ")],
@@ -67,7 +67,7 @@ export class LinkedAlert {
     ];
     const fields = Object.entries(row ?? {}).map(([name, value]) => [name, shown(value)]);
     const resource = row?.[columnOf(originsOf(this.#plan), "resource.id")] ?? row?.resource?.id;
-    redraw(this.#content, facts([...own, ...fields]), h("div.row", this.#actionsFor({ key, resource })));
+    redraw(this.#content, facts([...own, ...fields]), h("div.row", this.#actionsFor({ key, keyLabel, resource })));
   }
 }
 

@@ -62,12 +62,12 @@ export function subscriptionPage(viewersContext) {
     return [pausesCard(pauses, ending), healthOf(isOutdated ? asOutdated(subscription) : subscription)];
   });
 
-  function pauseButton(text, key) {
-    return button(text, () => openPauseDialog(api, { name, key, labels }, health.refresh), { icon: "pause" });
+  function pauseButton(text, keyLabel) {
+    return button(text, () => openPauseDialog(api, { name, keyLabel, labels }, health.refresh), { icon: "pause" });
   }
 
-  function alertActions({ key, resource }) {
-    return [h("a.button.primary", { href: whyAddress(name, owner, key ?? resource) }, "Why"), key != null && pauseButton("Pause this alert…", key)];
+  function alertActions({ key, keyLabel, resource }) {
+    return [h("a.button.primary", { href: whyAddress(name, owner, key ?? resource) }, "Why"), keyLabel && pauseButton("Pause this alert…", keyLabel)];
   }
 
   function actionsFor({ origin, query, parameters, secretParameters }) {
@@ -142,7 +142,7 @@ function deliveries(context, path, linked) {
       const unexplained = (error) => (error.retryable === false ? null : Promise.reject(error));
       const explanation = secretParameters.length ? null : await api.post("v1/explain", { query, parameters }).catch(unexplained);
       linked?.reset(explanation?.plan);
-      return new Live({ ...context, api }, explanation, { method: "GET", path: `${path}/deliveries` }, { follower: linked, restart: start }).element;
+      return new Live({ ...context, api }, explanation, { method: "GET", path: `${path}/deliveries${linked ? "?includeKeyLabel=true" : ""}` }, { follower: linked, restart: start }).element;
     };
     linked?.reset();
     redraw(element, awaited(live));
