@@ -212,7 +212,9 @@ def _standing_in_words(program: Program, replay: Replay, finding: Finding, failu
     if not is_in and deadline is not None:
         hold = format_duration(program.hold or 0)
         waits = f"is pending: it passes the conditions, and fires once it has done so for {hold}"
-        return f"{waits}. That wait began at {timer.since}, and ends at {timer.due}" if timer.due else waits
+        return (
+            f"{waits}. That wait began at {timer.since}, so it fires at {timer.due}" if timer.due else waits
+        )
     if not is_in:
         return f"is not firing: {failure}"
     firing = f"has been firing since {finding.since}" if finding.since else "is firing"

@@ -130,7 +130,7 @@ def test_the_client_asks_again_for_what_ran_out_of_time_while_that_gets_further(
         """Has time for one subscription in each request, and never enough for `d`."""
 
         def call(self, request, _):
-            names = json.loads(request.body).get("only", list("abcd"))
+            names = json.loads(request.body).get("only") or list("abcd")
             late = [name for name in names if name != names[0] or name == "d"]
             entries = [
                 SubscriptionDiff(name, None, "added", None, [], notes=[name] * (name not in late))

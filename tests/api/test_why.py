@@ -134,6 +134,8 @@ def test_a_rule_on_events_is_explained_by_the_last_event(past):
     missed, met = (explained(past, pattern + within, "a", 21) for within in ("8m", "12m"))
     assert [each["attempts"][0]["outcome"] for each in (missed, met)] == ["expired", "matched"]
     assert met["conditions"][1]["values"] == {"resource.data.heat": 80, "up.resource.data.heat": 95}
+    silence = "from events | where resource.data.heat > 90 | match up: true then not false within 1h"
+    assert "But the attempt that began at" in explained(past, silence, "a", 21)["verdict"]
     window = explained(past, "from events | window 15m | summarize count() as n | where n > 4", "a", 12)
     assert (window["state"], window["group"]["values"], window["conditions"][0]["value"]) == (
         "pending",
