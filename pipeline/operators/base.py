@@ -67,6 +67,11 @@ class Operator(ABC):  # noqa: B024  its two kinds are abstract
         """The earliest clock at which `on_clock` may have work, or None if there is no timer."""
         self.causes: Sequence[str] = ()
         """The events behind the next delivery. This is the current event, unless the operator sets it."""
+        self.time = 0
+        """For a view, the stamp of the event or the deadline behind the next delivery. It is 0 in a snapshot.
+
+        The stamp of the entry that passes a deadline will not do, since that entry may be hidden.
+        """
         self.global_seq = 0
         """For a view, the number of the current event."""
         self.must_pause: Callable[[], bool] = bool

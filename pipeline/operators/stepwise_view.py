@@ -161,6 +161,7 @@ class StepwiseView(ViewOperator):
         """Go on with the job. Return False if it has paused."""
         job, done = self._job, 0
         assert job is not None
+        self.time = job.now if job.kind in ("event", "timers") and not self.quiet else 0
         if job.next_row is not None:
             for key in self._listed(job.rows, job.own_row, job.next_row):
                 if (done := done + 1) > _UNBROKEN and self.must_pause():

@@ -84,7 +84,9 @@ class HeldView(View):
 
     def on_clock(self, clock: int) -> None:
         for timer, (waiting, resource_id, row, shows, causes) in expired(self, clock):
-            self.causes = causes
+            deadline = int_from_key(timer[1:9])
+            # A wait that began before the log's clock started has no true deadline.
+            self.causes, self.time = causes, deadline if deadline > self.horizon else 0
             self.space.remove(timer, size_of(row))
             self.space.delete(waiting)
             if not self.quiet:

@@ -37,6 +37,7 @@ def inherit_page(
         return None
     if old.program.sort_key or bool(groups) != bool(view.groups):
         return None
+    view.time = 0
     if groups:
         old_keys, new_keys = _grouped_by(old), _grouped_by(new)
         if len(old_keys) != len(new_keys):  # then no old key is the key of a new group

@@ -40,8 +40,10 @@ from tailwatch.pipeline.output.deliveries import Delivery, Kind, Shown, has_stop
 from tailwatch.pipeline.subscriptions.allowance import Allowance, Stopwatch
 from tailwatch.pipeline.subscriptions.supervisor import Supervisor
 
-Origin = tuple[Definition, Shown | None, Sequence[str], int]
-"""A delivery's definition, what it shows, the ids of the events that caused it, and the log's clock then."""
+Origin = tuple[Definition, Shown | None, Sequence[str], int, int]
+"""A delivery's definition, what it shows, the ids of the events that caused it, the log's clock then, and its
+`Operator.time`. That clock may be a hidden entry's, so only the last may be shown.
+"""
 
 
 _ROOM = 2 * 1024 * 1024
@@ -106,6 +108,7 @@ class Channel:
         key: Any = None,
         shows: Shown | None = None,
         causes: Sequence[str] = (),
+        time: int = 0,
     ) -> Delivery:
         buffer, definition = self.buffer, self.definition
         self.seq += 1
@@ -125,7 +128,7 @@ class Channel:
         buffer.pending.append((self, delivery))
         buffer.room -= _DELIVERY_BYTES
         if self.origins is not None:
-            self.origins.append((definition, shows, causes, buffer.stamp))
+            self.origins.append((definition, shows, causes, buffer.stamp, time))
         return delivery
 
     def notify(self, code: str, message: str) -> None:
@@ -216,7 +219,7 @@ class Subscription:
         resource = event.resource  # the event that moves a resource out of sight is itself hidden
         is_shown = not event.seeded and self.grants.allow(resource.workspace_id, resource.type)
         self.operator.causes = (event.cause,) if is_shown else ()
-        self.operator.global_seq = event.global_seq
+        self.operator.global_seq, self.operator.time = event.global_seq, event.stamp
         self._on_change(old, new, event.stamp)
         return True
 
@@ -228,7 +231,7 @@ class Subscription:
         from. A query of events loads a snapshot in the same way, for its lookups.
         """
         operator, must_pause = self.operator, self.operator.must_pause
-        operator.causes = ()
+        operator.causes, operator.time = (), 0
         try:
             for at, resource in enumerate(page):
                 if at and must_pause():
@@ -250,6 +253,7 @@ class Subscription:
 
     def end_load(self) -> bool:
         """Finish the snapshot. If this returns False, the step has ended early, so call it again."""
+        self.operator.time = 0
         try:
             return self.stopped or not isinstance(self.operator, ViewOperator) or self.operator.end_rebuild()
         except LimitError as error:
@@ -312,7 +316,7 @@ class Subscription:
             channel.buffer.room -= 8 * len(rows) + (rows.bytes if channel.text_columns else rows.new_bytes)
         else:
             channel.buffer.room -= self.program.limits.check_row(size_of(row))
-        delivery = channel.emit(kind, row, key, shows, self.operator.causes)
+        delivery = channel.emit(kind, row, key, shows, self.operator.causes, self.operator.time)
         delivery.rows = rows
         # Its state may still hold the text of an insight that is forgotten further on in the log.
         if (

@@ -73,6 +73,8 @@ class Run(Struct, array_like=True):
     """The labels of each pause that held back some alerts when it was written. `paused` holds back all."""
     sinks: Sequence[str] | None = None
     """The sinks whose cursors were set to read it. Format 1 did not note them."""
+    began: dict[int, int] = {}
+    """By seq, the log's time at which each `enter` or ranking of a view fell due. A snapshot's have none."""
 
     @property
     def last_seq(self) -> int:
@@ -134,6 +136,8 @@ class RunMaker:
                 run.deliveries.append(Raw(encoded))
                 run.shown.append(shown)
                 run.causes.append(origin[2])
+                if origin[4] and delivery.kind in ("enter", "ranking"):
+                    run.began[delivery.seq] = origin[4]
                 size += len(encoded)
                 if size >= RUN_BYTES or len(run.kinds) == _RUN_DELIVERIES:
                     yield origin, run

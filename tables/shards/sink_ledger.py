@@ -78,6 +78,8 @@ class Outgoing(Struct, array_like=True):
     """Whether it is the delivery that is stored under its seq. A correction only borrows that seq."""
     fired_by: str = ""
     """The id of the delivery with which its alert fired, for a sink that `follows_alerts`."""
+    began: int = 0
+    """When its alert began by the log's clock, or 0 if that is unknown. Sinks are told when it was stored."""
 
     @property
     def lineage(self) -> str:

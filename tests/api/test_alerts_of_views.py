@@ -175,6 +175,59 @@ def test_since_is_when_the_alert_began_through_updates_edits_and_expiry(run):
     run(test)
 
 
+def test_since_is_by_the_logs_clock_however_late_the_delivery_is_made(run):
+    rules = {
+        "plain": (DOWN, 1),
+        "ranked": (RANKED, 1),
+        "held": (query(DOWN, "for 2m"), 3),
+        "tracked": (query(DOWN, "for 2m", "keep 1m"), 3),
+        "grouped": (query(BY_ZONE, "where n > 0", "for 2m"), 3),
+    }
+
+    async def test(world, alice):
+        paging = {"sinks": ["file"], "alert": {"summary": "down"}}
+        await put(alice, "paging", rules["held"][0], **paging)
+        await at(world, 1, h1={"down": True})
+        hidden = change("secret", {}, time=START + 9 * MINUTE, workspace="vault")
+        await world.play([], START + 10 * MINUTE)
+        assert not await world.host.ingest([hidden])  # this passes the deadlines, and its stamp must not show
+        await at(world, 10)
+        await world.drain("file")
+        assert stage.sunk(world.host.node.settings.data_dir.parent)[0]["alert"]["since"] == format_time(
+            START + 10 * MINUTE
+        )
+        for name, (text, _) in rules.items():
+            await put(alice, name, text, start="earliest")
+        minutes = {name: minute for name, (_, minute) in rules.items()} | {"paging": 3}
+        for edit in ("where true", "where not false"):
+            await world.host.settle()
+            found = (await alice.ask("alerts"))["alerts"]
+            assert {each["subscription"]: (each["since"], each["sinceIsExact"]) for each in found} == {
+                name: (format_time(START + minute * MINUTE), True) for name, minute in minutes.items()
+            }
+            await put(alice, "paging", query(DOWN, edit, "for 2m"), **paging)
+            await world.host.settle()
+            await world.drain("file")
+        why = await alice.ask("subscriptions.why", {"id": "h1"}, "held")
+        assert why["since"] == format_time(START + 3 * MINUTE)
+
+    run(test)
+
+
+def test_the_key_label_pauses_its_alert(run):
+    async def test(world, alice):
+        await put(alice, "zones", BY_ZONE)
+        await at(world, 1, h1={"down": True, "zone": 1e21}, h2={"down": True, "zone": 1.0})
+        labels = [each["keyLabel"] for each in (await alice.ask("alerts"))["alerts"]]
+        streamed = await alice.replay("subscriptions.deliveries", name="zones", includeKeyLabel="true")
+        assert {each["keyLabel"] for event, each in streamed if event == "delivery"} == set(labels)
+        for number, label in enumerate(labels):
+            await alice.ask("pauses.add", {"labels": {"key": label}}, "zones")
+            assert [each["paused"] for each in (await alice.ask("alerts"))["alerts"]] == [True, number == 1]
+
+    run(test)
+
+
 def test_an_alert_keeps_the_severity_and_labels_that_its_sink_knows(run, monkeypatch):
     monkeypatch.setattr("tailwatch.api.handling.alert_survey._MOST_SEVERITIES", 2)
 

@@ -155,7 +155,7 @@ def test_groups_that_fall_due_together_each_name_an_event_of_their_own(pauses):
     subscription.channel.origins, subscription.operator.must_pause = [], lambda: pauses
     entries = entries_of([*reports, START + DAY])
     host.apply(entries)
-    named = [list(causes) for _, _, causes, _ in subscription.channel.origins]
+    named = [list(causes) for _, _, causes, *_ in subscription.channel.origins]
     assert named == [[event.cause] for event in entries[:-1]]
 
 

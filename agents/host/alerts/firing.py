@@ -8,8 +8,10 @@ asks:
 2. If the first deliveries have expired, or there are too many to read, it also lists the view's present rows,
    as a sink's reconciler does. The deliveries bring whatever changes after a page was listed.
 
-A listed row, or one from an edit or from replayed history, may have entered earlier than any delivery shows.
-A sink's ledger then has the time, if the subscription has a sink. Otherwise the time is marked as not exact.
+A row entered at the stamp of its event, or at its deadline, however much later the delivery was stored. But a
+listed row, or one from the snapshot with which an edit or a replay begins, may have entered earlier than
+that. A sink's ledger then has the time, if the subscription has a sink. Otherwise the time is marked as not
+exact.
 
 A sink keeps the severity and labels that an alert fired with, so the copy does too. Otherwise the list would
 disagree with the pager, and with the pauses that choose alerts by their labels.
@@ -64,6 +66,11 @@ def severity_of(definition: Definition, delivery: Delivery) -> str:
 
 def _severity_template(definition: Definition) -> str:
     return definition.alert.severity if definition.alert else DEFAULT_SEVERITY
+
+
+def _began(known: OpenAlert, told: Alert) -> int:
+    """When an alert in a sink's ledger began: by the log's clock if that is known, or else as it was told."""
+    return known.latest.began or parse_time(told.since) or 0
 
 
 class FiringAlerts:
@@ -157,15 +164,19 @@ class FiringAlerts:
             self.table.remove(key)
             return
         start = None if delivery.kind == "enter" else self.table.start_of(key)
-        if start is None:
-            has_past = self.definition.repeats_past or self.definition.start != "now"
-            if delivery.kind == "update" or (delivery.kind == "ranking" and self._listed_to is not None):
-                start = self._earlier_start(member, key, self._known_from or run.written_at)
-            elif has_past and delivery.phase == "replay":
-                start = self._earlier_start(member, key, run.written_at)
-        alert = StoredAlert(encoded, *(start or (run.written_at, True)))
+        alert = StoredAlert(encoded, *(start or self._start(member, key, run, delivery)))
         alert.fired_with = self._fired_with(member, key, delivery, alert.since, run)
         self._put(key, delivery, alert)
+
+    def _start(self, member: Member, key: str, run: Run, delivery: Delivery) -> tuple[int, bool]:
+        """When the alert of a delivery that is not in the copy began, and whether that is exact."""
+        if delivery.kind == "update" or (delivery.kind == "ranking" and self._listed_to is not None):
+            return self._earlier_start(member, key, self._known_from or run.written_at)
+        began, is_replay = run.began.get(delivery.seq), delivery.phase == "replay"
+        if is_replay and (self.definition.repeats_past or (not began and self.definition.start != "now")):
+            since, is_exact = self._earlier_start(member, key, began or run.written_at)
+            return since, is_exact or since == began
+        return began or run.written_at, True
 
     def _list(self, member: Member, start: bytes) -> None:
         position, now = self.runner.shard.front, wall_clock()
@@ -187,7 +198,7 @@ class FiringAlerts:
             return None
         is_held = False
         for sink, known, told in self._in_ledgers(member, key):
-            if (parse_time(told.since) or 0) < since:  # the sink is still at an earlier alert of this key
+            if _began(known, told) < since:  # the sink is still at an earlier alert of this key
                 continue
             if known.told:
                 settings = self._node.settings.delivery_sinks.get(sink)
@@ -211,7 +222,7 @@ class FiringAlerts:
     def _earlier_start(self, member: Member, key: str, at_the_latest: int) -> tuple[int, bool]:
         """When an alert began, and whether that is exact, if the deliveries only show that it was firing."""
         for _, known, alert in self._in_ledgers(member, key):
-            if since := parse_time(alert.since):
+            if since := _began(known, alert):
                 return min(since, at_the_latest), known.told
         return at_the_latest, False
 

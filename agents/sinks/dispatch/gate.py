@@ -395,6 +395,8 @@ def _has_row(known: OpenAlert, delivery: Delivery) -> bool:
 
 def _as_it_fired(outgoing: Outgoing, known: OpenAlert | None) -> Outgoing:
     """Keep the labels, severity and start that the alert fired with, since receivers identify it by them."""
+    if known and (known.told or outgoing.kind == "update"):
+        outgoing.began = known.latest.began
     if known is None or not known.told:
         return outgoing
     outgoing.fired_by = known.latest.fired_by

@@ -241,6 +241,7 @@ class Gatherer:
                 run.text_columns,
                 "all",
                 True,
+                began=run.began.get(seq, 0),
             )
             for seq in range(first, last + 1)
         ]
