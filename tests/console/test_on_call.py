@@ -277,7 +277,8 @@ def test_why_shows_an_earlier_time_and_finds_a_resource_by_its_name(console, sit
 def test_a_users_text_in_a_verdict_stays_as_it_is(console):
     value = '"a`b`c at 2026-05-14T09:10:00.000Z"'
     parts = console.page.evaluate(
-        """async (text) => (await import("./widgets/format.js")).prose(text).map((each) => each.textContent ?? each)""",
+        """async (text) => (await import("./widgets/format.js"))
+            .prose(text).map((each) => each.textContent ?? each)""",
         f'`note = "`"` is false (note is {value}).',
     )
     assert "".join(parts) == f'note = "`" is false (note is {value}).'
