@@ -2,6 +2,8 @@
 
 import asyncio
 from random import Random
+from time import monotonic
+from types import SimpleNamespace
 from uuid import uuid4
 
 import pytest
@@ -173,6 +175,59 @@ def test_since_is_when_the_alert_began_through_updates_edits_and_expiry(run):
     run(test)
 
 
+def test_since_is_by_the_logs_clock_however_late_the_delivery_is_made(run):
+    rules = {
+        "plain": (DOWN, 1),
+        "ranked": (RANKED, 1),
+        "held": (query(DOWN, "for 2m"), 3),
+        "tracked": (query(DOWN, "for 2m", "keep 1m"), 3),
+        "grouped": (query(BY_ZONE, "where n > 0", "for 2m"), 3),
+    }
+
+    async def test(world, alice):
+        paging = {"sinks": ["file"], "alert": {"summary": "down"}}
+        await put(alice, "paging", rules["held"][0], **paging)
+        await at(world, 1, h1={"down": True})
+        hidden = change("secret", {}, time=START + 9 * MINUTE, workspace="vault")
+        await world.play([], START + 10 * MINUTE)
+        assert not await world.host.ingest([hidden])  # this passes the deadlines, and its stamp must not show
+        await at(world, 10)
+        await world.drain("file")
+        assert stage.sunk(world.host.node.settings.data_dir.parent)[0]["alert"]["since"] == format_time(
+            START + 10 * MINUTE
+        )
+        for name, (text, _) in rules.items():
+            await put(alice, name, text, start="earliest")
+        minutes = {name: minute for name, (_, minute) in rules.items()} | {"paging": 3}
+        for edit in ("where true", "where not false"):
+            await world.host.settle()
+            found = (await alice.ask("alerts"))["alerts"]
+            assert {each["subscription"]: (each["since"], each["sinceIsExact"]) for each in found} == {
+                name: (format_time(START + minute * MINUTE), True) for name, minute in minutes.items()
+            }
+            await put(alice, "paging", query(DOWN, edit, "for 2m"), **paging)
+            await world.host.settle()
+            await world.drain("file")
+        why = await alice.ask("subscriptions.why", {"id": "h1"}, "held")
+        assert why["since"] == format_time(START + 3 * MINUTE)
+
+    run(test)
+
+
+def test_the_key_label_pauses_its_alert(run):
+    async def test(world, alice):
+        await put(alice, "zones", BY_ZONE)
+        await at(world, 1, h1={"down": True, "zone": 1e21}, h2={"down": True, "zone": 1.0})
+        labels = [each["keyLabel"] for each in (await alice.ask("alerts"))["alerts"]]
+        streamed = await alice.replay("subscriptions.deliveries", name="zones", includeKeyLabel="true")
+        assert {each["keyLabel"] for event, each in streamed if event == "delivery"} == set(labels)
+        for number, label in enumerate(labels):
+            await alice.ask("pauses.add", {"labels": {"key": label}}, "zones")
+            assert [each["paused"] for each in (await alice.ask("alerts"))["alerts"]] == [True, number == 1]
+
+    run(test)
+
+
 def test_an_alert_keeps_the_severity_and_labels_that_its_sink_knows(run, monkeypatch):
     monkeypatch.setattr("tailwatch.api.handling.alert_survey._MOST_SEVERITIES", 2)
 
@@ -243,6 +298,40 @@ def test_a_view_that_cannot_be_read_is_named_and_shows_no_row(run, monkeypatch):
         )
         await at(world, 2, h3={"down": True})
         assert await outcome(alice) == ([], ["too_large"])
+
+    run(test)
+
+
+def test_an_operator_may_name_an_owner_but_not_mistype_one(run):
+    async def test(world, alice):
+        for operation in ("alerts", "parked.list", "subscriptions.list", "progress"):
+            assert "error" not in await world.reader("ops").ask(operation, principal="alice")
+            for reader, code in ((world.reader("ops"), "not_found"), (alice, "permission_denied")):
+                assert (await reader.ask(operation, principal="alcie"))["error"]["code"] == code
+
+    run(test)
+
+
+def test_a_poll_is_audited_at_first_and_then_once_an_hour(run, monkeypatch):
+    async def test(world, alice):
+        await put(alice, "down", DOWN)
+        records, record = [], world.host.audit.record
+        monkeypatch.setattr(world.host.audit, "record", lambda each: records.append(each) or record(each))
+        for _ in range(3):
+            await alice.ask("alerts")
+            await alice.ask("fates.list", name="down")
+        await alice.ask("alerts", state="firing")
+        await world.reader("ops").ask("alerts")
+        later = SimpleNamespace(monotonic=lambda: monotonic() + 3600)
+        monkeypatch.setattr("tailwatch.agents.audit.polls.time", later)
+        await alice.ask("alerts")
+        assert [(each.actor, each.operation, each.count) for each in records] == [
+            ("alice", "alerts", 1),
+            ("alice", "fates.list", 1),
+            ("alice", "alerts", 1),
+            ("ops", "alerts", 1),
+            ("alice", "alerts", 3),
+        ]
 
     run(test)
 

@@ -134,6 +134,8 @@ def test_a_rule_on_events_is_explained_by_the_last_event(past):
     missed, met = (explained(past, pattern + within, "a", 21) for within in ("8m", "12m"))
     assert [each["attempts"][0]["outcome"] for each in (missed, met)] == ["expired", "matched"]
     assert met["conditions"][1]["values"] == {"resource.data.heat": 80, "up.resource.data.heat": 95}
+    silence = "from events | where resource.data.heat > 90 | match up: true then not false within 1h"
+    assert "But the attempt that began at" in explained(past, silence, "a", 21)["verdict"]
     window = explained(past, "from events | window 15m | summarize count() as n | where n > 4", "a", 12)
     assert (window["state"], window["group"]["values"], window["conditions"][0]["value"]) == (
         "pending",
@@ -189,7 +191,8 @@ def test_any_worker_explains_the_version_that_was_in_force(site, mine):
         )
         assert then.conditions[1].text == "resource.data.heat > 90"
         assert [(each.kind, each.sinks[0].sink) for each in then.deliveries] == [("enter", "file")]
-        assert "at the sink file" in then.verdict
+        assert f"made at {then.deliveries[0].time}, fired the alert. It " in then.verdict
+        assert "the sink file." in then.verdict
     assert any(each["operation"] == "subscriptions.why" for each in site.audit())
     site.api("alice").request("DELETE", f"/v1/subscriptions/{mine}")
 

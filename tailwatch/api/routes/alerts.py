@@ -65,6 +65,7 @@ async def list_alerts(call: Call) -> web.StreamResponse:
     if (name := query.get("subscription")) is not None:
         call.record.subscription = name[:128].encode(errors="replace").decode()
     await call.catch_up()
+    call.require_known_owner()
     grants = await _owners(call)
     async with call.turn():
         views = _views(call, grants, name)
@@ -77,7 +78,7 @@ async def list_alerts(call: Call) -> web.StreamResponse:
         asking.cancel()
     answer = own if was_forwarded(call) else _merged(call, parts, views, FirstAlerts(start, limit))
     if limit:  # A console polls the counts, which show no row.
-        await call.audit(call.node.replica.head.global_seq)
+        await call.audit_poll()
     _confirm_access(call, grants)
     return json_response(answer)
 
@@ -186,6 +187,7 @@ def _describe(call: Call, definition: Definition, stored: StoredAlert) -> OpenAl
         subscription=definition.name,
         principal=definition.principal,
         key=delivery.key,
+        key_label=view_key(delivery),
         state="pending" if stored.is_pending else "firing",
         since=format_time(stored.since),
         since_is_exact=stored.is_exact,
