@@ -55,6 +55,17 @@ def test_a_worker_that_was_left_out_follows_the_change_and_does_not_undo_it(work
     assert obstacle(left_out, "tailwatch.shards-4") is None  # another worker asks to go back
 
 
+@pytest.mark.parametrize("foreign", [Layout(7, 8), Layout(4, 8), Layout(7, 4), Layout(8, 4, moving_to=2)])
+def test_shard_0_prevails_over_the_layout_of_other_topics(worker, foreign):
+    (layouts := worker(4)).learn(foreign)
+
+    layouts.learn(corrected := layouts.correction(Layout(4, 4)))
+
+    assert layouts.known == corrected and layouts.may_run
+    assert layouts.correction(corrected) is None
+    assert layouts.correction(Layout(corrected.version + 1, 4, moving_to=8)) is None
+
+
 def test_no_shard_runs_during_a_move(worker):
     learn(layouts := worker(4), Layout(2, 4, moving_to=8))
 

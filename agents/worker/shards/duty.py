@@ -116,12 +116,16 @@ class ShardDuty(Duty):
                 await self._run(runner, stream)
 
     async def _tend_layout(self, store: ShardStore, transactions: Transactions) -> bool:
-        """As shard 0, store the first layout, or carry out a move. Returns whether there was a move."""
+        """As shard 0, store the layout, or carry out a move. Returns whether the duty must start again."""
         layouts, shards = self._layouts, self._node.settings.shards
         if (layout := read_layout(store.state_table)) is None:
             first = Layout(layouts.known.version + 1, shards).as_write()
             await write_layouts(transactions, self._topics, {number: [first] for number in range(shards)})
             return False
+        if corrected := layouts.correction(layout):
+            await write_layouts(transactions, self._topics, {0: [corrected.as_write()]})
+            layouts.learn(corrected)
+            return True
         if layout.shards != shards or not (layout.moving_to or layouts.agreed):
             return False
         if not layout.moving_to:

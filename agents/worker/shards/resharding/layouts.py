@@ -24,6 +24,7 @@ import msgspec
 from aiokafka import TopicPartition
 from aiokafka.structs import OffsetAndMetadata
 from msgspec import Struct
+from msgspec.structs import replace
 
 from tailwatch.agents.host.memory import checked_budget
 from tailwatch.agents.host.resharding.folders import remove_other_shards
@@ -104,6 +105,15 @@ class Layouts:
         if layout and layout.version > self.known.version:
             self.known = layout
             self._learnt.fire()
+
+    def correction(self, stored: Layout) -> Layout | None:
+        """Shard 0's layout with a version that prevails, if the workers would ignore it as it is.
+
+        Nothing true is later than what shard 0's owner reads after fencing. So a layout that seems later
+        came from a data_dir that was used with other topics.
+        """
+        is_ignored = stored != self.known and stored.version <= self.known.version
+        return replace(stored, version=self.known.version + 1) if is_ignored else None
 
     async def find(self) -> None:
         """At the start, check that this worker has the data's number of shards, and Kafka room for them."""
