@@ -9,6 +9,7 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import msgspec
 from aiokafka import TopicPartition
 
 from tailwatch.agents.audit.topic import TopicAudit
@@ -28,6 +29,7 @@ from tailwatch.config.settings import Settings
 from tailwatch.pipeline.basics.errors import TailwatchError
 from tailwatch.tables.log.event_ids import BLOCKS
 from tailwatch.tables.log.inventory import RESOURCES
+from tailwatch.tables.shards.layout import LAYOUT_KEY, Layout
 from tailwatch.tables.storage.changelog import Changelog
 
 
@@ -49,6 +51,9 @@ class StoreInKafka(OfflineStore):
                 message = f"there is no topic {topics.state}, or it is not permitted; check kafka.prefix"
                 raise TailwatchError("invalid_parameter", message)
             layout = await find_layout(self._kafka, topics, admin, settings.shards)
+        # Kafka expires the workers' note of the layout, and the guess counts former shards too.
+        if not layout.version and (stored := (await self.read_shard(0, {LAYOUT_KEY})).get(LAYOUT_KEY)):
+            layout = msgspec.json.decode(stored, type=Layout)
         self.node.settings = settings.model_copy(update={"shards": layout.shards})
 
     async def catch_up(self) -> None:

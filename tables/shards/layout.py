@@ -6,7 +6,7 @@ from msgspec import Struct
 from tailwatch.tables.storage.database import Table
 
 LAYOUT_KEYS = b"L"
-_LAYOUT, _LAST_MOVE = LAYOUT_KEYS + b"layout", LAYOUT_KEYS + b"move"
+LAYOUT_KEY, _LAST_MOVE = LAYOUT_KEYS + b"layout", LAYOUT_KEYS + b"move"
 
 
 class Layout(Struct, frozen=True):
@@ -21,7 +21,7 @@ class Layout(Struct, frozen=True):
     """Whether that move has brought all shards to one position, so that keys may have left them."""
 
     def as_write(self) -> tuple[bytes, bytes]:
-        return _LAYOUT, msgspec.json.encode(self)
+        return LAYOUT_KEY, msgspec.json.encode(self)
 
 
 class Move(Struct, array_like=True):
@@ -36,7 +36,7 @@ class Move(Struct, array_like=True):
 
 
 def read_layout(state: Table) -> Layout | None:
-    stored = state.get(_LAYOUT)
+    stored = state.get(LAYOUT_KEY)
     return None if stored is None else msgspec.json.decode(stored, type=Layout)
 
 
