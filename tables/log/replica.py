@@ -391,6 +391,7 @@ class Replica(InventoryTables):
 
         The floor passes a whole batch at once. Its endings may then take several steps.
         """
+        position = min(position, self.head.global_seq)  # during a rebuild the head is 0, so nothing goes
         ends = islice(self._batch_ends(), _TRIMMED_BATCHES)
         passed = {last: key for key, last, _, _ in takewhile(lambda end: end[1] <= position, ends)}
         floor = max(passed, default=self.floor)

@@ -187,3 +187,19 @@ def test_a_resource_that_came_back_stays_listed_while_trimming_takes_many_steps(
 
     (resource,), _ = replica.snapshot(5, b"", Grants(workspaces={"c": None}))
     assert resource.workspace_id == "c"
+
+
+def test_retention_leaves_a_replica_alone_while_it_is_filled(replica):
+    fill(replica)
+    state = [*replica.state_table.scan(b"j"), *replica.state_table.scan(b"", b"i")]  # all but the ids' labels
+    batches = [packed for _, packed in replica.database["log"].scan(b"")]
+
+    replica.clear()
+    replica.restore(state)
+    list(replica.list_resources())
+    for packed in batches:
+        replica.backfill(packed, with_ids=False)
+    replica.trim(2)
+    replica.settle()
+
+    assert [state_at(replica, at) for at in range(2, 7)] == [list(each.items()) for each in STATES[2:]]
