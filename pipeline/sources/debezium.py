@@ -27,6 +27,7 @@ from tailwatch.pipeline.decoding.recognition import is_heartbeat
 from tailwatch.pipeline.decoding.records import Known, Record, Report, UnreadableError, excerpt
 from tailwatch.pipeline.log.entries import JsonObject, LastDelete, Resource
 from tailwatch.pipeline.output.templates import as_text
+from tailwatch.pipeline.sources.avro import schema_id
 from tailwatch.pipeline.sources.declared import (
     DeclaredSource,
     Replacement,
@@ -76,6 +77,8 @@ class _Row(_Change, kw_only=True, gc=False):
     before: JsonObject
     old_id: str | None
     """The id that the row had, if the record says that its key has changed."""
+    lacks_key: bool
+    """Whether its key is in Avro and could not be read, perhaps because the schema has yet to be fetched."""
     renamed: Resource | None = None
     """The stored resource that this update gives another id."""
 
@@ -96,7 +99,7 @@ class _Row(_Change, kw_only=True, gc=False):
 
     def prepared(self, record: Record) -> PreparedState | None:
         row = self.resource.data or {}
-        if self._former() or any(map(_is_placeholder, row.values())):
+        if self.lacks_key or self._former() or any(map(_is_placeholder, row.values())):
             return None
         self.mapping.describe(self.resource, row)
         return Replacement.prepared(self, record)
@@ -194,6 +197,7 @@ class DebeziumSource(DeclaredSource):
             seeded=op == "r",
             before=before,
             old_id=old_id,
+            lacks_key=key is None and schema_id(record.key) is not None,
             **common,
         )
 

@@ -18,6 +18,7 @@ from tailwatch.pipeline.log.entries import Reporter, Resource, TopicMarks
 from tailwatch.pipeline.sequencing.preparing import decode_records, encode_records, prepare
 from tailwatch.pipeline.sequencing.sequencer import Counts, Draft, SequencerSettings
 from tailwatch.pipeline.sequencing.stamping import stated_time
+from tailwatch.pipeline.sources.avro import AvroSchema
 from tailwatch.pipeline.sources.base import BuiltIn
 from tailwatch.tables.state.scratch import Scratch
 
@@ -173,3 +174,15 @@ def test_a_stored_resource_equals_the_original_and_is_written_again_without_bein
     assert (second.reporter, second.labels, second.data) == (Reporter(*"abcdef"), None, {"n": [1.0, None]})
     second.data = {"n": 2}
     assert second != original
+
+
+def test_a_row_is_not_prepared_until_the_schema_of_its_key_is_known(tmp_path):
+    table = {"format": "debezium", "topic": "t", "type": "row", "id": "{code}", "registry": "http://unused"}
+    sources = SourcesFile.model_validate({"sources": {"rows": table}}, context=tmp_path).built_sources()
+    settings = SequencerSettings(sources=sources)
+    value = b'{"op":"c","after":{"code":"a"},"source":{"lsn":5}}'
+    record = PlainRecord(value, b"\0\0\0\0\x01\x0e", (), START, "t", 0, 0)  # the key is 7, with schema 1
+
+    assert prepare([record], settings) == [record]
+    sources["t"].schemas[1] = AvroSchema(['"int"'])
+    assert prepare([record], settings)[0].event_id == "5:c:7"
