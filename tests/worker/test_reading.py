@@ -171,6 +171,18 @@ async def test_a_reader_runs_only_so_far_ahead(rig, monkeypatch):
         await rig.until(lambda: len(rig.events) == 12)
 
 
+def test_the_sequencers_own_fetch_of_a_declared_source_is_left_for_the_draft_to_decode():
+    logs = {"format": "json", "topic": "logs", "type": "line", "id": "{code}"}
+    kafka = {"brokers": ["unused:9092"], "source_topics": ["kessel"]}
+    settings = Settings.model_validate({"policy": "unused.toml", "kafka": kafka, "sources": {"logs": logs}})
+    feed = feeding.SpreadFeed(
+        SimpleNamespace(sequencing=settings.for_sequencer(), vitals=Vitals()), None, None, None
+    )
+    line = PlainRecord(b'{"code":"a"}', None, (), 1000, "logs", 0, 0)
+
+    assert feed._prepared(TopicPartition("logs", 0), [line]) == [line]
+
+
 async def test_what_was_overheard_cannot_be_read_or_played_again(rig, monkeypatch):
     overheard, next_bytes = [], link._next_bytes
 

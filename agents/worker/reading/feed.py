@@ -29,7 +29,7 @@ from tailwatch.agents.worker.reading.fetches import Allowance, Fetch, partition_
 from tailwatch.agents.worker.reading.line import Line, Session
 from tailwatch.agents.worker.reading.link import LinkError, Piece, Progress, Request, decoding_of
 from tailwatch.agents.worker.reading.plan import ReadingPlan
-from tailwatch.pipeline.sequencing.preparing import decode_records, prepare
+from tailwatch.pipeline.sequencing.preparing import decode_records
 from tailwatch.runtime.signals import Signal
 from tailwatch.tables.storage.memory import budget
 
@@ -97,7 +97,7 @@ class _Inbox:
 
 
 class SpreadFeed(Feed):
-    """Hands over prepared records, from the readers of the plan as far as they work."""
+    """Hands over records, most of them prepared, from the readers of the plan as far as they work."""
 
     def __init__(
         self, node: Node, plan: ReadingPlan, client: AIOKafkaConsumer, asker: AIOKafkaConsumer
@@ -220,10 +220,15 @@ class SpreadFeed(Feed):
             self._route()
 
     def _prepared(self, partition: TopicPartition, records: Sequence[Any]) -> Sequence[Any]:
+        """Prepare only Kessel's usual records, which that makes smaller.
+
+        Decoding all of any other fetch would take seconds, and many times its size. A draft decodes only what
+        it has room for.
+        """
         if not records or partition.topic not in self._node.sequencing.sources:  # heartbeats are no events
             return records
         self._node.vitals.records_read += len(records)
-        return prepare(records, self._node.sequencing)
+        return self._node.sequencing.with_usual_prepared(records)
 
     def _receive(self, session: Session, piece: Piece) -> None:
         inbox = self._inboxes[session.partitions[piece.index]]
