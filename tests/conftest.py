@@ -18,6 +18,8 @@ _SLOWEST = (
     "tests/faults/test_short_run.py",
     "tests/isolation/test_crash_loop.py",
     "tests/sinks/test_reconciling.py",
+    "tests/resharding/test_hosts.py",
+    "tests/benchmarks/test_benchmark.py",
     "tests/sinks/truth/test_stories.py",
 )
 

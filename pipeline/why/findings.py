@@ -92,7 +92,7 @@ class Attempt(Part, kw_only=True):
     ended_by: Happening | None = None
 
 
-class Subject(Part, kw_only=True):
+class ExplainedResource(Part, kw_only=True):
     """The resource that is explained."""
 
     id: str
@@ -106,7 +106,7 @@ class Subject(Part, kw_only=True):
 class Finding(Part, kw_only=True):
     """What a rule made of one resource."""
 
-    resource: Subject
+    resource: ExplainedResource
     state: str
     """For a view: firing, pending or inactive. For a rule on events: matched, pending, late or inactive.
 

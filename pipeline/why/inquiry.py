@@ -13,7 +13,7 @@ from tailwatch.pipeline.log.entries import KESSEL, SESSIONS, Event, Origin, Reso
 from tailwatch.pipeline.log.reading import Log
 from tailwatch.pipeline.subscriptions.allowance import Stopwatch
 from tailwatch.pipeline.subscriptions.subscription import as_seen_by
-from tailwatch.pipeline.why.findings import Subject
+from tailwatch.pipeline.why.findings import ExplainedResource
 from tailwatch.pipeline.why.terms import Terms
 
 T = TypeVar("T")
@@ -39,9 +39,9 @@ class Found(NamedTuple):
     """Its state then, or its last state if it had been deleted."""
     deletion: Event | None
 
-    def described(self, terms: Terms) -> Subject:
+    def described(self, terms: Terms) -> ExplainedResource:
         resource = self.resource
-        return Subject(
+        return ExplainedResource(
             id=resource.id,
             type=None if terms.guards(("type",)) else resource.type,
             workspace_id=None if terms.guards(("workspace_id",)) else resource.workspace_id,

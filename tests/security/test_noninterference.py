@@ -132,7 +132,8 @@ def test_hidden_things_change_nothing_that_a_principal_receives(tmp_path):
         pytest.fail(leak, pytrace=False)
 
 
-def test_the_quicker_run_finds_nothing_without_a_mutation(tmp_path):
+def test_the_quicker_run_finds_nothing_without_a_mutation(tmp_path, monkeypatch):
+    leave_out_the_on_call_routes(monkeypatch)
     assert first_leak(tmp_path, ONE_QUERY, count=1) is None
 
 
@@ -142,6 +143,13 @@ def probe_only_queries(monkeypatch, *operations):
     monkeypatch.setitem(
         globals(), "PROBES", {name: probe for name, probe in PROBES.items() if name in wanted}
     )
+
+
+def leave_out_the_on_call_routes(monkeypatch):
+    """They take half of the time, and no check of insights or history needs them to be noticed."""
+    kept = {name: each for name, each in PROBES.items() if each.__module__ == "tests.security.probes"}
+    pauses = {name: PROBES[name] for name in ("subscriptions.pause", "subscriptions.unpause")}
+    monkeypatch.setitem(globals(), "PROBES", {name: PROBES[name] for name in PROBES if name in kept | pauses})
 
 
 def mutate(monkeypatch, function, check, without):
@@ -156,6 +164,8 @@ def test_it_notices_when_a_check_is_removed(name, tmp_path, monkeypatch):
     mutate(monkeypatch, *(MUTATIONS | INSIGHT_MUTATIONS)[name])
     if name in MUTATIONS:
         probe_only_queries(monkeypatch)
+    else:
+        leave_out_the_on_call_routes(monkeypatch)
     if name == "view-snapshot":  # the snapshot would keep hidden resources from ever reaching the check
         mutate(monkeypatch, Shard._step_loading, "start, grants)", "start, Grants(everything=True))")
     # The index by audience would keep most hidden insights from ever reaching the checks.

@@ -13,7 +13,7 @@ from tailwatch.agents.worker.sequencing.resuming import Resumption
 from tailwatch.config.kafka import Kafka
 from tailwatch.pipeline.decoding.records import PlainRecord
 from tailwatch.pipeline.log.entries import Head, TopicMarks
-from tailwatch.pipeline.sequencing.sequencer import Draft, SequencerSettings
+from tailwatch.pipeline.sequencing.sequencer import Draft, SequencerSettings, Sighting
 from tailwatch.runtime.clock import wall_clock
 from tests.properties.in_memory import EmptyInventory
 from tests.support.records import change, wrap
@@ -160,7 +160,8 @@ def test_an_offset_of_format_1_is_judged_by_the_records_before_it(source):
     # The clock may lag behind what was read, but then the ids are known.
     read = Draft(source.inventory, SequencerSettings(), wall_clock())
     read.add(records[:10])
-    source.inventory.sighting = read._sightings.get
+    seen = {each.id_hash: Sighting(1, after, 0, each.place) for each in read.accepted}
+    source.inventory.sighting, source.inventory.sightings = seen.get, lambda _: seen
     assert source.resume({0: 10, 1: 0}, clock=before)[::2] == ({0: 10, 1: 0}, [])
 
 
