@@ -54,12 +54,7 @@ class _Fetcher(Fetcher):  # type: ignore[misc]
     _asked_at = 0.0
 
     def _get_actions_per_node(self, assignment: Any) -> Any:
-        if self._key_deserializer is not _mark:
-            return super()._get_actions_per_node(assignment)
-        # Nobody takes the fetch of a paused partition, so it would count as untaken for ever.
-        for paused in [each for each in self._records if assignment.state_value(each).paused]:
-            del self._records[paused]
-        if not self._records:
+        if self._key_deserializer is not _mark or not self._records:
             return super()._get_actions_per_node(assignment)
         others = (assignment.state_value(each) for each in assignment.tps - self._records.keys())
         if any(

@@ -94,22 +94,6 @@ def test_waiting_ends_with_a_fetch_and_leaves_its_records(written):
     topics.run(wait())
 
 
-def test_the_fetch_of_a_paused_partition_is_dropped_and_made_again_when_it_resumes(written):
-    topics, kafka, partition = written
-
-    async def pause():
-        async with consumer(kafka, partition) as client, asyncio.timeout(10):
-            client.seek(partition, 0)
-            await wait_for_fetch(client, Signal(), 600)
-            client.pause(partition)
-            while client._fetcher._records:
-                await wait_for_fetch(client, Signal(), 0.01)
-            client.resume(partition)
-            return await read(client, partition, 0)
-
-    assert len(topics.run(pause())) == 9
-
-
 def test_counting_partitions_leaves_out_a_missing_topic_and_does_not_create_it(written):
     topics, kafka, (name, _) = written
 
