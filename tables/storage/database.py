@@ -203,8 +203,11 @@ class Database:
         options: Any = rocksdict.CompactOptions()
         options.set_bottommost_level_compaction(rocksdict.BottommostLevelCompaction.force())
         with self._upkeep:
-            if not self._is_closed:
-                self._db.get_column_family(name).compact_range(None, None, options)
+            try:
+                if not self._is_closed:
+                    self._db.get_column_family(name).compact_range(None, None, options)
+            except Exception as error:
+                raise storage_error(self.path, "write to", error) from None
 
     def checkpoint(self, path: Path) -> None:
         """Copy the database as it is now, with hard links where possible."""
