@@ -1,9 +1,10 @@
 """Connect, read committed records from given offsets, and send in whole batches."""
 
 import asyncio
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from functools import partial
+from itertools import islice
 from typing import Any
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, ConsumerRecord, TopicPartition
@@ -121,12 +122,8 @@ async def send_all(
         new_batch = partial(
             BatchBuilder, min(batch_bytes, BATCH_BYTES), codec, is_transactional=transactional
         )
-        batches, now = [new_batch()], wall_clock()  # Kafka's retention goes by a record's time
-        for key, value, headers in queue:
-            while batches[-1].append(timestamp=now, key=key, value=value, headers=list(headers)) is None:
-                batches.append(new_batch())
+        batches = list(_in_batches(queue, new_batch))
         for batch in batches:  # one at a time, so that none is written after one that failed
-            batch.close()
             sent = await (await producer.send_batch(batch, topic, partition=partition))
         return int(sent.offset + batches[-1].record_count())
 
@@ -140,6 +137,21 @@ async def send_all(
             raise end
         result[topic] = end
     return result
+
+
+def _in_batches(messages: Sequence[Message], new_batch: Callable[[], BatchBuilder]) -> Iterator[BatchBuilder]:
+    """Fill batches through aiokafka's compiled builder, since its wrapper costs twice as much again."""
+    now, done = wall_clock(), 0  # Kafka's retention goes by a record's time
+    while done < len(messages):
+        batch = new_batch()
+        append, count = batch._builder.append, 0
+        for key, value, headers in islice(messages, done, None):
+            if append(count, now, key, value, [*headers]) is None:  # the first always fits
+                break
+            count += 1
+        batch._relative_offset, done = count, done + count
+        batch.close()
+        yield batch
 
 
 async def stop_client(client: AIOKafkaConsumer | AIOKafkaProducer | AIOKafkaAdminClient) -> None:

@@ -98,6 +98,8 @@ class Engine:
         The call ends early once the buffer is full or the step's time is up. `position` tells how far it got.
         """
         buffer, alarms, stopwatch = self._buffer, self._alarms, self._buffer.stopwatch
+        if not self.members:
+            entries = entries[-1:]  # only the position has to move
         finder = Unindexed.finder if buffer.supervisor.is_thorough else self.index_type.finder
         for_event = finder(self._events, len(entries)) if self._events.members else None
         for_change = finder(self._views, len(entries)) if self._views.members else None

@@ -55,6 +55,7 @@ from tailwatch.pipeline.subscriptions.warm_up import History, bounds_at, clock_a
 Principal = str | None
 
 POSITION, LEFTOVERS = b"p", b"x"
+_DEFINING = frozenset([Subscribe, Unsubscribe])
 _DEFINED_AT_ONCE = 20
 """The most definitions to take in one step, since compiling thousands would hold up all else."""
 
@@ -158,7 +159,8 @@ class Shard:
         entries, self.is_defining = self._log.read(front.position), False
         if self.last_entry is not None:
             entries = entries[: max(self.unread, 0)]
-        for at, entry in enumerate(entries):
+        is_plain = self._next_start is None and _DEFINING.isdisjoint(map(type, entries))
+        for at, entry in enumerate(() if is_plain else entries):
             if self._next_start is not None and entry.stamp >= self._next_start:
                 front.apply(entries[applied:at])
                 if front.position < entry.global_seq - 1:
