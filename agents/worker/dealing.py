@@ -4,19 +4,20 @@
 2. Each shard in turn is counted to the worker that has the least to do, and then each source partition.
 3. Each worker keeps as much of what it had as its count allows, and only the rest moves.
 
-The sequencer costs most, so with four workers or more its worker gets nothing else.
+The sequencer costs most, so with three workers or more its worker gets nothing else.
 """
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 
-# Roughly the microseconds of CPU for each event. Only their proportions matter.
-_SEQUENCING = 14
-_FOLLOWING = 7
+# Roughly the microseconds of CPU for each event, as `tests.benchmarks workers` measures them with a thousand
+# subscriptions. Only their proportions matter.
+_SEQUENCING = 42
+_FOLLOWING = 18
 """Every worker but the sequencer's pays this, to keep its replica."""
-_ALL_SHARDS = 8
-_ALL_READING = 10
+_ALL_SHARDS = 22
+_ALL_READING = 15
 
 
 @dataclass

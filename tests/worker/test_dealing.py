@@ -31,9 +31,9 @@ def owners(shares):
     ("workers", "sequencers", "others"),
     [
         (1, (4, 8), []),
-        (2, (2, 1), [(2, 7)]),
-        (3, (0, 1), [(2, 3), (2, 4)]),
-        (4, (0, 0), [(1, 3), (1, 3), (2, 2)]),
+        (2, (1, 1), [(3, 7)]),
+        (3, (0, 0), [(2, 4), (2, 4)]),
+        (4, (0, 0), [(1, 3), (1, 4), (2, 1)]),
     ],
 )
 def test_the_sequencers_worker_is_spared_as_far_as_that_helps(workers, sequencers, others):
