@@ -5,8 +5,8 @@ import time
 from abc import ABC, abstractmethod
 from bisect import bisect_left, bisect_right
 from collections import Counter, deque
-from collections.abc import Collection, Mapping, Sequence
-from itertools import accumulate
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import accumulate, islice
 from math import inf
 
 from aiokafka import ConsumerRecord, TopicPartition
@@ -20,6 +20,7 @@ from tailwatch.runtime.clock import wall_clock
 
 _TICK_SECONDS = 1
 _WAIT_MS = 200
+_MERGED_AT_ONCE, _LEAST_FROM_A_QUEUE = 1024, 128
 _TOP_UP_MS, _LONGEST_TOP_UP_MS = 5, 25
 
 
@@ -35,7 +36,13 @@ class Queue:
         self.end = end
         """The partition's end, as last heard."""
         self.refill_at = 0
+        self.was_cut_short = False
+        """Whether the last fetch left records behind, as it does in a backlog."""
         self._stated: tuple[int, int | None] = -1, None
+
+    def take(self, most: int) -> list[ConsumerRecord]:
+        take_first = self.records.popleft
+        return [take_first() for _ in range(min(most, len(self.records)))]
 
     def stated_time(self, draft: Draft) -> int | None:
         """The event time inside the first record. It is cached, since finding it takes a decode."""
@@ -130,7 +137,7 @@ class SourceReader(ABC):
             moved |= await self._take(wanted, 0)
             if not moved:
                 moved = wait and await self._take(wanted, self._wait_ms())
-            elif not (self._feed.is_spread or any(queue.has_more for queue in queues.values())):
+            elif not (self._feed.is_spread or any(queue.was_cut_short for queue in queues.values())):
                 # These were prefetched as the last commit began. Fetch newer ones too, to save them a commit.
                 await self._take(wanted, self._top_up_ms())
         elif wait:
@@ -152,6 +159,7 @@ class SourceReader(ABC):
                 queue.refill_at = len(records) // (1 if self._feed.is_spread else 2)
                 self.last_read[partition] = records[-1].offset, records[-1].timestamp
             moved |= position != queue.fetched_to
+            queue.was_cut_short = position < end
             queue.fetched_to, queue.end = position, max(queue.end, end)
         return moved
 
@@ -183,23 +191,26 @@ class SourceReader(ABC):
         return any(queue.records for queue in queues) and not any(queue.is_awaited for queue in queues)
 
     def _merge(self) -> list[ConsumerRecord]:
-        """Merge the queues by timestamp. A record whose timestamp is not believable goes at once."""
+        """Take some of the earliest records. One whose timestamp is not believable goes at once.
+
+        The queues may hold many batches' worth, and whatever the draft has no room for is merged again.
+        """
         ready = [queue for queue in self._queues.values() if queue.records]
-        merged: list[ConsumerRecord] = []
+        most = max(_MERGED_AT_ONCE // len(ready), _LEAST_FROM_A_QUEUE)
         if len(ready) == 1:
-            merged += ready[0].records
-            ready[0].records.clear()
-            return merged
+            return ready[0].take(most)
         # A merge equals a stable sort by each queue's running maximum, up to where a queue runs empty.
-        wall, times = wall_clock(), list[int]()
-        reached = [_latest_so_far(queue, wall) for queue in ready]
-        dry = [(each[-1], number) for number, each in enumerate(reached) if ready[number].has_more]
+        wall, merged, times = wall_clock(), list[ConsumerRecord](), list[int]()
+        reached = [_latest_so_far(islice(queue.records, most), wall) for queue in ready]
+        dry = [
+            (reached[number][-1], number)
+            for number, queue in enumerate(ready)
+            if queue.has_more or len(queue.records) > most
+        ]
         last, last_queue = min(dry, default=(inf, 0))
         for number, (queue, latest) in enumerate(zip(ready, reached, strict=True)):
             count = (bisect_right if number <= last_queue else bisect_left)(latest, last)
-            records = list(queue.records)
-            merged += records[:count]
-            queue.records = deque(records[count:])
+            merged += queue.take(count)
             times += latest[:count]
         return [merged[at] for at in sorted(range(len(merged)), key=times.__getitem__)]
 
@@ -210,8 +221,8 @@ class SourceReader(ABC):
             queues[record.topic, record.partition].records.appendleft(record)
 
 
-def _latest_so_far(queue: Queue, wall: int) -> list[int]:
-    times = [record.timestamp for record in queue.records]
+def _latest_so_far(records: Iterable[ConsumerRecord], wall: int) -> list[int]:
+    times = [record.timestamp for record in records]
     if max(times) > wall:
         times = [time if believable(time, wall) else -1 for time in times]
     return times if times == sorted(times) else list(accumulate(times, max))
