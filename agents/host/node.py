@@ -14,6 +14,7 @@ from tailwatch.agents.host.listeners import Listeners
 from tailwatch.agents.host.memory import adopt_budget
 from tailwatch.agents.host.registries import Registries
 from tailwatch.agents.host.restored import RestoredShardStore
+from tailwatch.agents.host.right_of_way import RightOfWay
 from tailwatch.agents.host.vitals import Vitals
 from tailwatch.agents.sinks.base import Sink
 from tailwatch.agents.sinks.health import SinkCounts
@@ -53,6 +54,7 @@ class Node:
         self.spill = Spill(settings.data_dir / "spill")
         self.scheduler = Scheduler(lambda: self.replica.head.events)
         self.background = Background(self.scheduler)
+        self.right_of_way = RightOfWay()
         self.log_grew = Signal()
         self.listeners = Listeners()
         self.awaited: dict[str, asyncio.Future[Answer]] = {}

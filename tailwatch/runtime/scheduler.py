@@ -135,10 +135,10 @@ class Scheduler:
         wanted = (self._count_events() - events) * _SECONDS_PER_EVENT
         self._slice = min(max(STEP_SECONDS, wanted), _LONGEST_SLICE_SECONDS)
         if is_resting and wanted < 2 * STEP_SECONDS:
-            await _until_idle(began + min(_PATIENCE * worked, _LONGEST_REST_SECONDS))
+            await until_idle(began + min(_PATIENCE * worked, _LONGEST_REST_SECONDS))
 
 
-async def _until_idle(deadline: float) -> None:
+async def until_idle(deadline: float) -> None:
     """Wait for a round of the event loop in which nothing else has run."""
     while (began := time.monotonic()) < deadline:
         await asyncio.sleep(0)

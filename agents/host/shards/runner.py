@@ -56,6 +56,8 @@ _MOST_UNWRITTEN = 5000
 _CHECKPOINT_SECONDS = 5
 _SOON_SECONDS = 0.2
 _LONGEST_GATHERING = 1
+_CHECKPOINT_SHARE = 0.01
+"""A shard with large checkpoints gathers for longer, so that they take about this share of a backlog."""
 _CONTENDED_GATHERING = 0.1
 _DRAIN_SECONDS = 3
 _REPLICA_POLL_SECONDS = 0.05
@@ -110,7 +112,7 @@ class ShardRunner:
         """Fires after each turn that leaves the front with no definitions to take in."""
         self._filled_by: list[Principal] = []
         """The principal whose backlog was worked on last, which is charged for the next checkpoint."""
-        self._checkpointed_at = float("-inf")
+        self._checkpointed_at, self._checkpoint_took = float("-inf"), 0.0
         self._checkpoint_by = time.monotonic() + _CHECKPOINT_SECONDS
         kafka = settings.kafka if journal else None
         self._lease_seconds = kafka.session_timeout / 2000 if kafka else math.inf
@@ -348,7 +350,8 @@ class ShardRunner:
         """The seconds for which deliveries may gather. In a backlog, fewer transactions catch up sooner."""
         behind = (wall_clock() - self._node.replica.head.clock) / 1000 if self._journal else 0
         least = _CONTENDED_GATHERING if self._journal and self._node.scheduler.is_contended else 0
-        return min(max(behind / 4, least), _LONGEST_GATHERING)
+        most = min(max(_LONGEST_GATHERING, self._checkpoint_took / _CHECKPOINT_SHARE), _CHECKPOINT_SECONDS)
+        return min(max(behind / 4, least), most)
 
     async def _checkpoint(self, is_last: bool = False) -> None:
         """Commit the shard: its state, its position, its deliveries and its sinks' progress, all or none."""
@@ -381,8 +384,9 @@ class ShardRunner:
             # 4. Write them to RocksDB in one atomic write. On the embedded host, this is the commit.
             began = time.monotonic()
             self.store.commit(checkpoint, **marks)
+            self._checkpoint_took = took + time.monotonic() - began
             for principal in filled_by:
-                self._node.scheduler.charge(principal, took + time.monotonic() - began)
+                self._node.scheduler.charge(principal, self._checkpoint_took)
 
         # 5. Only now let readers and sinks see the deliveries, and wake those who wait for the checkpoint.
         self._stepped = False

@@ -148,6 +148,8 @@ class SequencerDuty(Duty):
                     reader.fill(draft)
                     _note_offsets(draft, reader)
                 vitals.connector = reader.connector() if isinstance(reader, PacedReader) else None
+                if not draft.is_full:  # in a backlog, the rate matters more than the delay
+                    await self._node.right_of_way.give()
         finally:
             self.feed = self._reader = vitals.connector = None
             for topic in self._absent:

@@ -166,7 +166,8 @@ class ShardDuty(Duty):
         try:
             async with runner.running(self._running):
                 async for _ in stream(runner.turns(self._goes_on)):
-                    await runner.take_turn()
+                    with self._node.right_of_way.held():
+                        await runner.take_turn()
                     self._step()
         finally:
             self._node.vitals.past_deliveries.update(runner.delivery_counts)
