@@ -23,6 +23,8 @@ from tailwatch.tables.storage.changelog import Changelog
 from tailwatch.tables.storage.formats import StorageError
 from tailwatch.tables.storage.frames import Joiner
 
+_ENTRIES_A_STEP = 2000
+"""A fetch can hold ten times as many. Between two steps the shards read them, while they are still cached."""
 log = logging.getLogger(__name__)
 
 
@@ -116,7 +118,11 @@ class Follower:
         self.is_filled, self._read_to = True, available.stop
 
     async def _append(self, batches: Iterable[tuple[bytes, int]]) -> None:
+        entries = 0
         for packed, offset in batches:
+            if entries >= _ENTRIES_A_STEP:
+                await self._node.right_of_way.give()
+                entries = 0
             append = Append.unpacked(packed)
             batch, head = append.batch, self._replica.head
             if head.log not in (0, batch.head.log):
@@ -130,6 +136,7 @@ class Follower:
             self._changelog = self._changelog or Changelog(self._topics.resources, self._replica.state_table)
             notes = self._changelog.notes_for(append.state)
             self._node.append(append._replace(state=[*append.state, *notes]), offset=offset)
+            entries += len(batch.entries)
 
     async def _read_insights(self, through: int, age: int = 0) -> None:
         """Read the insights topic as far as a batch needs. The batch was committed `age` ms ago."""
