@@ -1,7 +1,7 @@
 """Let the deliveries of one batch get out before the sequencer, or the follower, takes in the next.
 
-They all share one event loop. A shard's commit needs several round trips to Kafka, and each answer would wait for
-whatever is being decoded or stored just then. That would make each alert a whole batch later.
+They all share one event loop. A shard's commit needs several round trips to Kafka, and each answer would
+wait for whatever is being decoded or stored just then. That would make each alert a whole batch later.
 """
 
 import time
