@@ -72,10 +72,10 @@ def test_the_rate_of_many_workers_follows_from_the_costs_of_four():
         return [Cost(duties.split(", ") if duties else [], cost, 0, ()) for duties, cost in pairs]
 
     apart = costs(("sequencer", 11), ("shard-0", 6), ("reads 1", 17), ("", 5))
-    shared = costs(("sequencer", 10), ("shard-0, shard-1, reads 2", 30), ("shard-2, reads 3", 20.5))
+    shared = costs(("sequencer", 10), ("shard-0, shard-1, reads 1", 28.5), ("shard-2, reads 4", 22))
     found = capacity.costs_of(apart, shared + costs(("shard-3, reads 3", 20.5)))
     assert found == capacity.Costs(sequencing=10, following=5, reading=12, shard=1, subscriptions=40)
-    assert capacity.rate_of(found, 4) == (1e6 / 30, "shards")
+    assert capacity.rate_of(found, 4) == (1e6 / 28.5, "shards")
     assert capacity.rate_of(found, 32) == (1e6 / 10, "sequencing")
 
 
