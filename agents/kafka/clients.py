@@ -140,7 +140,7 @@ async def send_all(
 
 
 def _in_batches(messages: Sequence[Message], new_batch: Callable[[], BatchBuilder]) -> Iterator[BatchBuilder]:
-    """Fill batches through aiokafka's compiled builder, since its wrapper costs twice as much again."""
+    """Fill batches through aiokafka's compiled builder, which saves two Python calls for each message."""
     now, done = wall_clock(), 0  # Kafka's retention goes by a record's time
     while done < len(messages):
         batch = new_batch()

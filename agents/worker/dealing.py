@@ -11,8 +11,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 
-# Roughly the microseconds of CPU for each event, as `tests.benchmarks workers` measures them with a thousand
-# subscriptions. Only their proportions matter.
+# Roughly the microseconds of CPU for each event, after `tests.benchmarks workers`. Only their proportions
+# matter. The shards' cost depends on their subscriptions, and this figure is for a light set of them.
 _SEQUENCING = 42
 _FOLLOWING = 18
 """Every worker but the sequencer's pays this, to keep its replica."""
