@@ -158,12 +158,12 @@ def test_a_sink_is_told_the_difference_when_retention_takes_what_it_never_got(se
     site.configure(receiver.webhook("hook", "paused = true") + rest)
     site.until_logged("reloaded the configuration")
 
-    def is_retained():
+    def has_expired():
         with site.api("alice").deliveries("down") as stream:
-            return stream.replay()
+            return next(iter(stream)).name == "caught_up"
 
     site.send(ready("a"), failed("b"))
-    site.until(lambda: not is_retained())
+    site.until(has_expired)
     site.configure(receiver.webhook("hook") + rest)
 
     until_told(site, receiver, ("enter", "a", 0), ("enter", "same", 0), ("enter", "b", 0), ("leave", "a", 0))

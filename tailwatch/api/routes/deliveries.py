@@ -92,14 +92,17 @@ class _StoredSource(Source):
         self._watermark = self._replica.head.global_seq
         self._replay_ends: int | None = None
         self._sent = DeliveryMark(self._incarnation, 0)
+        self._oldest: DeliveryMark | None = None
+        """Where a reader began who asked for the oldest of the stored deliveries, whichever that is."""
         self._reader: DeliveryReader | None = None
         self._unsent_bytes = 0
         self._waits_until = 0.0
 
     def seek(self, cursor: str | None, start: str) -> None:
-        if cursor is None:
-            stored = self._runner.stored_seq(self._incarnation)
-            self._sent = self._earliest() if start == "earliest" else self._joining_at(stored)
+        if cursor is None and start == "earliest":
+            self._seek_earliest()
+        elif cursor is None:
+            self._sent = self._joining_at(self._runner.stored_seq(self._incarnation))
         else:
             self._sent, same_grants = self._cursors.open(cursor, DeliveryMark)
             if self._sent.incarnation != self._incarnation:
@@ -136,7 +139,8 @@ class _StoredSource(Source):
 
     def step(self) -> Sendable | None:
         run, reader = self._next_run(), self._open_reader()
-        assert run is not None
+        if run is None:
+            return None
         if reader.must_wait(run):
             self._waits_until = time.monotonic() + _SETTLING_SECONDS
             return None
@@ -184,10 +188,17 @@ class _StoredSource(Source):
         if reader.sent >= self._runner.stored_seq(self._incarnation):
             return None
         run = reader.next_run()
-        if run is None or run.first_seq > reader.sent + 1:
-            message = reader.why_expired()
-            raise TailwatchError("cursor_expired", message, cursor=self._cursors.seal(self._earliest()))
-        return run
+        if run is not None and run.first_seq <= reader.sent + 1:
+            return run
+        if self._sent == self._oldest:  # It has been sent nothing, so it can begin later without a gap.
+            self._seek_earliest()
+            return self._next_run()
+        message = reader.why_expired()
+        raise TailwatchError("cursor_expired", message, cursor=self._cursors.seal(self._earliest()))
+
+    def _seek_earliest(self) -> None:
+        self._sent, self._reader = self._earliest(), None
+        self._oldest = self._sent if self._sent.seq < self._runner.stored_seq(self._incarnation) else None
 
     def _earliest(self) -> DeliveryMark:
         run = self._runner.store.run_after(self._incarnation, 0)
