@@ -24,7 +24,7 @@ from tailwatch.pipeline.basics.errors import TailwatchError
 from tailwatch.pipeline.basics.state import State
 from tailwatch.pipeline.engine.engine import Engine
 from tailwatch.pipeline.language.programs.program import Program
-from tailwatch.pipeline.log.entries import Definition, Resource
+from tailwatch.pipeline.log.entries import Definition, Entry
 from tailwatch.pipeline.log.reading import Log, clock_after
 from tailwatch.pipeline.output.deliveries import Delivery
 from tailwatch.pipeline.subscriptions.allowance import STEP_SECONDS, Stopwatch
@@ -114,7 +114,10 @@ class Feed:
             if not self._has_bounds:
                 self._set_bounds()
                 self._engine.schedule(self.subscription)
-            return self._advance(self._log.head.global_seq if self.caught_up else self.watermark)
+            goal = self._log.head.global_seq if self.caught_up else self.watermark
+            position, workspaces = self._engine.position, self.subscription.workspaces
+            with self._buffer.reading(self._log.read_in, position, goal, workspaces) as entries:
+                return self._advance(entries)
         marked = next(self._preparing, None)
         if marked is None:
             self._preparing = None
@@ -190,7 +193,7 @@ class Feed:
             return
         engine.add(subscription)
         while engine.position < position:
-            engine.apply(self._log.read_in(engine.position, position, subscription.workspaces))
+            engine.apply_next(self._log, position, subscription.workspaces)
             self._take()
             yield []
         if not subscription.stopped:
@@ -206,18 +209,20 @@ class Feed:
         while not (is_loaded or self.subscription.stopped):
             self._buffer.global_seq = mark.position
             if page is not None:
-                resources: Iterable[Resource]
-                resources, following = self._log.snapshot(position, page, self.subscription.grants)
-                if self.subscription.program.has_ages:
-                    resources = with_times(self._log, position, resources)
-                page = self.subscription.load(resources, None, since, mark.clock) or following
-                del resources  # else each feed that waits for its next step would hold a page
+                page = self._load_page(position, page, since)
             is_loaded = page is None and self.subscription.end_load()
             deliveries = self._take()
             yield self._mark_each(deliveries) if mark.in_snapshot else []
 
-    def _advance(self, goal: int) -> Marked:
-        """Apply the next entries, up to `goal`, and mark their deliveries.
+    def _load_page(self, position: int, start: bytes, since: int) -> bytes | None:
+        """Load what the step has time for, and return where to go on."""
+        log, subscription = self._log, self.subscription
+        with self._buffer.reading(log.snapshot, position, start, subscription.grants) as (found, following):
+            resources = with_times(log, position, found) if subscription.program.has_ages else found
+            return subscription.load(resources, None, since, self.mark.clock) or following
+
+    def _advance(self, entries: Iterable[Entry]) -> Marked:
+        """Apply the next entries, and mark their deliveries.
 
         A mark is the position before an entry, with the seq of a delivery that the entry made. So the
         position stays the same while one entry takes several steps.
@@ -225,7 +230,7 @@ class Feed:
         marked: Marked = []
         engine, buffer, room = self._engine, self._buffer, self._buffer.room
         position, clock = self.mark.position, self.mark.clock
-        for entry in self._log.read_in(engine.position, goal, self.subscription.workspaces):
+        for entry in entries:
             seq, due = self._channel.seq, self.subscription.operator.due
             buffer.room = room  # taking the deliveries has reset it, but they are still held
             engine.apply((entry,))

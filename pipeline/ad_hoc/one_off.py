@@ -298,7 +298,7 @@ class OneOff:
         engine.add(subscription)
         while self._room and engine.position < self._mark.as_of:
             self._check_retained(engine.position)
-            engine.apply(self._log.read_in(engine.position, self._mark.as_of, self._workspaces))
+            engine.apply_next(self._log, self._mark.as_of, self._workspaces)
             yield self._take(buffer)
         if self._mark.clock is not None:  # what fell due between the last entry and `asOf`
             engine.position = self._mark.as_of - 1

@@ -13,13 +13,14 @@ shard's engine *evicts* a subscription that would hold the others up: that one i
 and goes on in another engine.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from heapq import heapify, heappop, heappush
 from itertools import count
 
 from tailwatch.pipeline.basics.errors import LimitError
 from tailwatch.pipeline.engine.index import Find, Index, Unindexed
 from tailwatch.pipeline.log.entries import Entry, Event, Revised
+from tailwatch.pipeline.log.reading import Log
 from tailwatch.pipeline.log.revisions import InsightEvent, Insights
 from tailwatch.pipeline.operators.timers import FIRST_TICK
 from tailwatch.pipeline.subscriptions.subscription import DeliveryBuffer, Subscription
@@ -91,6 +92,11 @@ class Engine:
         if due is not None and due != self.members[subscription]:
             self.members[subscription] = due
             heappush(self._alarms, (due, next(self._turns), subscription))
+
+    def apply_next(self, log: Log, goal: int, workspaces: Collection[str] | None) -> None:
+        """Read the next entries of these workspaces, up to `goal` at most, and apply them."""
+        with self._buffer.reading(log.read_in, self.position, goal, workspaces) as entries:
+            self.apply(entries)
 
     def apply(self, entries: Sequence[Entry]) -> None:
         """Give the subscriptions these entries.

@@ -30,7 +30,7 @@ The host calls `step_front` and `step_behind`, which each work for a few millise
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from zlib import crc32
 
@@ -39,7 +39,7 @@ from tailwatch.pipeline.basics.ordering import prefix_end
 from tailwatch.pipeline.basics.state import State, space_in, walk
 from tailwatch.pipeline.engine.engine import Engine
 from tailwatch.pipeline.language.syntax.limits import Limits
-from tailwatch.pipeline.log.entries import Definition, Subscribe, Unsubscribe
+from tailwatch.pipeline.log.entries import Definition, Resource, Subscribe, Unsubscribe
 from tailwatch.pipeline.log.reading import Log, clock_after
 from tailwatch.pipeline.operators.top_n import TopN
 from tailwatch.pipeline.output.deliveries import Delivery
@@ -491,10 +491,18 @@ class Shard:
             if each
         }
         grants = union(needed.values()) if len(needed) > 1 else next(iter(needed.values()))
-        resources, following = ((), None) if start is None else self._log.snapshot(position, start, grants)
-        for member in sharing:
+        if start is None:  # they have had the last page, and have yet to finish
+            self._show_page(sharing, position, (), None)
+        else:
+            with self.buffer.reading(self._log.snapshot, position, start, grants) as (resources, following):
+                self._show_page(sharing, position, resources, following)
+
+    def _show_page(
+        self, members: list[Member], position: int, resources: Sequence[Resource], following: bytes | None
+    ) -> None:
+        for member in members:
             subscription, progress = member.subscription, member.progress
-            del backlog.loading[member]
+            del self._backlogs[member.definition.principal].loading[member]
             self.buffer.global_seq, self.buffer.stamp = position, max(progress.stamp, progress.clock)
             is_loaded = False
             page = with_times(self._log, position, resources) if subscription.program.has_ages else resources
@@ -533,7 +541,7 @@ class Shard:
         seams = (seam for member in members if (seam := member.progress.watermark) > began)
         goal = min(self.front, others or self.front, began + trailing.span, *stops.values(), *seams)
         if goal > began:
-            engine.apply(self._log.read_in(began, goal, _places_of(members)))
+            engine.apply_next(self._log, goal, _places_of(members))
             trailing.note_step(engine.position - began)
         self._changed.update(members)
         going_on = self._members_of(engine.members)

@@ -51,14 +51,12 @@ def inherit_page(
             view.inherit_group(key, group, keeps_rows, clock)
         return following
     assert isinstance(view, TrackedView)
-    resources, following = log.snapshot(position, start, new.grants)
-    for at, resource in enumerate(
-        with_times(log, position, resources) if new.program.has_ages else resources
-    ):
-        if at and view.must_pause():
-            return resource.key()
-        if holds(old, resource):
-            view.inherit(resource, clock)
+    with new.channel.buffer.reading(log.snapshot, position, start, new.grants) as (found, following):
+        for at, resource in enumerate(with_times(log, position, found) if new.program.has_ages else found):
+            if at and view.must_pause():
+                return resource.key()
+            if holds(old, resource):
+                view.inherit(resource, clock)
     return following
 
 

@@ -9,9 +9,10 @@ subscriptions of a shard share until the next checkpoint.
 """
 
 import math
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from hashlib import blake2b
-from typing import Any
+from typing import Any, TypeVar, TypeVarTuple
 
 from msgspec.structs import replace
 
@@ -37,14 +38,15 @@ from tailwatch.pipeline.operators.tracked_view import TrackedView
 from tailwatch.pipeline.operators.view import HeldView, RankedView, View
 from tailwatch.pipeline.operators.window import WindowOperator
 from tailwatch.pipeline.output.deliveries import Delivery, Kind, Shown, has_stopped
-from tailwatch.pipeline.subscriptions.allowance import Allowance, Stopwatch
+from tailwatch.pipeline.subscriptions.allowance import STEP_SECONDS, Allowance, Stopwatch
 from tailwatch.pipeline.subscriptions.supervisor import Supervisor
 
 Origin = tuple[Definition, Shown | None, Sequence[str], int, int]
 """A delivery's definition, what it shows, the ids of the events that caused it, the log's clock then, and its
 `Operator.time`. That clock may be a hidden entry's, so only the last may be shown.
 """
-
+_Read = TypeVar("_Read")
+_Arguments = TypeVarTuple("_Arguments")
 
 _ROOM = 2 * 1024 * 1024
 _DELIVERY_BYTES = 200
@@ -76,6 +78,21 @@ class DeliveryBuffer:
 
     def begin_step(self, seconds: float) -> None:
         self.ends_at = self.stopwatch() + seconds
+
+    @contextmanager
+    def reading(self, read: Callable[[*_Arguments], _Read], *arguments: *_Arguments) -> Iterator[_Read]:
+        """Read entries or resources, and give the block some time to use them, even past the step's end.
+
+        What a step does not use is read again. So if reading could take all of a step, as it does on a slow
+        machine, each step would read hundreds of items and use only one.
+        """
+        ends_at, began = self.ends_at, self.stopwatch()
+        found, now = read(*arguments), self.stopwatch()
+        self.ends_at = max(ends_at, now + min(now - began, STEP_SECONDS / 2))
+        try:
+            yield found
+        finally:
+            self.ends_at = ends_at
 
     def take(self) -> list[tuple["Channel", Delivery]]:
         pending, self.pending, self.room = self.pending, [], _ROOM
