@@ -52,7 +52,7 @@ class Node:
         self.access = Access(settings, load_policy(settings))
         self.replica = Replica(settings.data_dir / "replica", durability)
         self.spill = Spill(settings.data_dir / "spill")
-        self.scheduler = Scheduler(lambda: self.replica.head.events)
+        self.scheduler = Scheduler()
         self.background = Background(self.scheduler)
         self.right_of_way = RightOfWay()
         self.log_grew = Signal()
@@ -103,6 +103,7 @@ class Node:
     def append(self, append: Append, **marks: int) -> None:
         """Add a durable batch to the replica, and wake all who wait for it."""
         self.replica.append(append, **marks)
+        self.scheduler.note_events(len(append.events))
         self.log_grew.fire()
         self.listeners.wake(append.batch)
         for answer in append.batch.answers:

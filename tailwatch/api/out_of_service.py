@@ -32,7 +32,7 @@ async def out_of_service(settings: Settings, reason: str) -> AsyncIterator[None]
                 app.router.add_route("*", "/{path:.*}", answer)
                 runners.append(runner_for(app))
                 with suppress(TailwatchError):  # If a port is taken, the next start reports it.
-                    await listen_on(runners[-1], listen, "", tls, Scheduler(count_events=lambda: 0))
+                    await listen_on(runners[-1], listen, "", tls, Scheduler())
         yield
     finally:
         for runner in runners:

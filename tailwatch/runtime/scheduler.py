@@ -13,7 +13,7 @@ All work that a principal can make large is done in short slices, each inside `S
 import asyncio
 import time
 from collections import defaultdict, deque
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from tailwatch.pipeline.subscriptions.allowance import STEP_SECONDS, Allowance
@@ -37,8 +37,7 @@ _MOST_REMEMBERED = 10_000
 class Scheduler:
     """Decides whose slice of work runs next. There is one for the process."""
 
-    def __init__(self, count_events: Callable[[], int]) -> None:
-        self._count_events = count_events
+    def __init__(self) -> None:
         self._allowances: defaultdict[Principal, Allowance] = defaultdict(lambda: Allowance(time.monotonic))
         self.at_the_front: defaultdict[Principal, Allowance] = defaultdict(lambda: Allowance(time.monotonic))
         """Live durable subscriptions have allowances of their own, which a replay cannot use up."""
@@ -84,6 +83,11 @@ class Scheduler:
         """Whether several principals are waiting for turns."""
         return len(self._queues) > 2
 
+    def note_events(self, count: int) -> None:
+        """Call this when events have entered the log, since their alerts must not wait for long work."""
+        if count:
+            self._events, self._events_at = self._events + count, time.monotonic()
+
     def charge(self, principal: Principal, seconds: float) -> None:
         """Count time against a principal's place in the queue, such as that of a checkpoint it caused."""
         self._used[principal] = max(self._used.get(principal, 0), self._least_used) + seconds
@@ -122,9 +126,7 @@ class Scheduler:
     async def _rest(self) -> None:
         """Leave the event loop to the work that does not queue."""
         worked, self._unrested = self._unrested, 0
-        began, events = time.monotonic(), self._count_events()
-        if events != self._events:
-            self._events, self._events_at = events, began
+        began, events = time.monotonic(), self._events
         # A step that ran far past its slice earns a longer rest, so that one page meets few such steps.
         overrun = max(0, worked - 2 * self._slice)
         is_resting = overrun or began - self._events_at < _LIVE_SECONDS
@@ -132,7 +134,7 @@ class Scheduler:
             await asyncio.sleep(min(worked + 2 * overrun, _LONGEST_REST_SECONDS))
         # In a backlog of events the loop is never idle. The slices then grow with the input, so that a
         # subscription that has fallen behind can catch up while its entries are still in the cache.
-        wanted = (self._count_events() - events) * _SECONDS_PER_EVENT
+        wanted = (self._events - events) * _SECONDS_PER_EVENT
         self._slice = min(max(STEP_SECONDS, wanted), _LONGEST_SLICE_SECONDS)
         if is_resting and wanted < 2 * STEP_SECONDS:
             await until_idle(began + min(_PATIENCE * worked, _LONGEST_REST_SECONDS))

@@ -11,7 +11,7 @@ from tailwatch.runtime.scheduler import Scheduler
 
 
 def run(scenario):
-    return asyncio.run(scenario(Background(Scheduler(lambda: 0))))
+    return asyncio.run(scenario(Background(Scheduler())))
 
 
 def test_the_result_or_the_error_reaches_the_caller():

@@ -20,7 +20,7 @@ def test_the_last_to_connect_is_served_before_most_of_anothers_burst():
     async def run(sockets):
         runner = web.ServerRunner(web.Server(answer))
         await runner.setup()
-        site = FairSite(runner, "127.0.0.1", 0, None, Scheduler(lambda: 0))
+        site = FairSite(runner, "127.0.0.1", 0, None, Scheduler())
         await site.start()
         for token in ["flood"] * 300 + ["other"]:
             connection = sockets.enter_context(socket.create_connection(("127.0.0.1", site.port)))

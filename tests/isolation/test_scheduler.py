@@ -37,7 +37,7 @@ def shares(stopwatch, tasks, seconds):
                     used[principal] += length
 
     async def run():
-        scheduler = Scheduler(lambda: 0)
+        scheduler = Scheduler()
         await asyncio.gather(*(work(scheduler, *task) for task in tasks))
 
     asyncio.run(run())
@@ -58,7 +58,7 @@ def test_a_principal_with_endless_work_stays_in_the_queue(stopwatch):
     """Its allowance would otherwise give it a tenth of the core on top of its turns, with no rests."""
 
     async def run():
-        scheduler = Scheduler(lambda: 0)
+        scheduler = Scheduler()
         for _ in range(20):
             async with scheduler.turn("busy") as deadline:
                 stopwatch.now = deadline + 0.001
@@ -66,3 +66,20 @@ def test_a_principal_with_endless_work_stays_in_the_queue(stopwatch):
         return scheduler.has_credit("busy"), scheduler.has_credit("other")
 
     assert asyncio.run(run()) == (False, True)
+
+
+@pytest.mark.parametrize(("seconds_since_an_event", "rests"), [(0, True), (60, False)])
+def test_long_work_rests_only_while_events_arrive(stopwatch, monkeypatch, seconds_since_an_event, rests):
+    pauses, sleep = [], asyncio.sleep
+    monkeypatch.setattr(asyncio, "sleep", lambda seconds: pauses.append(seconds) or sleep(0))
+
+    async def run():
+        scheduler = Scheduler()
+        scheduler.note_events(1)
+        stopwatch.now += seconds_since_an_event
+        for _ in range(20):
+            async with scheduler.turn("busy") as deadline:
+                stopwatch.now = deadline + 0.001
+
+    asyncio.run(run())
+    assert any(pauses) == rests
