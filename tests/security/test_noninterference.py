@@ -11,7 +11,7 @@ import pytest
 
 from tailwatch.agents.sinks.kinds.insight import InsightSink
 from tailwatch.api.handling.past_events import past_events
-from tailwatch.api.routes import context, insights, query
+from tailwatch.api.routes import alerts, context, diff, insights, query, why
 from tailwatch.api.table import ROUTES
 from tailwatch.pipeline.access.grants import Grants
 from tailwatch.pipeline.ad_hoc.one_off import OneOff
@@ -78,6 +78,12 @@ INSIGHT_MUTATIONS = {
     "resource": (InventoryTables.visible_resource, "grants.allow(*where_stored(stored)) and ", ""),
     "cleared": (KesselReport.apply_to, " and not self.clears_workspace", ""),
 }
+ON_CALL_MUTATIONS = {
+    "alerts": (alerts._views, "(not named or each.principal in named) and ", ""),
+    "subscriptions.why": (why._findings, "node.replica, grants,", "node.replica, Grants(everything=True),"),
+    "diff": (diff._grants_of, "call.grants if principal == call.principal", "EVERYTHING if principal"),
+}
+"""These are named after the one route whose probe must notice."""
 
 
 @pytest.fixture(autouse=True)
@@ -171,6 +177,13 @@ def test_it_notices_when_a_check_is_removed(name, tmp_path, monkeypatch):
     # The index by audience would keep most hidden insights from ever reaching the checks.
     monkeypatch.setattr("tailwatch.tables.log.insights.InsightTable._audiences", lambda *_: iter([[b""]]))
     assert first_leak(tmp_path, ONE_QUERY if name in INSIGHT_MUTATIONS else None)
+
+
+@pytest.mark.parametrize("operation", ON_CALL_MUTATIONS)
+def test_it_notices_when_an_on_call_route_loses_its_check(operation, tmp_path, monkeypatch):
+    probe_only_queries(monkeypatch, operation)
+    mutate(monkeypatch, *ON_CALL_MUTATIONS[operation])
+    assert first_leak(tmp_path)
 
 
 def _alone(folder, state_entries, steps, ask):
