@@ -58,7 +58,7 @@ _SOON_SECONDS = 0.2
 _LONGEST_GATHERING = 1
 _CHECKPOINT_SHARE = 0.01
 """A shard with large checkpoints gathers for longer, so that they take about this share of a backlog."""
-_CONTENDED_GATHERING = 0.1
+_CONTENDED_GATHERING = 0.04
 _DRAIN_SECONDS = 3
 _REPLICA_POLL_SECONDS = 0.05
 log = logging.getLogger(__name__)
