@@ -19,6 +19,8 @@ from tailwatch.runtime.scheduler import Scheduler
 _BACKLOG = 2048
 _MOST_WAITING = 8192
 """Past this many accepted connections that the server has not been given, the kernel's queue takes over."""
+_ACCEPTED_AT_ONCE = 256
+"""So many take a few milliseconds. The rest are accepted in the next rounds of the event loop."""
 _CONNECTION_SECONDS = 0.001
 """About what it costs to set up a connection and begin its first request, which no turn can measure."""
 _PEEKED_BYTES = 4096
@@ -70,17 +72,21 @@ class FairSite(web.BaseSite):
             asyncio.get_running_loop().add_reader(listener, self._accept, listener)
 
     def _accept(self, listener: socket.socket) -> None:
-        loop = asyncio.get_running_loop()
-        while len(self._tasks) < _MOST_WAITING:
+        for _ in range(_ACCEPTED_AT_ONCE):
+            if len(self._tasks) >= _MOST_WAITING:
+                return self._pause(listener)
             try:
                 connection, address = listener.accept()
             except (BlockingIOError, ConnectionAbortedError):
                 return
             except OSError:  # the process has run out of file descriptors
-                break
+                return self._pause(listener)
             task = asyncio.create_task(self._hand_over(connection, _caller_of(connection, address[0])))
             self._tasks.add(task)
             task.add_done_callback(self._tasks.discard)
+
+    def _pause(self, listener: socket.socket) -> None:
+        loop = asyncio.get_running_loop()
         loop.remove_reader(listener)
         loop.call_later(_PAUSE_SECONDS, self._watch, listener)
 

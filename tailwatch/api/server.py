@@ -1,7 +1,9 @@
 """The HTTP server: its ports, its routes and its probes."""
 
 import asyncio
+import fcntl
 import logging
+import os
 import resource
 import socket
 import ssl
@@ -33,6 +35,7 @@ from tailwatch.runtime.scheduler import Scheduler
 
 _STOP_SECONDS = 1
 _IDLE_SECONDS = 75
+_EXPECTED_FILES = 16_384
 log = logging.getLogger(__name__)
 
 
@@ -204,7 +207,13 @@ async def _add_headers(_: web.Request, response: web.StreamResponse) -> None:
 
 
 def _allow_many_sockets() -> None:
-    """Raises the limit on open files, since the usual 1,024 would also limit the number of streams."""
+    """Raise the limit on open files, since the usual 1,024 would also limit the number of streams.
+
+    Also make the kernel's table of them large now. Linux doubles it on demand, and each time stalls a process
+    with threads for 10 to 20 ms, which a burst of connections would pass on to everyone's alerts.
+    """
     with suppress(ValueError, OSError):
         _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+        with socket.socket() as spare:
+            os.close(fcntl.fcntl(spare, fcntl.F_DUPFD_CLOEXEC, min(hard, _EXPECTED_FILES) - 1))

@@ -28,8 +28,8 @@ def _errors_as_json() -> bool:
 
 def main() -> None:
     # Batches make many short-lived containers and no cycles; the default threshold scans them over and over.
-    # The middle generation is collected often, because a large one pauses a server for a quarter of a second.
-    gc.set_threshold(50_000, 1, 150)
+    # A collection pauses a server for longer the more it has to visit, so the young generations stay small.
+    gc.set_threshold(20_000, 1, 375)
     atexit.register(gc.freeze)  # Python would scan every module for garbage on its way out
     sys.stderr = sys.stderr or Path(os.devnull).open("w")  # noqa: SIM115
     if sys.stdout is None:

@@ -4,8 +4,8 @@ All work that a principal can make large is done in short slices, each inside `S
 
 1. A principal that asks for little gets its turn at once, and pays for it from its allowance.
 2. Once the allowance is spent, the principal queues. The one that has had the least time goes first.
-3. A principal that fills its slices, or has a long queue, earns no allowance meanwhile. Otherwise ten busy
-   principals could take the whole core in turns that never queue.
+3. A principal loses its allowance if it fills a slice while anyone queues, or has a long queue itself.
+   Otherwise ten busy principals could take the whole core in turns that never queue.
 4. An event needs many rounds of the event loop to become a page. So while events arrive, each queued slice is
    followed by a rest, in which those rounds pass quickly. It goes on until the loop is idle, up to a limit.
 """
@@ -64,12 +64,13 @@ class Scheduler:
             yield began + seconds
         finally:
             took = time.monotonic() - began
-            if not is_queued:
-                allowance.credit -= took
-            else:
+            if is_queued:
                 self.charge(principal, took)
-                if took >= seconds or len(self._queues.get(principal, ())) > _LONG_QUEUE:
-                    allowance.empty()
+            else:
+                allowance.credit -= took
+            has_filled_it = took >= seconds and (is_queued or self._queues)
+            if has_filled_it or len(self._queues.get(principal, ())) > _LONG_QUEUE:
+                allowance.empty()
 
     def has_credit(self, principal: Principal) -> bool:
         """Whether the principal's turn would come at once."""

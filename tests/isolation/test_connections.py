@@ -1,11 +1,16 @@
 """A burst of new connections from one caller does not stand in another's way."""
 
 import asyncio
+import re
+import resource
 import socket
 from contextlib import ExitStack
+from itertools import pairwise
+from pathlib import Path
 
 from aiohttp import web
 
+from tailwatch.api import fair_site
 from tailwatch.api.fair_site import FairSite
 from tailwatch.runtime.scheduler import Scheduler
 
@@ -32,3 +37,36 @@ def test_the_last_to_connect_is_served_before_most_of_anothers_burst():
     with ExitStack() as sockets:
         asyncio.run(run(sockets))
     assert served.index("other") < 100
+
+
+def test_the_event_loop_goes_on_while_a_burst_is_accepted(monkeypatch):
+    monkeypatch.setattr(fair_site, "_ACCEPTED_AT_ONCE", 10)
+    accepted, seen_by_other_work = [], {0}
+    monkeypatch.setattr(fair_site, "_caller_of", lambda _, address: accepted.append(address) or address)
+
+    async def answer(_):
+        return web.Response()
+
+    async def run(sockets):
+        runner = web.ServerRunner(web.Server(answer))
+        await runner.setup()
+        site = FairSite(runner, "127.0.0.1", 0, None, Scheduler())
+        await site.start()
+        for _ in range(40):
+            sockets.enter_context(socket.create_connection(("127.0.0.1", site.port))).sendall(b"G")
+        while 40 not in seen_by_other_work:
+            await asyncio.sleep(0)
+            seen_by_other_work.add(len(accepted))
+        sockets.close()
+        await runner.cleanup()
+
+    with ExitStack() as sockets:
+        asyncio.run(run(sockets))
+    assert max(after - before for before, after in pairwise(sorted(seen_by_other_work))) <= 10
+
+
+def test_a_server_has_room_for_a_burst_of_sockets_from_its_start(serve):
+    status = Path("/proc", str(serve().start().services[0].process.pid), "status").read_text()
+
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    assert int(re.search(r"FDSize:\s*(\d+)", status)[1]) >= min(most_files, 10_000)

@@ -83,3 +83,21 @@ def test_long_work_rests_only_while_events_arrive(stopwatch, monkeypatch, second
 
     asyncio.run(run())
     assert any(pauses) == rests
+
+
+@pytest.mark.parametrize(("is_anyone_queuing", "keeps_credit"), [(False, True), (True, False)])
+def test_one_full_slice_ends_a_burst_while_anyone_queues(stopwatch, is_anyone_queuing, keeps_credit):
+    async def wait_in_the_queue(scheduler):
+        async with scheduler.turn("busy"):
+            pass
+
+    async def run():
+        scheduler = Scheduler()
+        scheduler.spend("busy", 1)
+        waiting = [asyncio.create_task(wait_in_the_queue(scheduler)) for _ in range(10 * is_anyone_queuing)]
+        async with scheduler.turn("newcomer") as deadline:
+            stopwatch.now = deadline + 0.001
+        await asyncio.gather(*waiting)
+        return scheduler.has_credit("newcomer")
+
+    assert asyncio.run(run()) == keeps_credit
