@@ -139,13 +139,22 @@ def disk_is_bounded(samples):
 def create_topics(topics, installation):
     """As an operator would, from the worker's own list. The source's and the sink's are not its to trim."""
     wanted = WorkerTopics(Settings.read(installation.config))
-    topics.create(installation.source, **{name: str(value) for name, value in _QUICK_DELETION.items()})
+    topics.create(installation.source, **_as_text(_QUICK_DELETION))
     for spec in wanted.specs:
-        is_compacted = spec.settings.get("cleanup.policy") == "compact"
-        quicker = _QUICK_DELETION if spec in wanted.alerts else _QUICK_COMPACTION if is_compacted else {}
-        settings = {name: str(value) for name, value in {**spec.settings, **quicker}.items()}
-        topics.create(spec.name, spec.partitions, **settings)
-    return [spec.name for spec in wanted.specs if spec not in wanted.alerts]
+        quicker = _QUICK_DELETION if spec in wanted.alerts else {}
+        topics.create(spec.name, spec.partitions, **_as_text({**spec.settings, **quicker}))
+    return [spec for spec in wanted.specs if spec not in wanted.alerts]
+
+
+def compact_quickly(topics, specs):
+    """Only once the workers run, since none would start on a topic that forgets deletions so soon."""
+    for spec in specs:
+        if spec.settings.get("cleanup.policy") == "compact":
+            topics.configure(spec.name, _as_text({**spec.settings, **_QUICK_COMPACTION}))
+
+
+def _as_text(settings):
+    return {name: str(value) for name, value in settings.items()}
 
 
 def visit(worker, number):
@@ -169,9 +178,10 @@ def soak(stack, minutes, rate):
     installation = stack.enter_context(closing(Installation(folder, kafka.address)))
     sinks = f'[sinks.topic]\ntype = "kafka"\ntopic = "alerts"\n{receiver.webhook("hook")}'
     installation.configure(SUBSCRIPTIONS, top=f"memory = {BUDGET}", more=_RETENTION + sinks)
-    names = create_topics(topics, installation)
+    specs = create_topics(topics, installation)
     workers = [installation.start(name).until_ready() for name in ("worker-1", "worker-2")]
     workers[0].until(lambda: len(set(workers[0].status()["owners"].values()) - {None}) == 2)
+    compact_quickly(topics, specs)
     time.sleep(_SAMPLE_SECONDS)
 
     memory, disk, side_files = (defaultdict(list) for _ in range(3))
@@ -198,7 +208,7 @@ def soak(stack, minutes, rate):
             tables = disk_bytes([worker.data_dir], ".sst")
             disk[f"{worker.name}, tables"].append(tables)
             side_files[worker.name].append(disk_bytes([worker.data_dir]) - tables)
-        for name in names:
+        for name in (spec.name for spec in specs):
             disk[name.replace(installation.prefix, "topic PREFIX")].append(
                 disk_bytes(broker_data.glob(f"{name}-[0-9]*"))
             )

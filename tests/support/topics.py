@@ -5,6 +5,7 @@ import threading
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient, NewPartitions, NewTopic, RecordsToDelete
+from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 
 _LARGE = 48 * 1024 * 1024
 
@@ -50,6 +51,10 @@ class Topics:
         self.run(clients[1].stop())
         if name in self._readers:
             self.run(self._readers.pop(name)[0].stop())
+
+    def configure(self, name, settings):
+        """Replace all of a topic's own settings."""
+        self.run(self._admin.alter_configs([ConfigResource(ConfigResourceType.TOPIC, name, settings)]))
 
     def add_partitions(self, name, total):
         self.run(self._admin.create_partitions({name: NewPartitions(total)}))
