@@ -24,7 +24,8 @@ CHECKPOINT_STEPS = (
 )
 READER_STEPS = ("before it sends", "after it has sent")
 _EFFECT_SECONDS = 30
-_MOST_SHARDS = 6
+_MOST_SHARDS = 5
+"""The workers have 256 MiB, and would refuse to start with more shards."""
 _JUMPS = (2 * MINUTE, HOUR, 30 * DAY, 3650 * DAY)
 
 # Of one worker.
