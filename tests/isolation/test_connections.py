@@ -4,7 +4,7 @@ import asyncio
 import re
 import resource
 import socket
-from contextlib import ExitStack
+from contextlib import ExitStack, asynccontextmanager
 from itertools import pairwise
 from pathlib import Path
 
@@ -15,27 +15,37 @@ from tailwatch.api.fair_site import FairSite
 from tailwatch.runtime.scheduler import Scheduler
 
 
-def test_the_last_to_connect_is_served_before_most_of_anothers_burst():
-    served = []
+@asynccontextmanager
+async def listening(served):
+    """Yields a function that connects and sends some bytes. Each request's token is added to `served`."""
 
     async def answer(request):
         served.append(request.headers["Authorization"])
         return web.Response()
 
-    async def run(sockets):
-        runner = web.ServerRunner(web.Server(answer))
-        await runner.setup()
-        site = FairSite(runner, "127.0.0.1", 0, None, Scheduler())
-        await site.start()
-        for token in ["flood"] * 300 + ["other"]:
-            connection = sockets.enter_context(socket.create_connection(("127.0.0.1", site.port)))
-            connection.sendall(f"GET / HTTP/1.1\r\nHost: here\r\nAuthorization: {token}\r\n\r\n".encode())
-        while len(served) < 301:
-            await asyncio.sleep(0.01)
-        await runner.cleanup()
+    def connect(sent):
+        sockets.enter_context(socket.create_connection(("127.0.0.1", site.port))).sendall(sent)
 
+    runner = web.ServerRunner(web.Server(answer))
+    await runner.setup()
+    site = FairSite(runner, "127.0.0.1", 0, None, Scheduler())
+    await site.start()
     with ExitStack() as sockets:
-        asyncio.run(run(sockets))
+        yield connect
+    await runner.cleanup()
+
+
+def test_the_last_to_connect_is_served_before_most_of_anothers_burst():
+    served = []
+
+    async def run():
+        async with listening(served) as connect:
+            for token in ["flood"] * 300 + ["other"]:
+                connect(f"GET / HTTP/1.1\r\nHost: here\r\nAuthorization: {token}\r\n\r\n".encode())
+            while len(served) < 301:
+                await asyncio.sleep(0.01)
+
+    asyncio.run(run())
     assert served.index("other") < 100
 
 
@@ -44,24 +54,15 @@ def test_the_event_loop_goes_on_while_a_burst_is_accepted(monkeypatch):
     accepted, seen_by_other_work = [], {0}
     monkeypatch.setattr(fair_site, "_caller_of", lambda _, address: accepted.append(address) or address)
 
-    async def answer(_):
-        return web.Response()
+    async def run():
+        async with listening([]) as connect:
+            for _ in range(40):
+                connect(b"G")
+            while 40 not in seen_by_other_work:
+                await asyncio.sleep(0)
+                seen_by_other_work.add(len(accepted))
 
-    async def run(sockets):
-        runner = web.ServerRunner(web.Server(answer))
-        await runner.setup()
-        site = FairSite(runner, "127.0.0.1", 0, None, Scheduler())
-        await site.start()
-        for _ in range(40):
-            sockets.enter_context(socket.create_connection(("127.0.0.1", site.port))).sendall(b"G")
-        while 40 not in seen_by_other_work:
-            await asyncio.sleep(0)
-            seen_by_other_work.add(len(accepted))
-        sockets.close()
-        await runner.cleanup()
-
-    with ExitStack() as sockets:
-        asyncio.run(run(sockets))
+    asyncio.run(run())
     assert max(after - before for before, after in pairwise(sorted(seen_by_other_work))) <= 10
 
 

@@ -4,6 +4,7 @@ from contextlib import closing
 
 import pytest
 
+from tailwatch.pipeline.access.grants import EVERYTHING
 from tailwatch.pipeline.ad_hoc.cursors import PageMark
 from tailwatch.pipeline.ad_hoc.feed import Feed, starting_at
 from tailwatch.pipeline.ad_hoc.one_off import OneOff
@@ -12,11 +13,9 @@ from tailwatch.pipeline.subscriptions.allowance import STEP_SECONDS
 from tests.isolation.test_operators import own, report
 from tests.properties.in_memory import MemoryState
 from tests.properties.on_disk import DiskHost
-from tests.properties.streams import product_grants
 
 HOSTS, FEW_READS = 2000, 20
 EVENTS, VIEW = "from events | project eventId", "from resources | project resource.id"
-EVERYTHING = product_grants(None)
 
 
 @pytest.fixture
